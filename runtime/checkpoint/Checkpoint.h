@@ -1,0 +1,71 @@
+// A safetensors folder (Hugging Face or MLX) or a GGUF, one file or several, behind one interface.
+// Opening reads headers only and checks every size and offset.
+#pragma once
+
+#include "runtime/checkpoint/Chunks.h"
+#include "runtime/checkpoint/Format.h"
+#include "runtime/support/File.h"
+#include "runtime/support/Json.h"
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace mlxcel {
+
+/// An MLX layer's `P.weight`, `P.scales` and `P.biases` are one tensor, named `P.weight`.
+struct TensorInfo {
+  std::string name;
+  std::vector<int64_t> shape; // In values, outermost first. A row is the last dimension.
+  Format format;
+  uint64_t bytes = 0;
+
+  int64_t columns() const { return shape.empty() ? 1 : shape.back(); }
+  int64_t rows() const; // The product of the other dimensions.
+};
+
+/// Consecutive rows of a tensor, in the mapped file.
+struct StoredRows {
+  StoredRow first;
+  size_t dataStride = 0;
+  size_t scaleStride = 0;
+
+  StoredRow operator[](int64_t row) const {
+    return {first.data + row * dataStride, first.scales + row * scaleStride,
+            first.biases + row * scaleStride};
+  }
+};
+
+class Checkpoint {
+public:
+  /// `path` is a folder or a .gguf file. A folder with no weights opens too, for its tokenizer.
+  explicit Checkpoint(const Path &path);
+  ~Checkpoint();
+
+  const Path &path() const;
+  bool isGguf() const;
+
+  /// config.json, or a GGUF's metadata as one flat object. The long `tokenizer.*` arrays are left
+  /// out of it: see `strings` and `numbers`.
+  const Json &config() const;
+  std::vector<std::string_view> strings(std::string_view ggufKey) const; // Empty when absent.
+  std::vector<double> numbers(std::string_view ggufKey) const;
+
+  const std::vector<TensorInfo> &tensors() const;
+  const TensorInfo *find(std::string_view name) const;
+
+  /// Valid while the checkpoint lives.
+  StoredRows map(const TensorInfo &tensor) const;
+  /// Drops these rows' pages from the process once they are copied, so they are not held twice.
+  void release(const TensorInfo &tensor, int64_t firstRow, int64_t rows) const;
+  std::vector<float> readFloats(const TensorInfo &tensor) const;
+
+  /// A digest of the config and of the tensors' names, shapes and formats: all that compiling reads.
+  std::string fingerprint() const;
+
+private:
+  struct Contents;
+  std::unique_ptr<Contents> contents;
+};
+
+} // namespace mlxcel

@@ -1,0 +1,1 @@
+mlxcel_library(mlxcel-support LINK fmt::fmt nlohmann_json::nlohmann_json PkgConfig::XXHash Threads::Threads)

@@ -1,0 +1,55 @@
+#include "runtime/support/File.h"
+
+#include "runtime/support/Error.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+
+namespace mlxcel {
+
+std::string readFile(const Path &path) {
+  const std::unique_ptr<FILE, int (*)(FILE *)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
+  if (!file)
+    fail("cannot read {}: {}", path.string(), std::strerror(errno));
+  std::string bytes;
+  char block[1 << 16];
+  while (const size_t count = std::fread(block, 1, sizeof block, file.get()))
+    bytes.append(block, count);
+  if (std::ferror(file.get()))
+    fail("cannot read {}: {}", path.string(), std::strerror(errno));
+  return bytes;
+}
+
+void publishFile(const Path &path, std::string_view bytes) {
+  static std::atomic<unsigned> serial;
+  std::error_code ignored; // Opening the file reports the cause.
+  std::filesystem::create_directories(path.parent_path(), ignored);
+  const std::string partial = fmt::format("{}.{}-{}.partial", path.string(), getpid(), serial++);
+  FILE *file = std::fopen(partial.c_str(), "wbe");
+  bool written = file && std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size();
+  written = file && std::fclose(file) == 0 && written;
+  if (written && std::rename(partial.c_str(), path.c_str()) == 0)
+    return;
+  const int cause = errno;
+  std::remove(partial.c_str());
+  fail("cannot write {}: {}", path.string(), std::strerror(cause));
+}
+
+TemporaryFolder::TemporaryFolder() {
+  std::string pattern = std::filesystem::temp_directory_path() / "mlxcel-XXXXXX";
+  if (!mkdtemp(pattern.data()))
+    fail("cannot make a temporary folder {}: {}", pattern, std::strerror(errno));
+  folder = pattern;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(folder, ignored);
+}
+
+} // namespace mlxcel
