@@ -1,0 +1,46 @@
+#pragma once
+
+#include "runtime/support/File.h"
+#include "runtime/support/Json.h"
+#include "runtime/text/MarkedText.h"
+#include "runtime/text/ReplyFormat.h"
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+namespace mlxcel {
+
+class Checkpoint;
+class Tokenizer;
+
+struct ChatPrompt {
+  std::vector<int32_t> tokens;
+  /// Ascending counts of tokens, each above 0 and below the total, at which a message begins. The
+  /// last is the start of the generation prompt: the next turn shares at least that much.
+  std::vector<int32_t> boundaries;
+  ReplyFormat reply;
+};
+
+/// A model's Jinja chat template. A request is an OpenAI chat-completions body, of which it reads
+/// `messages`, `tools`, `tool_choice`, `documents`, `reasoning_effort` and `chat_template_kwargs`.
+/// A malformed request, or one that the template refuses, is an `Error`. Threads may share one.
+class ChatTemplate {
+public:
+  /// From `file` if given, else chat_template.jinja, tokenizer_config.json or the GGUF. Keeps no
+  /// reference to the checkpoint. A missing or broken template fails only when it is rendered.
+  explicit ChatTemplate(const Checkpoint &checkpoint, const Path &file = {});
+  ~ChatTemplate();
+
+  /// True when the model has none.
+  bool empty() const;
+
+  MarkedText render(const Json &request) const;
+  ChatPrompt prompt(const Json &request, const Tokenizer &tokenizer) const;
+
+private:
+  struct Parts;
+  std::unique_ptr<const Parts> parts;
+};
+
+} // namespace mlxcel

@@ -1,0 +1,34 @@
+// How a model marks reasoning and tool calls in its reply.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace mlxcel {
+
+enum class ToolSyntax : uint8_t {
+  None,
+  BareJson,   // {"name": "f", "parameters": {"a": 1}}, as the whole reply
+  TaggedJson, // <tool_call>{"name": "f", "arguments": {"a": 1}}</tool_call>
+  Xml,        // <tool_call><function=f><parameter=a>1</parameter></function></tool_call>
+  Gemma,      // <|tool_call>call:f{a:1}<tool_call|>
+};
+
+struct Tags {
+  std::string_view open, close;
+};
+
+struct ReplyFormat {
+  Tags reasoning; // Empty for a model that does not reason.
+  bool startsInReasoning = false;
+  ToolSyntax tools = ToolSyntax::None;
+
+  /// Reads the format off a chat template's source, and the first state off the end of the prompt.
+  static ReplyFormat detect(std::string_view templateSource, std::string_view generationPrompt);
+  Tags toolTags() const;
+};
+
+/// Whether this text of a control token has a meaning inside a reply.
+bool isReplyMarkup(std::string_view token);
+
+} // namespace mlxcel

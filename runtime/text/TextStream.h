@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace mlxcel {
+
+class Tokenizer;
+
+/// Passes text on until the first stop string, holding back what may be the start of one.
+class StopStrings {
+public:
+  explicit StopStrings(std::vector<std::string> stops);
+
+  std::string push(std::string_view text);
+  /// What was held back, unless a stop string was found.
+  std::string finish();
+  bool found() const { return stopped; }
+
+private:
+  std::vector<std::string> stops;
+  std::string held;
+  bool stopped = false;
+};
+
+/// Turns generated tokens into text as they come. Each result is valid UTF-8 and holds no part of a
+/// stop string. Control tokens give no text, except those that `ReplyParser` reads.
+class TextStream {
+public:
+  /// The tokenizer must outlive the stream.
+  explicit TextStream(const Tokenizer &tokenizer, std::vector<std::string> stops = {});
+
+  /// The text that this token makes final; often empty.
+  std::string push(int32_t token);
+  /// Call once, when the reply ends for any reason.
+  std::string finish();
+  bool stopped() const { return stops.found(); }
+
+private:
+  const Tokenizer *tokenizer;
+  StopStrings stops;
+  std::string partialCharacter;
+};
+
+} // namespace mlxcel
