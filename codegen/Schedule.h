@@ -1,0 +1,50 @@
+// How a target runs one kernel in one mode: which skeletons to instantiate, on what grids.
+#pragma once
+
+#include "ir/KernelShape.h"
+#include "runtime/plan/Plan.h"
+
+namespace mlxcel {
+
+struct ScheduleRequest {
+  const Target &target;
+  const Tiles &tiles;
+  bool prefill = false;
+  int rows = 1; // Exactly this many for decode, and at most this many for prefill.
+
+  /// A tile's value. An `Error` names one that is missing or not in [low, high].
+  int tile(const std::string &name, int low, int high) const;
+};
+
+struct ScheduledPhase {
+  /// Follows the kernel's name in the function's. Empty for the main phase.
+  std::string suffix;
+  /// The function's body. In scope: namespace `mlxcel::kernels`, `Shape`, the hooks, `args` and, on
+  /// the CPU, `worker`.
+  std::string call;
+  std::array<Extent, 3> grid;
+  int threads = 0;
+  int sharedBytes = 0;
+  int blocksPerMultiprocessor = 1; // Caps the registers.
+  std::optional<Gemm> gemm;        // In place of all the above.
+};
+
+struct Schedule {
+  std::vector<std::string> includes; // "kernels/cuda/Matvec.h"
+  std::string declarations;          // Printed after `Shape`: the tile, as a struct of constants.
+  std::vector<ScheduledPhase> phases;
+  uint64_t scratchBytes = 0;
+};
+
+Schedule scheduleForCpu(const KernelShape &shape, const ScheduleRequest &request);
+Schedule scheduleForCuda(const KernelShape &shape, const ScheduleRequest &request);
+
+/// A matrix's bytes as `target` lays it out.
+uint64_t cpuWeightBytes(const TensorSlice &slice, bool multiplied, const Target &target);
+uint64_t cudaWeightBytes(const TensorSlice &slice);
+
+/// `struct Name { static constexpr int A = 1, B = 2; };`
+std::string constantsStruct(std::string_view name,
+                            std::initializer_list<std::pair<const char *, int64_t>> constants);
+
+} // namespace mlxcel

@@ -1,0 +1,140 @@
+// Builds unfused `dec` IR. This is all that a model file sees of the compiler.
+//
+// A tensor is a row of float32 values for each token in flight. Heads are runs of adjacent columns.
+// Sizes that do not fit together raise an `Error`.
+#pragma once
+
+#include "ir/Module.h"
+#include "runtime/plan/Plan.h"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace mlxcel::ir {
+
+class Builder;
+
+/// An SSA value of the entry being built.
+struct Handle {
+  Builder *builder = nullptr;
+  void *value = nullptr;
+
+  explicit operator bool() const { return value != nullptr; }
+};
+
+struct Tensor : Handle {
+  int64_t width() const;
+};
+struct Weight : Handle {};
+struct ExpertIds : Handle {};
+/// An op that updates a state replaces the handle with the next one.
+struct State : Handle {};
+
+class Builder {
+public:
+  /// Starts a new entry. Entries share the weights, state and exchange buffers of equal names.
+  Builder(IrModule &module, const std::string &entry);
+  ~Builder();
+  Builder(const Builder &) = delete;
+  Builder &operator=(const Builder &) = delete;
+
+  /// Becomes `Plan::properties`.
+  void setProperty(const std::string &name, int64_t value);
+  /// Names the ops that follow, for dumps: "layers.3.mlp".
+  void setLocation(const std::string &name);
+
+  Weight weight(const TensorSlice &slice);
+  /// A small tensor of `count` values that is the same for every row.
+  Tensor parameter(int checkpoint, const std::string &tensor, int64_t count);
+  Tensor constant(const std::vector<float> &values);
+
+  /// Exchange buffers, which the engine fills and reads.
+  Tensor input(const std::string &name, int64_t width);
+  void output(const std::string &name, Tensor value);
+  /// Gives out the logits and picks the next token: by the slot's sampler, or by argmax.
+  void sample(Tensor logits, bool greedy = false);
+
+  /// With a window the cache is a ring.
+  State cache(const std::string &name, int64_t kvHeads, int64_t headSize, int64_t window = 0);
+  State history(const std::string &name, int64_t width);
+  State recurrentState(const std::string &name, int64_t heads, int64_t keySize, int64_t valueSize);
+
+  struct Contents;
+  Contents &contents() { return *hidden; }
+
+private:
+  std::unique_ptr<Contents> hidden;
+};
+
+// Element-wise. Where one width divides the other, the narrower tensor is tiled: a scalar gate
+// applies to every column, and a head's weight to every head.
+Tensor operator+(Tensor a, Tensor b);
+Tensor operator-(Tensor a, Tensor b);
+Tensor operator*(Tensor a, Tensor b);
+Tensor operator/(Tensor a, Tensor b);
+Tensor operator+(Tensor a, float b);
+Tensor operator*(Tensor a, float b);
+Tensor operator-(Tensor a);
+Tensor exp(Tensor x);
+Tensor tanh(Tensor x);
+Tensor sigmoid(Tensor x);
+Tensor silu(Tensor x);
+Tensor geluTanh(Tensor x);
+Tensor softplus(Tensor x);
+Tensor clamp(Tensor x, float low, float high);
+
+// Views.
+Tensor slice(Tensor x, int64_t first, int64_t width);
+/// Columns [first, first + width) of each run of `stride`.
+Tensor sliceEach(Tensor x, int64_t stride, int64_t first, int64_t width);
+/// a b -> a a b b
+Tensor repeatEach(Tensor x, int64_t times);
+/// Tensors of equal width, side by side.
+Tensor concat(const std::vector<Tensor> &parts);
+/// The value of a parameter at each chosen expert's id.
+Tensor lookup(Tensor parameter, ExpertIds ids);
+
+// Reductions, over each run of `span` columns. 0 means the whole row.
+Tensor rmsNorm(Tensor x, float epsilon, int64_t span = 0);
+/// x / sqrt(sum of squares + epsilon)
+Tensor l2Norm(Tensor x, float epsilon, int64_t span);
+Tensor softmax(Tensor x);
+
+/// Turns pairs of columns `distance` apart, in blocks of 2 * distance within each head.
+/// `frequencies` has one for each column of a head: negative for the first of a pair, positive for
+/// the second, and 0 for columns that do not turn.
+Tensor rope(Tensor x, Tensor frequencies, int64_t distance);
+
+/// Causal and depthwise. `weights` is [channels, taps], the newest input last.
+Tensor conv1d(Tensor x, Tensor weights, State &history);
+
+/// The row of `table` for each row's token.
+Tensor gather(Weight table);
+Tensor matmul(Weight weight, Tensor x);
+
+struct TopK {
+  ExpertIds ids;
+  Tensor values; // Largest first. With `softmax`, a softmax over the chosen.
+};
+TopK topK(Tensor x, int64_t count, bool softmax);
+/// `x` through each chosen expert, the results side by side.
+Tensor matmulEach(Weight experts, ExpertIds ids, Tensor x);
+/// Slice k of `x` through chosen expert k, summed.
+Tensor matmulSummed(Weight experts, ExpertIds ids, Tensor x);
+
+/// Appends `key` and `value`, then attends. Scores are the plain products: scale `query` first.
+Tensor attention(Tensor query, Tensor key, Tensor value, State &cache);
+Tensor attention(Tensor query, State cache);
+void append(Tensor key, Tensor value, State &cache);
+
+/// S *= decay;  S += key (x) (rate ? rate * (value - key.S) : value);  gives query.S
+struct Recurrence {
+  Tensor query, key, value;
+  Tensor decay, rate; // One column a value head. `rate` may be empty.
+  /// Value head h uses key head h mod keyHeads, and not h / (heads / keyHeads).
+  bool tiledHeads = false;
+};
+Tensor recurrence(const Recurrence &inputs, State &state);
+
+} // namespace mlxcel::ir

@@ -1,0 +1,87 @@
+// A `dec.kernel` as plain data, for choosing tiles and scheduling. It mirrors
+// kernels/common/Shapes.h, which says what each field means.
+#pragma once
+
+#include "runtime/checkpoint/Format.h"
+
+#include <optional>
+#include <variant>
+#include <vector>
+
+namespace mlxcel {
+
+struct HookShape {
+  int id = 0; // Its struct is `Hook<id>` in generated source.
+  int width = 0;
+  int reductions = 0;
+  int span = 1;
+  int reads = 0; // Loads for one column: about the registers that it needs.
+  bool stores = false;
+};
+
+struct MapShape {
+  HookShape body;
+};
+
+struct GatherShape {
+  Format format;
+  int tableOperand = 0;
+  int rows = 0;
+  HookShape epilogue;
+};
+
+struct TopKShape {
+  HookShape input;
+  int count = 0;
+  bool softmax = false;
+  int idsOperand = 0, valuesOperand = 0;
+};
+
+enum class Routed { No, Each, Summed };
+
+struct MatmulTerm {
+  Format format;
+  int weightOperand = 0;
+  int experts = 1, rows = 0, columns = 0;
+  int input = 0; // In `MatmulShape::inputs`.
+  Routed routing = Routed::No;
+};
+
+struct MatmulPart {
+  HookShape epilogue;
+  std::vector<MatmulTerm> terms;
+};
+
+struct MatmulShape {
+  std::vector<HookShape> inputs;
+  std::vector<MatmulPart> parts;
+  int chosen = 0; // Experts a row, or 0 with no routed term.
+  int idsOperand = -1;
+  std::optional<TopKShape> topK; // When this kernel picks the experts.
+};
+
+struct AttentionShape {
+  std::optional<HookShape> query, key, value, epilogue;
+  int cacheOperand = 0;
+  int heads = 0, kvHeads = 0, headSize = 0;
+  int window = 0;
+};
+
+struct RecurrenceShape {
+  HookShape query, key, value, decay, epilogue;
+  std::optional<HookShape> rate;
+  int stateOperand = 0;
+  int keyHeads = 0, heads = 0, keySize = 0, valueSize = 0;
+  bool tiledHeads = false;
+};
+
+struct SampleShape {
+  int logitsOperand = 0;
+  int vocabulary = 0;
+  int settingsOperand = -1, tokensOperand = -1;
+};
+
+using KernelShape = std::variant<MapShape, GatherShape, TopKShape, MatmulShape, AttentionShape,
+                                 RecurrenceShape, SampleShape>;
+
+} // namespace mlxcel

@@ -1,0 +1,59 @@
+// What sampling means, on every target. In order:
+//   1. add the logit biases;
+//   2. penalise: tokens at positions 0 to `position` by `repetitionPenalty` (dividing a positive
+//      logit, multiplying a negative one), those from `promptLength` on by the other two;
+//   3. at temperature 0 take the largest logit, the lowest id on a tie; else divide by it;
+//   4. keep the `topK` largest, of those the fewest largest whose share reaches `topP`, and of
+//   those
+//      the ones at least `minP` times as likely as the best. Equal logits stay or go together;
+//   5. take the largest logit + gumbel(seed, position, id).
+// A draw depends on no other row and on no earlier draw, so batching and drafting change no token.
+//
+// A slot's tokens are int[context], by position. The engine writes the prompt's. The sampler writes
+// each row's own, and takes those from `first` on from the row table.
+#pragma once
+
+#include "kernels/common/Math.h"
+
+namespace mlxcel::kernels {
+
+constexpr int MaxLogitBiases = 1024;
+
+struct LogitBias {
+  int token; // Each at most once.
+  float bias;
+};
+
+/// One for each slot.
+struct SamplerSettings {
+  u64 seed;
+  float temperature;
+  int topK; // 0 keeps all.
+  float topP;
+  float minP;
+  float repetitionPenalty;
+  float presencePenalty;
+  float frequencyPenalty;
+  int promptLength;
+  int biasCount;
+  int unused;
+  LogitBias biases[MaxLogitBiases];
+};
+
+MLXCEL_INLINE u64 mixBits(u64 bits) {
+  bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9ULL;
+  bits = (bits ^ bits >> 27) * 0x94D049BB133111EBULL;
+  return bits ^ bits >> 31;
+}
+
+MLXCEL_INLINE float gumbel(u64 seed, int position, int token) {
+  const u64 bits = mixBits(mixBits(seed + 0x9E3779B97F4A7C15ULL) ^ (u64(position) << 32 | token));
+  // The winners are the draws near 0, where a float is finest.
+  const float uniform = (float(u32(bits >> 32)) + 0.5F) * 0x1.fffffcp-33F;
+  const float exponential = uniform < 0x1p-6F
+                                ? uniform * (1.0F + uniform * (0.5F + uniform * (1.0F / 3)))
+                                : -math::log(1.0F - uniform);
+  return -math::log(exponential);
+}
+
+} // namespace mlxcel::kernels

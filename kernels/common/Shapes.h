@@ -1,0 +1,156 @@
+// A kernel's fused IR as types. Generated source defines `Shape` as one of these, and a skeleton
+// takes it with its tile. Activations are float32 and row-major. `...Operand` indexes
+// `Arguments::operand`.
+#pragma once
+
+#include "kernels/common/Hook.h"
+
+namespace mlxcel::kernels {
+
+/// Stands for a hook that the op does not have.
+struct Absent {
+  static constexpr int Width = 0;
+};
+
+template <typename... Types>
+struct List {
+  static constexpr int Size = sizeof...(Types);
+};
+
+template <int I, typename Types>
+struct Element;
+template <typename First, typename... Rest>
+struct Element<0, List<First, Rest...>> {
+  using Type = First;
+};
+template <int I, typename First, typename... Rest>
+struct Element<I, List<First, Rest...>> : Element<I - 1, List<Rest...>> {};
+template <int I, typename Types>
+using At = typename Element<I, Types>::Type;
+
+/// Runs a hook's `store`.
+template <typename BodyHook>
+struct MapShape {
+  using Body = BodyHook;
+};
+
+/// Each row's token picks a row of the table, which is the epilogue's `anchor[0]`.
+template <typename TableFormat, int TableOperand_, int Rows_, typename EpilogueHook>
+struct GatherShape {
+  using Format = TableFormat;
+  using Epilogue = EpilogueHook; // Its width is the table's.
+  static constexpr int TableOperand = TableOperand_, Rows = Rows_;
+};
+
+/// The `Count` largest columns, largest first and the lower index on a tie. Whatever the input
+/// holds, the ids are in range. Writes int ids[rows][Count] and float values[rows][Count]; with
+/// `Softmax` the values are a softmax over the chosen.
+template <typename InputHook, int Count_, bool Softmax_, int IdsOperand_, int ValuesOperand_>
+struct TopKShape {
+  using Input = InputHook; // A reduction spans its whole width.
+  static constexpr int Count = Count_, IdsOperand = IdsOperand_, ValuesOperand = ValuesOperand_;
+  static constexpr bool Softmax = Softmax_;
+};
+
+/// Routing that an earlier kernel computed.
+template <int Count_, int IdsOperand_>
+struct StoredRouting {
+  using Input = Absent;
+  static constexpr int Count = Count_, IdsOperand = IdsOperand_;
+};
+using NoRouting = StoredRouting<0, -1>;
+
+enum class Routed {
+  No,     // [Columns] -> [Rows]
+  Each,   // [Columns] -> [Count * Rows]: the input through each chosen expert
+  Summed, // [Count * Columns] -> [Rows]: slice k through chosen expert k, summed in that order
+};
+
+/// One matrix, or one for each expert, applied to input hook `Input`.
+template <typename WeightFormat, int WeightOperand_, int Experts_, int Rows_, int Columns_,
+          int Input_, Routed Routing_>
+struct Term {
+  using Format = WeightFormat;
+  static constexpr int WeightOperand = WeightOperand_, Experts = Experts_, Rows = Rows_,
+                       Columns = Columns_, Input = Input_;
+  static constexpr Routed Routing = Routing_;
+};
+
+/// Terms of one result width. Term t is the epilogue's `anchor[t]`.
+template <typename EpilogueHook, typename... TermTypes>
+struct Part {
+  using Epilogue = EpilogueHook;
+  using Terms = List<TermTypes...>;
+};
+
+/// An input's reductions span its whole width, or a power of two from 4 to 128. `Routing` is a
+/// `StoredRouting`, or a `TopKShape` that this kernel computes and also stores.
+template <typename InputHooks, typename RoutingShape, typename... PartTypes>
+struct MatmulShape {
+  using Inputs = InputHooks;
+  using Routing = RoutingShape;
+  using Parts = List<PartTypes...>;
+};
+
+/// Appends every row's key and value at its position, then attends to positions
+/// [max(0, end - Window), end), or to all below `end` when Window is 0. Query head h reads KV head
+/// h / (Heads / KvHeads). With no key and value it only reads, and with no query it only appends.
+/// A hook's reductions span one head.
+///
+/// The cache holds float16, as [slot][block][2 * KvHeads * CacheBlock * HeadSize]. The order inside
+/// a block is the target's own. A slot has context / CacheBlock blocks or, with a window,
+/// `RingBlocks`, in which position p lies at p % (RingBlocks * CacheBlock). Entries that were
+/// never written may hold anything, NaN included.
+template <typename QueryHook, typename KeyHook, typename ValueHook, typename EpilogueHook,
+          int CacheOperand_, int Heads_, int KvHeads_, int HeadSize_, int Window_, int RingBlocks_>
+struct AttentionShape {
+  using Query = QueryHook; // Already scaled.
+  using Key = KeyHook;
+  using Value = ValueHook;
+  using Epilogue = EpilogueHook;
+  static constexpr int CacheOperand = CacheOperand_, Heads = Heads_, KvHeads = KvHeads_,
+                       HeadSize = HeadSize_, Window = Window_, RingBlocks = RingBlocks_;
+};
+
+/// For each value head, with S of [KeySize, ValueSize]:
+///   S *= decay;  d = Rate ? rate * (v - k.S) : v;  S += k (x) d;  result = q.S
+/// Decay and Rate have one column a head. Query and Key may reduce over one head; the others do
+/// not reduce.
+///
+/// The state commits late, so that a step can be undone. A slot's S stands at position
+/// `first - pending`, and is zero when that is 0. Decode replays the `pending` logged (k, decay,
+/// d), stores S, then runs its own rows in registers and logs them at position % HistoryRing.
+/// Replaying gives the very bits that running did. Prefill replays, runs its rows and stores S
+/// after them.
+///
+/// A slot holds `StateFloats` of S then `LogFloats` of log, each in the target's own order.
+template <typename QueryHook, typename KeyHook, typename ValueHook, typename DecayHook,
+          typename RateHook, typename EpilogueHook, int StateOperand_, int KeyHeads_, int Heads_,
+          int KeySize_, int ValueSize_, bool Tiled>
+struct RecurrenceShape {
+  using Query = QueryHook;
+  using Key = KeyHook;
+  using Value = ValueHook;
+  using Decay = DecayHook;
+  using Rate = RateHook;
+  using Epilogue = EpilogueHook;
+  static constexpr int StateOperand = StateOperand_, KeyHeads = KeyHeads_, Heads = Heads_,
+                       KeySize = KeySize_, ValueSize = ValueSize_;
+  static constexpr u64 StateFloats = u64(Heads) * KeySize * ValueSize;
+  static constexpr u64 LogFloats = u64(HistoryRing) * Heads * (KeySize + ValueSize + 4);
+
+  static MLXCEL_INLINE int keyHead(int head) {
+    return Tiled ? head % KeyHeads : head / (Heads / KeyHeads);
+  }
+};
+
+/// Picks each real row's next token from logits[rows][Vocabulary] as Sampling.h defines, writes it
+/// to `Arguments::sampled`, and advances the row: the token, position + 1 as `position` and
+/// `first`, end + 1, pending 1, ticket + 1. With negative state operands it is a plain argmax.
+template <int LogitsOperand_, int Vocabulary_, int SettingsOperand_, int TokensOperand_>
+struct SampleShape {
+  static constexpr int LogitsOperand = LogitsOperand_, Vocabulary = Vocabulary_,
+                       SettingsOperand = SettingsOperand_, TokensOperand = TokensOperand_;
+};
+
+} // namespace mlxcel::kernels

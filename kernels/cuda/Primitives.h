@@ -1,0 +1,128 @@
+// All of the kernels' inline PTX. The emulator has a host twin of each function here, and of the
+// built-ins that kernels use directly (threadIdx, __syncthreads, __shfl_xor_sync and the like).
+#pragma once
+
+#include "kernels/common/Platform.h"
+
+#ifdef __CUDACC__
+
+namespace mlxcel::kernels {
+
+/// The launch's dynamic shared memory, aligned to 128 bytes.
+MLXCEL_INLINE u8 *sharedMemory() {
+  extern __shared__ __align__(128) u8 dynamicShared[];
+  return dynamicShared;
+}
+
+/// Every kernel calls this on every path before it reads an activation or writes anything that
+/// its predecessor uses. It lets the successor start only afterwards, so before its own wait a
+/// kernel may rely on all but its immediate predecessor having finished.
+MLXCEL_INLINE void waitForPredecessor() {
+#if MLXCEL_DEPENDENT_LAUNCH
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+MLXCEL_INLINE u32 sharedAddress(const void *pointer) {
+  return u32(__cvta_generic_to_shared(pointer));
+}
+
+/// Starts a copy of 16 bytes to shared memory.
+MLXCEL_INLINE void copyAsync(void *to, const void *from) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(sharedAddress(to)), "l"(from)
+               : "memory");
+}
+
+MLXCEL_INLINE u64 streamingPolicy() {
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
+}
+
+/// The same for data that is read once a token, which should not push code and state out of L2.
+MLXCEL_INLINE void copyAsync(void *to, const void *from, u64 policy) {
+  asm volatile(
+      "cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(sharedAddress(to)),
+      "l"(from), "l"(policy)
+      : "memory");
+}
+
+MLXCEL_INLINE void commitCopies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+/// Waits until at most `Pending` of this thread's committed groups are still in flight.
+template <int Pending>
+MLXCEL_INLINE void waitForCopies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
+MLXCEL_INLINE void prefetchToL2(const void *address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+/// Four unsigned bytes times four signed bytes.
+MLXCEL_INLINE int dot4(u32 codes, u32 activations, int sum) {
+  asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(codes), "r"(activations));
+  return sum;
+}
+
+/// The low 16 bits as float16.
+MLXCEL_INLINE float halfToFloat(u32 bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(u16(bits)));
+  return value;
+}
+
+MLXCEL_INLINE u32 packHalves(float low, float high) {
+  u32 bits;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+}
+
+MLXCEL_INLINE u32 packBFloats(float low, float high) {
+  u32 bits;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+}
+
+/// mma.m16n8k16 on float16, with PTX's fragment layouts.
+MLXCEL_INLINE void mmaHalf(float (&sum)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+      "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
+MLXCEL_INLINE void mmaBFloat(float (&sum)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+      "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
+/// mma.m16n8k32 of signed bytes (a) and unsigned bytes (b).
+MLXCEL_INLINE void mmaBytes(int (&sum)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+  asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.u8.s32 "
+      "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+r"(sum[0]), "+r"(sum[1]), "+r"(sum[2]), "+r"(sum[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
+/// ldmatrix.x4: lane l gives the shared address of row l % 8 of matrix l / 8.
+template <bool Transposed = false>
+MLXCEL_INLINE void loadMatrices(u32 (&fragments)[4], const void *row) {
+  if constexpr (Transposed)
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(fragments[0]), "=r"(fragments[1]), "=r"(fragments[2]), "=r"(fragments[3])
+                 : "r"(sharedAddress(row))
+                 : "memory");
+  else
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(fragments[0]), "=r"(fragments[1]), "=r"(fragments[2]), "=r"(fragments[3])
+                 : "r"(sharedAddress(row))
+                 : "memory");
+}
+
+} // namespace mlxcel::kernels
+
+#endif

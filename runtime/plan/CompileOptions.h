@@ -1,0 +1,23 @@
+#pragma once
+
+#include "runtime/plan/Target.h"
+
+#include <string>
+
+namespace mlxcel {
+
+/// All that decides a plan, besides the checkpoints' headers.
+struct CompileOptions {
+  Target target;
+  bool fuse = true;
+  /// Decode programs are made for 1, 2, 4 and 8 rows, up to this.
+  int decodeRows = 8;
+  /// "", "mtp" or "dflash": a drafter's entries are compiled with the model's.
+  std::string drafter;
+  /// How many layers' routed experts run on the CPU. More than there are means all.
+  int cpuExpertLayers = 0;
+
+  bool operator==(const CompileOptions &) const = default;
+};
+
+} // namespace mlxcel

@@ -1,0 +1,75 @@
+// What the engine needs of a back end. An executor knows plans and rows, and nothing of sequences.
+#pragma once
+
+#include "kernels/common/Arguments.h"
+#include "runtime/plan/Plan.h"
+
+#include <functional>
+#include <memory>
+#include <span>
+
+namespace mlxcel {
+
+class Checkpoint;
+using kernels::Row;
+
+/// One function's or library call's run, in microseconds since the first began.
+struct TimedPhase {
+  int launch = 0; // In the program.
+  int phase = 0;
+  double start = 0, end = 0;
+};
+
+struct BufferRange {
+  int buffer = 0;
+  uint64_t offset = 0;
+};
+
+/// Calls take effect in the order made. One thread at a time uses an executor.
+class Executor {
+public:
+  virtual ~Executor() = default;
+
+  /// Queues a program over these rows, and sets their tickets. A decode program pads them.
+  virtual void submit(const Program &program, std::span<const Row> rows) = 0;
+  /// Queues the decode program just submitted again, on the rows as its sampler advanced them.
+  virtual void submitAdvanced(const Program &program) = 0;
+  /// Waits for the oldest uncollected decode program, and gives each real row's token. Every decode
+  /// program is collected, and at most `Tickets - 1` wait at once.
+  virtual std::vector<int> collect() = 0;
+  /// Whether `submit` returns before the work is done, so that lookahead gains time.
+  virtual bool isAsynchronous() const = 0;
+  virtual void finish() = 0;
+
+  /// State and exchange buffers. `read` waits; the bytes given to `write` may go once it returns.
+  virtual void write(BufferRange to, std::span<const std::byte> bytes) = 0;
+  virtual void read(BufferRange from, std::span<std::byte> bytes) = 0;
+  virtual void copy(BufferRange to, BufferRange from, uint64_t bytes) = 0;
+
+  /// Calls `work`, and gives the timeline of each run of `program` that it submitted.
+  virtual std::vector<std::vector<TimedPhase>> profile(const Program &program,
+                                                       const std::function<void()> &work) = 0;
+};
+
+class Device {
+public:
+  virtual ~Device() = default;
+
+  virtual Target target() const = 0;
+  /// "NVIDIA H100 80GB HBM3 (sm_90)", "CPU, 8 threads (avx512)".
+  virtual std::string description() const = 0;
+  /// The memory that a plan may use, a reserve already taken off.
+  virtual uint64_t availableBytes() const = 0;
+  /// What `load` would take of it.
+  virtual uint64_t requiredBytes(const Plan &plan, Capacity capacity) const = 0;
+  virtual double measureReadBytesPerSecond() = 0;
+  /// The process's calls to the driver, by the names of `generate --profile`. None on the CPU.
+  virtual std::map<std::string, uint64_t> driverCalls() const = 0;
+
+  /// The device, the plan and the checkpoints must outlive the executor. A plan that does not fit
+  /// is refused, with the figures, before anything is allocated.
+  virtual std::unique_ptr<Executor>
+  load(const Plan &plan, std::span<const Checkpoint *const> checkpoints, Capacity capacity) = 0;
+};
+
+} // namespace mlxcel

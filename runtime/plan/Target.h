@@ -1,0 +1,43 @@
+// What the compiler knows of a device. It is data: no pass asks for a device by name.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace mlxcel {
+
+struct Target {
+  /// Whose tiles and features to use: "cpu" or "sm_NN".
+  std::string name = "cpu";
+  /// What to compile for: "sm_NN", or for the CPU "avx512", "avx2", "neon" or "portable".
+  std::string isa;
+
+  /// The most rows that one prefill piece has.
+  int prefillRows = 256;
+  /// Whether each block of the experts' kernel picks the experts itself, which saves a launch.
+  bool fuseRouting = true;
+
+  // GPUs only.
+  int multiprocessors = 0;
+  int threadsPerMultiprocessor = 0;
+  int sharedBytesPerBlock = 0; // With opt-in.
+  int sharedBytesPerMultiprocessor = 0;
+  int64_t l2Bytes = 0;
+  bool dependentLaunch = false;
+  bool sharesHostMemory = false;
+
+  bool isCuda() const { return name != "cpu"; }
+  bool operator==(const Target &) const = default;
+};
+
+/// This machine's CPU. `MLXCEL_CPU_ISA` picks a lesser instruction set.
+Target cpuTarget();
+
+/// "cpu", a built-in GPU, or any other "sm_NN" from sm_80 on with cautious figures.
+Target namedTarget(std::string_view name);
+
+/// `schedule`'s tiles and features, as far as `device` has them, compiled for `device`.
+Target scheduleFor(const Target &schedule, const Target &device);
+
+} // namespace mlxcel
