@@ -1,5 +1,7 @@
 // A safetensors folder (Hugging Face or MLX) or a GGUF, one file or several, behind one interface.
-// Opening reads headers only and checks every size and offset.
+// Opening reads the metadata. The tensors' headers are read, and every size and offset checked,
+// when a tensor is first asked for, so a tokenizer works even where the weights are absent or
+// damaged.
 #pragma once
 
 #include "runtime/checkpoint/Chunks.h"
@@ -60,7 +62,8 @@ public:
   void release(const TensorInfo &tensor, int64_t firstRow, int64_t rows) const;
   std::vector<float> readFloats(const TensorInfo &tensor) const;
 
-  /// A digest of the config and of the tensors' names, shapes and formats: all that compiling reads.
+  /// A digest of the config and of the tensors' names, shapes and formats: all that compiling
+  /// reads.
   std::string fingerprint() const;
 
 private:

@@ -30,7 +30,8 @@ struct StoredRow {
 };
 
 /// Writes `words` for each chunk, one field for each chunk and one group field for each group.
-/// A chunk whose words and fields are all zero decodes to finite values.
+/// A kind of field that the format lacks is not written. A chunk whose words and fields are all
+/// zero decodes to finite values.
 void packChunks(const Format &format, StoredRow row, int64_t columns, uint32_t *words,
                 uint16_t *fields, uint64_t *groupFields);
 

@@ -33,6 +33,17 @@ struct Format {
 
   /// The decoder in kernels/common/Formats.h: "format::Q4K", "format::Affine<4, 64, format::BF16>".
   std::string decoder() const;
+
+  /// A row is a whole number of blocks. Affine blocks are groups, less their scale and bias.
+  int blockWeights() const;
+  int blockBytes() const;
+  uint64_t rowBytes(int64_t columns) const { return columns / blockWeights() * blockBytes(); }
+
+  /// False for an affine format whose bits, group or scales no decoder reads.
+  bool isSupported() const;
+
+  /// By the number that GGUF gives a tensor's type.
+  static std::optional<Format> fromGgufType(uint32_t type);
 };
 
 } // namespace mlxcel

@@ -2,11 +2,25 @@
 // only in the source files that read or build values.
 #pragma once
 
+#include "runtime/support/File.h"
+
 #include <nlohmann/json_fwd.hpp>
+
+#include <string_view>
 
 namespace mlxcel {
 
 /// Keeps the order of keys, which chat templates print.
 using Json = nlohmann::ordered_json;
+
+constexpr size_t MaxJsonDepth = 128;
+
+/// Strict JSON, in time linear in its size, which `Json::parse` is not for large objects.
+/// Errors start with `name` and give the line.
+Json parseJson(std::string_view text, std::string_view name);
+
+/// A file as Python or an editor wrote it: any Unicode encoding, and infinities and NaNs either
+/// bare or as `{"__float__": "Infinity"}`.
+Json readJsonFile(const Path &path);
 
 } // namespace mlxcel

@@ -1,0 +1,350 @@
+// Decoders of the weight formats, shared by every target. runtime/checkpoint/Chunks.cpp packs what
+// they read: chunks of 32 weights, each some words of codes and a field, with a group field for
+// every `ChunksPerGroup` chunks.
+//
+//   codes<L>(words, field, codes)    32 unsigned bytes up to `MaxCode`; codes[j] holds weights
+//                                    4j to 4j + 3, low byte first
+//   scales<L>(words, field, groupLow, groupHigh, chunkInGroup)
+//                                    weight = scale * code + bias
+//
+// `field` is zero-extended. `groupLow` and `groupHigh` are the halves of the group field. `L` is
+// described in Lanes.h.
+#pragma once
+
+#include "kernels/common/Grids.h"
+#include "kernels/common/Lanes.h"
+
+// Unrolled, a chunk's shifts are constants and its words stay in registers.
+#ifdef __CUDACC__
+#define MLXCEL_UNROLL_CHUNK _Pragma("unroll")
+#else
+#define MLXCEL_UNROLL_CHUNK _Pragma("GCC unroll 8")
+#endif
+
+namespace mlxcel::kernels::format {
+
+template <class L>
+using Word = typename L::Word;
+template <class L>
+using Float = typename L::Float;
+
+struct F32 {
+  static constexpr bool IsFloat = true;
+  static constexpr int Bytes = 4;
+
+  template <class L>
+  static MLXCEL_INLINE Float<L> decode(Word<L> bits) {
+    return L::asFloat(bits);
+  }
+};
+
+struct F16 {
+  static constexpr bool IsFloat = true;
+  static constexpr int Bytes = 2;
+
+  template <class L>
+  static MLXCEL_INLINE Float<L> decode(Word<L> bits) {
+    return L::half(bits);
+  }
+};
+
+struct BF16 {
+  static constexpr bool IsFloat = true;
+  static constexpr int Bytes = 2;
+
+  template <class L>
+  static MLXCEL_INLINE Float<L> decode(Word<L> bits) {
+    return L::asFloat(bits << 16);
+  }
+};
+
+/// Entry 0 is for weights 0 to 15 and entry 1 for the rest. They are equal unless `HalfScales`.
+template <class Float>
+struct Scales {
+  Float scale[2];
+  Float bias[2];
+};
+
+template <class Float>
+MLXCEL_INLINE Scales<Float> affine(Float scale, Float bias) {
+  return {{scale, scale}, {bias, bias}};
+}
+
+/// Scales under which the code `Zero` is a weight of zero.
+template <int Zero, class Float>
+MLXCEL_INLINE Scales<Float> centred(Float first, Float second) {
+  return {{first, second}, {first * float{-Zero}, second * float{-Zero}}};
+}
+
+template <int Zero, class Float>
+MLXCEL_INLINE Scales<Float> centred(Float scale) {
+  return centred<Zero>(scale, scale);
+}
+
+template <int WordCount, int FieldSize, int GroupFieldSize, int GroupChunks>
+struct Layout {
+  static constexpr bool IsFloat = false;
+  static constexpr bool HalfScales = false;
+  static constexpr int Words = WordCount;
+  static constexpr int FieldBytes = FieldSize;
+  static constexpr int GroupFieldBytes = GroupFieldSize;
+  static constexpr int ChunksPerGroup = GroupChunks;
+};
+
+/// Codes split into planes of 4, 2 and 1 bits, low bits first. A plane's byte b belongs to weights
+/// 4j + b, so one shift and one mask take four weights' bits out of it.
+template <int Bits, int FieldSize, int GroupFieldSize, int GroupChunks>
+struct Planes : Layout<Bits, FieldSize, GroupFieldSize, GroupChunks> {
+  static constexpr int MaxCode = (1 << Bits) - 1;
+
+  template <class L>
+  static MLXCEL_INLINE void codes(const Word<L> (&words)[Bits], Word<L>, Word<L> (&codes)[8]) {
+    // A plane starts at the word whose index is the position of its bits in the code.
+    constexpr int Pairs = Bits & 4, Singles = Bits & 6;
+    MLXCEL_UNROLL_CHUNK
+    for (int j = 0; j < 8; ++j) {
+      Word<L> code{};
+      if constexpr (Bits == 8)
+        code = words[j];
+      if constexpr ((Bits & 4) != 0)
+        code = move(words[j % 4], j / 4 * 4, 0, 0x0f0f0f0f);
+      if constexpr ((Bits & 2) != 0)
+        code |= move(words[Pairs + j / 4], j % 4 * 2, Pairs, 0x03030303);
+      if constexpr ((Bits & 1) != 0)
+        code |= move(words[Singles], j, Singles, 0x01010101);
+      codes[j] = code;
+    }
+  }
+
+private:
+  template <class Word>
+  static MLXCEL_INLINE Word move(Word plane, int from, int to, u32 mask) {
+    return (from >= to ? plane >> (from - to) : plane << (to - from)) & (mask << to);
+  }
+};
+
+// clang-format off
+#define MLXCEL_SCALES                                                                              \
+  template <class L, int Count>                                                                    \
+  static MLXCEL_INLINE Scales<Float<L>> scales(                                                    \
+      [[maybe_unused]] const Word<L> (&words)[Count], [[maybe_unused]] Word<L> field,              \
+      [[maybe_unused]] Word<L> groupLow, [[maybe_unused]] Word<L> groupHigh,                       \
+      [[maybe_unused]] unsigned chunkInGroup)
+// clang-format on
+
+/// MLX's formats. The group field is the scale, then the bias.
+template <int Bits, int Group, class ScaleType>
+struct Affine : Planes<Bits, 0, 2 * ScaleType::Bytes, Group / 32> {
+  MLXCEL_SCALES {
+    const Word<L> bias = ScaleType::Bytes == 4 ? groupHigh : groupLow >> 16;
+    return affine(ScaleType::template decode<L>(groupLow), ScaleType::template decode<L>(bias));
+  }
+};
+
+/// The field is the scale.
+template <int Bits>
+struct Symmetric : Planes<Bits, 2, 0, 1> {
+  MLXCEL_SCALES { return centred<1 << (Bits - 1)>(L::half(field)); }
+};
+
+// NOLINTBEGIN(readability-identifier-naming): the formats' own names
+struct Q4_0 : Symmetric<4> {};
+struct Q5_0 : Symmetric<5> {};
+struct Q8_0 : Symmetric<8> {};
+struct Q4_1 : Affine<4, 32, F16> {};
+struct Q5_1 : Affine<5, 32, F16> {};
+// NOLINTEND(readability-identifier-naming)
+
+/// Each byte of the field is a half's 4-bit scale and minimum. The group field has their factors.
+struct Q2K : Planes<2, 2, 4, 8> {
+  static constexpr bool HalfScales = true;
+
+  MLXCEL_SCALES {
+    const Float<L> scale = L::half(groupLow), bias = -L::half(groupLow >> 16);
+    return {{scale * L::toFloat(field & 15), scale * L::toFloat(field >> 8 & 15)},
+            {bias * L::toFloat(field >> 4 & 15), bias * L::toFloat(field >> 12)}};
+  }
+};
+
+/// The halves' 6-bit scales: the low nibbles are the field, the rest a nibble of `groupHigh`.
+struct Q3K : Planes<3, 1, 8, 8> {
+  static constexpr bool HalfScales = true;
+
+  MLXCEL_SCALES {
+    const Float<L> factor = L::half(groupLow);
+    const Word<L> high = groupHigh >> 4 * chunkInGroup;
+    return centred<4>(factor * (L::toFloat((field & 15) | (high & 3) << 4) - 32.0f),
+                      factor * (L::toFloat(field >> 4 | (high & 12) << 2) - 32.0f));
+  }
+};
+
+/// The field is a 6-bit scale and the low 2 bits of a 6-bit minimum, whose rest is a nibble of
+/// `groupHigh`. `groupLow` has their factors.
+template <int Bits>
+struct ScaledMinimum : Planes<Bits, 1, 8, 8> {
+  MLXCEL_SCALES {
+    const Word<L> minimum = field >> 6 | (groupHigh >> 4 * chunkInGroup & 15) << 2;
+    return affine(L::half(groupLow) * L::toFloat(field & 63),
+                  -L::half(groupLow >> 16) * L::toFloat(minimum));
+  }
+};
+
+struct Q4K : ScaledMinimum<4> {};
+struct Q5K : ScaledMinimum<5> {};
+
+/// Each byte of the field is a half's scale plus 128.
+struct Q6K : Planes<6, 2, 2, 8> {
+  static constexpr bool HalfScales = true;
+
+  MLXCEL_SCALES {
+    const Float<L> factor = L::half(groupLow);
+    return centred<32>(factor * (L::toFloat(field & 255) - 128.0f),
+                       factor * (L::toFloat(field >> 8) - 128.0f));
+  }
+};
+
+/// A 4-bit plane of indices into a codebook.
+template <u32 Word0, u32 Word1, u32 Word2, u32 Word3>
+struct Indexed {
+  template <class L>
+  static MLXCEL_INLINE void codes(const Word<L> (&words)[4], Word<L>, Word<L> (&codes)[8]) {
+    MLXCEL_UNROLL_CHUNK
+    for (int j = 0; j < 8; ++j)
+      codes[j] = L::lookup16(Codebook{{Word0, Word1, Word2, Word3}},
+                             words[j % 4] >> j / 4 * 4 & 0x0f0f0f0f);
+  }
+};
+
+/// 128 + {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}
+struct NonLinear : Indexed<0x3f2d1801, 0x766a5d4f, 0xa6998d81, 0xf1d9c5b5> {
+  static constexpr int MaxCode = 241;
+};
+
+struct IQ4NL : Layout<4, 2, 0, 1>, NonLinear {
+  MLXCEL_SCALES { return centred<128>(L::half(field)); }
+};
+
+/// The group field is the factor, the 6-bit scales' high pairs, then their low nibbles.
+struct IQ4XS : Layout<4, 0, 8, 8>, NonLinear {
+  MLXCEL_SCALES {
+    const Word<L> scale =
+        (groupHigh >> 4 * chunkInGroup & 15) | (groupLow >> (12 + 2 * chunkInGroup) & 48);
+    return centred<128>(L::half(groupLow) * (L::toFloat(scale) - 32.0f));
+  }
+};
+
+/// 12 + twice the E2M1 values. The field is an E8M0 scale, whose least value, 2^-127, reads as 0.
+struct MXFP4 : Layout<4, 1, 0, 1>, Indexed<0x0f0e0d0c, 0x18141210, 0x090a0b0c, 0x00040608> {
+  static constexpr int MaxCode = 24;
+
+  MLXCEL_SCALES { return centred<12>(L::asFloat(field << 23) * 0.5f); }
+};
+
+/// Magnitudes come from a grid of points, 4 or 8 weights each, and signs from one word: the sign of
+/// weight 4j + b is bit 8b + 4 (j % 2) + j / 2. The eighth signs thus fill the top nibble.
+template <class Grid>
+struct Signed {
+  static constexpr int MaxCode = GridZero + Grid::Largest;
+
+protected:
+  /// Codes j, from the point that covers them.
+  template <class L>
+  static MLXCEL_INLINE Word<L> code(int j, Word<L> point, Word<L> signs) {
+    const Word<L> index = Grid::Width == 8 ? point * 2 + static_cast<u32>(j % 2) : point;
+    const Word<L> negative = signs >> (j % 2 * 4 + j / 2) & 0x01010101;
+    return (L::gather(gridWords<Grid>(), index) ^ ((negative << 7) - negative)) + negative;
+  }
+
+  /// Replaces the top nibble by the signs that make each eight even.
+  template <class Word>
+  static MLXCEL_INLINE Word withParity(Word word) {
+    const Word signs = word & 0x0fffffff;
+    Word parity = signs ^ signs >> 16;
+    parity ^= parity >> 8;
+    return signs | (parity ^ parity >> 4) << 28;
+  }
+
+  /// factor * (2 * scale + 1), for a 4-bit scale.
+  template <class L>
+  static MLXCEL_INLINE Float<L> odd(Float<L> factor, Word<L> scale) {
+    return factor * L::toFloat((scale & 15) * 2 + 1);
+  }
+};
+
+/// Four points, then 28 signs and the scale.
+struct IQ2XXS : Layout<2, 0, 2, 8>, Signed<GridIQ2XXS> {
+  template <class L>
+  static MLXCEL_INLINE void codes(const Word<L> (&words)[2], Word<L>, Word<L> (&codes)[8]) {
+    MLXCEL_UNROLL_CHUNK
+    for (int j = 0; j < 8; ++j)
+      codes[j] = code<L>(j, words[0] >> j / 2 * 8 & 255, withParity(words[1]));
+  }
+
+  MLXCEL_SCALES { return centred<GridZero>(odd<L>(L::half(groupLow) * 0.125f, words[1] >> 28)); }
+};
+
+/// Four points' low bytes, then 28 signs and the points' ninth bits. The field is two scales.
+struct IQ2XS : Layout<2, 1, 2, 8>, Signed<GridIQ2XS> {
+  static constexpr bool HalfScales = true;
+
+  template <class L>
+  static MLXCEL_INLINE void codes(const Word<L> (&words)[2], Word<L>, Word<L> (&codes)[8]) {
+    MLXCEL_UNROLL_CHUNK
+    for (int j = 0; j < 8; ++j)
+      codes[j] = code<L>(j, (words[0] >> j / 2 * 8 & 255) | (words[1] >> (20 + j / 2) & 256),
+                         withParity(words[1]));
+  }
+
+  MLXCEL_SCALES {
+    const Float<L> factor = L::half(groupLow) * 0.125f;
+    return centred<GridZero>(odd<L>(factor, field), odd<L>(factor, field >> 4));
+  }
+};
+
+/// Four points' low bytes, then the signs. The field is two scales and the points' high pairs.
+struct IQ2S : Layout<2, 2, 2, 8>, Signed<GridIQ2S> {
+  static constexpr bool HalfScales = true;
+
+  template <class L>
+  static MLXCEL_INLINE void codes(const Word<L> (&words)[2], Word<L> field, Word<L> (&codes)[8]) {
+    MLXCEL_UNROLL_CHUNK
+    for (int j = 0; j < 8; ++j)
+      codes[j] = code<L>(j, (words[0] >> j / 2 * 8 & 255) | (field >> j / 2 * 2 & 0x300), words[1]);
+  }
+
+  MLXCEL_SCALES {
+    const Float<L> factor = L::half(groupLow) * 0.125f;
+    return centred<GridZero>(odd<L>(factor, field), odd<L>(factor, field >> 4));
+  }
+};
+
+/// Eight points, then 28 signs and the scale.
+struct IQ3XXS : Layout<3, 0, 2, 8>, Signed<GridIQ3XXS> {
+  template <class L>
+  static MLXCEL_INLINE void codes(const Word<L> (&words)[3], Word<L>, Word<L> (&codes)[8]) {
+    MLXCEL_UNROLL_CHUNK
+    for (int j = 0; j < 8; ++j)
+      codes[j] = code<L>(j, words[j / 4] >> j % 4 * 8 & 255, withParity(words[2]));
+  }
+
+  MLXCEL_SCALES { return centred<GridZero>(odd<L>(L::half(groupLow) * 0.25f, words[2] >> 28)); }
+};
+
+/// Eight points' low bytes, then the signs. The field is their ninth bits; `groupHigh` the scales.
+struct IQ3S : Layout<3, 1, 8, 8>, Signed<GridIQ3S> {
+  template <class L>
+  static MLXCEL_INLINE void codes(const Word<L> (&words)[3], Word<L> field, Word<L> (&codes)[8]) {
+    MLXCEL_UNROLL_CHUNK
+    for (int j = 0; j < 8; ++j)
+      codes[j] = code<L>(j, (words[j / 4] >> j % 4 * 8 & 255) | (field << (8 - j) & 256), words[2]);
+  }
+
+  MLXCEL_SCALES {
+    return centred<GridZero>(odd<L>(L::half(groupLow), groupHigh >> 4 * chunkInGroup));
+  }
+};
+
+#undef MLXCEL_SCALES
+#undef MLXCEL_UNROLL_CHUNK
+
+} // namespace mlxcel::kernels::format

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "runtime/checkpoint/TensorTable.h"
+
+namespace mlxcel {
+
+/// One GGUF file's header.
+class GgufFile {
+public:
+  /// Reads the metadata, and stores all of it but the long arrays in `config`.
+  GgufFile(const MappedFile &file, Json &config);
+
+  std::vector<std::string_view> strings(std::string_view key) const;
+  std::vector<double> numbers(std::string_view key) const;
+
+  /// Adds this file's tensors and, when the model is split, those of the other shards.
+  void readTensors(TensorTable &table) const;
+
+  /// The first shard, which has the metadata, of the model that `path` is a shard of; else `path`.
+  static Path firstShard(const Path &path);
+
+private:
+  struct Array {
+    uint32_t type;
+    uint64_t count;
+    size_t offset;
+  };
+
+  void readOwnTensors(TensorTable &table) const;
+
+  const MappedFile &file;
+  std::map<std::string_view, Array> arrays;
+  uint64_t tensorCount = 0;
+  size_t tensorsOffset = 0;
+  uint64_t alignment = 0;
+  uint64_t shard = 0, shards = 0;
+};
+
+} // namespace mlxcel

@@ -1,0 +1,46 @@
+#include "runtime/support/MappedFile.h"
+
+#include "runtime/support/Error.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <cstring>
+
+namespace mlxcel {
+
+MappedFile::MappedFile(const Path &path) : location(path) {
+  // Without O_NONBLOCK, opening a pipe would wait for a writer.
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0)
+    fail("cannot read {}: {}", path.string(), std::strerror(errno));
+  struct stat status{};
+  const bool regular = fstat(file, &status) == 0 && S_ISREG(status.st_mode);
+  length = regular ? status.st_size : 0;
+  if (length)
+    address = mmap(nullptr, length, PROT_READ, MAP_PRIVATE, file, 0);
+  const int cause = errno;
+  close(file);
+  if (!regular)
+    fail("cannot read {}: it is not a plain file", path.string());
+  if (address == MAP_FAILED)
+    fail("cannot map {}: {}", path.string(), std::strerror(cause));
+}
+
+MappedFile::~MappedFile() {
+  if (address)
+    munmap(address, length);
+}
+
+void MappedFile::release(const std::byte *begin, size_t bytes) {
+  if (bytes == 0)
+    return;
+  const size_t intoPage = reinterpret_cast<uintptr_t>(begin) % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<std::byte *>(begin - intoPage), bytes + intoPage, MADV_DONTNEED);
+}
+
+} // namespace mlxcel

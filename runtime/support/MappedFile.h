@@ -1,0 +1,33 @@
+#pragma once
+
+#include "runtime/support/File.h"
+
+#include <cstddef>
+#include <string_view>
+
+namespace mlxcel {
+
+/// A whole file, read-only. Pages are read when they are first touched.
+class MappedFile {
+public:
+  explicit MappedFile(const Path &path);
+  ~MappedFile();
+  MappedFile(const MappedFile &) = delete;
+  MappedFile &operator=(const MappedFile &) = delete;
+
+  const Path &path() const { return location; }
+  const std::byte *data() const { return static_cast<const std::byte *>(address); }
+  size_t size() const { return length; }
+  std::string_view text() const { return {static_cast<const char *>(address), length}; }
+
+  /// Drops the pages of a range of some mapped file from the process. Touching them reads them
+  /// again.
+  static void release(const std::byte *begin, size_t bytes);
+
+private:
+  Path location;
+  void *address = nullptr;
+  size_t length = 0;
+};
+
+} // namespace mlxcel

@@ -1,0 +1,121 @@
+#include "runtime/support/Text.h"
+
+#include "runtime/support/Error.h"
+
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+namespace mlxcel {
+namespace {
+
+using namespace std::string_view_literals;
+
+std::string decodeUnits(std::string_view bytes, size_t width, bool bigEndian,
+                        std::string_view name) {
+  size_t at = 0;
+  const auto broken = [&] { fail("{}: broken UTF-{} at byte {}", name, width * 8, at); };
+  const auto next = [&] {
+    if (bytes.size() - at < width)
+      broken();
+    char32_t unit = 0;
+    for (size_t i = 0; i < width; ++i)
+      unit = unit << 8 | static_cast<unsigned char>(bytes[at + (bigEndian ? i : width - 1 - i)]);
+    at += width;
+    return unit;
+  };
+  std::string text;
+  while (at < bytes.size()) {
+    char32_t point = next();
+    if (width == 2 && point >> 10 == 0xd800 >> 10) {
+      const char32_t low = next();
+      if (low >> 10 != 0xdc00 >> 10)
+        broken();
+      point = 0x10000 + ((point & 0x3ff) << 10 | (low & 0x3ff));
+    }
+    if (point > 0x10ffff || point >> 11 == 0xd800 >> 11)
+      broken();
+    appendUtf8(text, point);
+  }
+  return text;
+}
+
+size_t editDistance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j)
+      diagonal = std::exchange(
+          row[j], std::min({row[j] + 1, row[j - 1] + 1, diagonal + (letter != to[j - 1])}));
+  }
+  return row.back();
+}
+
+} // namespace
+
+std::string decodeText(std::string bytes, std::string_view name) {
+  // Without a mark, UTF-16 shows as zeros in every other byte of an ASCII opening.
+  const auto zerosAt = [&](size_t first) {
+    return bytes.size() >= 4 && bytes.size() % 2 == 0 && !bytes[first] && !bytes[first + 2] &&
+           bytes[1 - first] && bytes[3 - first];
+  };
+  if (bytes.starts_with("\xff\xfe\0\0"sv) || bytes.starts_with("\0\0\xfe\xff"sv))
+    bytes = decodeUnits(bytes, 4, bytes[0] == 0, name);
+  else if (bytes.starts_with("\xff\xfe") || zerosAt(1))
+    bytes = decodeUnits(bytes, 2, false, name);
+  else if (bytes.starts_with("\xfe\xff") || zerosAt(0))
+    bytes = decodeUnits(bytes, 2, true, name);
+  while (bytes.starts_with("\xef\xbb\xbf"))
+    bytes.erase(0, 3);
+  return bytes;
+}
+
+std::string readTextFile(const Path &path) {
+  std::string bytes = readFile(path);
+  refuseLfsPointer(bytes, path);
+  return decodeText(std::move(bytes), path.string());
+}
+
+void refuseLfsPointer(std::string_view bytes, const Path &path) {
+  if (bytes.starts_with("version https://git-lfs."))
+    fail("{} is a Git LFS pointer, not the file itself: run `git lfs pull` in its folder",
+         path.string());
+}
+
+void appendUtf8(std::string &text, char32_t codePoint) {
+  const int trailing = (codePoint >= 0x80) + (codePoint >= 0x800) + (codePoint >= 0x10000);
+  text += static_cast<char>((trailing ? 0xff80 >> trailing : 0) | codePoint >> 6 * trailing);
+  for (int i = trailing - 1; i >= 0; --i)
+    text += static_cast<char>(0x80 | (codePoint >> 6 * i & 0x3f));
+}
+
+std::string lowerCase(std::string_view text) {
+  std::string lower(text);
+  for (char &letter : lower)
+    if (letter >= 'A' && letter <= 'Z')
+      letter += 'a' - 'A';
+  return lower;
+}
+
+std::string printable(std::string_view text) {
+  constexpr size_t Longest = 200;
+  std::string shown;
+  for (const char letter : text.substr(0, Longest))
+    if (letter >= ' ' && letter <= '~')
+      shown += letter;
+    else
+      shown += fmt::format("\\x{:02x}", static_cast<unsigned char>(letter));
+  return text.size() > Longest ? shown + "..." : shown;
+}
+
+std::string_view nearestWord(std::string_view word, std::span<const std::string_view> candidates) {
+  const std::string lower = lowerCase(word);
+  const auto nearest = std::min_element(
+      candidates.begin(), candidates.end(), [&](std::string_view left, std::string_view right) {
+        return editDistance(lower, left) < editDistance(lower, right);
+      });
+  return nearest == candidates.end() ? std::string_view() : *nearest;
+}
+
+} // namespace mlxcel

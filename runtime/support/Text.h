@@ -1,0 +1,32 @@
+// Text as people save and type it.
+#pragma once
+
+#include "runtime/support/File.h"
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace mlxcel {
+
+/// UTF-8 without a byte-order mark, from UTF-8, UTF-16 or UTF-32. Line ends are left alone.
+/// `name` is for the error about a broken UTF-16 or UTF-32 sequence.
+std::string decodeText(std::string bytes, std::string_view name);
+
+/// `decodeText` of a file. A Git LFS pointer in its place is an error.
+std::string readTextFile(const Path &path);
+
+/// Fails when `bytes`, the start of the file at `path`, is a Git LFS pointer.
+void refuseLfsPointer(std::string_view bytes, const Path &path);
+
+void appendUtf8(std::string &text, char32_t codePoint);
+
+std::string lowerCase(std::string_view text); // ASCII letters only.
+
+/// A name from an untrusted file, cut short and with control bytes escaped, for a message.
+std::string printable(std::string_view text);
+
+/// The candidate that takes the fewest edits to reach from `word`.
+std::string_view nearestWord(std::string_view word, std::span<const std::string_view> candidates);
+
+} // namespace mlxcel
