@@ -1,0 +1,17 @@
+// From a checkpoint's headers to the unfused IR of its family.
+#pragma once
+
+#include "ir/Module.h"
+
+#include <span>
+#include <string_view>
+
+namespace mlxcel {
+
+class Checkpoint;
+
+/// `checkpoints` is the model's, then its drafter's if that has one of its own. `drafter` is "",
+/// "mtp" or "dflash", and adds the entries that runtime/plan/Drafting.h describes.
+IrModule buildModel(std::span<const Checkpoint *const> checkpoints, std::string_view drafter);
+
+} // namespace mlxcel
