@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace mlxcel {
 
@@ -31,7 +32,10 @@ struct Target {
   bool operator==(const Target &) const = default;
 };
 
-/// This machine's CPU. `MLXCEL_CPU_ISA` picks a lesser instruction set.
+/// What this machine's CPU runs, best first. `MLXCEL_CPU_ISA` drops those above the one it names.
+std::vector<std::string> cpuInstructionSets();
+
+/// This machine's CPU, with the best of those.
 Target cpuTarget();
 
 /// "cpu", a built-in GPU, or any other "sm_NN" from sm_80 on with cautious figures.

@@ -98,6 +98,13 @@ std::string lowerCase(std::string_view text) {
   return lower;
 }
 
+std::string join(std::span<const std::string> parts, std::string_view separator) {
+  std::string text;
+  for (const std::string &part : parts)
+    text.append(&part == parts.data() ? "" : separator).append(part);
+  return text;
+}
+
 std::string printable(std::string_view text) {
   constexpr size_t Longest = 200;
   std::string shown;

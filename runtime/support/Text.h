@@ -23,6 +23,8 @@ void appendUtf8(std::string &text, char32_t codePoint);
 
 std::string lowerCase(std::string_view text); // ASCII letters only.
 
+std::string join(std::span<const std::string> parts, std::string_view separator);
+
 /// A name from an untrusted file, cut short and with control bytes escaped, for a message.
 std::string printable(std::string_view text);
 

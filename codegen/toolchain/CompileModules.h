@@ -1,0 +1,20 @@
+// From a plan's source to its binaries, through the cache.
+#pragma once
+
+#include "runtime/plan/Plan.h"
+#include "runtime/support/File.h"
+
+namespace mlxcel {
+
+struct ToolchainOptions {
+  /// If set, gets each module's source and its PTX or assembly.
+  Path dumpFolder;
+  /// Takes the binaries that the cache cannot. By default, a folder that lasts as long as the
+  /// process.
+  Path spillFolder;
+};
+
+/// Fills in each module's `binary` and each function's use of resources, on every core.
+void compileModules(Plan &plan, const ToolchainOptions &options = {});
+
+} // namespace mlxcel

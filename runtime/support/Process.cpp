@@ -1,0 +1,99 @@
+#include "runtime/support/Process.h"
+
+#include "runtime/support/Error.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+
+namespace mlxcel {
+namespace {
+
+constexpr int CannotExecute = 127;
+
+bool isExecutable(const Path &path) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0;
+}
+
+std::string readToEnd(int descriptor) {
+  std::string text;
+  char block[4096];
+  for (;;) {
+    const ssize_t count = read(descriptor, block, sizeof block);
+    if (count > 0)
+      text.append(block, count);
+    else if (count == 0 || errno != EINTR)
+      return text;
+  }
+}
+
+} // namespace
+
+ProcessResult runProcess(const std::vector<std::string> &arguments) {
+  const std::optional<Path> program = findProgram(arguments.at(0));
+  if (!program)
+    fail("cannot run {}: no such program", arguments[0]);
+  std::vector<char *> pointers(arguments.size() + 1);
+  for (size_t i = 0; i < arguments.size(); ++i)
+    pointers[i] = const_cast<char *>(arguments[i].c_str());
+
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0)
+    fail("cannot run {}: {}", arguments[0], std::strerror(errno));
+  // posix_spawn cannot tie the child's life to ours. Until it execs, the child calls the kernel
+  // only.
+  const pid_t child = fork();
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    dup2(ends[1], STDOUT_FILENO);
+    dup2(ends[1], STDERR_FILENO);
+    execv(program->c_str(), pointers.data());
+    _exit(CannotExecute);
+  }
+  const int cause = errno;
+  close(ends[1]);
+  ProcessResult result{.output = readToEnd(ends[0])};
+  close(ends[0]);
+  if (child < 0)
+    fail("cannot run {}: {}", arguments[0], std::strerror(cause));
+
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR)
+    continue;
+  result.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  return result;
+}
+
+std::optional<Path> findProgram(std::string_view name) {
+  if (name.find('/') != std::string_view::npos)
+    return isExecutable(name) ? std::optional<Path>(name) : std::nullopt;
+  const char *variable = std::getenv("PATH");
+  std::string_view folders = variable ? variable : "/usr/bin:/bin";
+  while (!folders.empty()) {
+    const std::string_view folder = folders.substr(0, folders.find(':'));
+    if (Path candidate = Path(folder) / name; !folder.empty() && isExecutable(candidate))
+      return candidate;
+    folders.remove_prefix(std::min(folders.size(), folder.size() + 1));
+  }
+  return std::nullopt;
+}
+
+Path programPath() { return std::filesystem::read_symlink("/proc/self/exe"); }
+
+std::string fileIdentity(const Path &path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0)
+    return {};
+  return fmt::format("{} {} {}.{}", path.string(), status.st_size, status.st_mtim.tv_sec,
+                     status.st_mtim.tv_nsec);
+}
+
+} // namespace mlxcel

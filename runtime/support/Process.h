@@ -1,0 +1,30 @@
+// Running other programs. No shell ever sees the arguments.
+#pragma once
+
+#include "runtime/support/File.h"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace mlxcel {
+
+struct ProcessResult {
+  int status = 0;     // Its exit status, or 128 plus the signal that ended it.
+  std::string output; // Standard output and standard error, together.
+};
+
+/// Runs `arguments[0]`, looked up in PATH, and waits. It is killed if the calling thread ends
+/// first.
+ProcessResult runProcess(const std::vector<std::string> &arguments);
+
+/// Where PATH leads for `name`. A name with a slash stands for itself.
+std::optional<Path> findProgram(std::string_view name);
+
+/// The running program's file.
+Path programPath();
+
+/// Text that changes whenever the file is replaced or rewritten. Empty when there is no such file.
+std::string fileIdentity(const Path &path);
+
+} // namespace mlxcel
