@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace mlxcel {
+
+struct TokenLogprob {
+  int32_t token = 0;
+  float logprob = 0;
+};
+
+/// From the model's own logits, before biases, penalties and temperature.
+struct TokenLogprobs : TokenLogprob {
+  std::vector<TokenLogprob> top; // The likeliest first.
+};
+
+/// `logprob` is NaN when the logits hold a NaN or nothing finite.
+TokenLogprobs logprobsOf(std::span<const float> logits, int32_t token, int topCount = 0);
+
+} // namespace mlxcel

@@ -1,0 +1,70 @@
+// From a MODEL to an engine that is ready to run.
+#pragma once
+
+#include "runtime/engine/Scheduler.h"
+#include "runtime/plan/store/PlanStore.h"
+
+#include <memory>
+#include <optional>
+
+namespace mlxcel {
+
+class ChatTemplate;
+class Device;
+
+struct DraftOptions {
+  /// "none", "prompt-lookup", "mtp" or "dflash". Empty takes `model`, else the checkpoint's own
+  /// head.
+  std::string kind = "none";
+  std::string model;
+  std::optional<int> most; // Proposals a round.
+  bool adaptive = true;
+};
+
+struct LoadOptions {
+  std::string device = "auto"; // Or "cpu", "cuda", "cuda:N".
+  int threads = 0;             // 0: as many as the process may use.
+  std::optional<uint64_t> gpuMemory;
+  std::optional<int> context; // Default: the model's own, cut to what fits.
+  int slots = 1;              // Sequences at once, up to `kernels::MaxDecodeRows`.
+  bool fuse = true;
+  std::optional<bool> fuseRouting;
+  std::string scheduleFor;
+  int cpuExpertLayers = 0;
+  DraftOptions draft;
+  Path chatTemplateFile;
+};
+
+struct LoadPhase {
+  std::string name;
+  double seconds = 0;
+};
+
+/// A checkpoint, compiled and loaded on a device. Says which device and context it took.
+class Model {
+public:
+  explicit Model(const LocatedModel &located, const LoadOptions &options = {});
+  explicit Model(std::string_view model, const LoadOptions &options = {});
+  ~Model();
+
+  const std::string &name() const;
+  const Checkpoint &checkpoint() const;
+  /// The model's, then its drafter's if that is part of the plan.
+  std::span<const Checkpoint *const> checkpoints() const;
+  const CompileOptions &compileOptions() const;
+  const Tokenizer &tokenizer() const;
+  const ChatTemplate &chatTemplate() const;
+  Device &device();
+  Engine &engine();
+  /// How long each part of loading took, in order.
+  const std::vector<LoadPhase> &phases() const;
+
+  /// A scheduler over this model's engine and drafter. Only one may exist at a time.
+  std::unique_ptr<Scheduler> makeScheduler(const PrefixCacheOptions &prefixes = {});
+
+private:
+  struct Parts;
+  std::unique_ptr<Parts> parts;
+};
+
+} // namespace mlxcel

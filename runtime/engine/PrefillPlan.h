@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace mlxcel {
+
+struct Prompt {
+  std::vector<int32_t> tokens;
+  /// Ascending counts of tokens at which a chat's messages begin. Empty for raw text.
+  std::vector<int32_t> boundaries;
+};
+
+/// Consecutive rows of one sequence, prefilled in one pass over the weights.
+struct PrefillPiece {
+  int first = 0;
+  std::span<const int32_t> tokens;
+
+  int end() const { return first + int(tokens.size()); }
+};
+
+/// Cuts a prompt into pieces. The last token is left out: the decode step runs it, and samples.
+///
+/// Prefill's rounding may depend on a piece's size, so the cuts depend on the prompt alone, and a
+/// longer conversation keeps the cuts of its earlier messages.
+class PrefillPlan {
+public:
+  /// The prompt must outlive the plan. State that cannot be rewound is saved between messages,
+  /// which needs `cutsEveryMessage`; otherwise short messages share a piece.
+  PrefillPlan(const Prompt &prompt, int mostRows, bool cutsEveryMessage);
+
+  /// Where each piece ends.
+  const std::vector<int> &cuts() const { return ends; }
+  int length() const { return ends.empty() ? 0 : ends.back(); }
+  /// From `position`, which is below `length()`, to the next cut.
+  PrefillPiece pieceAt(int position) const;
+
+private:
+  std::span<const int32_t> tokens;
+  std::vector<int> ends;
+};
+
+} // namespace mlxcel

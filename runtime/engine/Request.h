@@ -1,0 +1,74 @@
+// What a client asks of the scheduler, and what it gets back.
+#pragma once
+
+#include "runtime/engine/Logprobs.h"
+#include "runtime/engine/PrefillPlan.h"
+#include "runtime/engine/Sampler.h"
+#include "runtime/support/Error.h"
+
+#include <functional>
+#include <limits>
+#include <optional>
+#include <string>
+
+namespace mlxcel {
+
+struct Request {
+  Prompt prompt;
+  Sampler sampler;
+  /// The context bounds it too. With 0 the prompt is only read, or scored.
+  int maxTokens = std::numeric_limits<int>::max();
+  std::vector<std::string> stops;
+  bool ignoreEos = false;
+
+  /// Gives each new token's log-probability.
+  bool logprobs = false;
+  /// Gives those of the prompt's tokens from this index on, by prefill alone. At least 1.
+  std::optional<int> scoreFrom;
+  /// How many of the likeliest tokens come with each log-probability.
+  int topLogprobs = 0;
+};
+
+enum class FinishReason : uint8_t { Stop, Length, Cancelled, Error };
+
+/// "stop", "length", "cancelled" or "error".
+const char *finishReasonName(FinishReason reason);
+
+struct TokenEvent {
+  int32_t token = 0;
+  /// The text that this token makes final: whole characters, and no part of a stop string.
+  std::string text;
+  std::optional<TokenLogprobs> logprobs;
+};
+
+struct Completion {
+  FinishReason reason = FinishReason::Length;
+  std::string error;
+  std::vector<int32_t> tokens; // With the one that stopped the reply.
+  std::string text;            // The events' text, joined.
+  int promptTokens = 0;
+  int cachedTokens = 0; // Of the prompt's, those that were not computed again.
+  int draftsProposed = 0;
+  int draftsAccepted = 0;
+  double queueSeconds = 0;
+  double promptSeconds = 0; // From leaving the queue to the first token.
+  double decodeSeconds = 0; // From the first token to the last.
+};
+
+/// Each is optional, is called on the thread that runs the scheduler, and should return quickly.
+struct Listener {
+  /// Asked before each step and prefill piece, and while the request waits.
+  std::function<bool()> isCancelled;
+  /// Once, before any token, for a request with `scoreFrom`.
+  std::function<void(const std::vector<TokenLogprobs> &)> onPromptScored;
+  std::function<void(const TokenEvent &)> onToken;
+  /// Exactly once, and last.
+  std::function<void(const Completion &)> onFinish;
+};
+
+class PromptTooLong : public Error {
+public:
+  PromptTooLong(size_t tokens, int context);
+};
+
+} // namespace mlxcel

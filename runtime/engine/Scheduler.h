@@ -1,0 +1,67 @@
+// The one generation loop. Generate, chat, serve and bench all put their requests here.
+#pragma once
+
+#include "runtime/engine/Request.h"
+
+#include <memory>
+
+namespace mlxcel {
+
+class Drafter;
+class Engine;
+class Tokenizer;
+
+struct PrefixCacheOptions {
+  bool enabled = true;
+  /// Host memory for the prefixes that lose their slot.
+  uint64_t cacheRam = 4'000'000'000;
+  /// Host memory for the slots' snapshots. A slot keeps its newest one whatever its size.
+  uint64_t snapshotRam = 1'000'000'000;
+  /// Says on standard error why a prompt reused less than it might have.
+  bool logsMisses = false;
+};
+
+struct SchedulerOptions {
+  PrefixCacheOptions prefixes;
+  /// Used while one sequence decodes alone. It must outlive the scheduler.
+  Drafter *drafter = nullptr;
+  int mostDrafts = 7;
+  bool adaptiveDrafts = true;
+};
+
+struct SchedulerLoad {
+  int waiting = 0;
+  int running = 0;
+};
+
+/// Runs as many requests at once as the engine has slots: one decode step for all of them, and one
+/// prefill piece between steps. One thread runs it; `submit`, `load` and `stop` are for any thread.
+///
+/// Broken logits end their own request with `FinishReason::Error`. A failure of the device ends
+/// every request so, and is then thrown from the call that runs the scheduler.
+class Scheduler {
+public:
+  Scheduler(Engine &engine, const Tokenizer &tokenizer, const SchedulerOptions &options = {});
+  ~Scheduler();
+
+  /// Queues a request. A bad one throws at once (`PromptTooLong`, or another `Error`), and its
+  /// listener is never called.
+  void submit(Request request, Listener listener);
+  SchedulerLoad load() const;
+
+  /// Runs until no request is left.
+  void drain();
+  /// Submits one request and drains. A request that fails throws.
+  Completion complete(Request request, Listener listener = {});
+
+  /// Runs, and sleeps while there is nothing to do, until `stop`.
+  void serve();
+  /// Cancels every request and refuses new ones.
+  void stop();
+
+private:
+  class Loop;
+  std::unique_ptr<Loop> loop;
+};
+
+} // namespace mlxcel

@@ -1,0 +1,72 @@
+// A command line as data. Only CommandLine.cpp knows how it is parsed.
+#pragma once
+
+#include "runtime/checkpoint/source/ModelFile.h"
+#include "runtime/support/Error.h"
+
+#include <initializer_list>
+
+namespace mlxcel {
+
+/// Exit status 2.
+class UsageError : public Error {
+public:
+  using Error::Error;
+};
+
+struct Flag {
+  enum Type : uint8_t {
+    Switch,
+    Text,
+    Texts, // May be given several times.
+    Integer,
+    Number,
+    Size,   // Bytes, as "512M", "1.5GB" or "8GiB".
+    Choice, // One of `valueName`'s words, as in "q8|q4".
+  };
+
+  /// "-n,--max-tokens". The last is the long name. One with no dash is a positional argument.
+  std::string names;
+  Type type = Switch;
+  std::string valueName;
+  std::string help; // Empty hides the flag.
+  double least = 0;
+  double most = std::numeric_limits<int>::max();
+
+  /// "max_tokens": its name in `Settings` and in a model.toml.
+  std::string key() const;
+  /// What the value should have been, or nothing if it will do.
+  std::optional<std::string> refuse(const std::string &value) const;
+};
+
+using Flags = std::vector<Flag>;
+Flags join(std::initializer_list<Flags> groups);
+
+/// The values of a command's flags, by key. All have been checked against their flag.
+class Settings {
+public:
+  Settings(Flags flags, RunSettings values) : flags(std::move(flags)), values(std::move(values)) {}
+
+  /// Sets those of this command's flags that are not set yet. `origin` is for errors.
+  void addDefaults(const RunSettings &defaults, std::string_view origin);
+  void set(const std::string &key, const std::string &value) { values[key] = {value}; }
+
+  bool has(const std::string &key) const { return values.contains(key); }
+  bool isOn(const std::string &key) const { return text(key) == "true"; }
+  std::string text(const std::string &key, const std::string &otherwise = {}) const;
+  std::vector<std::string> texts(const std::string &key) const;
+  std::optional<int64_t> integer(const std::string &key) const;
+  std::optional<double> number(const std::string &key) const;
+  std::optional<uint64_t> size(const std::string &key) const;
+  /// With a leading `~` expanded. Empty when not set.
+  Path path(const std::string &key) const;
+
+  /// A usage error if more than one of these is set.
+  void allowOneOf(std::initializer_list<std::string> keys) const;
+
+private:
+  Flags flags;
+  RunSettings values;
+};
+
+} // namespace mlxcel

@@ -1,0 +1,23 @@
+// The flags that name a model and say how to run it.
+#pragma once
+
+#include "runtime/engine/Model.h"
+#include "tools/run/Flags.h"
+
+namespace mlxcel {
+
+/// -m, --json, and the device's, the compiler's and the experts' flags.
+Flags modelFlags();
+Flags draftFlags();
+/// --cache-ram
+Flags prefixFlags();
+
+/// Finds or fetches -m, and puts its model.toml's defaults under `settings`.
+LocatedModel locateModel(Settings &settings, bool tokenizerOnly = false);
+
+/// Call it after `locateModel`. With `draftsByDefault` a head inside the checkpoint is used
+/// unasked.
+LoadOptions loadOptions(const Settings &settings, bool draftsByDefault = false);
+PrefixCacheOptions prefixOptions(const Settings &settings);
+
+} // namespace mlxcel

@@ -1,0 +1,25 @@
+// The flags that make up a request.
+#pragma once
+
+#include "runtime/engine/Request.h"
+#include "runtime/support/Json.h"
+#include "tools/run/Flags.h"
+
+namespace mlxcel {
+
+class Checkpoint;
+
+/// -n, the sampler's settings, --stop and --ignore-eos.
+Flags samplerFlags();
+/// --system, --chat-template-kwargs and --chat-template-file.
+Flags templateFlags();
+
+/// A request with no prompt, from those flags, else from the checkpoint's defaults. Without --seed
+/// each call draws a new one.
+Request requestDefaults(Settings settings, const Checkpoint &checkpoint);
+
+/// Puts --system first in a chat-completions body that has no system message, and
+/// --chat-template-kwargs under the body's own.
+void addTemplateDefaults(Json &request, const Settings &settings);
+
+} // namespace mlxcel
