@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/engine/Scheduler.h"
-#include "runtime/plan/store/PlanStore.h"
+#include "runtime/plan/store/ObtainPlan.h"
 
 #include <memory>
 #include <optional>
