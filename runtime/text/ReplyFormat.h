@@ -14,12 +14,15 @@ enum class ToolSyntax : uint8_t {
   Gemma,      // <|tool_call>call:f{a:1}<tool_call|>
 };
 
+/// Gemma's syntax has this on both sides of a string, and no escapes.
+constexpr std::string_view GemmaQuote = "<|\"|>";
+
 struct Tags {
   std::string_view open, close;
 };
 
 struct ReplyFormat {
-  Tags reasoning; // Empty for a model that does not reason.
+  Tags reasoning; // Empty if the model does not reason, or the prompt has closed the block.
   bool startsInReasoning = false;
   ToolSyntax tools = ToolSyntax::None;
 

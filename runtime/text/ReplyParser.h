@@ -30,8 +30,9 @@ public:
   Reply finish();
 
 private:
-  enum class State : uint8_t { Start, Reasoning, Content, Call, BareCall };
+  enum class State : uint8_t { Start, Reasoning, Content, Call };
 
+  Reply read(bool atEnd);
   bool advance(Reply &reply, bool atEnd);
   bool readStart(bool atEnd);
   bool readUntil(std::string_view tag, std::string &part, bool atEnd);
@@ -42,9 +43,9 @@ private:
   std::shared_ptr<const Json> tools;
   State state;
   std::string pending;
-  size_t searched = 0;      // Of `pending`, for the end of a call.
-  bool skipsSpace = false;  // White space next to a tag belongs to the markup.
-  bool hasReasoned = false; // Only the first block, at the start, is reasoning.
+  size_t searched = 0;     // Of `pending`, for the end of a call.
+  int closingTags = 0;     // Found so far in this call.
+  bool skipsSpace = false; // White space next to a tag belongs to the markup.
 };
 
 } // namespace mlxcel

@@ -15,7 +15,9 @@ public:
   explicit StopStrings(std::vector<std::string> stops);
 
   std::string push(std::string_view text);
-  /// What was held back, unless a stop string was found.
+  /// Stops if this is one of the strings: a control token gives no text, but may be named as one.
+  void stopIfNamed(std::string_view token);
+  /// What was held back, and turned out to be no stop string.
   std::string finish();
   bool found() const { return stopped; }
 

@@ -1,0 +1,62 @@
+#include "runtime/text/SpecialTokens.h"
+
+#include "runtime/checkpoint/Checkpoint.h"
+#include "runtime/text/JsonFields.h"
+
+namespace mlxcel {
+namespace {
+
+Json readGgufConfig(const Checkpoint &checkpoint) {
+  constexpr std::pair<const char *, const char *> Keys[] = {
+      {"bos_token", "tokenizer.ggml.bos_token_id"},
+      {"eos_token", "tokenizer.ggml.eos_token_id"},
+      {"unk_token", "tokenizer.ggml.unknown_token_id"},
+      {"pad_token", "tokenizer.ggml.padding_token_id"}};
+  std::vector<std::string_view> tokens = checkpoint.strings("tokenizer.ggml.tokens");
+  Json config = Json::object();
+  for (auto [name, key] : Keys) {
+    const Json &id = member(checkpoint.config(), key);
+    if (id.is_number_integer() && id.get<uint64_t>() < tokens.size())
+      config[name] = tokens[id.get<size_t>()];
+  }
+  return config;
+}
+
+/// One id or a list of them.
+void addIds(const Json &value, std::vector<int32_t> &ids) {
+  for (const Json &id : value)
+    if (id.is_number_integer() && id.get<uint64_t>() <= INT32_MAX)
+      ids.push_back(id.get<int32_t>());
+}
+
+} // namespace
+
+Json readTokenizerConfig(const Checkpoint &checkpoint) {
+  if (checkpoint.isGguf())
+    return readGgufConfig(checkpoint);
+  Json file = readOptionalJson(checkpoint.path() / "tokenizer_config.json");
+  Json config = {{"chat_template", member(file, "chat_template")}};
+  for (const auto &[name, value] : file.items()) {
+    const Json &text = value.is_object() ? member(value, "content") : value;
+    if (name.ends_with("_token") && text.is_string())
+      config[name] = text;
+  }
+  return config;
+}
+
+std::vector<int32_t> declaredEosIds(const Checkpoint &checkpoint) {
+  std::vector<int32_t> ids;
+  const Json &config = checkpoint.config();
+  if (checkpoint.isGguf()) {
+    for (const char *key : {"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id",
+                            "tokenizer.ggml.eom_token_id"})
+      addIds(member(config, key), ids);
+    return ids;
+  }
+  Json generation = readOptionalJson(checkpoint.path() / "generation_config.json");
+  for (const Json *source : {&config, &member(config, "text_config"), &std::as_const(generation)})
+    addIds(member(*source, "eos_token_id"), ids);
+  return ids;
+}
+
+} // namespace mlxcel
