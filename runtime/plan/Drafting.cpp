@@ -1,0 +1,32 @@
+#include "runtime/plan/Drafting.h"
+
+#include "runtime/checkpoint/Checkpoint.h"
+
+#include <nlohmann/json.hpp>
+
+namespace mlxcel {
+
+static bool declaresMtpHead(const Json &config) {
+  if (!config.is_object())
+    return false;
+  for (const auto &[key, value] : config.items()) {
+    const bool counts = key == "mtp_num_hidden_layers" || key.ends_with(".nextn_predict_layers");
+    if (counts ? value.is_number() && value > 0 : key == "text_config" && declaresMtpHead(value))
+      return true;
+  }
+  return false;
+}
+
+MtpHead findMtpHead(const Checkpoint &checkpoint) {
+  bool present = false;
+  for (const TensorInfo &tensor : checkpoint.tensors()) {
+    if (tensor.name.find("mtp.layers.0.mlp.experts.0.") != std::string::npos)
+      return MtpHead::Absent;
+    present |= tensor.name.ends_with("mtp.fc.weight") || tensor.name.ends_with(".eh_proj.weight");
+  }
+  if (present)
+    return MtpHead::Present;
+  return declaresMtpHead(checkpoint.config()) ? MtpHead::Absent : MtpHead::None;
+}
+
+} // namespace mlxcel
