@@ -1,0 +1,91 @@
+#ifndef DEC_ANCHOR_OPS
+#define DEC_ANCHOR_OPS
+
+// Ops that move data. kernels/common/Shapes.h defines what each computes.
+
+include "ir/StructureOps.td"
+
+class Dec_AnchorOp<string mnemonic, string skeleton, list<Trait> traits = []>
+    : Dec_Op<mnemonic, traits # [Dec_Anchor]> {
+  let hasVerifier = 1;
+  code properties = "";
+  let extraClassDeclaration =
+      "::llvm::StringRef getSkeleton() { return \"" # skeleton # "\"; }" # properties;
+}
+
+defvar canReduce = "bool canReduce(::mlir::OpOperand &operand, int64_t span);";
+defvar noEpilogue = "bool takesEpilogue() { return false; }";
+
+def Dec_GatherOp : Dec_AnchorOp<"gather", "gather", [Pure]> {
+  let summary = "The table's row for each row's token";
+  let arguments = (ins Dec_Weight:$table);
+  let results = (outs Dec_Rows:$result);
+  let assemblyFormat = "$table attr-dict `:` functional-type(operands, results)";
+}
+
+def Dec_MatmulOp : Dec_AnchorOp<"matmul", "matvec", [Pure]> {
+  let summary = "weight * input, for each row";
+  let description = [{
+    With `ids`, the input goes through each chosen expert and the results lie side by side. With
+    `summed` too, slice k of the input goes through chosen expert k and the results are added.
+  }];
+  let arguments = (ins Dec_Weight:$weight, Dec_Rows:$input, Optional<Dec_Ids>:$ids,
+                       UnitAttr:$summed);
+  let results = (outs Dec_Rows:$result);
+  let assemblyFormat = [{
+    $weight `,` $input (`experts` $ids^)? (`summed` $summed^)? attr-dict
+    `:` functional-type(operands, results)
+  }];
+  let properties = canReduce;
+}
+
+def Dec_TopKOp : Dec_AnchorOp<"top_k", "top_k", [Pure]> {
+  let summary = "The largest columns, largest first; with `softmax`, a softmax over them";
+  let arguments = (ins Dec_Rows:$input, UnitAttr:$softmax);
+  let results = (outs Dec_Ids:$ids, Dec_Rows:$values);
+  let assemblyFormat = [{
+    $input (`softmax` $softmax^)? attr-dict `:` functional-type(operands, results)
+  }];
+  let properties = canReduce # noEpilogue;
+}
+
+def Dec_AttentionOp : Dec_AnchorOp<"attention", "attention",
+    [AttrSizedOperandSegments, AllTypesMatch<["cache", "next"]>]> {
+  let summary = "Appends `key` and `value` to the cache, then attends with `query`";
+  let arguments = (ins Dec_Cache:$cache, Optional<Dec_Rows>:$query, Optional<Dec_Rows>:$key,
+                       Optional<Dec_Rows>:$value);
+  let results = (outs Optional<Dec_Rows>:$result, Dec_Cache:$next);
+  let assemblyFormat = [{
+    $cache (`query` $query^)? (`append` $key^ `,` $value)? attr-dict
+    `:` functional-type(operands, results)
+  }];
+  let properties = canReduce # "bool takesEpilogue() { return bool(getQuery()); }";
+}
+
+def Dec_RecurrenceOp : Dec_AnchorOp<"recurrence", "recurrence",
+    [AllTypesMatch<["state", "next"]>, AllTypesMatch<["query", "key"]>,
+     AllTypesMatch<["value", "result"]>]> {
+  let summary = "S *= decay;  S += key (x) (rate ? rate * (value - key.S) : value);  query.S";
+  let description = [{
+    Value head h uses key head h / (heads / key heads) or, with `tiled`, h mod key heads.
+  }];
+  let arguments = (ins Dec_Recurrent:$state, Dec_Rows:$query, Dec_Rows:$key, Dec_Rows:$value,
+                       Dec_Rows:$decay, Optional<Dec_Rows>:$rate, UnitAttr:$tiled);
+  let results = (outs Dec_Rows:$result, Dec_Recurrent:$next);
+  let assemblyFormat = [{
+    $state `query` $query `key` $key `value` $value `decay` $decay (`rate` $rate^)?
+    (`tiled` $tiled^)? attr-dict `:` functional-type(operands, results)
+  }];
+  let properties = canReduce;
+}
+
+def Dec_SampleOp : Dec_AnchorOp<"sample", "sample", [SameVariadicOperandSize]> {
+  let summary = "Picks each row's next token and advances the row. With no sampler, by argmax";
+  let arguments = (ins Dec_Rows:$logits, Optional<Dec_Sampler>:$sampler,
+                       Optional<Dec_Tokens>:$tokens);
+  let assemblyFormat = "$logits (`with` $sampler^ `,` $tokens)? attr-dict `:` type($logits)";
+  let hasVerifier = 0;
+  let properties = noEpilogue # "bool takesHook(::mlir::OpOperand &) { return false; }";
+}
+
+#endif

@@ -1,0 +1,327 @@
+#include "ir/Builder.h"
+
+#include "ir/Scalars.h"
+#include "runtime/support/Error.h"
+
+#include "mlir/IR/Verifier.h"
+
+using namespace mlir;
+using namespace mlxcel::dec;
+
+namespace mlxcel::ir {
+
+struct Builder::Contents {
+  Builder &owner;
+  IrModule &module;
+  OpBuilder builder;
+  Location location;
+
+  /// Checked at once, so that a model's mistake is reported where it is made.
+  Operation *checked(Operation *op) const {
+    if (failed(mlir::verify(op)))
+      fail("{}", module.takeErrors());
+    return op;
+  }
+
+  template <typename Op, typename... Args>
+  Op create(Args &&...args) {
+    return cast<Op>(checked(Op::create(builder, location, std::forward<Args>(args)...)));
+  }
+
+  template <typename Type, typename... Args>
+  Type type(Args... args) {
+    const Type type = Type::getChecked([&] { return emitError(location); }, builder.getContext(), args...);
+    if (!type)
+      fail("{}", module.takeErrors());
+    return type;
+  }
+
+  RankedTensorType rows(int64_t width) { return rowsType(builder.getContext(), width); }
+  RankedTensorType vector(int64_t count) {
+    return RankedTensorType::get({std::max<int64_t>(count, 0)}, builder.getF32Type());
+  }
+
+  template <typename Result = Tensor>
+  Result handle(Value value) {
+    return {{&owner, value.getAsOpaquePointer()}};
+  }
+
+  Tensor map(int64_t width, function_ref<Scalar(MapBuilder &)> body) {
+    if (width < 1 || width > MaxWidth)
+      fail("a tensor has 1 to {} columns, not {}", MaxWidth, width);
+    const Value result = MapBuilder::build(builder, location, width, body);
+    checked(result.getDefiningOp());
+    return handle(result);
+  }
+
+  State state(Type type, const std::string &name) {
+    return handle<State>(create<StateOp>(type, name));
+  }
+};
+
+static Value valueOf(Handle handle) {
+  return handle ? Value::getFromOpaquePointer(handle.value) : Value();
+}
+
+static Builder::Contents &in(Handle handle) { return handle.builder->contents(); }
+
+int64_t Tensor::width() const { return widthOf(valueOf(*this)); }
+
+Builder::Builder(IrModule &module, const std::string &entry) {
+  OpBuilder builder = OpBuilder::atBlockEnd(module.op().getBody());
+  const Location location = NameLoc::get(builder.getStringAttr(entry));
+  builder.createBlock(&EntryOp::create(builder, location, entry).getRegion());
+  hidden = std::make_unique<Contents>(Contents{*this, module, builder, location});
+}
+
+Builder::~Builder() = default;
+
+void Builder::setProperty(const std::string &name, int64_t value) {
+  const ModuleOp module = hidden->module.op();
+  NamedAttrList properties(module->getAttrOfType<DictionaryAttr>(PropertiesAttribute));
+  properties.set(name, hidden->builder.getI64IntegerAttr(value));
+  module->setAttr(PropertiesAttribute, properties.getDictionary(module->getContext()));
+}
+
+void Builder::setLocation(const std::string &name) {
+  hidden->location = NameLoc::get(hidden->builder.getStringAttr(name));
+}
+
+Weight Builder::weight(const TensorSlice &slice) {
+  const std::string format = slice.format.name();
+  const auto type =
+      hidden->type<WeightType>(slice.rows, slice.columns, StringRef(format), slice.experts);
+  return hidden->handle<Weight>(
+      hidden->create<WeightOp>(type, slice.tensor, slice.firstRow, slice.checkpoint));
+}
+
+Tensor Builder::parameter(int checkpoint, const std::string &tensor, int64_t count) {
+  return hidden->handle(hidden->create<ParameterOp>(hidden->vector(count), tensor, checkpoint));
+}
+
+Tensor Builder::constant(const std::vector<float> &values) {
+  return hidden->handle(
+      hidden->create<ConstantOp>(hidden->vector(int64_t(values.size())), ArrayRef(values)));
+}
+
+Tensor Builder::input(const std::string &name, int64_t width) {
+  return hidden->handle(hidden->create<InputOp>(hidden->rows(width), name));
+}
+
+void Builder::output(const std::string &name, Tensor value) {
+  const bool inOtherBuffer = valueOf(value).getDefiningOp<InputOp>() ||
+                             llvm::any_of(valueOf(value).getUsers(), llvm::IsaPred<OutputOp>);
+  hidden->create<OutputOp>(name, valueOf(inOtherBuffer ? slice(value, 0, value.width()) : value));
+}
+
+void Builder::sample(Tensor logits, bool greedy) {
+  output(LogitsBuffer, logits);
+  MLIRContext *context = hidden->builder.getContext();
+  const State sampler = greedy ? State() : hidden->state(SamplerType::get(context), SamplerSettingsBuffer);
+  const State tokens = greedy ? State() : hidden->state(TokensType::get(context), SamplerTokensBuffer);
+  hidden->create<SampleOp>(valueOf(logits), valueOf(sampler), valueOf(tokens));
+}
+
+State Builder::cache(const std::string &name, int64_t kvHeads, int64_t headSize, int64_t window) {
+  return hidden->state(hidden->type<CacheType>(kvHeads, headSize, StringRef("f16"), window), name);
+}
+
+State Builder::history(const std::string &name, int64_t width) {
+  return hidden->state(HistoryType::get(hidden->builder.getContext(), width), name);
+}
+
+State Builder::recurrentState(const std::string &name, int64_t heads, int64_t keySize,
+                              int64_t valueSize) {
+  return hidden->state(hidden->type<RecurrentType>(heads, keySize, valueSize), name);
+}
+
+static Tensor unary(Tensor x, function_ref<Scalar(Scalar)> body) {
+  return in(x).map(x.width(), [&](MapBuilder &map) { return body(map.read(valueOf(x))); });
+}
+
+static Tensor binary(StringRef op, Tensor a, Tensor b) {
+  const int64_t width = std::max(a.width(), b.width());
+  if (width % a.width() || width % b.width())
+    fail("cannot combine tensors of {} and {} columns", a.width(), b.width());
+  return in(a).map(width, [&](MapBuilder &map) {
+    const Scalar left = map.read(valueOf(a));
+    return apply(op, left, map.read(valueOf(b)));
+  });
+}
+
+static Tensor view(Tensor x, int64_t width, function_ref<AffineExpr(AffineExpr)> index) {
+  return in(x).map(width, [&](MapBuilder &map) { return map.read(valueOf(x), index(map.column())); });
+}
+
+static Scalar onePlusExpOfMinus(Scalar x) { return apply("math.exp", -x) + 1.0F; }
+
+Tensor operator+(Tensor a, Tensor b) { return binary("arith.addf", a, b); }
+Tensor operator-(Tensor a, Tensor b) { return binary("arith.subf", a, b); }
+Tensor operator*(Tensor a, Tensor b) { return binary("arith.mulf", a, b); }
+Tensor operator/(Tensor a, Tensor b) { return binary("arith.divf", a, b); }
+
+Tensor operator+(Tensor a, float b) {
+  return unary(a, [&](Scalar x) { return x + b; });
+}
+
+Tensor operator*(Tensor a, float b) {
+  return b == 1 ? a : unary(a, [&](Scalar x) { return x * b; });
+}
+
+Tensor operator-(Tensor a) {
+  return unary(a, [](Scalar x) { return -x; });
+}
+
+Tensor exp(Tensor x) {
+  return unary(x, [](Scalar x) { return apply("math.exp", x); });
+}
+
+Tensor tanh(Tensor x) {
+  return unary(x, [](Scalar x) { return apply("math.tanh", x); });
+}
+
+Tensor sigmoid(Tensor x) {
+  return unary(x, [](Scalar x) {
+    const Scalar divisor = onePlusExpOfMinus(x);
+    return x.builder.constant(1) / divisor;
+  });
+}
+
+Tensor silu(Tensor x) {
+  return unary(x, [](Scalar x) { return x / onePlusExpOfMinus(x); });
+}
+
+// (1 + tanh(u)) / 2 is the sigmoid of 2u.
+Tensor geluTanh(Tensor x) {
+  return unary(x, [](Scalar x) {
+    return x / onePlusExpOfMinus(x * (x * x * (1.5957691216F * 0.044715F) + 1.5957691216F));
+  });
+}
+
+Tensor softplus(Tensor x) {
+  return unary(x, [](Scalar x) {
+    const Scalar tail = apply("math.log1p", apply("math.exp", -apply("math.absf", x)));
+    return apply("arith.maxnumf", x, x.builder.constant(0)) + tail;
+  });
+}
+
+Tensor clamp(Tensor x, float low, float high) {
+  return unary(x, [&](Scalar x) {
+    const Scalar raised = apply("arith.maxnumf", x, x.builder.constant(low));
+    return apply("arith.minnumf", raised, x.builder.constant(high));
+  });
+}
+
+Tensor slice(Tensor x, int64_t first, int64_t width) {
+  return view(x, width, [&](AffineExpr column) { return column + first; });
+}
+
+Tensor sliceEach(Tensor x, int64_t stride, int64_t first, int64_t width) {
+  if (stride < 1 || width < 1 || x.width() % stride || first + width > stride)
+    fail("cannot take {} columns at {} of each {} in {}", width, first, stride, x.width());
+  return view(x, x.width() / stride * width, [&](AffineExpr column) {
+    return column.floorDiv(width) * stride + column % width + first;
+  });
+}
+
+Tensor repeatEach(Tensor x, int64_t times) {
+  return view(x, x.width() * times, [&](AffineExpr column) { return column.floorDiv(times); });
+}
+
+Tensor concat(const std::vector<Tensor> &parts) {
+  if (parts.empty() ||
+      llvm::any_of(parts, [&](Tensor part) { return part.width() != parts[0].width(); }))
+    fail("only tensors of one width can be joined");
+  const int64_t width = parts[0].width();
+  return in(parts[0]).map(width * int64_t(parts.size()), [&](MapBuilder &map) {
+    const Scalar part = map.index(map.column().floorDiv(width));
+    Value joined = map.read(valueOf(parts[0])).value;
+    for (size_t i = 1; i < parts.size(); ++i) {
+      const Scalar next = map.read(valueOf(parts[i]));
+      joined = map.selectLess(part, map.constant(float(i)), {map, joined}, next).value;
+    }
+    return Scalar{map, joined};
+  });
+}
+
+Tensor lookup(Tensor parameter, ExpertIds ids) {
+  return in(ids).map(widthOf(valueOf(ids)), [&](MapBuilder &map) {
+    return map.lookup(valueOf(parameter), map.read(valueOf(ids)));
+  });
+}
+
+Tensor rmsNorm(Tensor x, float epsilon, int64_t span) {
+  return in(x).handle(in(x).create<RmsNormOp>(valueOf(x).getType(), valueOf(x),
+                                              span ? span : x.width(), APFloat(epsilon)));
+}
+
+Tensor l2Norm(Tensor x, float epsilon, int64_t span) {
+  return unary(x, [&](Scalar value) {
+    const Scalar squares = value.builder.sum(value * value, span ? span : x.width());
+    return value * apply("math.rsqrt", squares + epsilon);
+  });
+}
+
+Tensor softmax(Tensor x) {
+  return unary(x, [&](Scalar value) {
+    const Scalar weight = apply("math.exp", value - value.builder.largest(value, x.width()));
+    return weight / value.builder.sum(weight, x.width());
+  });
+}
+
+Tensor rope(Tensor x, Tensor frequencies, int64_t distance) {
+  return in(x).handle(
+      in(x).create<RopeOp>(valueOf(x).getType(), valueOf(x), valueOf(frequencies), distance));
+}
+
+Tensor conv1d(Tensor x, Tensor weights, State &history) {
+  auto op = in(x).create<Conv1dOp>(valueOf(x).getType(), valueOf(history).getType(), valueOf(x),
+                                   valueOf(weights), valueOf(history));
+  history = in(x).handle<State>(op.getNext());
+  return in(x).handle(op.getResult());
+}
+
+static WeightType typeOf(Weight weight) { return cast<WeightType>(valueOf(weight).getType()); }
+
+Tensor gather(Weight table) {
+  return in(table).handle(
+      in(table).create<GatherOp>(in(table).rows(typeOf(table).getColumns()), valueOf(table)));
+}
+
+static Tensor matmul(Weight weight, ExpertIds ids, Tensor x, bool summed) {
+  const int64_t width = typeOf(weight).getRows() * (ids && !summed ? widthOf(valueOf(ids)) : 1);
+  return in(x).handle(
+      in(x).create<MatmulOp>(in(x).rows(width), valueOf(weight), valueOf(x), valueOf(ids), summed));
+}
+
+Tensor matmul(Weight weight, Tensor x) { return matmul(weight, {}, x, false); }
+Tensor matmulEach(Weight experts, ExpertIds ids, Tensor x) { return matmul(experts, ids, x, false); }
+Tensor matmulSummed(Weight experts, ExpertIds ids, Tensor x) { return matmul(experts, ids, x, true); }
+
+TopK topK(Tensor x, int64_t count, bool softmax) {
+  const RankedTensorType values = in(x).rows(std::max<int64_t>(count, 0));
+  auto op = in(x).create<TopKOp>(values.clone(in(x).builder.getI32Type()), values, valueOf(x), softmax);
+  return {in(x).handle<ExpertIds>(op.getIds()), in(x).handle(op.getValues())};
+}
+
+Tensor attention(Tensor query, Tensor key, Tensor value, State &cache) {
+  auto op = in(cache).create<AttentionOp>(query ? valueOf(query).getType() : Type(),
+                                          valueOf(cache).getType(), valueOf(cache), valueOf(query),
+                                          valueOf(key), valueOf(value));
+  cache = in(cache).handle<State>(op.getNext());
+  return query ? in(cache).handle(op.getResult()) : Tensor();
+}
+
+Tensor attention(Tensor query, State cache) { return attention(query, {}, {}, cache); }
+void append(Tensor key, Tensor value, State &cache) { attention({}, key, value, cache); }
+
+Tensor recurrence(const Recurrence &inputs, State &state) {
+  auto op = in(state).create<RecurrenceOp>(
+      valueOf(inputs.value).getType(), valueOf(state).getType(), valueOf(state),
+      valueOf(inputs.query), valueOf(inputs.key), valueOf(inputs.value), valueOf(inputs.decay),
+      valueOf(inputs.rate), inputs.tiledHeads);
+  state = in(state).handle<State>(op.getNext());
+  return in(state).handle(op.getResult());
+}
+
+} // namespace mlxcel::ir

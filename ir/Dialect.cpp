@@ -1,0 +1,103 @@
+// The generated definitions, and the syntax that TableGen cannot spell.
+#include "ir/Dec.h"
+#include "runtime/checkpoint/Chunks.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlxcel::dec;
+
+/// `[(d0) -> (d0 mod 64)]`, or nothing for the identity.
+static ParseResult parseColumns(OpAsmParser &parser, AffineMapAttr &columns) {
+  AffineMap map = AffineMap::getMultiDimIdentityMap(1, parser.getContext());
+  if (succeeded(parser.parseOptionalLSquare()) &&
+      (parser.parseAffineMap(map) || parser.parseRSquare()))
+    return failure();
+  columns = AffineMapAttr::get(map);
+  return success();
+}
+
+static void printColumns(OpAsmPrinter &printer, Operation *, AffineMapAttr columns) {
+  if (!columns.getValue().isIdentity())
+    printer.getStream() << '[' << columns.getValue() << ']';
+}
+
+#include "ir/Dialect.cpp.inc"
+#include "ir/Interfaces.cpp.inc"
+#define GET_TYPEDEF_CLASSES
+#include "ir/Types.cpp.inc"
+#define GET_OP_CLASSES
+#include "ir/Ops.cpp.inc"
+
+namespace mlxcel::dec {
+
+void DecDialect::initialize() {
+  addTypes<
+#define GET_TYPEDEF_LIST
+#include "ir/Types.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "ir/Ops.cpp.inc"
+      >();
+}
+
+static bool isSize(int64_t size) { return size > 0 && size <= MaxWidth; }
+
+static bool isRows(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor && tensor.getRank() == 2 && tensor.isDynamicDim(0) && isSize(tensor.getDimSize(1));
+}
+
+bool isFloatRows(Type type) { return isRows(type) && getElementTypeOrSelf(type).isF32(); }
+bool isIdRows(Type type) { return isRows(type) && getElementTypeOrSelf(type).isInteger(32); }
+
+bool isVector(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor && tensor.getRank() == 1 && isSize(tensor.getDimSize(0)) &&
+         tensor.getElementType().isF32();
+}
+
+bool isState(Type type) {
+  return isa<CacheType, HistoryType, RecurrentType, SamplerType, TokensType>(type);
+}
+
+int64_t widthOf(Value tensor) { return cast<RankedTensorType>(tensor.getType()).getShape().back(); }
+
+RankedTensorType rowsType(MLIRContext *context, int64_t width) {
+  return RankedTensorType::get({ShapedType::kDynamic, width}, Float32Type::get(context));
+}
+
+LogicalResult WeightType::verify(function_ref<InFlightDiagnostic()> error, int64_t rows,
+                                 int64_t columns, StringRef format, int64_t experts) {
+  if (!isSize(rows) || !isSize(columns) || !isSize(experts))
+    return error() << "a weight's sizes must be from 1 to " << MaxWidth;
+  const std::optional<Format> parsed = Format::parse(format);
+  if (!parsed || parsed->encoding == Encoding::I64)
+    return error() << "unknown weight format '" << format << "'";
+  const int group = parsed->isFloat() ? 1 : ChunkWeights * chunkShape(*parsed).chunksPerGroup;
+  if (columns % group)
+    return error() << format << " needs a multiple of " << group << " columns, found " << columns;
+  return success();
+}
+
+LogicalResult CacheType::verify(function_ref<InFlightDiagnostic()> error, int64_t heads,
+                                int64_t headSize, StringRef format, int64_t window) {
+  if (!isSize(heads) || !isSize(headSize) || (window && !isSize(window)))
+    return error() << "a cache's sizes must be from 1 to " << MaxWidth;
+  if (format != "f16")
+    return error() << "a cache holds f16, not '" << format << "'";
+  return success();
+}
+
+LogicalResult RecurrentType::verify(function_ref<InFlightDiagnostic()> error, int64_t heads,
+                                    int64_t keySize, int64_t valueSize) {
+  if (!isSize(heads) || !isSize(keySize) || !isSize(valueSize))
+    return error() << "a recurrent state's sizes must be from 1 to " << MaxWidth;
+  return success();
+}
+
+} // namespace mlxcel::dec

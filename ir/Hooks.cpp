@@ -1,0 +1,234 @@
+#include "ir/Hooks.h"
+
+#include "kernels/common/Arguments.h"
+#include "runtime/support/Digest.h"
+
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace mlxcel::dec {
+
+SmallVector<MapOp> hooksOf(KernelOp kernel) { return to_vector(kernel.getOps<MapOp>()); }
+
+SmallVector<Value> anchorResultsOf(MapOp map) {
+  SetVector<Value> results;
+  for (ReadOp read : map.getOps<ReadOp>())
+    if (read.getTensor().getDefiningOp<Anchor>())
+      results.insert(read.getTensor());
+  return to_vector(results);
+}
+
+Anchor mainAnchor(Operation *kernel) {
+  Anchor last; // Routing comes before what it routes.
+  for (const Anchor anchor : kernel->getRegion(0).getOps<Anchor>())
+    last = anchor;
+  return last;
+}
+
+StringRef skeletonOf(Operation *kernel) {
+  Anchor anchor = mainAnchor(kernel);
+  return anchor ? anchor.getSkeleton() : "map";
+}
+
+int operandIndex(Value value) {
+  if (auto argument = dyn_cast<BlockArgument>(value))
+    return int(argument.getArgNumber());
+  Block *body = value.getParentBlock();
+  int index = int(body->getNumArguments());
+  for (const Value yielded : body->back().getOperands()) {
+    if (isState(yielded.getType()))
+      continue;
+    if (yielded == value)
+      return index;
+    ++index;
+  }
+  return -1;
+}
+
+static LogicalResult verifyAnchor(Anchor anchor, Anchor main) {
+  auto matmul = dyn_cast<MatmulOp>(*anchor);
+  if (anchor != main && !(isa<MatmulOp>(main) && isa<MatmulOp, TopKOp>(anchor)))
+    return anchor.emitOpError("cannot share a kernel with another anchor");
+  for (OpOperand &operand : anchor->getOpOperands()) {
+    auto hook = operand.get().getDefiningOp<MapOp>();
+    if (!anchor.takesHook(operand)) {
+      if (!isa<BlockArgument>(operand.get()) && !(matmul && operand.get() == matmul.getIds()))
+        return anchor.emitOpError("takes no hook for operand ") << operand.getOperandNumber();
+    } else if (!hook || hook.getResult(0) != operand.get() || !anchorResultsOf(hook).empty()) {
+      return anchor.emitOpError("needs the first result of an input hook as operand ")
+             << operand.getOperandNumber();
+    } else if (hook.getSpan() && !anchor.canReduce(operand, hook.getSpan())) {
+      return anchor.emitOpError("cannot reduce over ") << hook.getSpan() << " columns";
+    }
+  }
+  for (const Value result : anchor->getResults()) {
+    if (isState(result.getType()))
+      continue;
+    llvm::SmallDenseSet<Operation *> readers;
+    for (Operation *user : result.getUsers())
+      readers.insert(user->getParentOp());
+    if (anchor.takesEpilogue() ? readers.size() != 1 || !isa<MapOp>(*readers.begin())
+                               : operandIndex(result) < 0)
+      return anchor.emitOpError("must pass each result to one epilogue or, taking none, yield it");
+  }
+  return success();
+}
+
+static LogicalResult verifyHook(MapOp map, bool alone) {
+  for (ColumnAccess access : map.getOps<ColumnAccess>()) {
+    const Value tensor = access.getAccessed();
+    auto anchor = tensor.getDefiningOp<Anchor>();
+    if (!isa<BlockArgument>(tensor) &&
+        !(anchor && anchor.takesEpilogue() && access.getIndexMap() &&
+          isa<AffineDimExpr>(access.getIndexMap()) && widthOf(tensor) == map.getWidth()))
+      return access.emitOpError("must read an argument, or its own column of the anchor's result");
+  }
+  if (!anchorResultsOf(map).empty())
+    return map.getSpan() ? map.emitOpError("is an epilogue, and cannot reduce") : success();
+  if (!alone && llvm::none_of(map->getUsers(), llvm::IsaPred<Anchor>))
+    return map.emitOpError("is no hook of the kernel's anchor");
+  return success();
+}
+
+LogicalResult verifyHooks(KernelOp kernel) {
+  const Anchor main = mainAnchor(kernel);
+  llvm::SmallDenseSet<Value> routings;
+  for (Operation &op : kernel.getBody()->without_terminator()) {
+    if (auto anchor = dyn_cast<Anchor>(op)) {
+      if (failed(verifyAnchor(anchor, main)))
+        return failure();
+    } else if (!isa<MapOp>(op)) {
+      return op.emitOpError("is neither an anchor nor a map");
+    } else if (failed(verifyHook(cast<MapOp>(op), !main && hooksOf(kernel).size() == 1))) {
+      return failure();
+    }
+    for (const Value value : llvm::concat<Value>(op.getOperands(), op.getResults()))
+      if (isIdRows(value.getType()))
+        routings.insert(value);
+  }
+  if (routings.size() > 1)
+    return kernel.emitOpError("has more than one routing");
+  const OperandRange results = kernel.getBody()->back().getOperands();
+  const llvm::SmallDenseSet<Value> distinct(results.begin(), results.end());
+  if ((!main && results.empty()) || distinct.size() != results.size() ||
+      llvm::any_of(results, llvm::IsaPred<BlockArgument>))
+    return kernel.emitOpError("must yield values that it computes, each once");
+  if (kernel.getBody()->getNumArguments() + results.size() > kernels::MaxOperands)
+    return kernel.emitOpError("has more than ") << kernels::MaxOperands << " operands";
+  return success();
+}
+
+static HookShape hookShape(MapOp map) {
+  const SmallVector<MapOp> hooks = hooksOf(cast<KernelOp>(map->getParentOp()));
+  const auto isStored = [](Value result) { return operandIndex(result) >= 0; };
+  return {.id = int(llvm::find(hooks, map) - hooks.begin()),
+          .width = int(map.getWidth()),
+          .reductions = int(llvm::range_size(map.getOps<ReduceOp>())),
+          .span = int(std::max<int64_t>(map.getSpan(), 1)),
+          .reads = int(llvm::range_size(map.getOps<ColumnAccess>())),
+          .stores = llvm::any_of(map.getResults(), isStored) || !map.getOps<PastOp>().empty()};
+}
+
+static std::optional<HookShape> inputHook(Value operand) {
+  return operand ? std::optional(hookShape(operand.getDefiningOp<MapOp>())) : std::nullopt;
+}
+
+static std::optional<HookShape> epilogueOf(Value result) {
+  return result ? std::optional(hookShape(result.user_begin()->getParentOfType<MapOp>()))
+                : std::nullopt;
+}
+
+static Format formatOf(WeightType weight) { return *Format::parse(weight.getFormat()); }
+
+static TopKShape topKShape(TopKOp op) {
+  return {*inputHook(op.getInput()), int(widthOf(op.getIds())), op.getSoftmax(),
+          operandIndex(op.getIds()), operandIndex(op.getValues())};
+}
+
+static MatmulShape matmulShape(KernelOp kernel) {
+  MatmulShape shape;
+  SetVector<Value> inputs;
+  for (const MapOp hook : hooksOf(kernel)) {
+    MatmulPart part{hookShape(hook), {}};
+    for (const Value result : anchorResultsOf(hook)) {
+      auto matmul = result.getDefiningOp<MatmulOp>();
+      if (inputs.insert(matmul.getInput()))
+        shape.inputs.push_back(*inputHook(matmul.getInput()));
+      const WeightType weight = matmul.getWeight().getType();
+      MatmulTerm term{formatOf(weight),         operandIndex(matmul.getWeight()),
+                      int(weight.getExperts()), int(weight.getRows()),
+                      int(weight.getColumns()), int(llvm::find(inputs, matmul.getInput()) - inputs.begin())};
+      if (const Value ids = matmul.getIds()) {
+        term.routing = matmul.getSummed() ? Routed::Summed : Routed::Each;
+        shape.chosen = int(widthOf(ids));
+        shape.idsOperand = operandIndex(ids);
+        if (auto topK = ids.getDefiningOp<TopKOp>())
+          shape.topK = topKShape(topK);
+      }
+      part.terms.push_back(term);
+    }
+    if (!part.terms.empty())
+      shape.parts.push_back(part);
+  }
+  return shape;
+}
+
+KernelShape shapeOf(KernelOp kernel) {
+  const Anchor anchor = mainAnchor(kernel);
+  if (!anchor)
+    return MapShape{hookShape(hooksOf(kernel).front())};
+  return TypeSwitch<Operation *, KernelShape>(anchor)
+      .Case([](GatherOp op) {
+        const WeightType table = op.getTable().getType();
+        return GatherShape{formatOf(table), operandIndex(op.getTable()), int(table.getRows()),
+                           *epilogueOf(op.getResult())};
+      })
+      .Case([&](MatmulOp) { return matmulShape(kernel); })
+      .Case([](TopKOp op) { return topKShape(op); })
+      .Case([](AttentionOp op) {
+        const CacheType cache = op.getCache().getType();
+        const int64_t heads =
+            op.getQuery() ? widthOf(op.getQuery()) / cache.getHeadSize() : cache.getHeads();
+        return AttentionShape{.query = inputHook(op.getQuery()),
+                              .key = inputHook(op.getKey()),
+                              .value = inputHook(op.getValue()),
+                              .epilogue = epilogueOf(op.getResult()),
+                              .cacheOperand = operandIndex(op.getCache()),
+                              .heads = int(heads),
+                              .kvHeads = int(cache.getHeads()),
+                              .headSize = int(cache.getHeadSize()),
+                              .window = int(cache.getWindow())};
+      })
+      .Case([](RecurrenceOp op) {
+        const RecurrentType state = op.getState().getType();
+        return RecurrenceShape{.query = *inputHook(op.getQuery()),
+                               .key = *inputHook(op.getKey()),
+                               .value = *inputHook(op.getValue()),
+                               .decay = *inputHook(op.getDecay()),
+                               .epilogue = *epilogueOf(op.getResult()),
+                               .rate = inputHook(op.getRate()),
+                               .stateOperand = operandIndex(op.getState()),
+                               .keyHeads = int(widthOf(op.getKey()) / state.getKeySize()),
+                               .heads = int(state.getHeads()),
+                               .keySize = int(state.getKeySize()),
+                               .valueSize = int(state.getValueSize()),
+                               .tiledHeads = op.getTiled()};
+      })
+      .Case([](SampleOp op) {
+        return SampleShape{operandIndex(op.getLogits()), int(widthOf(op.getLogits())),
+                           op.getSampler() ? operandIndex(op.getSampler()) : -1,
+                           op.getTokens() ? operandIndex(op.getTokens()) : -1};
+      });
+}
+
+std::string keyOf(KernelOp kernel) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  kernel->print(stream, OpPrintingFlags().assumeVerified().useLocalScope());
+  // The first line holds the name and the attributes.
+  return digest({std::string_view(text).substr(text.find('\n'))});
+}
+
+} // namespace mlxcel::dec

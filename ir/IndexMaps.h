@@ -1,0 +1,20 @@
+// An index map gives the column that is read from the column that is computed. Rows are short, so
+// questions about a map are settled by evaluating it at every column.
+#pragma once
+
+#include "mlir/IR/AffineExpr.h"
+
+namespace mlxcel::dec {
+
+int64_t evaluate(mlir::AffineExpr map, int64_t column);
+
+/// `outer` applied to the result of `inner`, in its simplest form over `width` columns.
+mlir::AffineExpr compose(mlir::AffineExpr outer, mlir::AffineExpr inner, int64_t width);
+
+/// Whether each run of `span` columns reads from within one run of `span`.
+bool keepsRuns(mlir::AffineExpr map, int64_t width, int64_t span);
+
+/// For a map that keeps runs: the one that reads the same runs, each whole and in order.
+mlir::AffineExpr wholeRuns(mlir::AffineExpr map, int64_t width, int64_t span);
+
+} // namespace mlxcel::dec

@@ -1,0 +1,3 @@
+include "ir/StructureOps.td"
+include "ir/RiderOps.td"
+include "ir/AnchorOps.td"

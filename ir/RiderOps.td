@@ -1,0 +1,119 @@
+#ifndef DEC_RIDER_OPS
+#define DEC_RIDER_OPS
+
+// Scalar work, which rides in the hooks of an anchor's kernel.
+
+include "ir/StructureOps.td"
+
+def Dec_MapOp : Dec_Op<"map", [SingleBlock, NoRegionArguments, RecursiveMemoryEffects]> {
+  let summary = "Runs its region for each column of each row";
+  let description = [{
+    The region holds `arith`, `math` and the scalar ops below, whose index maps take the column as
+    `d0`. A view is a map that only reads.
+  }];
+  let results = (outs Variadic<Dec_Rows>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "attr-dict-with-keyword `->` type($results) $region";
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    int64_t getWidth();
+    /// The span of its reductions, or 0 if it has none.
+    int64_t getSpan();
+  }];
+}
+
+class Dec_ScalarOp<string mnemonic, list<Trait> traits = []>
+    : Dec_Op<mnemonic, traits # [Pure, HasParent<"MapOp">]>;
+
+def Dec_ReadOp : Dec_ScalarOp<"read", [Dec_ColumnAccess,
+    TypesMatchWith<"the result is an element of the tensor", "tensor", "result",
+                   "::mlir::getElementTypeOrSelf($_self)">]> {
+  let summary = "One column of this row";
+  let arguments = (ins AnyTypeOf<[Dec_Rows, Dec_Vector, Dec_Ids]>:$tensor, AffineMapAttr:$columns);
+  let results = (outs AnyTypeOf<[F32, I32]>:$result);
+  let assemblyFormat = "$tensor `` custom<Columns>($columns) attr-dict `:` type($tensor)";
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    ::mlir::AffineExpr getIndexMap() { return getColumns().getResult(0); }
+  }];
+}
+
+def Dec_PastOp : Dec_ScalarOp<"past", [Dec_ColumnAccess]> {
+  let summary = "One column, `lag` positions ago; zero before the sequence began";
+  let description = "The history remembers the column for later steps.";
+  let arguments = (ins Dec_Rows:$tensor, Dec_History:$history, AffineMapAttr:$columns, I64Attr:$lag);
+  let results = (outs F32:$result);
+  let assemblyFormat = [{
+    $tensor `` custom<Columns>($columns) `lag` $lag `in` $history attr-dict
+    `:` type($tensor) `,` qualified(type($history))
+  }];
+  let hasVerifier = 1;
+}
+
+def Dec_LookupOp : Dec_ScalarOp<"lookup", [Dec_ColumnAccess]> {
+  let summary = "A parameter's value at an id, which is clamped to its size";
+  let arguments = (ins Dec_Vector:$tensor, I32:$id);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$tensor `[` $id `]` attr-dict `:` type($tensor)";
+}
+
+def Dec_IndexOp : Dec_ScalarOp<"index"> {
+  let summary = "A function of the column, as a float";
+  let arguments = (ins AffineMapAttr:$columns);
+  let results = (outs F32:$result);
+  let assemblyFormat = "`` custom<Columns>($columns) attr-dict";
+  let hasVerifier = 1;
+}
+
+def Dec_PositionOp : Dec_ScalarOp<"position"> {
+  let summary = "The row's position, as a float";
+  let results = (outs F32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Dec_ReduceOp : Dec_ScalarOp<"reduce"> {
+  let summary = "The sum, or the maximum, over this column's run of `span` columns";
+  let arguments = (ins F32:$value, I64Attr:$span, UnitAttr:$max);
+  let results = (outs F32:$result);
+  let assemblyFormat = "(`max` $max^)? $value `over` $span attr-dict";
+  let hasVerifier = 1;
+}
+
+class Dec_NamedOp<string mnemonic, list<Trait> traits = []>
+    : Dec_Op<mnemonic, traits # [AllTypesMatch<["input", "result"]>,
+                                 DeclareOpInterfaceMethods<Dec_Decomposable>]> {
+  let hasVerifier = 1;
+}
+
+def Dec_RmsNormOp : Dec_NamedOp<"rms_norm", [Pure]> {
+  let summary = "x / sqrt(mean of squares + epsilon), over each run of `span` columns";
+  let arguments = (ins Dec_Rows:$input, I64Attr:$span, F32Attr:$epsilon);
+  let results = (outs Dec_Rows:$result);
+  let assemblyFormat = "$input `over` $span `epsilon` $epsilon attr-dict `:` type($input)";
+}
+
+def Dec_RopeOp : Dec_NamedOp<"rope", [Pure]> {
+  let summary = "x * cos(position * f) + partner * sin(position * f)";
+  let description = [{
+    A head is as wide as `frequencies`. Within it, column d's partner is `distance` away in d's
+    block of 2 * distance columns, wrapping round the head.
+  }];
+  let arguments = (ins Dec_Rows:$input, Dec_Values:$frequencies, I64Attr:$distance);
+  let results = (outs Dec_Rows:$result);
+  let assemblyFormat = [{
+    $input `,` $frequencies `distance` $distance attr-dict `:` type($input) `,` type($frequencies)
+  }];
+}
+
+def Dec_Conv1dOp : Dec_NamedOp<"conv1d", [AllTypesMatch<["history", "next"]>]> {
+  let summary = "Causal and depthwise. `weights` is [channels, taps], the newest input last";
+  let arguments = (ins Dec_Rows:$input, Dec_Values:$weights, Dec_History:$history);
+  let results = (outs Dec_Rows:$result, Dec_History:$next);
+  let assemblyFormat = [{
+    $input `,` $weights `in` $history attr-dict
+    `:` type($input) `,` type($weights) `,` qualified(type($history))
+  }];
+}
+
+#endif

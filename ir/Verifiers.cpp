@@ -1,0 +1,224 @@
+// What makes each op valid, and which reductions each anchor's blocks can run.
+#include "ir/Dec.h"
+#include "ir/Hooks.h"
+#include "ir/IndexMaps.h"
+#include "kernels/common/Arguments.h"
+
+#include "llvm/ADT/StringSet.h"
+
+using namespace mlir;
+
+namespace mlxcel::dec {
+
+static LogicalResult expectWidth(Operation *op, StringRef what, Value tensor, int64_t width) {
+  if (widthOf(tensor) == width)
+    return success();
+  return op->emitOpError() << what << ": expected " << width << " columns, found "
+                           << widthOf(tensor);
+}
+
+static LogicalResult expectDivides(Operation *op, StringRef what, int64_t size, int64_t width) {
+  if (size > 0 && width % size == 0)
+    return success();
+  return op->emitOpError() << what << " " << size << " does not divide " << width << " columns";
+}
+
+static LogicalResult expectYield(Operation *op, TypeRange types) {
+  Block &body = op->getRegion(0).front();
+  if (!body.empty() && isa<YieldOp>(body.back()) && body.back().getOperandTypes() == types)
+    return success();
+  return op->emitOpError("must end by yielding one value for each result, of its type");
+}
+
+/// Generated code computes columns in unsigned arithmetic, so no part of a map may be negative.
+static bool isUnsigned(AffineExpr map) {
+  if (auto constant = dyn_cast<AffineConstantExpr>(map))
+    return constant.getValue() >= 0 && constant.getValue() <= MaxWidth;
+  auto binary = dyn_cast<AffineBinaryOpExpr>(map);
+  if (!binary)
+    return true;
+  auto factor = dyn_cast<AffineConstantExpr>(binary.getRHS());
+  if (map.getKind() != AffineExprKind::Add && (!factor || factor.getValue() == 0))
+    return false;
+  return map.getKind() != AffineExprKind::CeilDiv && isUnsigned(binary.getLHS()) &&
+         isUnsigned(binary.getRHS());
+}
+
+static LogicalResult verifyColumns(Operation *op, AffineMap columns, int64_t limit) {
+  if (columns.getNumDims() != 1 || columns.getNumSymbols() || columns.getNumResults() != 1 ||
+      !isUnsigned(columns.getResult(0)))
+    return op->emitOpError("needs one index of one column, from +, *, mod and floordiv with "
+                           "positive constants");
+  const int64_t width = cast<MapOp>(op->getParentOp()).getWidth();
+  for (int64_t column = columns.isIdentity() ? width - 1 : 0; column < width; ++column)
+    if (const int64_t read = evaluate(columns.getResult(0), column); read < 0 || read >= limit)
+      return op->emitOpError() << "reads column " << read << " of " << limit;
+  return success();
+}
+
+LogicalResult EntryOp::verify() {
+  llvm::StringSet<> names;
+  for (InputOp input : getOps<InputOp>())
+    names.insert(input.getName());
+  llvm::SmallDenseSet<Value> given;
+  for (OutputOp output : getOps<OutputOp>()) {
+    if (!names.insert(output.getName()).second)
+      return output.emitOpError() << "writes '" << output.getName() << "', which is in use";
+    if (output.getValue().getDefiningOp<InputOp>() || !given.insert(output.getValue()).second)
+      return output.emitOpError("needs a value that is in no other buffer");
+  }
+  return success();
+}
+
+LogicalResult ConstantOp::verify() {
+  return expectWidth(*this, "result", getResult(), int64_t(getValues().size()));
+}
+
+LogicalResult FusionOp::verify() { return expectYield(*this, getResultTypes()); }
+
+LogicalResult KernelOp::verifyRegions() {
+  if (getBody()->empty() || !isa<YieldOp>(getBody()->back()))
+    return emitOpError("must end with a yield");
+  return verifyHooks(*this);
+}
+
+LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  auto kernel = symbols.lookupNearestSymbolFrom<KernelOp>(*this, getKernelAttr());
+  if (!kernel)
+    return emitOpError() << "names no kernel: " << getKernelAttr();
+  if (kernel.getBody()->getArgumentTypes() != getOperandTypes() ||
+      kernel.getBody()->back().getOperandTypes() != getResultTypes())
+    return emitOpError() << "has other types than " << getKernelAttr();
+  return success();
+}
+
+int64_t MapOp::getWidth() { return widthOf(getResult(0)); }
+
+int64_t MapOp::getSpan() {
+  auto reductions = getOps<ReduceOp>();
+  return reductions.empty() ? 0 : int64_t((*reductions.begin()).getSpan());
+}
+
+LogicalResult MapOp::verifyRegions() {
+  for (ReduceOp reduce : getOps<ReduceOp>())
+    if (int64_t(reduce.getSpan()) != getSpan())
+      return reduce.emitOpError("must have the same span as the map's other reductions");
+  for (Operation &op : *getBody())
+    for (Type type : op.getResultTypes())
+      if (!type.isF32() && !type.isInteger(1) && !type.isInteger(32))
+        return op.emitOpError("in a map must give f32, i32 or i1");
+  return expectYield(*this, SmallVector<Type>(getNumResults(), Float32Type::get(getContext())));
+}
+
+LogicalResult MapOp::verify() {
+  if (getNumResults() == 0 || !llvm::all_equal(getResultTypes()))
+    return emitOpError("needs one or more results of one width");
+  return success();
+}
+
+LogicalResult ReadOp::verify() { return verifyColumns(*this, getColumns(), widthOf(getTensor())); }
+LogicalResult IndexOp::verify() { return verifyColumns(*this, getColumns(), MaxWidth); }
+
+LogicalResult PastOp::verify() {
+  if (getLag() < 1 || getLag() > kernels::MaxDecodeRows)
+    return emitOpError() << "lag must be from 1 to " << kernels::MaxDecodeRows;
+  return success(
+      succeeded(expectWidth(*this, "input", getTensor(), getHistory().getType().getWidth())) &&
+      succeeded(verifyColumns(*this, getColumns(), widthOf(getTensor()))));
+}
+
+LogicalResult ReduceOp::verify() {
+  return expectDivides(*this, "span", int64_t(getSpan()), (*this)->getParentOfType<MapOp>().getWidth());
+}
+
+LogicalResult RmsNormOp::verify() {
+  return expectDivides(*this, "span", int64_t(getSpan()), widthOf(getInput()));
+}
+
+LogicalResult RopeOp::verify() {
+  const int64_t head = widthOf(getFrequencies());
+  if (getDistance() < 1 || getDistance() > uint64_t(head / 2))
+    return emitOpError() << "distance " << getDistance() << " does not fit a head of " << head;
+  return expectDivides(*this, "head size", head, widthOf(getInput()));
+}
+
+LogicalResult Conv1dOp::verify() {
+  const int64_t channels = widthOf(getInput()), taps = widthOf(getWeights()) / channels;
+  if (taps * channels != widthOf(getWeights()) || taps > kernels::MaxDecodeRows + 1)
+    return emitOpError() << "needs 1 to " << kernels::MaxDecodeRows + 1 << " weights a channel";
+  return expectWidth(*this, "input", getInput(), getHistory().getType().getWidth());
+}
+
+LogicalResult GatherOp::verify() {
+  if (getTable().getType().getExperts() != 1)
+    return emitOpError("needs a single matrix");
+  return expectWidth(*this, "result", getResult(), getTable().getType().getColumns());
+}
+
+LogicalResult MatmulOp::verify() {
+  const WeightType weight = getWeight().getType();
+  if (!getIds() && (weight.getExperts() != 1 || getSummed()))
+    return emitOpError("needs the ids of the chosen experts");
+  if (auto topK = getIds() ? getIds().getDefiningOp<TopKOp>() : nullptr)
+    if (failed(expectWidth(*this, "router", topK.getInput(), weight.getExperts())))
+      return failure();
+  const int64_t chosen = getIds() ? widthOf(getIds()) : 1;
+  return success(succeeded(expectWidth(*this, "input", getInput(),
+                                       weight.getColumns() * (getSummed() ? chosen : 1))) &&
+                 succeeded(expectWidth(*this, "result", getResult(),
+                                       weight.getRows() * (getSummed() ? 1 : chosen))));
+}
+
+bool MatmulOp::canReduce(OpOperand &operand, int64_t span) {
+  constexpr int64_t ThreadColumns = 4, WarpColumns = 128;
+  return span == widthOf(operand.get()) ||
+         (llvm::isPowerOf2_64(span) && span >= ThreadColumns && span <= WarpColumns);
+}
+
+LogicalResult TopKOp::verify() {
+  constexpr int64_t MaxChosen = 32, MaxCandidates = 1024;
+  if (widthOf(getIds()) > std::min(MaxChosen, widthOf(getInput())) ||
+      widthOf(getInput()) > MaxCandidates)
+    return emitOpError() << "cannot choose " << widthOf(getIds()) << " of " << widthOf(getInput())
+                         << "; the limit is " << MaxChosen << " of " << MaxCandidates;
+  return expectWidth(*this, "values", getValues(), widthOf(getIds()));
+}
+
+bool TopKOp::canReduce(OpOperand &operand, int64_t span) { return span == widthOf(operand.get()); }
+
+LogicalResult AttentionOp::verify() {
+  const CacheType cache = getCache().getType();
+  const int64_t kvWidth = cache.getHeads() * cache.getHeadSize();
+  if (bool(getKey()) != bool(getValue()) || bool(getQuery()) != bool(getResult()) ||
+      (!getKey() && !getQuery()))
+    return emitOpError("needs a query with a result, a key with a value, or both");
+  if (getKey() && (failed(expectWidth(*this, "key", getKey(), kvWidth)) ||
+                   failed(expectWidth(*this, "value", getValue(), kvWidth))))
+    return failure();
+  return success(!getQuery() ||
+                 (succeeded(expectDivides(*this, "key width", kvWidth, widthOf(getQuery()))) &&
+                  succeeded(expectWidth(*this, "result", getResult(), widthOf(getQuery())))));
+}
+
+bool AttentionOp::canReduce(OpOperand &, int64_t span) {
+  return span == getCache().getType().getHeadSize();
+}
+
+LogicalResult RecurrenceOp::verify() {
+  const RecurrentType state = getState().getType();
+  const int64_t heads = state.getHeads();
+  if (failed(expectDivides(*this, "key size", state.getKeySize(), widthOf(getKey()))))
+    return failure();
+  if (const int64_t keyHeads = widthOf(getKey()) / state.getKeySize(); heads % keyHeads)
+    return emitOpError() << keyHeads << " key heads do not divide " << heads << " value heads";
+  return success(succeeded(expectWidth(*this, "value", getValue(), heads * state.getValueSize())) &&
+                 succeeded(expectWidth(*this, "decay", getDecay(), heads)) &&
+                 (!getRate() || succeeded(expectWidth(*this, "rate", getRate(), heads))));
+}
+
+bool RecurrenceOp::canReduce(OpOperand &operand, int64_t span) {
+  return (&operand == &getQueryMutable() || &operand == &getKeyMutable()) &&
+         span == getState().getType().getKeySize();
+}
+
+} // namespace mlxcel::dec
