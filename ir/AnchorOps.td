@@ -46,7 +46,7 @@ def Dec_TopKOp : Dec_AnchorOp<"top_k", "top_k", [Pure]> {
   let assemblyFormat = [{
     $input (`softmax` $softmax^)? attr-dict `:` functional-type(operands, results)
   }];
-  let properties = canReduce # noEpilogue;
+  let properties = !strconcat(canReduce, noEpilogue);
 }
 
 def Dec_AttentionOp : Dec_AnchorOp<"attention", "attention",

@@ -300,7 +300,7 @@ Tensor matmulSummed(Weight experts, ExpertIds ids, Tensor x) { return matmul(exp
 
 TopK topK(Tensor x, int64_t count, bool softmax) {
   const RankedTensorType values = in(x).rows(std::max<int64_t>(count, 0));
-  auto op = in(x).create<TopKOp>(values.clone(in(x).builder.getI32Type()), values, valueOf(x), softmax);
+  auto op = in(x).create<TopKOp>(values.cloneWith({}, in(x).builder.getI32Type()), values, valueOf(x), softmax);
   return {in(x).handle<ExpertIds>(op.getIds()), in(x).handle(op.getValues())};
 }
 

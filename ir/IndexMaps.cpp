@@ -1,5 +1,6 @@
 #include "ir/IndexMaps.h"
 
+#include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/MathExtras.h"
 
 using namespace mlir;
