@@ -30,7 +30,8 @@ struct Builder::Contents {
 
   template <typename Type, typename... Args>
   Type type(Args... args) {
-    const Type type = Type::getChecked([&] { return emitError(location); }, builder.getContext(), args...);
+    const Type type =
+        Type::getChecked([&] { return emitError(location); }, builder.getContext(), args...);
     if (!type)
       fail("{}", module.takeErrors());
     return type;
@@ -117,8 +118,10 @@ void Builder::output(const std::string &name, Tensor value) {
 void Builder::sample(Tensor logits, bool greedy) {
   output(LogitsBuffer, logits);
   MLIRContext *context = hidden->builder.getContext();
-  const State sampler = greedy ? State() : hidden->state(SamplerType::get(context), SamplerSettingsBuffer);
-  const State tokens = greedy ? State() : hidden->state(TokensType::get(context), SamplerTokensBuffer);
+  const State sampler =
+      greedy ? State() : hidden->state(SamplerType::get(context), SamplerSettingsBuffer);
+  const State tokens =
+      greedy ? State() : hidden->state(TokensType::get(context), SamplerTokensBuffer);
   hidden->create<SampleOp>(valueOf(logits), valueOf(sampler), valueOf(tokens));
 }
 
@@ -150,7 +153,8 @@ static Tensor binary(StringRef op, Tensor a, Tensor b) {
 }
 
 static Tensor view(Tensor x, int64_t width, function_ref<AffineExpr(AffineExpr)> index) {
-  return in(x).map(width, [&](MapBuilder &map) { return map.read(valueOf(x), index(map.column())); });
+  return in(x).map(width,
+                   [&](MapBuilder &map) { return map.read(valueOf(x), index(map.column())); });
 }
 
 static Scalar onePlusExpOfMinus(Scalar x) { return apply("math.exp", -x) + 1.0F; }
@@ -295,12 +299,17 @@ static Tensor matmul(Weight weight, ExpertIds ids, Tensor x, bool summed) {
 }
 
 Tensor matmul(Weight weight, Tensor x) { return matmul(weight, {}, x, false); }
-Tensor matmulEach(Weight experts, ExpertIds ids, Tensor x) { return matmul(experts, ids, x, false); }
-Tensor matmulSummed(Weight experts, ExpertIds ids, Tensor x) { return matmul(experts, ids, x, true); }
+Tensor matmulEach(Weight experts, ExpertIds ids, Tensor x) {
+  return matmul(experts, ids, x, false);
+}
+Tensor matmulSummed(Weight experts, ExpertIds ids, Tensor x) {
+  return matmul(experts, ids, x, true);
+}
 
 TopK topK(Tensor x, int64_t count, bool softmax) {
   const RankedTensorType values = in(x).rows(std::max<int64_t>(count, 0));
-  auto op = in(x).create<TopKOp>(values.cloneWith({}, in(x).builder.getI32Type()), values, valueOf(x), softmax);
+  auto op = in(x).create<TopKOp>(values.cloneWith({}, in(x).builder.getI32Type()), values,
+                                 valueOf(x), softmax);
   return {in(x).handle<ExpertIds>(op.getIds()), in(x).handle(op.getValues())};
 }
 

@@ -157,9 +157,10 @@ static MatmulShape matmulShape(KernelOp kernel) {
       if (inputs.insert(matmul.getInput()))
         shape.inputs.push_back(*inputHook(matmul.getInput()));
       const WeightType weight = matmul.getWeight().getType();
-      MatmulTerm term{formatOf(weight),         operandIndex(matmul.getWeight()),
-                      int(weight.getExperts()), int(weight.getRows()),
-                      int(weight.getColumns()), int(llvm::find(inputs, matmul.getInput()) - inputs.begin())};
+      MatmulTerm term{
+          formatOf(weight),         operandIndex(matmul.getWeight()),
+          int(weight.getExperts()), int(weight.getRows()),
+          int(weight.getColumns()), int(llvm::find(inputs, matmul.getInput()) - inputs.begin())};
       if (const Value ids = matmul.getIds()) {
         term.routing = matmul.getSummed() ? Routed::Summed : Routed::Each;
         shape.chosen = int(widthOf(ids));

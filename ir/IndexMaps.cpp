@@ -26,8 +26,7 @@ int64_t evaluate(AffineExpr map, int64_t column) {
   }
 }
 
-AffineExpr compose(AffineExpr outer, AffineExpr inner, int64_t width) {
-  const AffineExpr map = outer.replaceDims({inner});
+AffineExpr simplify(AffineExpr map, int64_t width) {
   if (isa<AffineDimExpr, AffineConstantExpr>(map))
     return map;
   const int64_t first = evaluate(map, 0), stride = width > 1 ? evaluate(map, 1) - first : 1;
@@ -35,6 +34,12 @@ AffineExpr compose(AffineExpr outer, AffineExpr inner, int64_t width) {
     if (evaluate(map, column) != first + stride * column)
       return map;
   return getAffineDimExpr(0, map.getContext()) * stride + first;
+}
+
+AffineExpr compose(AffineExpr outer, AffineExpr inner, int64_t width) {
+  if (isa<AffineDimExpr>(outer) || isa<AffineDimExpr>(inner))
+    return outer.replaceDims({inner});
+  return simplify(outer.replaceDims({inner}), width);
 }
 
 bool keepsRuns(AffineExpr map, int64_t width, int64_t span) {
@@ -51,7 +56,7 @@ bool keepsRuns(AffineExpr map, int64_t width, int64_t span) {
 
 AffineExpr wholeRuns(AffineExpr map, int64_t width, int64_t span) {
   const AffineExpr column = getAffineDimExpr(0, map.getContext());
-  return map == column ? map : compose(map.floorDiv(span) * span + column % span, column, width);
+  return map == column ? map : simplify(map.floorDiv(span) * span + column % span, width);
 }
 
 } // namespace mlxcel::dec

@@ -8,7 +8,10 @@ namespace mlxcel::dec {
 
 int64_t evaluate(mlir::AffineExpr map, int64_t column);
 
-/// `outer` applied to the result of `inner`, in its simplest form over `width` columns.
+/// The same map over `width` columns, as a stride and an offset if it is one.
+mlir::AffineExpr simplify(mlir::AffineExpr map, int64_t width);
+
+/// `outer` applied to the result of `inner`.
 mlir::AffineExpr compose(mlir::AffineExpr outer, mlir::AffineExpr inner, int64_t width);
 
 /// Whether each run of `span` columns reads from within one run of `span`.

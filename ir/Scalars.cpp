@@ -19,7 +19,7 @@ Value MapBuilder::build(OpBuilder &builder, Location location, int64_t width,
 }
 
 AffineMap MapBuilder::columns(AffineExpr index) {
-  return AffineMap::get(1, 0, compose(index, column(), width));
+  return AffineMap::get(1, 0, simplify(index, width));
 }
 
 Scalar MapBuilder::constant(float value) {
@@ -53,11 +53,13 @@ Scalar MapBuilder::position() {
 }
 
 Scalar MapBuilder::sum(Scalar value, int64_t span) {
-  return {*this, ReduceOp::create(builder, location, builder.getF32Type(), value.value, span, false)};
+  return {*this,
+          ReduceOp::create(builder, location, builder.getF32Type(), value.value, span, false)};
 }
 
 Scalar MapBuilder::largest(Scalar value, int64_t span) {
-  return {*this, ReduceOp::create(builder, location, builder.getF32Type(), value.value, span, true)};
+  return {*this,
+          ReduceOp::create(builder, location, builder.getF32Type(), value.value, span, true)};
 }
 
 Scalar MapBuilder::selectLess(Scalar a, Scalar b, Scalar ifLess, Scalar otherwise) {
@@ -67,8 +69,9 @@ Scalar MapBuilder::selectLess(Scalar a, Scalar b, Scalar ifLess, Scalar otherwis
 }
 
 Scalar MapBuilder::apply(StringRef op, ValueRange operands) {
-  return {*this, builder.create(location, builder.getStringAttr(op), operands, builder.getF32Type())
-                     ->getResult(0)};
+  return {*this,
+          builder.create(location, builder.getStringAttr(op), operands, builder.getF32Type())
+              ->getResult(0)};
 }
 
 // The named ops' definitions.

@@ -128,7 +128,8 @@ LogicalResult PastOp::verify() {
 }
 
 LogicalResult ReduceOp::verify() {
-  return expectDivides(*this, "span", int64_t(getSpan()), (*this)->getParentOfType<MapOp>().getWidth());
+  return expectDivides(*this, "span", int64_t(getSpan()),
+                       (*this)->getParentOfType<MapOp>().getWidth());
 }
 
 LogicalResult RmsNormOp::verify() {
