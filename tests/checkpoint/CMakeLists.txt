@@ -1,0 +1,1 @@
+mlxcel_test(checkpoint-tests LINK mlxcel-checkpoint)
