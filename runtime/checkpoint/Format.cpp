@@ -96,4 +96,6 @@ std::optional<Format> Format::fromGgufType(uint32_t type) {
   return findFormat([&](const Traits &known) { return known.ggufType == type; });
 }
 
+uint32_t Format::ggufType() const { return traits(encoding).ggufType; }
+
 } // namespace mlxcel

@@ -44,6 +44,7 @@ struct Format {
 
   /// By the number that GGUF gives a tensor's type.
   static std::optional<Format> fromGgufType(uint32_t type);
+  uint32_t ggufType() const;
 };
 
 } // namespace mlxcel

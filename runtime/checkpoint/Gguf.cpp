@@ -131,22 +131,24 @@ GgufFile::GgufFile(const MappedFile &file, Json &config) : file(file) {
   config = Json::object();
   uint64_t room = MaxConfigValues;
   for (uint64_t left = cursor.count(MaxKeys, "keys"); left > 0; --left) {
+    const size_t start = cursor.offset();
     const std::string_view key = cursor.string();
     if (const auto type = cursor.read<Type>(); type != Type::Array) {
       config[std::string(key)] = cursor.scalar(type);
-      continue;
+    } else {
+      const auto element = cursor.read<Type>();
+      const uint64_t count = cursor.count(MaxArrayLength, "array elements");
+      arrays[key] = {static_cast<uint32_t>(element), count, cursor.offset()};
+      if (key.starts_with("tokenizer.") || element == Type::Array || count > room) {
+        cursor.skip(element, count);
+      } else {
+        room -= count;
+        Json &values = config[std::string(key)] = Json::array();
+        while (values.size() < count)
+          values.push_back(cursor.scalar(element));
+      }
     }
-    const auto element = cursor.read<Type>();
-    const uint64_t count = cursor.count(MaxArrayLength, "array elements");
-    arrays[key] = {static_cast<uint32_t>(element), count, cursor.offset()};
-    if (key.starts_with("tokenizer.") || element == Type::Array || count > room) {
-      cursor.skip(element, count);
-      continue;
-    }
-    room -= count;
-    Json &values = config[std::string(key)] = Json::array();
-    while (values.size() < count)
-      values.push_back(cursor.scalar(element));
+    raw.emplace_back(key, file.text().substr(start, cursor.offset() - start));
   }
   tensorsOffset = cursor.offset();
 

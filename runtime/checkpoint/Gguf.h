@@ -13,6 +13,9 @@ public:
   std::vector<std::string_view> strings(std::string_view key) const;
   std::vector<double> numbers(std::string_view key) const;
 
+  /// Each key, with the bytes of its whole entry.
+  const std::vector<std::pair<std::string_view, std::string_view>> &entries() const { return raw; }
+
   /// Adds this file's tensors and, when the model is split, those of the other shards.
   void readTensors(TensorTable &table) const;
 
@@ -29,6 +32,7 @@ private:
   void readOwnTensors(TensorTable &table) const;
 
   const MappedFile &file;
+  std::vector<std::pair<std::string_view, std::string_view>> raw;
   std::map<std::string_view, Array> arrays;
   uint64_t tensorCount = 0;
   size_t tensorsOffset = 0;

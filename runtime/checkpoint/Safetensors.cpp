@@ -25,13 +25,6 @@ struct Entry {
 
 using Entries = std::map<std::string, Entry, std::less<>>;
 
-/// Null when `object` is no object or lacks the key.
-const Json &member(const Json &object, const std::string &key) {
-  static const Json Null;
-  const auto found = object.find(key);
-  return found == object.end() ? Null : *found;
-}
-
 Entry readEntry(const std::string &name, const Json &listed, const MappedFile &file,
                 uint64_t dataStart) {
   const auto areSizes = [](const Json &list) {
@@ -39,8 +32,8 @@ Entry readEntry(const std::string &name, const Json &listed, const MappedFile &f
              return size.is_number_unsigned();
            });
   };
-  const Json &type = member(listed, "dtype"), &shape = member(listed, "shape"),
-             &offsets = member(listed, "data_offsets");
+  const Json &type = jsonMember(listed, "dtype"), &shape = jsonMember(listed, "shape"),
+             &offsets = jsonMember(listed, "data_offsets");
   if (!type.is_string() || !areSizes(shape) || shape.size() > MaxDimensions || !areSizes(offsets) ||
       offsets.size() != 2)
     fail("{} is damaged: {} lacks a valid dtype, shape or data_offsets", file.path().string(),
@@ -83,17 +76,17 @@ void readEntries(const MappedFile &file, Entries &entries) {
 }
 
 void refuseOtherModes(const Json &settings, const Path &folder) {
-  if (const Json &mode = member(settings, "mode"); mode.is_string() && mode != "affine")
+  if (const Json &mode = jsonMember(settings, "mode"); mode.is_string() && mode != "affine")
     fail("{} is quantised in MLX's {} mode; only affine is supported", folder.string(),
          printable(mode.get<std::string>()));
 }
 
 /// MLX's settings from config.json. Other libraries' quantisations are refused.
 const Json &quantization(const Json &config, const Path &folder) {
-  for (const Json *scope : {&config, &member(config, "text_config")})
+  for (const Json *scope : {&config, &jsonMember(config, "text_config")})
     for (const char *key : {"quantization", "quantization_config"}) {
-      const Json &settings = member(*scope, key);
-      if (const Json &method = member(settings, "quant_method"); method.is_string())
+      const Json &settings = jsonMember(*scope, key);
+      if (const Json &method = jsonMember(settings, "quant_method"); method.is_string())
         fail("{} is quantised with {}, which is not supported; use a GGUF, MLX or float checkpoint",
              folder.string(), printable(method.get<std::string>()));
       if (!settings.is_object())
@@ -103,16 +96,16 @@ const Json &quantization(const Json &config, const Path &folder) {
         refuseOtherModes(layer, folder);
       return settings;
     }
-  return member(config, "quantization");
+  return jsonMember(config, "quantization");
 }
 
 /// Joins `LAYER.weight`, `LAYER.scales` and `LAYER.biases`.
 void addAffine(const Entry &codes, const std::string &layer, const Entries &entries,
                const Json &settings, TensorTable &table) {
   const std::string where = codes.file->path().string() + ": " + printable(layer);
-  const Json &own = member(settings, layer);
+  const Json &own = jsonMember(settings, layer);
   const auto setting = [&](const std::string &key) {
-    const Json &value = member(own.contains(key) ? own : settings, key);
+    const Json &value = jsonMember(own.contains(key) ? own : settings, key);
     if (!value.is_number_unsigned() || value > 1 << 16)
       fail("{} is quantised, but config.json has no valid quantization.{}", where, key);
     return value.get<int>();
@@ -159,7 +152,11 @@ std::vector<std::string> findShards(const Path &folder) {
     fail("cannot read {}: {}", folder.string(), error.message());
   if (present.contains(std::string(SafetensorsIndex)))
     indexed = readShardIndex(folder / SafetensorsIndex);
-  return chooseShards(present, indexed, folder);
+  std::vector<std::string> shards = chooseShards(present, indexed, folder);
+  if (!indexed.empty() && !std::ranges::equal(shards, indexed))
+    note("warning: {} is stale: it names files that are not there, so the folder's own are used",
+         (folder / SafetensorsIndex).string());
+  return shards;
 }
 
 } // namespace
@@ -167,7 +164,7 @@ std::vector<std::string> findShards(const Path &folder) {
 std::set<std::string> readShardIndex(const Path &index) {
   const Json json = readJsonFile(index);
   std::set<std::string> files;
-  for (const Json &file : member(json, "weight_map"))
+  for (const Json &file : jsonMember(json, "weight_map"))
     if (file.is_string())
       files.insert(file.get<std::string>());
   return files;
@@ -203,9 +200,6 @@ std::vector<std::string> chooseShards(const std::set<std::string> &present,
   if (shards.empty())
     fail("{} has no .safetensors file{}", place.string(),
          present.contains("pytorch_model.bin") ? "; PyTorch's .bin files are not supported" : "");
-  if (!indexed.empty())
-    note("warning: {}: {} is stale, as it names {}; using the files that are there", place.string(),
-         SafetensorsIndex, printable(*absent));
   return shards;
 }
 
@@ -215,19 +209,21 @@ void readSafetensors(const Path &folder, const Json &config, TensorTable &table)
   for (const std::string &shard : findShards(folder))
     readEntries(table.files.emplace_back(folder / shard), entries);
 
-  for (const auto &[name, entry] : entries) {
-    const std::string layer = name.substr(0, name.rfind('.'));
-    const auto codes = entries.find(layer + ".weight");
-    const bool affine = codes != entries.end() && codes->second.packed;
-    if (affine && name.ends_with(".weight"))
+  std::set<std::string> companions;
+  for (const auto &[name, entry] : entries)
+    if (entry.packed) {
+      const std::string layer = affineLayer(name);
       addAffine(entry, layer, entries, settings, table);
-    else if (entry.packed)
-      fail("{}: {} has the type U32, but is not a layer's weight", entry.file->path().string(),
-           printable(name));
-    else if (!affine || !(name.ends_with(".scales") || name.ends_with(".biases")))
+      companions.insert({layer + ".scales", layer + ".biases"});
+    }
+  for (const auto &[name, entry] : entries)
+    if (!entry.packed && !companions.contains(name))
       table.add(entry.tensor, {{entry.data}, entry.tensor.format.rowBytes(entry.tensor.columns())},
                 entry.file->path());
-  }
+}
+
+std::string affineLayer(const std::string &tensor) {
+  return tensor.ends_with(".weight") ? tensor.substr(0, tensor.rfind('.')) : tensor;
 }
 
 } // namespace mlxcel

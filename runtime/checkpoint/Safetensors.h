@@ -19,4 +19,7 @@ std::vector<std::string> chooseShards(const std::set<std::string> &present,
 /// Adds the tensors of a Hugging Face or MLX folder.
 void readSafetensors(const Path &folder, const Json &config, TensorTable &table);
 
+/// The name under which a quantised tensor's `.scales`, `.biases` and settings are found.
+std::string affineLayer(const std::string &tensor);
+
 } // namespace mlxcel

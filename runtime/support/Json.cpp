@@ -2,6 +2,8 @@
 
 #include "runtime/support/JsonBuilder.h"
 
+#include <cmath>
+
 namespace mlxcel {
 namespace {
 
@@ -29,6 +31,14 @@ std::string tagBareFloats(std::string_view text) {
   return tagged += text.substr(copied);
 }
 
+void tagNonFinite(Json &value) {
+  if (value.is_structured())
+    for (Json &element : value)
+      tagNonFinite(element);
+  else if (value.is_number_float() && !std::isfinite(value.get<double>()))
+    value = {{JsonBuilder::FloatTag, NonFinite[std::isnan(value.get<double>()) ? 2 : value < 0]}};
+}
+
 } // namespace
 
 Json parseJson(std::string_view text, std::string_view name) {
@@ -38,6 +48,17 @@ Json parseJson(std::string_view text, std::string_view name) {
 Json readJsonFile(const Path &path) {
   const std::string text = tagBareFloats(readTextFile(path));
   return JsonBuilder::parse(text, JsonBuilder(path.native(), true));
+}
+
+std::string dumpJsonFile(Json value) {
+  tagNonFinite(value);
+  return value.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+const Json &jsonMember(const Json &object, std::string_view key) {
+  static const Json Null;
+  const auto found = object.find(std::string(key));
+  return found == object.end() ? Null : *found;
 }
 
 } // namespace mlxcel

@@ -23,4 +23,10 @@ Json parseJson(std::string_view text, std::string_view name);
 /// bare or as `{"__float__": "Infinity"}`.
 Json readJsonFile(const Path &path);
 
+/// Text that `readJsonFile` reads back equal. `Json::dump` would write infinities as null.
+std::string dumpJsonFile(Json value);
+
+/// Null when `object` lacks the key or is no object.
+const Json &jsonMember(const Json &object, std::string_view key);
+
 } // namespace mlxcel

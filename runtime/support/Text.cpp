@@ -90,6 +90,12 @@ void appendUtf8(std::string &text, char32_t codePoint) {
     text += static_cast<char>(0x80 | (codePoint >> 6 * i & 0x3f));
 }
 
+std::string_view trimSpace(std::string_view text) {
+  constexpr std::string_view Space = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(Space), text.size()));
+  return text.substr(0, text.find_last_not_of(Space) + 1);
+}
+
 std::string lowerCase(std::string_view text) {
   std::string lower(text);
   for (char &letter : lower)
@@ -103,6 +109,14 @@ std::string join(std::span<const std::string> parts, std::string_view separator)
   for (const std::string &part : parts)
     text.append(&part == parts.data() ? "" : separator).append(part);
   return text;
+}
+
+std::string upperCase(std::string_view text) {
+  std::string upper(text);
+  for (char &letter : upper)
+    if (letter >= 'a' && letter <= 'z')
+      letter -= 'a' - 'A';
+  return upper;
 }
 
 std::string printable(std::string_view text) {

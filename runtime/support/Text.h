@@ -21,7 +21,11 @@ void refuseLfsPointer(std::string_view bytes, const Path &path);
 
 void appendUtf8(std::string &text, char32_t codePoint);
 
-std::string lowerCase(std::string_view text); // ASCII letters only.
+std::string_view trimSpace(std::string_view text);
+
+/// Of ASCII letters only.
+std::string lowerCase(std::string_view text);
+std::string upperCase(std::string_view text);
 
 std::string join(std::span<const std::string> parts, std::string_view separator);
 

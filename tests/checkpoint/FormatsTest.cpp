@@ -57,7 +57,8 @@ std::vector<float> packAndDecode(const Format &format, StoredRows rows, int64_t 
         words[i][lane] = packed[lane].words[chunk * shape.words + i];
       uint64_t ownField = 0, group = 0;
       std::memcpy(&ownField, &packed[lane].fields[chunk], shape.fieldBytes);
-      std::memcpy(&group, &packed[lane].groups[chunk / shape.chunksPerGroup], shape.groupFieldBytes);
+      std::memcpy(&group, &packed[lane].groups[chunk / shape.chunksPerGroup],
+                  shape.groupFieldBytes);
       field[lane] = ownField;
       low[lane] = group;
       high[lane] = group >> 32;
@@ -149,7 +150,8 @@ void checkAffine(Encoding scaleEncoding) {
   for (int i = 0; i < 2 * Columns; ++i) {
     int code = 0;
     for (int bit = 0; bit < Bits; ++bit)
-      code |= (std::to_integer<int>(stream[(i * Bits + bit) / 8]) >> (i * Bits + bit) % 8 & 1) << bit;
+      code |= (std::to_integer<int>(stream[(i * Bits + bit) / 8]) >> (i * Bits + bit) % 8 & 1)
+              << bit;
     expected.push_back(factorValues[i / Group] * code + factorValues[Groups + i / Group]);
   }
 
@@ -187,7 +189,8 @@ TEST(Format, SpellsNamesAndDecoders) {
 TEST(ScalarLanes, ReadsEveryHalf) {
   for (uint32_t bits = 0; bits < 0x7c00; ++bits) {
     const int exponent = bits >> 10, fraction = bits & 1023;
-    const float value = std::ldexp(exponent ? 1024 + fraction : fraction, std::max(exponent, 1) - 25);
+    const float value =
+        std::ldexp(exponent ? 1024 + fraction : fraction, std::max(exponent, 1) - 25);
     ASSERT_EQ(ScalarLanes::half(bits | 0xabcd0000), value);
     ASSERT_EQ(ScalarLanes::half(bits | 0x8000), -value);
   }

@@ -1,0 +1,45 @@
+// Naming a model on the hub, and picking its files. No network is involved.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace mlxcel {
+
+struct HubReference {
+  std::string repository; // "owner/name"
+  std::string selector;   // Empty, a quantisation or a GGUF's path in the repository.
+  std::string revision = "main";
+
+  /// `owner/name`, `owner/name:SELECTOR`, or the address of a repository or of a file in it.
+  static std::optional<HubReference> parse(std::string_view text);
+};
+
+/// Whether a name from outside stays inside the folder that it is joined to.
+bool isSafeRelativePath(std::string_view name);
+
+/// The shards of the GGUF that `selector` names among `files`; Q4_K_M when it is empty.
+/// Otherwise fails, naming `place` and listing the choices.
+std::vector<std::string> chooseGguf(const std::set<std::string> &files, std::string_view selector,
+                                    std::string_view place);
+
+/// Whether `files` make a GGUF repository rather than a safetensors one.
+bool holdsOnlyGguf(const std::set<std::string> &files);
+
+/// The only GGUF model among `files`. Empty when there are several.
+std::string soleGguf(const std::set<std::string> &files);
+
+/// What a safetensors model may have besides its weights.
+constexpr std::string_view DescriptionFiles[] = {"generation_config.json",
+                                                 "special_tokens_map.json",
+                                                 "chat_template.json",
+                                                 "chat_template.jinja",
+                                                 "additional_chat_templates/tool_use.jinja",
+                                                 "tokenizer_config.json",
+                                                 "tokenizer.json",
+                                                 "config.json"};
+
+} // namespace mlxcel

@@ -1,0 +1,42 @@
+#include "runtime/support/Progress.h"
+
+#include "runtime/support/Environment.h"
+#include "runtime/support/Log.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+namespace mlxcel {
+
+constexpr const char *EraseLine = "\r\x1b[K";
+
+Progress::Progress(std::string_view label, uint64_t total)
+    : total(total), terminal(isatty(STDERR_FILENO) && environmentText("TERM") != "dumb") {
+  note("{} ({})", label, humanBytes(total));
+}
+
+Progress::~Progress() {
+  if (terminal)
+    std::fputs(EraseLine, stderr);
+}
+
+void Progress::update(uint64_t done) {
+  const double seconds = std::chrono::duration<double>(Clock::now() - drawn).count();
+  if (!terminal || total == 0 || seconds < 0.1)
+    return;
+  if (done >= doneWhenDrawn) {
+    const double latest = static_cast<double>(done - doneWhenDrawn) / seconds;
+    rate = rate == 0 ? latest : 0.9 * rate + 0.1 * latest;
+  }
+  drawn = Clock::now();
+  doneWhenDrawn = done;
+  const uint64_t percent = std::min(done, total) * 100 / total;
+  const std::string bar =
+      fmt::format("{}[{:<25}] {:3}%  {}  {}/s", EraseLine, std::string(percent / 4, '='), percent,
+                  humanBytes(done), humanBytes(static_cast<uint64_t>(rate)));
+  std::fputs(bar.c_str(), stderr);
+}
+
+} // namespace mlxcel
