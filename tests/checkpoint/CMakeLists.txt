@@ -1,1 +1,1 @@
-mlxcel_test(checkpoint-tests LINK mlxcel-checkpoint)
+mlxcel_test(checkpoint-tests LINK mlxcel-source)

@@ -1,0 +1,1 @@
+mlxcel_test(support-tests LINK mlxcel-support)
