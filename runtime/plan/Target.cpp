@@ -1,11 +1,11 @@
 #include "runtime/plan/Target.h"
 
+#include "runtime/support/Environment.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 
 #ifdef __aarch64__
 #include <sys/auxv.h>
@@ -40,7 +40,7 @@ constexpr GpuFigures OtherGpu = {0, 48, 1536, 100, 4, false};
 std::vector<std::string> cpuInstructionSets() {
   std::vector<std::string> sets;
 #if defined(__x86_64__)
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("f16c");
   if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512vnni"))
@@ -53,8 +53,8 @@ std::vector<std::string> cpuInstructionSets() {
 #endif
   sets.emplace_back("portable");
 
-  const char *chosen = std::getenv("MLXCEL_CPU_ISA");
-  if (!chosen || !*chosen)
+  const std::string chosen = environmentText("MLXCEL_CPU_ISA");
+  if (chosen.empty())
     return sets;
   const auto first = std::find(sets.begin(), sets.end(), chosen);
   if (first == sets.end())

@@ -112,6 +112,7 @@ ModelSource resolveModel(std::string_view model, const ResolveOptions &options) 
     local = path.is_absolute() && isThere(path);
   } else {
     source.settings.source = local ? fs::absolute(path).native() : std::string(model);
+    source.settings.revision = options.revision;
   }
 
   if (local) {

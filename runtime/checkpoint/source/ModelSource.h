@@ -16,6 +16,7 @@ struct ModelSource {
 struct ResolveOptions {
   bool tokenizerOnly = false; // Fetch no safetensors, and quantise nothing.
   std::string quantize;       // --quantize, which beats the file's.
+  std::string revision;       // Of a hub id that is not in a file.
 };
 
 /// `model` is a model.toml, a checkpoint folder, a .gguf file, a hub id or a pasted hub URL.

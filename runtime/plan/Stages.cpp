@@ -1,0 +1,63 @@
+#include "runtime/plan/Stages.h"
+
+#include "runtime/support/Error.h"
+
+#include <algorithm>
+
+namespace mlxcel {
+namespace {
+
+uint64_t bytesAt(const Kernel &kernel, int64_t position) {
+  const int64_t behind = kernel.window ? std::min(position, kernel.window - 1) : position;
+  return kernel.bytes + kernel.bytesPerPosition * behind;
+}
+
+std::string phaseName(const Plan &plan, const Kernel &kernel, const Phase &phase) {
+  return phase.gemm ? kernel.name + "_gemm" : plan.functions[phase.function].name;
+}
+
+/// The other phases' names have a suffix.
+const Phase *mainPhase(const Plan &plan, const Kernel &kernel) {
+  return &*std::ranges::min_element(
+      kernel.phases, {}, [&](const Phase &phase) { return phaseName(plan, kernel, phase).size(); });
+}
+
+} // namespace
+
+std::vector<Stage> stagesOf(const Plan &plan, const Program &program, int64_t position) {
+  std::vector<int> counts(plan.kernels.size());
+  for (const Launch &launch : program.launches)
+    ++counts[launch.kernel];
+
+  std::vector<Stage> stages;
+  for (const Launch &launch : program.launches) {
+    const Kernel &kernel = plan.kernels[launch.kernel];
+    const int count = std::exchange(counts[launch.kernel], 0);
+    for (size_t index = 0; count && index < kernel.phases.size(); ++index) {
+      const Phase &phase = kernel.phases[index];
+      const bool isMain = &phase == mainPhase(plan, kernel);
+      stages.push_back({.name = isMain ? kernel.name : phaseName(plan, kernel, phase),
+                        .kernel = launch.kernel,
+                        .phase = int(index),
+                        .count = count,
+                        .bytes = isMain ? bytesAt(kernel, position) : 0});
+    }
+  }
+  return stages;
+}
+
+uint64_t tokenBytes(const Plan &plan, const Program &program, int64_t position) {
+  uint64_t bytes = 0;
+  for (const Launch &launch : program.launches)
+    bytes += bytesAt(plan.kernels[launch.kernel], position);
+  return bytes;
+}
+
+const Program &decodeProgram(const Plan &plan, int rows) {
+  const Program *program = plan.find(MainEntry, Mode::Decode, rows);
+  if (!program)
+    fail("the plan has no program that decodes {} rows", rows);
+  return *program;
+}
+
+} // namespace mlxcel

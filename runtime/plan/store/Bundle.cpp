@@ -1,0 +1,160 @@
+#include "runtime/plan/store/Bundle.h"
+
+#include "runtime/plan/store/Binaries.h"
+#include "runtime/support/Digest.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/OutputFile.h"
+#include "runtime/support/Json.h"
+#include "runtime/support/Process.h"
+#include "runtime/support/Text.h"
+
+#include <nlohmann/json.hpp>
+
+#include <set>
+
+namespace mlxcel {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int ManifestVersion = 1;
+constexpr const char *ManifestFile = "mlxcel-bundle.json";
+constexpr std::string_view WeightsPrefix = "weights-";
+
+Path planPath(const Path &folder, const std::string &target) {
+  return folder / (namedTarget(target).name + ".plan");
+}
+
+Bundle parseManifest(const Json &manifest, const Path &folder) {
+  if (const int version = manifest.at("format"); version != ManifestVersion)
+    fail("{} has format version {}, and this program reads {}: compile it again", folder.string(),
+         version, ManifestVersion);
+  Bundle bundle{.folder = folder, .isFromIr = manifest.at("from_ir")};
+  bundle.model.name = manifest.at("name");
+  ModelSettings &settings = bundle.model.settings;
+  settings.source = manifest.at("source");
+  settings.revision = manifest.at("revision");
+  settings.quantize = manifest.at("quantize");
+  manifest.at("targets").get_to(settings.targets);
+  manifest.at("run").get_to(settings.run);
+  if (manifest.contains("cpu_moe"))
+    settings.cpuMoeLayers = manifest["cpu_moe"].get<int>();
+  for (const Json &place : manifest.at("checkpoint")) {
+    std::error_code missing;
+    bundle.model.checkpoint = fs::canonical(folder / place.get<std::string>(), missing);
+    if (!missing)
+      break;
+  }
+  return bundle;
+}
+
+std::string printManifest(const Bundle &bundle, const std::vector<std::string> &places) {
+  const ModelSettings &settings = bundle.model.settings;
+  Json manifest = {{"format", ManifestVersion},     {"name", bundle.model.name},
+                   {"source", settings.source},     {"revision", settings.revision},
+                   {"quantize", settings.quantize}, {"checkpoint", places},
+                   {"targets", settings.targets},   {"from_ir", bundle.isFromIr},
+                   {"run", settings.run}};
+  if (settings.cpuMoeLayers)
+    manifest["cpu_moe"] = *settings.cpuMoeLayers;
+  return manifest.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+/// Gives the copy's path within the bundle.
+Path copyWeights(const Path &checkpoint, const Path &bundle) {
+  if (checkpoint.parent_path().parent_path() == bundle)
+    return checkpoint.lexically_relative(bundle);
+  const Path name = std::string(WeightsPrefix) + digest({fileIdentity(checkpoint)});
+  if (!fs::exists(bundle / name)) {
+    const Path partial = bundle / (name.string() + ".partial");
+    fs::remove_all(partial);
+    fs::create_directory(partial);
+    fs::copy(checkpoint, partial / checkpoint.filename(), fs::copy_options::recursive);
+    fs::rename(partial, bundle / name);
+  }
+  return name / checkpoint.filename();
+}
+
+/// Whether some run of `writeBundle` made it, even one that was killed.
+bool isOurs(const Path &path) {
+  const std::string name = path.filename();
+  if (name.starts_with(WeightsPrefix))
+    return isBinaryName(path.stem().string().substr(WeightsPrefix.size()) + ".so");
+  const std::string published = name.ends_with(".partial") ? path.stem().stem().string() : name;
+  return isBinaryName(published) || published == ManifestFile || published == "cpu.plan" ||
+         (published.starts_with("sm_") && published.ends_with(".plan"));
+}
+
+void writeFiles(const Bundle &bundle, std::span<const StoredPlan> plans) {
+  fs::create_directories(bundle.folder / BinariesFolder);
+  const Path folder = fs::canonical(bundle.folder);
+  OutputFile turn(folder / ".lock");
+  turn.lock("waiting for another compile into the same bundle");
+  std::set<Path> current = {folder / ManifestFile};
+
+  // Relative first, for a bundle that moves together with its checkpoint.
+  const Path &checkpoint = bundle.model.checkpoint;
+  std::vector<std::string> places = {fs::relative(checkpoint, folder), checkpoint};
+  if (!bundle.model.settings.quantize.empty()) {
+    const Path copy = copyWeights(checkpoint, folder);
+    places = {copy};
+    current.insert(folder / copy.parent_path());
+  }
+  for (size_t index = 0; index < plans.size(); ++index) {
+    for (const Module &module : plans[index].plan.modules)
+      current.insert(storeBinary(folder / BinariesFolder, readFile(module.binary),
+                                 Path(module.binary).extension().string()));
+    const Path path = planPath(folder, bundle.model.settings.targets.at(index));
+    publishFile(path, serializePlan(plans[index]));
+    current.insert(path);
+  }
+  publishFile(folder / ManifestFile, printManifest(bundle, places));
+
+  for (const Path &parent : {folder, folder / BinariesFolder})
+    for (const Path &path : std::vector<Path>(fs::directory_iterator(parent), {}))
+      if (isOurs(path) && !current.contains(path))
+        fs::remove_all(path);
+}
+
+} // namespace
+
+bool isBundle(const Path &path) {
+  std::error_code ignored;
+  return !path.empty() && fs::exists(path / ManifestFile, ignored);
+}
+
+Bundle readBundle(const Path &folder) {
+  try {
+    return parseManifest(readJsonFile(folder / ManifestFile), fs::absolute(folder));
+  } catch (const Json::exception &error) {
+    fail("{} is damaged: {}", (folder / ManifestFile).string(), error.what());
+  }
+}
+
+Plan readBundledPlan(const Bundle &bundle, const PlanOrigin &wanted) {
+  std::vector<std::string> reasons;
+  for (const std::string &target : bundle.model.settings.targets) {
+    try {
+      StoredPlan stored = parsePlan(readFile(planPath(bundle.folder, target)));
+      if (const std::string why = whyUnfit(stored.origin, wanted); !why.empty())
+        fail("{}", why);
+      locateBinaries(stored.plan, std::array{bundle.folder / BinariesFolder});
+      return std::move(stored.plan);
+    } catch (const Error &error) {
+      reasons.push_back(fmt::format("{}.plan: {}", printable(target), error.what()));
+    }
+  }
+  const Target &target = wanted.options.target;
+  fail("{} has no plan for this run on {} ({})", bundle.folder.string(),
+       target.isCuda() ? target.isa : target.name, join(reasons, "; "));
+}
+
+void writeBundle(const Bundle &bundle, std::span<const StoredPlan> plans) {
+  try {
+    writeFiles(bundle, plans);
+  } catch (const fs::filesystem_error &error) {
+    fail("cannot write the bundle {}: {}", bundle.folder.string(), error.code().message());
+  }
+}
+
+} // namespace mlxcel

@@ -1,0 +1,34 @@
+// A folder that runs with no compiler, wherever it is moved:
+//   mlxcel-bundle.json   which checkpoint, which plans, and mlxcel-run's defaults
+//   TARGET.plan          one for each target
+//   kernels/             their binaries
+//   weights-DIGEST/      the checkpoint, if the compiler quantised it
+#pragma once
+
+#include "runtime/checkpoint/source/ModelSource.h"
+#include "runtime/plan/store/PlanFile.h"
+
+namespace mlxcel {
+
+struct Bundle {
+  Path folder;
+  /// `settings.quantize` says that the bundle holds the checkpoint, and `settings.targets` names
+  /// the plans.
+  ModelSource model;
+  /// Compiled from IR, which may have been edited, so compiling the checkpoint is no substitute.
+  bool isFromIr = false;
+};
+
+bool isBundle(const Path &path);
+
+/// `model.checkpoint` is the first that exists of the places where it may be, and else empty.
+Bundle readBundle(const Path &folder);
+
+/// An `Error` says why none of its plans fits.
+Plan readBundledPlan(const Bundle &bundle, const PlanOrigin &wanted);
+
+/// One plan for each of `settings.targets`. It replaces an earlier bundle, which works until then,
+/// and leaves other files in the folder alone.
+void writeBundle(const Bundle &bundle, std::span<const StoredPlan> plans);
+
+} // namespace mlxcel

@@ -1,0 +1,1 @@
+mlxcel_library(mlxcel-plan-store LINK mlxcel-plan mlxcel-source)
