@@ -40,8 +40,8 @@ MLXCEL_FIELDS(Kernel, name, kind, category, key, tiles, candidates, phases, onHo
 MLXCEL_FIELDS(Operand, buffer, offset)
 MLXCEL_FIELDS(Launch, kernel, operands)
 MLXCEL_FIELDS(Program, entry, mode, rows, launches)
-MLXCEL_FIELDS(Plan, target, buffers, modules, functions, kernels, programs, scratchBytes, properties,
-              rewindsOneStepOnly, ringSlack)
+MLXCEL_FIELDS(Plan, target, buffers, modules, functions, kernels, programs, scratchBytes,
+              properties, rewindsOneStepOnly, ringSlack)
 
 template <typename T>
 concept WholeNumber = std::is_integral_v<T> || std::is_enum_v<T>;
@@ -83,7 +83,8 @@ public:
   }
   template <Record T>
   void put(const T &value) {
-    std::apply([&](const auto &...fields) { (put(fields), ...); }, fieldsOf(const_cast<T &>(value)));
+    std::apply([&](const auto &...fields) { (put(fields), ...); },
+               fieldsOf(const_cast<T &>(value)));
   }
 
   std::string finish(std::string_view kind) const;

@@ -3,8 +3,8 @@
 #include "runtime/plan/store/Binaries.h"
 #include "runtime/support/Digest.h"
 #include "runtime/support/Error.h"
-#include "runtime/support/OutputFile.h"
 #include "runtime/support/Json.h"
+#include "runtime/support/OutputFile.h"
 #include "runtime/support/Process.h"
 #include "runtime/support/Text.h"
 
@@ -50,11 +50,10 @@ Bundle parseManifest(const Json &manifest, const Path &folder) {
 
 std::string printManifest(const Bundle &bundle, const std::vector<std::string> &places) {
   const ModelSettings &settings = bundle.model.settings;
-  Json manifest = {{"format", ManifestVersion},     {"name", bundle.model.name},
-                   {"source", settings.source},     {"revision", settings.revision},
-                   {"quantize", settings.quantize}, {"checkpoint", places},
-                   {"targets", settings.targets},   {"from_ir", bundle.isFromIr},
-                   {"run", settings.run}};
+  Json manifest = {
+      {"format", ManifestVersion},     {"name", bundle.model.name},     {"source", settings.source},
+      {"revision", settings.revision}, {"quantize", settings.quantize}, {"checkpoint", places},
+      {"targets", settings.targets},   {"from_ir", bundle.isFromIr},    {"run", settings.run}};
   if (settings.cpuMoeLayers)
     manifest["cpu_moe"] = *settings.cpuMoeLayers;
   return manifest.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';

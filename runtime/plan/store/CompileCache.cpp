@@ -2,8 +2,8 @@
 
 #include "runtime/plan/store/Archive.h"
 #include "runtime/plan/store/Binaries.h"
-#include "runtime/support/Environment.h"
 #include "runtime/support/Digest.h"
+#include "runtime/support/Environment.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Log.h"
 

@@ -66,7 +66,10 @@ LocatedModel locateModel(std::string_view model, const ResolveOptions &options) 
   }
   if (bundle.model.checkpoint.empty()) {
     try {
-      bundle.model.checkpoint = resolveModel(settings.source, {options.tokenizerOnly, settings.quantize, settings.revision}).checkpoint;
+      bundle.model.checkpoint =
+          resolveModel(settings.source,
+                       {options.tokenizerOnly, settings.quantize, settings.revision})
+              .checkpoint;
     } catch (const Error &error) {
       fail("{} needs its checkpoint: {}", bundle.folder.string(), error.what());
     }

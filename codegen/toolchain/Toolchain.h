@@ -1,0 +1,44 @@
+// The compilers that turn a module's source into a binary.
+#pragma once
+
+#include "kernels/Embedded.h"
+#include "runtime/plan/Plan.h"
+
+#include <memory>
+
+namespace mlxcel {
+
+struct Compiled {
+  std::string binary;
+  std::string listing; // PTX or assembly.
+  std::string log;
+};
+
+class Toolchain {
+public:
+  struct Extensions {
+    const char *source, *listing, *binary;
+  };
+
+  virtual ~Toolchain() = default;
+
+  virtual Extensions extensions() const = 0;
+  /// The compiler and its options: with the source and its headers, all that decides a binary.
+  virtual std::string identity() const = 0;
+  /// Several threads may compile at once.
+  virtual Compiled compile(const Module &module, bool withListing) const = 0;
+};
+
+std::unique_ptr<Toolchain> makeCudaToolchain(const Target &target);
+std::unique_ptr<Toolchain> makeCpuToolchain(const Target &target);
+
+/// Fills in the function's registers, spills and static shared memory, if the log has them.
+void readPtxasFigures(std::string_view log, Function &function);
+
+/// The embedded headers that `source` includes, directly or not and whatever the conditions.
+std::vector<EmbeddedHeader> includedHeaders(std::string_view source);
+
+/// The module's name with nothing in it but letters, digits and underscores.
+std::string fileStem(const Module &module);
+
+} // namespace mlxcel
