@@ -42,6 +42,9 @@ struct Arguments {
 };
 
 constexpr int CounterCount = 1024;
+/// On a GPU this many more words follow the counters, under the same rule. Blocks of one launch
+/// pass results through them: a word that is no longer zero has arrived.
+constexpr int MailboxWords = 1 << 22;
 
 template <typename T>
 MLXCEL_INLINE T *operand(const Arguments &args, int index) {

@@ -60,6 +60,26 @@ MLXCEL_INLINE void prefetchToL2(const void *address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+/// Four aligned words that another running block may be writing. Each is whole, old or new.
+MLXCEL_INLINE void loadCoherent(u32 (&words)[4], const u32 *from) {
+  asm volatile("ld.relaxed.gpu.global.v4.u32 {%0,%1,%2,%3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "l"(from)
+               : "memory");
+}
+
+MLXCEL_INLINE void loadCoherent(u32 (&words)[2], const u32 *from) {
+  asm volatile("ld.relaxed.gpu.global.v2.u32 {%0,%1}, [%2];"
+               : "=r"(words[0]), "=r"(words[1])
+               : "l"(from)
+               : "memory");
+}
+
+MLXCEL_INLINE void storeCoherent(u32 *to, u32 first, u32 second) {
+  asm volatile("st.relaxed.gpu.global.v2.u32 [%0], {%1,%2};" ::"l"(to), "r"(first), "r"(second)
+               : "memory");
+}
+
 /// Four unsigned bytes times four signed bytes.
 MLXCEL_INLINE int dot4(u32 codes, u32 activations, int sum) {
   asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(codes), "r"(activations));
