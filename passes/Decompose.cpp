@@ -1,0 +1,40 @@
+// rms_norm(x) -> map { x * rsqrt(reduce(x * x) ...) }, and so on for every named op.
+// Locations keep the names, so that a kernel can say which ops it came from.
+#include "passes/Origin.h"
+#include "passes/Passes.h"
+
+using namespace mlir;
+
+namespace mlxcel::dec {
+
+#define GEN_PASS_DEF_DECOMPOSE
+#include "passes/Passes.h.inc"
+
+namespace {
+
+/// A map goes by its last operation.
+StringRef nameOf(Operation &op) {
+  auto map = dyn_cast<MapOp>(op);
+  Operation *last = map ? map.getBody()->back().getOperand(0).getDefiningOp() : &op;
+  return isa<ReadOp>(last) ? "view" : last->getName().stripDialect();
+}
+
+struct Decompose : impl::DecomposeBase<Decompose> {
+  void runOnOperation() override {
+    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*getOperation().getBody())))
+      if (isOpTriviallyDead(&op))
+        op.erase();
+
+    for (Operation &op : llvm::make_early_inc_range(*getOperation().getBody())) {
+      op.setLoc(withOpName(op.getLoc(), nameOf(op)));
+      if (auto named = dyn_cast<Decomposable>(op)) {
+        OpBuilder builder(&op);
+        op.replaceAllUsesWith(named.decompose(builder));
+        op.erase();
+      }
+    }
+  }
+};
+
+} // namespace
+} // namespace mlxcel::dec

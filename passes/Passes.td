@@ -1,0 +1,50 @@
+include "mlir/Pass/PassBase.td"
+
+class EntryPass<string flag> : Pass<flag, "::mlxcel::dec::EntryOp">;
+
+class FusionPass<string flag> : EntryPass<flag> {
+  let options = [Option<"explain", "explain", "bool", "false",
+                        "Give each decision, and each refusal's reason, as a remark">];
+}
+
+def Decompose : EntryPass<"dec-decompose"> {
+  let summary = "Replace named ops by their maps, and drop what nothing uses";
+}
+
+def FormKernels : EntryPass<"dec-form-kernels"> {
+  let summary = "Give each anchor a fusion of its own";
+  let options = [Option<"maps", "maps", "bool", "false", "Each map too, so that nothing fuses">];
+}
+
+def MergeSiblings : FusionPass<"dec-merge-siblings"> {
+  let summary = "Merge the matmuls of one input";
+}
+
+def FuseRouting : FusionPass<"dec-fuse-routing"> {
+  let summary = "Move top_k into the kernel of the experts that it chooses";
+}
+
+def FuseEpilogues : FusionPass<"dec-fuse-epilogues"> {
+  let summary = "Move maps into the kernel whose results they read";
+}
+
+def FusePrologues : FusionPass<"dec-fuse-prologues"> {
+  let summary = "Move maps into the first kernel that reads them";
+}
+
+def FlattenHooks : EntryPass<"dec-flatten-hooks"> {
+  let summary = "Compose each fusion's maps into one for each hook";
+}
+
+def OutlineKernels : Pass<"dec-outline-kernels", "::mlir::ModuleOp"> {
+  let summary = "Turn fusions into launches of named kernels, and merge equal kernels";
+}
+
+def Tile : Pass<"dec-tile", "::mlir::ModuleOp"> {
+  let summary = "Choose each kernel's tiles";
+  let options = [Option<"targetName", "target", "std::string", "\"cpu\"", "cpu or sm_NN">];
+}
+
+def PlanBuffers : EntryPass<"dec-plan-buffers"> {
+  let summary = "Place the activations in one arena";
+}
