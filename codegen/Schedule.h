@@ -39,9 +39,8 @@ struct Schedule {
 Schedule scheduleForCpu(const KernelShape &shape, const ScheduleRequest &request);
 Schedule scheduleForCuda(const KernelShape &shape, const ScheduleRequest &request);
 
-/// A matrix's bytes as `target` lays it out.
+/// A matrix's bytes as the CPU lays it out.
 uint64_t cpuWeightBytes(const TensorSlice &slice, bool multiplied, const Target &target);
-uint64_t cudaWeightBytes(const TensorSlice &slice);
 
 /// `struct Name { static constexpr int A = 1, B = 2; };`
 std::string constantsStruct(std::string_view name,

@@ -36,8 +36,9 @@ public:
   MapOp finish(Operation *before) {
     YieldOp::create(builder, fusion.getLoc(), results);
     builder.setInsertionPoint(before);
-    auto map = MapOp::create(builder, before->getLoc(),
-                             SmallVector<Type>(results.size(), rowsType(fusion.getContext(), width)));
+    auto map =
+        MapOp::create(builder, before->getLoc(),
+                      SmallVector<Type>(results.size(), rowsType(fusion.getContext(), width)));
     map.getRegion().push_back(body.release());
     return map;
   }
@@ -50,7 +51,8 @@ private:
                                   AffineMap::get(1, 0, index)));
     if (index == column)
       inlinedWhole.insert(map);
-    return scalar(map.getBody()->back().getOperand(cast<OpResult>(tensor).getResultNumber()), index);
+    return scalar(map.getBody()->back().getOperand(cast<OpResult>(tensor).getResultNumber()),
+                  index);
   }
 
   Value scalar(Value original, AffineExpr index) {
@@ -63,10 +65,12 @@ private:
     }
     // A run's total does not depend on the order in which the reader visits its columns.
     auto reduce = dyn_cast<ReduceOp>(op);
-    const AffineExpr operandIndex = reduce ? wholeRuns(index, width, int64_t(reduce.getSpan())) : index;
+    const AffineExpr operandIndex =
+        reduce ? wholeRuns(index, width, int64_t(reduce.getSpan())) : index;
     SmallVector<Value> operands;
     for (Value operand : op->getOperands())
-      operands.push_back(operand.getParentBlock() == op->getBlock() ? scalar(operand, operandIndex) : operand);
+      operands.push_back(operand.getParentBlock() == op->getBlock() ? scalar(operand, operandIndex)
+                                                                    : operand);
     Operation *copy = builder.clone(*op);
     copy->setOperands(operands);
     if (auto columns = op->getAttrOfType<AffineMapAttr>("columns"))

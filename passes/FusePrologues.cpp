@@ -95,7 +95,8 @@ Verdict canEvaluate(MapOp map, const Reach::Hook &hook, AffineExpr index) {
 
 bool isFreeToRepeat(MapOp map) {
   const bool isView = llvm::hasNItems(*map.getBody(), 2) && isa<ReadOp>(map.getBody()->front());
-  return isView || llvm::all_of(inputsOf(map), [](Value input) { return isVector(input.getType()); });
+  return isView ||
+         llvm::all_of(inputsOf(map), [](Value input) { return isVector(input.getType()); });
 }
 
 bool isReadOutside(MapOp map, FusionOp fusion) {
@@ -143,7 +144,8 @@ struct FusePrologues : impl::FuseProloguesBase<FusePrologues> {
   void runOnOperation() override {
     for (const FusionOp fusion : to_vector(getOperation().getOps<FusionOp>()))
       grow(fusion);
-    for (auto maps = getOperation().getOps<MapOp>(); !maps.empty(); maps = getOperation().getOps<MapOp>())
+    for (auto maps = getOperation().getOps<MapOp>(); !maps.empty();
+         maps = getOperation().getOps<MapOp>())
       grow(fuse(to_vector(maps).back().getOperation()));
   }
 
@@ -155,7 +157,9 @@ struct FusePrologues : impl::FuseProloguesBase<FusePrologues> {
       if (!verdict)
         grow(fuse(map.getOperation()));
       else
-        fusion = fuse({isReadOutside(map, fusion) && isFreeToRepeat(map) ? copyFor(map, fusion) : map, fusion});
+        fusion =
+            fuse({isReadOutside(map, fusion) && isFreeToRepeat(map) ? copyFor(map, fusion) : map,
+                  fusion});
     }
   }
 };

@@ -16,9 +16,10 @@ namespace {
 FusionOp firstRoutedBy(FusionOp routing) {
   FusionOp first;
   for (Operation *user : routing->getUsers())
-    if (auto matmul = dyn_cast<MatmulOp>(user); matmul && matmul.getIds() &&
-                                                matmul.getIds().getDefiningOp() == routing)
-      if (auto fusion = user->getParentOfType<FusionOp>(); fusion && (!first || fusion->isBeforeInBlock(first)))
+    if (auto matmul = dyn_cast<MatmulOp>(user);
+        matmul && matmul.getIds() && matmul.getIds().getDefiningOp() == routing)
+      if (auto fusion = user->getParentOfType<FusionOp>();
+          fusion && (!first || fusion->isBeforeInBlock(first)))
         first = fusion;
   return first;
 }
@@ -38,7 +39,8 @@ struct FuseRouting : impl::FuseRoutingBase<FuseRouting> {
     for (const FusionOp routing :
          to_vector(llvm::make_filter_range(getOperation().getOps<FusionOp>(), isRouting))) {
       const FusionOp experts = firstRoutedBy(routing);
-      const Verdict verdict = experts ? canRoute(routing, experts) : Verdict::no("it routes no matmul");
+      const Verdict verdict =
+          experts ? canRoute(routing, experts) : Verdict::no("it routes no matmul");
       if (explain)
         remark(routing, "fused into the experts' kernel", verdict);
       if (verdict)

@@ -36,7 +36,8 @@ static SmallVector<Operation *> inOrder(ArrayRef<Operation *> members) {
 /// The other ops between the members that depend on one. Fails if a member depends on those.
 static FailureOr<SetVector<Operation *>> dependentsAmong(ArrayRef<Operation *> sorted) {
   SetVector<Operation *> dependents;
-  for (Operation &op : llvm::make_range(sorted.front()->getIterator(), ++sorted.back()->getIterator())) {
+  for (Operation &op :
+       llvm::make_range(sorted.front()->getIterator(), ++sorted.back()->getIterator())) {
     const bool isMember = llvm::is_contained(sorted, &op);
     for (const Value input : inputsOf(&op)) {
       const bool fromDependent = dependents.contains(input.getDefiningOp());
@@ -50,8 +51,9 @@ static FailureOr<SetVector<Operation *>> dependentsAmong(ArrayRef<Operation *> s
 }
 
 Verdict canFuse(ArrayRef<Operation *> members) {
-  return succeeded(dependentsAmong(inOrder(members))) ? Verdict::yes()
-                                                      : Verdict::no("other work must run in between");
+  return succeeded(dependentsAmong(inOrder(members)))
+             ? Verdict::yes()
+             : Verdict::no("other work must run in between");
 }
 
 static bool outlivesKernel(OpResult value) {
@@ -77,7 +79,8 @@ FusionOp fuse(ArrayRef<Operation *> members) {
     if (auto fusion = dyn_cast<FusionOp>(member)) {
       Block *inner = fusion.getBody();
       fusion->replaceAllUsesWith(inner->back().getOperands());
-      body->getOperations().splice(body->end(), inner->getOperations(), inner->begin(), --inner->end());
+      body->getOperations().splice(body->end(), inner->getOperations(), inner->begin(),
+                                   --inner->end());
       fusion.erase();
     } else {
       member->moveBefore(body.get(), body->end());
@@ -90,10 +93,12 @@ FusionOp fuse(ArrayRef<Operation *> members) {
 
   OpBuilder builder(entry->getParent()->getContext());
   builder.setInsertionPoint(entry, place);
-  auto fusion = FusionOp::create(builder, builder.getFusedLoc(locations), ValueRange(results).getTypes());
+  auto fusion =
+      FusionOp::create(builder, builder.getFusedLoc(locations), ValueRange(results).getTypes());
   fusion.getRegion().push_back(body.release());
   for (auto [inside, outside] : llvm::zip(results, fusion.getResults()))
-    inside.replaceUsesWithIf(outside, [&](OpOperand &use) { return !fusion->isAncestor(use.getOwner()); });
+    inside.replaceUsesWithIf(outside,
+                             [&](OpOperand &use) { return !fusion->isAncestor(use.getOwner()); });
   builder.setInsertionPointToEnd(fusion.getBody());
   YieldOp::create(builder, fusion.getLoc(), results);
 
@@ -103,7 +108,8 @@ FusionOp fuse(ArrayRef<Operation *> members) {
 }
 
 void remark(Operation *op, const Twine &action, const Verdict &verdict) {
-  emitRemark(op->getLoc(), verdict ? action.str() : ("not " + action + ": " + verdict.reason()).str());
+  emitRemark(op->getLoc(),
+             verdict ? action.str() : ("not " + action + ": " + verdict.reason()).str());
 }
 
 } // namespace mlxcel::dec

@@ -16,7 +16,9 @@ namespace {
 /// Each takes a weight and a result of a kernel's operands, and hooks need some too.
 constexpr size_t MaxSiblings = 10;
 
-MatmulOp matmulOf(FusionOp fusion) { return dyn_cast_or_null<MatmulOp>(mainAnchor(fusion).getOperation()); }
+MatmulOp matmulOf(FusionOp fusion) {
+  return dyn_cast_or_null<MatmulOp>(mainAnchor(fusion).getOperation());
+}
 
 Verdict canMerge(FusionOp earlier, FusionOp later) {
   if (matmulOf(earlier).getIds() != matmulOf(later).getIds())
@@ -37,7 +39,8 @@ struct MergeSiblings : impl::MergeSiblingsBase<MergeSiblings> {
       if (!matmul)
         continue;
       const Value input = matmul.getInput();
-      SmallVector<FusionOp> &siblings = readers[input.getDefiningOp<FusionOp>() ? yielded(input) : input];
+      SmallVector<FusionOp> &siblings =
+          readers[input.getDefiningOp<FusionOp>() ? yielded(input) : input];
       if (!merge(siblings, fusion))
         siblings.push_back(fusion);
     }

@@ -20,8 +20,9 @@ namespace {
 std::string readableName(KernelOp kernel) {
   Anchor anchor = mainAnchor(kernel);
   const auto first = dyn_cast<FusedLoc>(kernel.getLoc());
-  const StringRef scope =
-      scopeOf(anchor ? anchor.getLoc() : first ? first.getLocations().back() : kernel.getLoc());
+  const StringRef scope = scopeOf(anchor  ? anchor.getLoc()
+                                  : first ? first.getLocations().back()
+                                          : kernel.getLoc());
   const StringRef word = scope.substr(scope.rfind('.') + 1);
   const auto isNamePart = [](char c) { return llvm::isAlnum(c) || c == '_'; };
 
@@ -46,11 +47,13 @@ struct OutlineKernels : impl::OutlineKernelsBase<OutlineKernels> {
       for (FusionOp fusion : to_vector(entry.getOps<FusionOp>())) {
         const SmallVector<Value> inputs = inputsOf(fusion);
         OpBuilder builder(*module.getOps<EntryOp>().begin());
-        auto kernel = KernelOp::create(builder, fusion.getLoc(), "unnamed", nullptr, nullptr, nullptr);
+        auto kernel =
+            KernelOp::create(builder, fusion.getLoc(), "unnamed", nullptr, nullptr, nullptr);
         kernel.getRegion().takeBody(fusion.getRegion());
         for (const Value input : inputs)
-          replaceAllUsesInRegionWith(
-              input, kernel.getBody()->addArgument(input.getType(), input.getLoc()), kernel.getRegion());
+          replaceAllUsesInRegionWith(input,
+                                     kernel.getBody()->addArgument(input.getType(), input.getLoc()),
+                                     kernel.getRegion());
 
         const auto [equal, isNew] = kernels.try_emplace(keyOf(kernel), kernel);
         if (isNew)

@@ -10,9 +10,8 @@ using namespace mlir;
 
 namespace mlxcel {
 
-static std::vector<std::unique_ptr<Pass>> passesFor(const CompileOptions &options,
-                                                    const std::map<std::string, Tiles> &tuned,
-                                                    bool explain) {
+static std::vector<std::unique_ptr<Pass>>
+passesFor(const CompileOptions &options, const std::map<std::string, Tiles> &tuned, bool explain) {
   std::vector<std::unique_ptr<Pass>> passes;
   passes.push_back(dec::createDecompose());
   passes.push_back(dec::createFormKernels({.maps = !options.fuse}));

@@ -48,10 +48,12 @@ struct PlanBuffers : impl::PlanBuffersBase<PlanBuffers> {
         offsets.push_back(elsewhere ? -1 : place(result, arena));
       }
       launch.setOffsets(offsets);
-      std::erase_if(arena, [&](const auto &entry) { return !isUsedAfter(entry.second.value, launch); });
+      std::erase_if(arena,
+                    [&](const auto &entry) { return !isUsedAfter(entry.second.value, launch); });
 
       for (const Value input : launch.getInputs())
-        if (isState(input.getType()) && llvm::is_contained(launch.getResultTypes(), input.getType()) &&
+        if (isState(input.getType()) &&
+            llvm::is_contained(launch.getResultTypes(), input.getType()) &&
             isUsedAfter(input, launch)) {
           launch.emitOpError("updates a state in place, but a later launch reads the old one");
           return signalPassFailure();

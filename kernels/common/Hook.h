@@ -38,6 +38,18 @@ MLXCEL_INLINE void unrolled(Body &&body) {
   }
 }
 
+/// All of a hook but its `store`.
+template <int Columns>
+struct StoreOnlyHook {
+  static constexpr int Width = Columns, Reductions = 0, Span = 1;
+  static constexpr bool Stores = true;
+  struct Values {
+    float reduced[1], anchor[1];
+  };
+  static MLXCEL_INLINE void prepare(const Arguments &, int, int, Values &) {}
+  static MLXCEL_INLINE void load(const Arguments &, int, int, Values &) {}
+};
+
 /// The input `lag` positions before this row's: from an earlier row of the step, from the slot's
 /// history, or zero before the sequence began. Split so that the history loads before the wait.
 template <int Width>

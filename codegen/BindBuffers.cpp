@@ -1,0 +1,117 @@
+#include "codegen/BindBuffers.h"
+
+#include "codegen/Traffic.h"
+#include "kernels/common/Arguments.h"
+#include "runtime/support/Error.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlxcel::dec;
+
+namespace mlxcel {
+
+OutputOp outputOf(Value value) {
+  for (Operation *user : value.getUsers())
+    if (auto output = dyn_cast<OutputOp>(user))
+      return output;
+  return {};
+}
+
+int BufferBinder::intern(const std::string &key, Type type, Buffer buffer) {
+  const auto [entry, isNew] = known.try_emplace(key, int(plan.buffers.size()), type);
+  if (entry->second.second != type)
+    fail("'{}' is used with two different types", buffer.name);
+  if (isNew)
+    plan.buffers.push_back(std::move(buffer));
+  return entry->second.first;
+}
+
+int BufferBinder::exchange(StringRef name, Value value, int rows) {
+  const int index = intern("named " + name.str(), value.getType(),
+                           {.kind = Buffer::Kind::Exchange,
+                            .name = name.str(),
+                            .rowBytes = widthOf(value) * sizeof(float)});
+  Buffer &buffer = plan.buffers[index];
+  buffer.bytes = std::max(buffer.bytes, rows * buffer.rowBytes);
+  return index;
+}
+
+int BufferBinder::state(StateOp op) {
+  Buffer buffer{.kind = Buffer::Kind::State, .name = op.getName().str()};
+  sizeState(op.getType(), plan.target, buffer);
+  plan.rewindsOneStepOnly |= isa<HistoryType, RecurrentType>(op.getType());
+  if (auto cache = dyn_cast<CacheType>(op.getType()); cache && cache.getWindow())
+    plan.ringSlack = std::max(plan.target.prefillRows, kernels::HistoryRing);
+  return intern("named " + buffer.name, op.getType(), buffer);
+}
+
+Operand BufferBinder::bindResult(OpResult result, int rows) {
+  auto launch = cast<LaunchOp>(result.getOwner());
+  if (isState(result.getType()))
+    return bind(*llvm::find_if(launch.getInputs(),
+                               [&](Value input) { return input.getType() == result.getType(); }),
+                rows);
+  if (OutputOp output = outputOf(result))
+    return {exchange(output.getName(), result, rows)};
+
+  const int arena = intern("arena", {}, {.kind = Buffer::Kind::Arena, .name = "arena"});
+  const uint64_t offset = (*launch.getOffsets())[result.getResultNumber()];
+  uint64_t &bytes = plan.buffers[arena].bytes;
+  bytes = std::max(bytes, rows * (offset + widthOf(result) * sizeof(float)));
+  return {arena, rows * offset};
+}
+
+Operand BufferBinder::bind(Value value, int rows) {
+  return llvm::TypeSwitch<Operation *, Operand>(value.getDefiningOp())
+      .Case([&](WeightOp op) {
+        TensorSlice slice = sliceOf(op.getType());
+        slice.checkpoint = int(op.getCheckpoint());
+        slice.tensor = op.getName().str();
+        slice.firstRow = int64_t(op.getFirstRow());
+        const std::string key = fmt::format("weight {} {} {} {}", slice.checkpoint, slice.firstRow,
+                                            slice.rows, slice.tensor);
+        return Operand{intern(key, op.getType(), {Buffer::Kind::Weight, slice.tensor, slice})};
+      })
+      .Case([&](ParameterOp op) {
+        const TensorSlice slice{.checkpoint = int(op.getCheckpoint()),
+                                .tensor = op.getName().str(),
+                                .rows = 1,
+                                .columns = widthOf(op)};
+        return Operand{intern(fmt::format("parameter {} {}", slice.checkpoint, slice.tensor),
+                              op.getType(),
+                              {.kind = Buffer::Kind::Parameter,
+                               .name = slice.tensor,
+                               .slice = slice,
+                               .bytes = slice.columns * sizeof(float)})};
+      })
+      .Case([&](dec::ConstantOp op) {
+        const ArrayRef<char> bytes = op.getValuesAttr().getRawData();
+        return Operand{intern("constant " + std::string(bytes.begin(), bytes.end()), op.getType(),
+                              {.kind = Buffer::Kind::Constant,
+                               .name = "constant",
+                               .values = op.getValues().vec(),
+                               .bytes = bytes.size()})};
+      })
+      .Case([&](StateOp op) { return Operand{state(op)}; })
+      .Case([&](InputOp op) { return Operand{exchange(op.getName(), op, rows)}; })
+      .Case([&](LaunchOp) { return bindResult(cast<OpResult>(value), rows); });
+}
+
+std::vector<Operand> BufferBinder::operandsOf(LaunchOp launch, KernelOp kernel, int rows) {
+  std::vector<Operand> operands;
+  for (auto [input, argument] : llvm::zip(launch.getInputs(), kernel.getBody()->getArguments())) {
+    operands.push_back(bind(input, rows));
+    if (Buffer &buffer = plan.buffers[operands.back().buffer];
+        buffer.kind == Buffer::Kind::Weight) {
+      buffer.multiplied |= llvm::any_of(argument.getUsers(), llvm::IsaPred<MatmulOp>);
+      buffer.bytes = weightBytes(buffer.slice, buffer.multiplied, plan.target);
+    }
+  }
+  for (const Value result : launch.getResults())
+    if (!isState(result.getType()))
+      operands.push_back(bind(result, rows));
+  return operands;
+}
+
+} // namespace mlxcel

@@ -1,0 +1,32 @@
+// Gives each value of an entry its place among the plan's buffers.
+#pragma once
+
+#include "ir/Dec.h"
+#include "runtime/plan/Plan.h"
+
+namespace mlxcel {
+
+class BufferBinder {
+public:
+  explicit BufferBinder(Plan &plan) : plan(plan) {}
+
+  /// The launch's operands in a program of `rows` rows. Buffers are added, and grow, as needed.
+  std::vector<Operand> operandsOf(dec::LaunchOp launch, dec::KernelOp kernel, int rows);
+
+private:
+  Operand bind(mlir::Value value, int rows);
+  Operand bindResult(mlir::OpResult result, int rows);
+  int exchange(llvm::StringRef name, mlir::Value value, int rows);
+  int state(dec::StateOp op);
+
+  /// The buffer under `key`, which starts as `buffer`. All its uses must have one type.
+  int intern(const std::string &key, mlir::Type type, Buffer buffer);
+
+  Plan &plan;
+  std::map<std::string, std::pair<int, mlir::Type>> known;
+};
+
+/// The output that this value is written to, or null.
+dec::OutputOp outputOf(mlir::Value value);
+
+} // namespace mlxcel

@@ -1,0 +1,141 @@
+#include "codegen/EmitKernel.h"
+
+#include "codegen/PrintHook.h"
+#include "codegen/PrintShape.h"
+#include "codegen/Schedule.h"
+#include "codegen/Traffic.h"
+#include "ir/Hooks.h"
+#include "passes/tiles/Tiles.h"
+#include "runtime/support/Error.h"
+
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
+
+using namespace mlir;
+using namespace mlxcel::dec;
+
+namespace mlxcel {
+namespace {
+
+/// The name goes into source and into file names, and a dump may have been edited.
+std::string checkedName(KernelOp kernel) {
+  const StringRef name = kernel.getSymName();
+  if (name.empty() || !llvm::isAlpha(name.front()) ||
+      !llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_'; }))
+    fail("a kernel's name must be a C identifier");
+  return name.str();
+}
+
+Tiles tilesOf(KernelOp kernel) {
+  Tiles tiles;
+  for (const NamedAttribute tile : kernel.getTilesAttr()) {
+    auto value = dyn_cast<IntegerAttr>(tile.getValue());
+    if (!value)
+      fail("the tile '{}' must be an integer", tile.getName().str());
+    tiles[tile.getName().str()] = value.getValue().getSExtValue();
+  }
+  return tiles;
+}
+
+std::string printFunction(const std::string &name, const ScheduledPhase &phase,
+                          const Target &target) {
+  const std::string head =
+      target.isCuda() ? fmt::format("__global__ __launch_bounds__({}, {}) void\n{}(const "
+                                    "__grid_constant__ Arguments args)",
+                                    phase.threads, phase.blocksPerMultiprocessor, name)
+                      : fmt::format("void {}(const Arguments &args, const Worker &worker)", name);
+  return fmt::format("\nextern \"C\" {} {{\n  {}\n}}\n", head, phase.call);
+}
+
+/// One module's text and functions, as its skeletons are added.
+class ModuleWriter {
+public:
+  ModuleWriter(Plan &plan, Kernel &kernel) : plan(plan), kernel(kernel) {}
+
+  void add(const std::string &name, const std::string &hooks, const KernelShape &shape,
+           const ScheduleRequest &request) {
+    const Schedule schedule =
+        request.target.isCuda() ? scheduleForCuda(shape, request) : scheduleForCpu(shape, request);
+    plan.scratchBytes = std::max(plan.scratchBytes, schedule.scratchBytes);
+    for (const std::string &header : schedule.includes)
+      includes += fmt::format("#include \"{}\"\n", header);
+    text += fmt::format("\nnamespace mlxcel::kernels::{}_kernel {{\n\n{}\nusing Shape = {};\n\n{}",
+                        name, hooks, printShape(shape, request.target), schedule.declarations);
+    for (const ScheduledPhase &phase : schedule.phases) {
+      if (phase.gemm) {
+        kernel.phases.push_back({.gemm = phase.gemm});
+        continue;
+      }
+      const std::string function = phase.suffix.empty() ? name : name + "_" + phase.suffix;
+      // A schedule may launch one function several times.
+      if (printed.insert(function).second)
+        text += printFunction(function, phase, request.target);
+      kernel.phases.push_back({.function = int(plan.functions.size())});
+      plan.functions.push_back({function, 0, phase.grid, phase.threads, phase.sharedBytes});
+    }
+    text += "\n}\n";
+  }
+
+  /// Modes whose source is equal share a module.
+  void finish(const std::string &name) {
+    const std::string source = includes + text;
+    const auto module = int(
+        llvm::find_if(plan.modules, [&](const Module &other) { return other.source == source; }) -
+        plan.modules.begin());
+    if (module == int(plan.modules.size()))
+      plan.modules.push_back({.name = name, .onHost = kernel.onHost, .source = source});
+    for (const Phase &phase : kernel.phases)
+      if (!phase.gemm)
+        plan.functions[phase.function].module = module;
+  }
+
+private:
+  Plan &plan;
+  Kernel &kernel;
+  std::string includes =
+      "#include \"kernels/common/Formats.h\"\n#include \"kernels/common/Shapes.h\"\n";
+  std::string text;
+  llvm::StringSet<> printed;
+};
+
+void writeModule(KernelOp op, const ScheduleRequest &request, Plan &plan, Kernel &kernel) {
+  ModuleWriter module(plan, kernel);
+  std::string hooks;
+  for (auto [id, map] : llvm::enumerate(hooksOf(op)))
+    hooks += printHook(map, int(id), !request.prefill);
+  module.add(kernel.name, hooks, shapeOf(op), request);
+
+  SetVector<Value> histories;
+  for (MapOp map : hooksOf(op))
+    for (PastOp past : map.getOps<PastOp>())
+      if (request.prefill && histories.insert(past.getHistory())) {
+        const MapShape shape{{.width = int(widthOf(past.getTensor())), .reads = 1, .stores = true}};
+        const Tiles tiles = candidateTiles(shape, request.target).front();
+        module.add(fmt::format("{}_history{}", kernel.name, histories.size()),
+                   printRememberHook(past, 0), shape, {request.target, tiles, true, request.rows});
+      }
+
+  module.finish(request.prefill     ? kernel.name + ".prefill"
+                : request.rows == 1 ? kernel.name
+                                    : fmt::format("{}.rows{}", kernel.name, request.rows));
+}
+
+} // namespace
+
+int emitKernel(KernelOp op, const Target &target, bool prefill, int rows, Plan &plan) {
+  Kernel kernel{.name = checkedName(op), .kind = skeletonOf(op).str(), .key = keyOf(op)};
+  kernel.onHost = plan.target.isCuda() && !target.isCuda();
+  try {
+    kernel.tiles = tilesOf(op);
+    writeModule(op, {target, kernel.tiles, prefill, rows}, plan, kernel);
+  } catch (const Error &error) {
+    fail("kernel {}: {}", kernel.name, error.what());
+  }
+  kernel.candidates = candidateTiles(shapeOf(op), target);
+  countTraffic(op, target, kernel);
+  plan.kernels.push_back(std::move(kernel));
+  return int(plan.kernels.size()) - 1;
+}
+
+} // namespace mlxcel

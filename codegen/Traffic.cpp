@@ -1,0 +1,96 @@
+#include "codegen/Traffic.h"
+
+#include "codegen/PrintShape.h"
+#include "codegen/Schedule.h"
+#include "ir/Hooks.h"
+#include "kernels/common/Arguments.h"
+#include "kernels/common/Sampling.h"
+#include "runtime/plan/DeviceLayout.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlxcel::dec;
+
+namespace mlxcel {
+
+TensorSlice sliceOf(WeightType weight) {
+  return {.format = *Format::parse(weight.getFormat()),
+          .experts = weight.getExperts(),
+          .rows = weight.getRows(),
+          .columns = weight.getColumns()};
+}
+
+uint64_t weightBytes(const TensorSlice &slice, bool multiplied, const Target &target) {
+  return target.isCuda() ? deviceWeightBytes(slice) : cpuWeightBytes(slice, multiplied, target);
+}
+
+static uint64_t positionBytes(CacheType cache) {
+  return 2 * cache.getHeads() * cache.getHeadSize() * sizeof(uint16_t);
+}
+
+static uint64_t matrixBytes(RecurrentType state) {
+  return state.getHeads() * state.getKeySize() * state.getValueSize() * sizeof(float);
+}
+
+void sizeState(Type state, const Target &target, Buffer &buffer) {
+  llvm::TypeSwitch<Type>(state)
+      .Case([&](CacheType cache) {
+        const uint64_t block = kernels::CacheBlock * positionBytes(cache);
+        buffer.bytes = ringBlocks(int(cache.getWindow()), target) * block;
+        buffer.bytesPerBlock = cache.getWindow() ? 0 : block;
+      })
+      .Case([&](HistoryType history) {
+        buffer.bytes = kernels::HistoryRing * history.getWidth() * sizeof(float);
+      })
+      .Case([&](RecurrentType recurrent) {
+        const uint64_t entry = recurrent.getKeySize() + recurrent.getValueSize() + 4;
+        buffer.bytes = matrixBytes(recurrent) +
+                       kernels::HistoryRing * recurrent.getHeads() * entry * sizeof(float);
+      })
+      .Case([&](SamplerType) { buffer.bytes = sizeof(kernels::SamplerSettings); })
+      .Case([&](TokensType) { buffer.bytesPerBlock = kernels::CacheBlock * sizeof(int); });
+}
+
+void countTraffic(KernelOp op, const Target &target, Kernel &kernel) {
+  for (const Value argument : op.getBody()->getArguments())
+    if (isVector(argument.getType()))
+      kernel.bytes += widthOf(argument) * sizeof(float);
+    else if (auto history = dyn_cast<HistoryType>(argument.getType())) {
+      uint64_t lags = 0;
+      for (Operation *user : argument.getUsers())
+        lags = std::max(lags, cast<PastOp>(user).getLag());
+      kernel.bytes += (lags + 1) * history.getWidth() * sizeof(float);
+    }
+
+  kernel.category = "maps";
+  for (const Anchor anchor : op.getOps<Anchor>())
+    llvm::TypeSwitch<Operation *>(anchor)
+        .Case([&](GatherOp gather) {
+          const TensorSlice table = sliceOf(gather.getTable().getType());
+          kernel.bytes += weightBytes(table, false, target) / table.rows;
+          kernel.category = "embedding";
+        })
+        .Case([&](MatmulOp matmul) {
+          TensorSlice chosen = sliceOf(matmul.getWeight().getType());
+          chosen.experts = matmul.getIds() ? widthOf(matmul.getIds()) : 1;
+          kernel.bytes += weightBytes(chosen, true, target);
+          kernel.category =
+              matmul.getIds() || kernel.category == "experts" ? "experts" : "projections";
+        })
+        .Case([&](TopKOp) { kernel.category = "experts"; })
+        .Case([&](AttentionOp attention) {
+          const CacheType cache = attention.getCache().getType();
+          kernel.bytes += positionBytes(cache);
+          kernel.bytesPerPosition = attention.getQuery() ? positionBytes(cache) : 0;
+          kernel.window = cache.getWindow();
+          kernel.category = "attention";
+        })
+        .Case([&](RecurrenceOp recurrence) {
+          kernel.bytes += 2 * matrixBytes(recurrence.getState().getType());
+          kernel.category = "recurrence";
+        })
+        .Case([&](SampleOp) { kernel.category = "sampling"; });
+}
+
+} // namespace mlxcel
