@@ -1,0 +1,1 @@
+mlxcel_library(mlxcel-models LINK mlxcel-ir mlxcel-plan mlxcel-checkpoint)

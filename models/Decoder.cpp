@@ -1,0 +1,42 @@
+#include "models/Decoder.h"
+
+#include "runtime/checkpoint/Checkpoint.h"
+#include "runtime/support/Error.h"
+
+namespace mlxcel::models {
+
+/// What Gemma's sparse configs mean by leaving it out. The engine cuts it to what fits.
+constexpr int64_t DefaultContext = 131072;
+
+Decoder::Decoder(Scope root)
+    : model(std::move(root)), hiddenSize(model.config.size("hidden_size")),
+      // A GGUF counts its multi-token prediction head as a layer.
+      layers(model.config.size("num_hidden_layers") -
+             model.config.count("nextn_predict_layers", 0)),
+      context(model.config.size("max_position_embeddings", DefaultContext)) {
+  if (layers < 1)
+    model.config.refuse("nextn_predict_layers", "fewer than there are layers");
+}
+
+// The table decides, as configs do not always count its padding.
+int64_t Decoder::vocabulary() const { return model.get("embed_tokens").rows(); }
+
+Tensor Decoder::lookUpTokens() const {
+  model.locate("embed_tokens");
+  return gather(model.matrix("embed_tokens", vocabulary(), hiddenSize));
+}
+
+Tensor Decoder::embed() { return lookUpTokens(); }
+
+Tensor Decoder::logits(Tensor hidden) {
+  for (const char *wrapper : {"", "language_model."})
+    if (const Scope outer = model.at(wrapper, ""); outer.has("lm_head"))
+      return outer.linear("lm_head", vocabulary(), hidden);
+  if (!model.config.flag("tie_word_embeddings", true))
+    fail("{}: the tensor lm_head is missing, though tie_word_embeddings is false",
+         model.checkpoint().path().string());
+  model.locate("lm_head");
+  return matmul(model.matrix("embed_tokens", vocabulary(), hiddenSize), hidden);
+}
+
+} // namespace mlxcel::models

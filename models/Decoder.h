@@ -1,0 +1,63 @@
+// What a family's file defines: the equations of a language model, a step at a time.
+#pragma once
+
+#include "models/Scope.h"
+
+#include <memory>
+
+namespace mlxcel::models {
+
+/// logits(finalNorm(layer(... layer(embed())))). One decoder builds into one entry.
+class Decoder {
+public:
+  explicit Decoder(Scope root);
+  virtual ~Decoder() = default;
+
+  virtual Tensor embed();
+  /// Layers are built in order. `w` is `model.layer(index)`.
+  virtual Tensor layer(const Scope &w, int64_t index, Tensor x) = 0;
+  Tensor finalNorm(Tensor x) const { return model.norm("norm", x); }
+  virtual Tensor logits(Tensor hidden);
+
+  int64_t vocabulary() const;
+  /// The embedding's row for each token, unscaled.
+  Tensor lookUpTokens() const;
+
+  Scope model;
+  int64_t hiddenSize;
+  int64_t layers;
+  int64_t context;
+};
+
+struct Family {
+  /// Each `model_type` and GGUF architecture that it reads.
+  std::vector<std::string_view> types;
+  std::vector<Spelling> keys, tensors;
+  std::unique_ptr<Decoder> (*make)(Scope root);
+};
+
+template <typename FamilyDecoder>
+std::unique_ptr<Decoder> make(Scope root) {
+  return std::make_unique<FamilyDecoder>(std::move(root));
+}
+
+#define FAMILY(Name) extern const Family Name##Family;
+#include "models/Families.def"
+#undef FAMILY
+
+/// A checkpoint and the family that reads it.
+struct Source {
+  const Checkpoint &checkpoint;
+  int index; // Among the plan's checkpoints.
+  const Family &family;
+
+  Config config() const { return {checkpoint, family.keys}; }
+  Scope scope(ir::Builder &builder) const {
+    return {builder, checkpoint, index, config(), family.tensors};
+  }
+  std::unique_ptr<Decoder> decoder(ir::Builder &builder) const {
+    return family.make(scope(builder));
+  }
+};
+
+} // namespace mlxcel::models

@@ -1,0 +1,85 @@
+// Qwen3.5's multi-token prediction head: one more attention layer, which takes a position's hidden
+// state and the next token, and shares the model's embedding and head.
+#include "models/drafters/Drafter.h"
+#include "models/families/Qwen35.h"
+#include "runtime/checkpoint/Checkpoint.h"
+#include "runtime/plan/Drafting.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/Text.h"
+
+#include <algorithm>
+
+namespace mlxcel::models {
+namespace {
+
+class Qwen35Mtp : public Drafter {
+public:
+  Qwen35Mtp(const Source &target, const Source &own) : Drafter(target, own) {
+    if (findMtpHead(own.checkpoint) != MtpHead::Present)
+      fail("{} holds no MTP head that can be read{}", own.checkpoint.path().string(),
+           own.index ? "" : ": name a drafter with --draft-model");
+    const std::string type = modelType(own.checkpoint);
+    if (std::ranges::find(target.family.types, type) == target.family.types.end() ||
+        (&target.family != &Qwen35Family && &target.family != &Qwen35MoeFamily))
+      misfit(fmt::format("it is the head of a {} model, and the model is a {}", printable(type),
+                         modelType(target.checkpoint)));
+    expectEqual("hidden size", own.config().size("hidden_size"),
+                target.config().size("hidden_size"));
+  }
+
+  void buildEntries(IrModule &module) const override {
+    {
+      ir::Builder builder(module, DraftContextEntry);
+      const Network network(*this, builder);
+      network.qwen().attention.remember(network.layer,
+                                        network.layer.norm("input_layernorm", network.join()));
+    }
+    ir::Builder builder(module, DraftEntry);
+    builder.setProperty(DraftStyleProperty, static_cast<int64_t>(DraftStyle::Chained));
+    const Network network(*this, builder);
+    const Tensor x = network.qwen().block(network.layer, /*recurrent=*/false, network.join());
+    const Tensor out = network.head.norm("mtp.norm", x);
+    builder.output(DraftOutputBuffer, out);
+    builder.sample(network.trunk->logits(out), /*greedy=*/true);
+  }
+
+private:
+  struct Network {
+    Network(const Qwen35Mtp &mtp, ir::Builder &builder)
+        : trunk(mtp.target.decoder(builder)), decoder(mtp.own.decoder(builder)),
+          head(findHead(*decoder)),
+          layer(head.at(head.prefix() + (head.config.isGguf() ? "" : "mtp.layers.0."), "mtp.")) {}
+
+    /// In a GGUF it is the block after the last layer.
+    static Scope findHead(const Decoder &decoder) {
+      const Scope &model = decoder.model;
+      if (model.config.isGguf())
+        return model.layer(decoder.layers);
+      for (const std::string &wrapper : {model.prefix(), std::string("language_model.")})
+        if (const Scope head = model.at(wrapper, ""); head.has("mtp.fc"))
+          return head;
+      return model.at("", "");
+    }
+
+    const Qwen35 &qwen() const { return static_cast<const Qwen35 &>(*decoder); }
+
+    Tensor join() const {
+      const Tensor state = head.builder().input(DraftInputBuffer, trunk->hiddenSize);
+      return head.linear("mtp.fc", trunk->hiddenSize,
+                         ir::concat({head.norm("mtp.pre_fc_norm_embedding", trunk->embed()),
+                                     head.norm("mtp.pre_fc_norm_hidden", state)}));
+    }
+
+    std::unique_ptr<Decoder> trunk, decoder;
+    Scope head, layer;
+  };
+};
+
+} // namespace
+
+std::unique_ptr<Drafter> makeQwen35Mtp(const Source &target, const Checkpoint *checkpoint) {
+  return std::make_unique<Qwen35Mtp>(target,
+                                     checkpoint ? Source{*checkpoint, 1, target.family} : target);
+}
+
+} // namespace mlxcel::models

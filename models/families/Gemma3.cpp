@@ -1,0 +1,63 @@
+// Gemma 3: norms on both sides of each block, and windows on five layers of six. Published configs
+// leave out whatever equals the Python class's defaults, so those are repeated here.
+#include "models/Decoder.h"
+#include "models/layers/Attention.h"
+#include "models/layers/FeedForward.h"
+#include "models/layers/SoftCap.h"
+
+#include <cmath>
+
+namespace mlxcel::models {
+namespace {
+
+class Gemma3 : public Decoder {
+public:
+  explicit Gemma3(Scope root) : Decoder(std::move(root)) {
+    model.shiftedNorms = !model.config.isGguf();
+    if (model.config.has("attn_logit_softcapping"))
+      model.config.refuse("attn_logit_softcapping", "null");
+    if (model.config.flag("use_bidirectional_attention", false))
+      model.config.refuse("use_bidirectional_attention", "a causal model");
+  }
+
+  Tensor embed() override { return lookUpTokens() * std::sqrt(hiddenSize); }
+
+  Tensor layer(const Scope &w, int64_t index, Tensor x) override {
+    const Tensor mixed = attentionOf(w.config, index)(w, w.norm("input_layernorm", x));
+    x = x + w.norm("post_attention_layernorm", mixed);
+    const Tensor fed =
+        gatedMlp(w, "mlp", w.config.size("intermediate_size"),
+                 readActivation(w.config, ir::geluTanh), w.norm("pre_feedforward_layernorm", x));
+    return x + w.norm("post_feedforward_layernorm", fed);
+  }
+
+  Tensor logits(Tensor hidden) override { return softCap(model.config, Decoder::logits(hidden)); }
+
+private:
+  Attention attentionOf(const Config &config, int64_t index) const {
+    Attention attention(config, config.size("num_attention_heads", 8),
+                        config.size("num_key_value_heads", 4), config.size("head_dim", 256));
+    attention.headNorms = true;
+    attention.scale = 1 / std::sqrt(scoreDivisor(attention));
+    if (isWindowed(config, index, 6)) {
+      attention.window = config.size("sliding_window", 4096);
+      attention.rope = Rope::readLocal(model, attention.headSize, {.base = 1e4});
+    } else {
+      attention.rope = Rope::read(model, attention.headSize, {.base = 1e6});
+    }
+    return attention;
+  }
+
+  double scoreDivisor(const Attention &attention) const {
+    if (!model.config.isGguf())
+      return model.config.number("query_pre_attn_scalar", 256);
+    // No GGUF key holds it. It is the head size but in the 27B, which its depth gives away.
+    return layers == 62 ? hiddenSize / attention.heads : attention.headSize;
+  }
+};
+
+} // namespace
+
+const Family Gemma3Family{.types = {"gemma3", "gemma3_text"}, .make = make<Gemma3>};
+
+} // namespace mlxcel::models

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "models/Decoder.h"
+#include "models/layers/Attention.h"
+
+namespace mlxcel::models {
+
+class Qwen3 : public Decoder {
+public:
+  using Decoder::Decoder;
+
+  Tensor layer(const Scope &w, int64_t index, Tensor x) override;
+  Attention attentionOf(const Scope &w, int64_t index) const;
+};
+
+} // namespace mlxcel::models

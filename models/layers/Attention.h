@@ -1,0 +1,40 @@
+// Grouped-query attention, whole or in the pieces that families recombine.
+#pragma once
+
+#include "models/layers/Rope.h"
+
+namespace mlxcel::models {
+
+struct Attention {
+  Attention(const Config &config, int64_t heads, int64_t kvHeads, int64_t headSize);
+  /// By the usual keys.
+  explicit Attention(const Config &config);
+
+  /// o_proj(attend(queries(q_proj x), keys(k_proj x), v_proj x))
+  Tensor operator()(const Scope &w, Tensor x) const;
+
+  Tensor projectQueries(const Scope &w, Tensor x) const;
+  Tensor projectKeys(const Scope &w, Tensor x) const;
+  Tensor projectValues(const Scope &w, Tensor x) const;
+  /// Norms and turns each head. Queries are also scaled.
+  Tensor queries(const Scope &w, Tensor projected) const;
+  Tensor keys(const Scope &w, Tensor projected) const;
+  ir::State cache(const Scope &w) const;
+
+  /// From projections to the mix of values, by way of the layer's cache.
+  Tensor attend(const Scope &w, Tensor q, Tensor k, Tensor v) const;
+  /// Caches the keys and values of `x`, and attends to nothing.
+  void remember(const Scope &w, Tensor x) const;
+
+  int64_t heads, kvHeads, headSize;
+  float scale; // Of the scores.
+  int64_t window = 0;
+  bool headNorms = false;
+  std::optional<Rope> rope;
+};
+
+/// Whether a layer attends through a window, by `layer_types` or `sliding_window_pattern`. With
+/// neither, each `period`th layer does not.
+bool isWindowed(const Config &layer, int64_t index, int64_t period);
+
+} // namespace mlxcel::models

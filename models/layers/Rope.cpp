@@ -1,0 +1,119 @@
+#include "models/layers/Rope.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+namespace mlxcel::models {
+
+constexpr double Turn = 2 * std::numbers::pi;
+constexpr int64_t LargestHead = 1 << 16;
+
+/// Between a frequency as trained (at 0) and one slowed by `factor` (at 1).
+static double slowed(double frequency, double factor, double share) {
+  return std::lerp(frequency, frequency / factor, std::clamp(share, 0.0, 1.0));
+}
+
+/// Slows the pairs that made few turns over the original context.
+static void scaleAsLlama3(Rope &rope, const Config &config) {
+  const double low = config.number("low_freq_factor"), high = config.number("high_freq_factor");
+  if (high <= low)
+    config.refuse("high_freq_factor", "more than low_freq_factor");
+  const double original = config.number("original_max_position_embeddings");
+  const double factor = config.number("factor");
+  for (double &frequency : rope.frequencies)
+    frequency = slowed(frequency, factor, (high - original * frequency / Turn) / (high - low));
+}
+
+/// The same, but blending by a pair's index.
+static void scaleAsYarn(Rope &rope, const Config &config, double base) {
+  const double factor = config.number("factor");
+  const double original =
+      config.number(config.has("original_max_position_embeddings")
+                        ? "original_max_position_embeddings"
+                        : "max_position_embeddings");
+  const double pairs = rope.frequencies.size();
+  const auto pairMaking = [&](double turns) {
+    return pairs * std::log(original / (turns * Turn)) / std::log(base);
+  };
+  double first = pairMaking(config.number("beta_fast", 32));
+  double last = pairMaking(config.number("beta_slow", 1));
+  if (config.flag("truncate", true)) {
+    first = std::floor(first);
+    last = std::ceil(last);
+  }
+  first = std::max(first, 0.0);
+  const double ramp = std::max(std::min(last, 2 * pairs - 1) - first, 1e-3);
+  for (size_t pair = 0; pair < rope.frequencies.size(); ++pair)
+    rope.frequencies[pair] = slowed(rope.frequencies[pair], factor, (pair - first) / ramp);
+  rope.magnitude = config.number("attention_factor", 1 + 0.1 * std::log(std::max(factor, 1.0)));
+}
+
+static Rope unscaled(const Config &config, int64_t headSize, int64_t turned, double base) {
+  if (headSize > LargestHead || turned < 2 || turned > headSize || turned % 2)
+    config.refuse(turned == headSize ? "head_dim" : "partial_rotary_factor",
+                  "an even number of a head's columns to turn");
+  Rope rope{.headSize = headSize};
+  for (int64_t pair = 0; pair < turned / 2; ++pair)
+    rope.frequencies.push_back(std::pow(base, -2.0 * pair / turned));
+  return rope;
+}
+
+static Rope scaled(const Config &config, int64_t headSize, const Rope::Defaults &defaults) {
+  const double base = config.number("rope_theta", defaults.base);
+  const std::string scheme = config.text("rope_type", config.isGguf() ? "none" : defaults.scheme);
+  const auto share = static_cast<int64_t>(
+      headSize * std::min(config.number("partial_rotary_factor", defaults.share), 2.0));
+
+  // A proportional scheme pairs columns across the whole head, and stops the slow pairs.
+  const bool proportional = scheme == "proportional";
+  const int64_t turned = config.isGguf() ? config.size("rope.dimension_count", headSize) : share;
+  Rope rope = unscaled(config, headSize, proportional ? headSize : turned, base);
+  if (scheme == "linear" || proportional) {
+    const double factor = proportional ? config.number("factor", 1) : config.number("factor");
+    for (int64_t pair = 0; pair < std::ssize(rope.frequencies); ++pair)
+      rope.frequencies[pair] = pair < turned / 2 ? rope.frequencies[pair] / factor : 0;
+  } else if (scheme == "llama3") {
+    scaleAsLlama3(rope, config);
+  } else if (scheme == "yarn") {
+    scaleAsYarn(rope, config, base);
+  } else if (scheme != "default" && scheme != "none" && scheme != "mrope") {
+    config.refuse("rope_type", "default, linear, llama3, yarn or proportional");
+  }
+  return rope;
+}
+
+Rope Rope::read(const Scope &model, int64_t headSize, const Defaults &defaults) {
+  const Config config =
+      model.config.with("rope_parameters").with("full_attention").with("rope_scaling");
+  Rope rope = scaled(config, headSize, defaults);
+  if (model.config.isGguf() && model.has("rope_freqs"))
+    rope.divisors = model.parameter("rope_freqs", {std::ssize(rope.frequencies)});
+  return rope;
+}
+
+Rope Rope::readLocal(const Scope &model, int64_t headSize, const Defaults &defaults) {
+  const Config byType = model.config.with("rope_parameters");
+  const double base = model.config.number("rope_local_base_freq", defaults.base);
+  if (byType.has("sliding_attention"))
+    return scaled(byType.only("sliding_attention"), headSize, {base, defaults.share});
+  return unscaled(model.config, headSize, headSize, base);
+}
+
+Tensor Rope::apply(Tensor x) const {
+  const int64_t pairs = std::ssize(frequencies), distance = adjacentPairs ? 1 : pairs;
+  std::vector<float> columns(headSize, 0.0F), magnitudes(headSize, 1.0F);
+  for (int64_t pair = 0; pair < pairs; ++pair) {
+    const int64_t first = adjacentPairs ? 2 * pair : pair;
+    columns[first] = -frequencies[pair];
+    columns[first + distance] = frequencies[pair];
+    magnitudes[first] = magnitudes[first + distance] = magnitude;
+  }
+  Tensor table = x.builder->constant(columns);
+  if (divisors)
+    table = table / (adjacentPairs ? repeatEach(divisors, 2) : divisors);
+  x = rope(x, table, distance);
+  return magnitude == 1 ? x : x * x.builder->constant(magnitudes);
+}
+
+} // namespace mlxcel::models

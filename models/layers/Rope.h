@@ -1,0 +1,30 @@
+// Rotary position embedding, with every spelling of its settings and each scaling scheme.
+#pragma once
+
+#include "models/Scope.h"
+
+namespace mlxcel::models {
+
+struct Rope {
+  /// What a config that says nothing means.
+  struct Defaults {
+    double base = 10000;
+    double share = 1; // Of a head's columns that turn.
+    const char *scheme = "default";
+  };
+
+  /// Reads the settings of layers that attend to everything, or of a model with one kind of layer.
+  static Rope read(const Scope &model, int64_t headSize, const Defaults &defaults);
+  /// Those of windowed layers that have settings of their own. No scaling reaches them.
+  static Rope readLocal(const Scope &model, int64_t headSize, const Defaults &defaults);
+
+  Tensor apply(Tensor x) const;
+
+  int64_t headSize = 0;
+  std::vector<double> frequencies; // One for each pair.
+  double magnitude = 1;            // YaRN lengthens the turned columns.
+  Tensor divisors;                 // A GGUF's scaling is a tensor, which compiling does not read.
+  bool adjacentPairs = false;      // Else a pair's columns are `frequencies.size()` apart.
+};
+
+} // namespace mlxcel::models
