@@ -10,8 +10,8 @@ namespace mlxcel {
 
 class Checkpoint;
 
-/// `checkpoints` is the model's, then its drafter's if that has one of its own. `drafterKind` is "",
-/// "mtp" or "dflash", and adds the entries that runtime/plan/Drafting.h describes.
+/// `checkpoints` is the model's, then its drafter's if that has one of its own. `drafterKind` is
+/// "", "mtp" or "dflash", and adds the entries that runtime/plan/Drafting.h describes.
 IrModule buildModel(std::span<const Checkpoint *const> checkpoints, std::string_view drafterKind);
 
 } // namespace mlxcel

@@ -3,7 +3,6 @@
 #include "runtime/checkpoint/TensorTable.h"
 #include "runtime/support/Error.h"
 
-
 namespace mlxcel::models {
 
 /// Where text-only files, Hugging Face's multimodal ones and MLX's keep the language model.
@@ -46,6 +45,10 @@ Scope Scope::at(std::string prefix, std::string_view label) const {
   inner.tensorPrefix = std::move(prefix);
   inner.labelPrefix += label;
   return inner;
+}
+
+void Scope::locate(std::string_view name) const {
+  entry->setLocation(label(name.substr(0, name.find('.'))));
 }
 
 const TensorInfo *Scope::lookUp(std::string_view name, std::string_view suffix) const {

@@ -30,8 +30,8 @@ public:
   const std::string &prefix() const { return tensorPrefix; }
   /// A name that no other scope gives, for state.
   std::string label(std::string_view name) const { return labelPrefix + std::string(name); }
-  /// Names the ops that follow.
-  void locate(std::string_view name) const { entry->setLocation(label(name)); }
+  /// Names the ops that follow, and so their kernels, after the first word of a tensor's name.
+  void locate(std::string_view name) const;
 
   const TensorInfo *find(std::string_view name) const;
   bool has(std::string_view name) const { return find(name) != nullptr; }

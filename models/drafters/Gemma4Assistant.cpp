@@ -28,7 +28,8 @@ public:
 
     const Scope outer = network.model.at("", "");
     const Tensor state = builder.input(DraftInputBuffer, trunk.hiddenSize);
-    Tensor x = outer.linear("pre_projection", network.hiddenSize, ir::concat({trunk.embed(), state}));
+    Tensor x =
+        outer.linear("pre_projection", network.hiddenSize, ir::concat({trunk.embed(), state}));
     for (int64_t index = 0; index < network.layers; ++index) {
       const Scope w = network.model.layer(index);
       const Attention attention = network.attentionOf(w.config, index);

@@ -59,8 +59,8 @@ Tensor Gemma4::selfAttention(const Scope &w, int64_t index, Tensor x) {
   }
 
   const bool keysAreValues =
-      !attention.window && (w.config.isGguf() ? !w.has("self_attn.v_proj")
-                                              : w.config.flag("attention_k_eq_v", false));
+      !attention.window &&
+      (w.config.isGguf() ? !w.has("self_attn.v_proj") : w.config.flag("attention_k_eq_v", false));
   const Tensor k = attention.projectKeys(w, x);
   const Tensor v = keysAreValues ? k : attention.projectValues(w, x);
   const Tensor queries = attention.queries(w, q), keys = attention.keys(w, k);

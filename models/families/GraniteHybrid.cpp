@@ -69,7 +69,7 @@ Tensor feedForward(const Scope &w, Tensor x) {
   const Experts experts(config, "intermediate_size", activation);
   const Tensor scores = w.linear("block_sparse_moe.router.layer", experts.count, x);
   const Tensor shared = sharedMlp();
-  w.locate("block_sparse_moe.router");
+  w.locate("block_sparse_moe");
   return experts(w, "block_sparse_moe.switch_mlp", topK(scores, experts.chosen, true), x) + shared;
 }
 
@@ -137,7 +137,7 @@ const Family GraniteHybridFamily{
                 {"shared_mlp.gate_proj", "ffn_gate_shexp"},
                 {"shared_mlp.up_proj", "ffn_up_shexp"},
                 {"shared_mlp.down_proj", "ffn_down_shexp", "shared_mlp.output_linear"},
-                {"block_sparse_moe.router.layer", "ffn_gate_inp", "block_sparse_moe.router"},
+                {"block_sparse_moe.router.layer", "ffn_gate_inp"},
                 {"block_sparse_moe.switch_mlp.gate_up_proj", "ffn_gate_up_exps",
                  "block_sparse_moe.input_linear"},
                 {"block_sparse_moe.switch_mlp.gate_proj", "ffn_gate_exps"},

@@ -60,7 +60,7 @@ static bool storesShiftedNorms(const Scope &model) {
   });
   if (conv != tensors.end())
     return conv->columns() != 1;
-  return !model.config.isGguf() && !model.config.has("quantization");
+  return !model.config.isGguf();
 }
 
 Qwen35::Qwen35(Scope root) : Decoder(std::move(root)), attention(model.config) {

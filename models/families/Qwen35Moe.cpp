@@ -15,11 +15,11 @@ private:
     const Experts experts(config, "moe_intermediate_size", readActivation(config, ir::silu));
     const Tensor scores = w.linear("mlp.gate", experts.count, x);
     const Tensor sharedGate = sigmoid(w.linear("mlp.shared_expert_gate", 1, x));
-    const Tensor shared = gatedMlp(
-        w, "mlp.shared_expert", config.size("shared_expert_intermediate_size"), experts.activation, x);
+    const Tensor shared =
+        gatedMlp(w, "mlp.shared_expert", config.size("shared_expert_intermediate_size"),
+                 experts.activation, x);
 
     // Renormalising the best of a softmax is a softmax over the best.
-    w.locate("mlp.gate");
     const ir::TopK routing = config.flag("norm_topk_prob", true)
                                  ? topK(scores, experts.chosen, true)
                                  : topK(softmax(scores), experts.chosen, false);

@@ -15,11 +15,10 @@ Attention::Attention(const Config &config, int64_t heads, int64_t kvHeads, int64
 }
 
 Attention::Attention(const Config &config)
-    : Attention(
-          config, config.size("num_attention_heads"),
-          config.size("num_key_value_heads", config.size("num_attention_heads")),
-          config.size("head_dim", config.size("hidden_size") / config.size("num_attention_heads"))) {
-}
+    : Attention(config, config.size("num_attention_heads"),
+                config.size("num_key_value_heads", config.size("num_attention_heads")),
+                config.size("head_dim",
+                            config.size("hidden_size") / config.size("num_attention_heads"))) {}
 
 Tensor Attention::operator()(const Scope &w, Tensor x) const {
   const Tensor q = projectQueries(w, x), k = projectKeys(w, x), v = projectValues(w, x);
@@ -47,8 +46,7 @@ static Tensor prepareHeads(const Attention &attention, const Scope &w, std::stri
 }
 
 Tensor Attention::queries(const Scope &w, Tensor projected) const {
-  const Tensor q = prepareHeads(*this, w, "self_attn.q_norm", projected);
-  return scale == 1 ? q : q * scale;
+  return prepareHeads(*this, w, "self_attn.q_norm", projected) * scale;
 }
 
 Tensor Attention::keys(const Scope &w, Tensor projected) const {

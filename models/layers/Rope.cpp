@@ -28,10 +28,9 @@ static void scaleAsLlama3(Rope &rope, const Config &config) {
 /// The same, but blending by a pair's index.
 static void scaleAsYarn(Rope &rope, const Config &config, double base) {
   const double factor = config.number("factor");
-  const double original =
-      config.number(config.has("original_max_position_embeddings")
-                        ? "original_max_position_embeddings"
-                        : "max_position_embeddings");
+  const double original = config.number(config.has("original_max_position_embeddings")
+                                            ? "original_max_position_embeddings"
+                                            : "max_position_embeddings");
   const double pairs = rope.frequencies.size();
   const auto pairMaking = [&](double turns) {
     return pairs * std::log(original / (turns * Turn)) / std::log(base);

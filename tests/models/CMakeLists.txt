@@ -1,0 +1,1 @@
+mlxcel_test(models-test LINK mlxcel-models mlxcel-reference)

@@ -1,0 +1,186 @@
+// Every family against transformers, and the ways in which published checkpoints differ.
+#include "tests/models/Harness.h"
+
+#include <cmath>
+
+using namespace mlxcel;
+using namespace mlxcel::reference;
+using testing::AllOf;
+using testing::HasSubstr;
+
+namespace {
+
+/// Far beyond rounding.
+constexpr double Different = 1e-3;
+
+class Family : public testing::TestWithParam<std::string> {};
+
+TEST_P(Family, MatchesTransformers) { EXPECT_LT(errorOf(loadTwin(GetParam())), Exact); }
+
+TEST_P(Family, NamesAnyTensorThatIsMissingOrMisshapen) {
+  const Twin twin = loadTwin(GetParam());
+  for (const auto &[name, tensor] : twin.checkpoint.tensors) {
+    if (name.starts_with("mtp.") || name.find(".layers.1.") == std::string::npos)
+      continue;
+    Twin damaged = twin;
+    damaged.checkpoint.tensors[name].shape.back() *= 2;
+    damaged.checkpoint.tensors[name].values.resize(tensor.values.size() * 2);
+    EXPECT_THAT(refusalOf(damaged), HasSubstr(name + ": expected"));
+    damaged.checkpoint.tensors.erase(name);
+    if (!name.ends_with(".bias"))
+      EXPECT_THAT(refusalOf(damaged), AllOf(HasSubstr("layers.1."), HasSubstr("is missing")));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Family, testing::ValuesIn(TwinModels),
+                         [](const auto &info) { return info.param; });
+
+TEST(Models, StateTheirVocabularyAndContext) {
+  const auto checkpoint = loadTwin("llama").checkpoint.writeFolder();
+  const Evaluator evaluator = evaluatorOf({checkpoint.get()});
+  EXPECT_EQ(evaluator.property("vocabulary"), 37);
+  EXPECT_EQ(evaluator.property("context"), 16384);
+}
+
+TEST(Models, NameWhatIsWrongWithAConfig) {
+  const std::pair<const char *, const char *> cases[] = {
+      {R"({"model_type": "mamba9"})", "unknown architecture 'mamba9'. The known ones are llama,"},
+      {R"({"model_type": null})", "model_type is missing"},
+      {R"({"hidden_size": null})", "config.json: hidden_size: expected a whole number from 1"},
+      {R"({"hidden_size": "72"})", R"(found "72")"},
+      {R"({"num_hidden_layers": 0})", "num_hidden_layers: expected"},
+      {R"({"num_hidden_layers": 1e30})", "num_hidden_layers: expected"},
+      {R"({"num_hidden_layers": 3})", "model.layers.2.input_layernorm is missing"},
+      {R"({"num_key_value_heads": 4})", "expected a divisor of the 6 query heads, found 4"},
+      {R"({"rms_norm_eps": -1})", "rms_norm_eps: expected a positive number, found -1"},
+      {R"({"hidden_act": "relu2"})", "hidden_act: expected silu or"},
+      {R"({"rope_scaling": 3})", "rope_scaling: expected an object"},
+      {R"({"rope_scaling": {"rope_type": "longrope"}})", R"(rope_type: expected default, linear)"},
+      {R"({"rope_scaling": {"factor": null}})",
+       "factor: expected a positive number, found nothing"},
+      {R"({"intermediate_size": 80})", "gate_proj.weight: expected [80, 72], found [88, 72]"},
+  };
+  for (const auto &[patch, message] : cases)
+    EXPECT_THAT(refusalOf(patched("llama", patch)), HasSubstr(message));
+}
+
+TEST(Models, NameGgufKeysAsTheFileDoes) {
+  Synthetic model = llamaAsGguf(loadTwin("llama").checkpoint);
+  model.tensors.erase("model.layers.1.self_attn.q_proj.weight");
+  EXPECT_THAT(refusalOf({model.writeGguf().get()}), HasSubstr("blk.1.attn_q is missing"));
+  model.patch(R"({"llama.embedding_length": null})");
+  EXPECT_THAT(refusalOf({model.writeGguf().get()}), HasSubstr("llama.embedding_length: expected"));
+}
+
+TEST(Models, ReadTheTextPartOfMultimodalCheckpoints) {
+  for (const char *prefix : {"model.language_model.", "language_model.model."}) {
+    Twin twin = loadTwin("gemma3");
+    twin.checkpoint.config = R"({"model_type": "gemma3", "hidden_size": 5, "text_config": )" +
+                             twin.checkpoint.config + "}";
+    renameTensors(twin.checkpoint, "model.", prefix);
+    twin.checkpoint.tensors["vision_tower.norm.weight"] = {{1}, {}, {1}};
+    EXPECT_LT(errorOf(twin), Exact) << prefix;
+  }
+}
+
+TEST(Rope, HasOneMeaningInEverySpelling) {
+  const std::string scaling = R"("factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0,
+                                 "original_max_position_embeddings": 32)";
+  for (const std::string &patch : {
+           std::string(R"({"rope_scaling": {"rope_type": null, "type": "llama3"}})"),
+           std::string(R"({"rope_scaling": {"type": "llama3"}})"),
+           R"({"rope_theta": null, "rope_scaling": null, "rope_parameters":
+               {"rope_theta": 500, "rope_type": "llama3", )" +
+               scaling + "}}",
+       })
+    EXPECT_LT(errorOf(patched("llama", patch)), Exact) << patch;
+  EXPECT_GT(errorOf(patched("llama", R"({"rope_scaling": null})")), Different);
+
+  // Scaling reaches the global layers only, in either spelling.
+  EXPECT_LT(errorOf(patched("gemma3", R"({"rope_theta": null, "rope_scaling": null,
+    "rope_local_base_freq": null, "rope_parameters": {
+      "full_attention": {"rope_type": "linear", "factor": 8, "rope_theta": 900},
+      "sliding_attention": {"rope_type": "default", "rope_theta": 50}}})")),
+            Exact);
+}
+
+TEST(Exaone, TurnsOnlyWindowedLayersWhenItHasAny) {
+  EXPECT_LT(errorOf(patched("exaone4_sliding", R"({"sliding_window_pattern": "LG"})")), Exact);
+  Twin twin = patched("exaone4", R"({"layer_types": null})");
+  EXPECT_LT(errorOf(twin), Exact);
+  twin.checkpoint.patch(R"({"sliding_window": 4096})");
+  twin.checkpoint.config.insert(1, R"("sliding_window_pattern": null,)");
+  EXPECT_LT(errorOf(twin), Exact);
+}
+
+TEST(Head, IsTheEmbeddingOnlyWhenTied) {
+  Twin tied = loadTwin("llama");
+  tied.checkpoint.tensors["lm_head.weight"] = tied.checkpoint.tensors["model.embed_tokens.weight"];
+  EXPECT_LT(errorOf(tied), Exact);
+
+  Twin untied = loadTwin("qwen3");
+  untied.checkpoint.tensors.erase("lm_head.weight");
+  EXPECT_THAT(refusalOf(untied), HasSubstr("lm_head is missing, though tie_word_embeddings"));
+}
+
+TEST(Qwen35, AddsOneToItsNormsOnce) {
+  for (const bool keepsHead : {true, false}) {
+    Twin twin = loadTwin("qwen3_5");
+    if (!keepsHead)
+      std::erase_if(twin.checkpoint.tensors,
+                    [](auto &each) { return each.first.starts_with("mtp"); });
+    EXPECT_LT(errorOf(twin), Exact);
+    EXPECT_LT(errorOf(*qwen35AsMlx(twin.checkpoint).writeFolder(), twin), Exact);
+  }
+}
+
+TEST(Gguf, PermutesLlamasQueriesAndKeys) {
+  const Twin twin = loadTwin("llama");
+  EXPECT_LT(errorOf(*llamaAsGguf(twin.checkpoint).writeGguf(), twin), Exact);
+}
+
+TEST(Gguf, ReordersValueHeadsAndCountsTheMtpHeadAsALayer) {
+  for (const char *name : {"qwen3_5", "qwen3_5_moe"}) {
+    const Twin twin = loadTwin(name);
+    EXPECT_LT(errorOf(*qwen35AsGguf(twin.checkpoint).writeGguf(), twin), Exact) << name;
+  }
+}
+
+TEST(Gguf, HoldsTheLargeGemma4Models) {
+  const Twin twin = loadTwin("gemma4_moe");
+  EXPECT_LT(errorOf(*gemma4MoeAsGguf(twin.checkpoint).writeGguf(), twin), Exact);
+}
+
+TEST(Gemma3, TakesThePythonDefaultsForOmittedKeys) {
+  const Twin twin = patched(
+      "gemma3", R"({"num_attention_heads": null, "num_key_value_heads": null, "head_dim": null})");
+  EXPECT_THAT(refusalOf(twin), HasSubstr("q_proj.weight: expected [2048, 72]"));
+  Twin wider = twin;
+  wider.checkpoint.tensors["model.layers.0.self_attn.q_proj.weight"] = {
+      {2048, 72}, {}, std::vector<float>(2048 * 72)};
+  EXPECT_THAT(refusalOf(wider), HasSubstr("k_proj.weight: expected [1024, 72]"));
+}
+
+TEST(Gemma3, ScalesScoresByItsOwnKey) {
+  EXPECT_GT(errorOf(patched("gemma3", R"({"query_pre_attn_scalar": 24})")), Different);
+}
+
+TEST(Gemma4, IgnoresKeysAndValuesStoredForSharedLayers) {
+  Twin twin = loadTwin("gemma4");
+  auto &tensors = twin.checkpoint.tensors;
+  for (const std::string name : {"k_proj.weight", "v_proj.weight", "k_norm.weight"})
+    ASSERT_TRUE(tensors
+                    .emplace("model.layers.2.self_attn." + name,
+                             tensors.at("model.layers.0.self_attn." + name))
+                    .second);
+  EXPECT_LT(errorOf(twin), Exact);
+}
+
+TEST(Gemma4, ReadsSizesGivenLayerByLayer) {
+  EXPECT_LT(errorOf(patched("gemma4_moe", R"({"global_head_dim": null,
+    "num_global_key_value_heads": null,
+    "per_layer_config": {"01": {"head_dim": 48, "num_key_value_heads": 1}}})")),
+            Exact);
+}
+
+} // namespace

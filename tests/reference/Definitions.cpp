@@ -1,0 +1,192 @@
+#include "tests/reference/Definitions.h"
+
+#include "runtime/support/Error.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace mlxcel::reference {
+
+using Values = std::span<const double>;
+
+std::vector<Row> rowsOf(std::span<const int> tokens, int first, int slot, int pending) {
+  std::vector<Row> rows;
+  for (const int token : tokens) {
+    const int position = first + static_cast<int>(rows.size());
+    rows.push_back({token, slot, position, first, position + 1, pending});
+  }
+  return rows;
+}
+
+template <typename Value>
+static double dot(Values a, const Value *b) {
+  return std::inner_product(a.begin(), a.end(), b, 0.0);
+}
+
+static void softmaxInPlace(std::span<double> values) {
+  const double largest = std::ranges::max(values);
+  double sum = 0;
+  for (double &value : values)
+    sum += value = std::exp(value - largest);
+  for (double &value : values)
+    value /= sum;
+}
+
+/// Stores the parts side by side at the row's position, and forgets all that came after it.
+static Memory &remember(Memories &memories, const Row &row, std::initializer_list<Values> parts) {
+  Memory &memory = memories[row.slot];
+  if (row.position > std::ssize(memory.positions))
+    fail("slot {} skips from position {} to {}", row.slot, memory.positions.size(), row.position);
+  memory.positions.resize(row.position);
+  std::vector<double> &entry = memory.positions.emplace_back();
+  for (const Values part : parts)
+    entry.insert(entry.end(), part.begin(), part.end());
+  return memory;
+}
+
+Table gather(const Matrix &table, Rows rows) {
+  Table result(std::ssize(rows), table.columns);
+  for (size_t row = 0; row < rows.size(); ++row)
+    std::copy_n(&table.values.at(rows[row].token * table.columns), table.columns,
+                result[row].begin());
+  return result;
+}
+
+Table matmul(const Matrix &weight, const Table &x, const Table *ids, bool summed) {
+  const int64_t chosen = ids ? ids->width : 1;
+  Table result(x.rows(), weight.rows * (summed ? 1 : chosen));
+  for (int64_t row = 0; row < x.rows(); ++row) {
+    for (int64_t k = 0; k < chosen; ++k) {
+      const auto expert = static_cast<int64_t>(ids ? (*ids)[row][k] : 0);
+      const Values input = x[row].subspan(summed ? k * weight.columns : 0, weight.columns);
+      for (int64_t i = 0; i < weight.rows; ++i)
+        result[row][summed ? i : k * weight.rows + i] +=
+            dot(input, &weight.values[(expert * weight.rows + i) * weight.columns]);
+    }
+  }
+  return result;
+}
+
+void topK(const Table &x, bool softmax, Table &ids, Table &values) {
+  for (int64_t row = 0; row < x.rows(); ++row) {
+    std::vector<std::pair<double, int64_t>> order;
+    for (int64_t column = 0; column < x.width; ++column)
+      order.emplace_back(-x[row][column], column);
+    std::ranges::sort(order);
+    for (int64_t k = 0; k < ids.width; ++k) {
+      values[row][k] = -order[k].first;
+      ids[row][k] = order[k].second;
+    }
+    if (softmax)
+      softmaxInPlace(values[row]);
+  }
+}
+
+Table rmsNorm(const Table &x, int64_t span, double epsilon) {
+  Table result = x;
+  for (size_t first = 0; first < x.values.size(); first += span) {
+    const Values run(&x.values[first], span);
+    const double root = std::sqrt(dot(run, run.data()) / span + epsilon);
+    for (int64_t i = 0; i < span; ++i)
+      result.values[first + i] /= root;
+  }
+  return result;
+}
+
+Table rope(const Table &x, const Table &frequencies, int64_t distance, Rows rows) {
+  Table result = x;
+  const int64_t size = frequencies.width;
+  for (int64_t row = 0; row < x.rows(); ++row) {
+    for (int64_t column = 0; column < x.width; ++column) {
+      const int64_t d = column % size;
+      const int64_t partner = (d / distance % 2 ? d - distance : d + distance) % size;
+      const double angle = rows[row].position * frequencies[row][d];
+      result[row][column] =
+          x[row][column] * std::cos(angle) + x[row][column - d + partner] * std::sin(angle);
+    }
+  }
+  return result;
+}
+
+Table conv1d(const Table &x, const Table &weights, Memories &history, Rows rows) {
+  Table result(x.rows(), x.width);
+  const int64_t taps = weights.width / x.width;
+  for (int64_t row = 0; row < x.rows(); ++row) {
+    const Memory &memory = remember(history, rows[row], {x[row]});
+    for (int64_t lag = 0; lag < taps && lag <= rows[row].position; ++lag)
+      for (int64_t channel = 0; channel < x.width; ++channel)
+        result[row][channel] += weights[row][channel * taps + taps - 1 - lag] *
+                                memory.positions[rows[row].position - lag][channel];
+  }
+  return result;
+}
+
+void append(const Table &key, const Table &value, Memories &cache, Rows rows) {
+  for (size_t row = 0; row < rows.size(); ++row)
+    remember(cache, rows[row], {key[row], value[row]});
+}
+
+Table attend(const Table &query, const CacheShape &shape, Memories &cache, Rows rows) {
+  Table result(query.rows(), query.width);
+  const int64_t size = shape.headSize, heads = query.width / size;
+  for (int64_t row = 0; row < query.rows(); ++row) {
+    const auto &positions = cache[rows[row].slot].positions;
+    const int64_t end = rows[row].end;
+    const int64_t begin = shape.window ? std::max<int64_t>(0, end - shape.window) : 0;
+    for (int64_t head = 0; head < heads; ++head) {
+      const int64_t key = head / (heads / shape.heads) * size, value = key + shape.heads * size;
+      std::vector<double> weights;
+      for (int64_t position = begin; position < end; ++position)
+        weights.push_back(dot(query[row].subspan(head * size, size), &positions.at(position)[key]));
+      softmaxInPlace(weights);
+      for (int64_t position = begin; position < end; ++position)
+        for (int64_t i = 0; i < size; ++i)
+          result[row][head * size + i] +=
+              weights[position - begin] * positions[position][value + i];
+    }
+  }
+  return result;
+}
+
+Table recurrence(const RecurrenceInputs &inputs, Memories &state, Rows rows) {
+  const int64_t heads = inputs.decay.width, keySize = inputs.keySize;
+  const int64_t valueSize = inputs.value.width / heads, keyHeads = inputs.key.width / keySize;
+  const auto keyOf = [&](int64_t head) {
+    return (inputs.tiled ? head % keyHeads : head / (heads / keyHeads)) * keySize;
+  };
+  // S is [heads, valueSize, keySize].
+  const auto advance = [&](std::vector<double> &matrices, Values entry) {
+    const Values key = entry, value = key.subspan(inputs.key.width);
+    const Values decay = value.subspan(inputs.value.width), rate = decay.subspan(heads);
+    for (int64_t column = 0; column < inputs.value.width; ++column) {
+      const int64_t head = column / valueSize;
+      const std::span<double> line(&matrices[column * keySize], keySize);
+      for (double &element : line)
+        element *= decay[head];
+      const double change =
+          inputs.rate ? rate[head] * (value[column] - dot(line, &key[keyOf(head)])) : value[column];
+      for (int64_t i = 0; i < keySize; ++i)
+        line[i] += key[keyOf(head) + i] * change;
+    }
+  };
+
+  Table result(inputs.value.rows(), inputs.value.width);
+  for (int64_t row = 0; row < result.rows(); ++row) {
+    Memory &memory = remember(state, rows[row],
+                              {inputs.key[row], inputs.value[row], inputs.decay[row],
+                               inputs.rate ? (*inputs.rate)[row] : Values()});
+    if (memory.matricesEnd > rows[row].position || memory.matrices.empty()) {
+      memory.matrices.assign(result.width * keySize, 0);
+      memory.matricesEnd = 0;
+    }
+    while (memory.matricesEnd <= rows[row].position)
+      advance(memory.matrices, memory.positions[memory.matricesEnd++]);
+    for (int64_t column = 0; column < result.width; ++column)
+      result[row][column] = dot(inputs.query[row].subspan(keyOf(column / valueSize), keySize),
+                                &memory.matrices[column * keySize]);
+  }
+  return result;
+}
+
+} // namespace mlxcel::reference

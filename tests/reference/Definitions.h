@@ -1,0 +1,53 @@
+// What the anchors and the named ops compute, in float64 and as plainly as it can be written.
+// State keeps every position for ever, so a row may stand at any position up to the next new one.
+#pragma once
+
+#include "kernels/common/Arguments.h"
+#include "tests/reference/Table.h"
+
+#include <map>
+
+namespace mlxcel::reference {
+
+using kernels::Row;
+using Rows = std::span<const Row>;
+
+/// Consecutive tokens of one slot, from position `first` on.
+std::vector<Row> rowsOf(std::span<const int> tokens, int first = 0, int slot = 0, int pending = 0);
+
+struct Matrix {
+  int64_t rows = 0, columns = 0;
+  std::vector<float> values; // [experts, rows, columns]
+};
+
+/// One named state of one slot.
+struct Memory {
+  std::vector<std::vector<double>> positions; // What each position left.
+  std::vector<double> matrices;               // A recurrence's S,
+  int matricesEnd = 0;                        // having taken the positions below this.
+};
+using Memories = std::map<int, Memory>; // By slot.
+
+Table gather(const Matrix &table, Rows rows);
+/// `ids` is null without experts.
+Table matmul(const Matrix &weight, const Table &x, const Table *ids, bool summed);
+void topK(const Table &x, bool softmax, Table &ids, Table &values);
+Table rmsNorm(const Table &x, int64_t span, double epsilon);
+Table rope(const Table &x, const Table &frequencies, int64_t distance, Rows rows);
+Table conv1d(const Table &x, const Table &weights, Memories &history, Rows rows);
+
+struct CacheShape {
+  int64_t heads, headSize, window;
+};
+void append(const Table &key, const Table &value, Memories &cache, Rows rows);
+Table attend(const Table &query, const CacheShape &shape, Memories &cache, Rows rows);
+
+struct RecurrenceInputs {
+  const Table &query, &key, &value, &decay;
+  const Table *rate;
+  int64_t keySize;
+  bool tiled;
+};
+Table recurrence(const RecurrenceInputs &inputs, Memories &state, Rows rows);
+
+} // namespace mlxcel::reference

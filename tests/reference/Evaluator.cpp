@@ -1,0 +1,254 @@
+#include "tests/reference/Evaluator.h"
+
+#include "ir/Dec.h"
+#include "runtime/checkpoint/Checkpoint.h"
+#include "runtime/support/Error.h"
+
+#include <cmath>
+#include <numeric>
+
+namespace mlxcel::reference {
+
+using namespace mlir;
+using namespace dec;
+
+static int64_t evaluate(AffineExpr expression, int64_t column) {
+  if (const auto constant = dyn_cast<AffineConstantExpr>(expression))
+    return constant.getValue();
+  const auto binary = dyn_cast<AffineBinaryOpExpr>(expression);
+  if (!binary)
+    return column;
+  const int64_t a = evaluate(binary.getLHS(), column), b = evaluate(binary.getRHS(), column);
+  switch (binary.getKind()) {
+  case AffineExprKind::Add:
+    return a + b;
+  case AffineExprKind::Mul:
+    return a * b;
+  case AffineExprKind::Mod:
+    return llvm::mod(a, b);
+  case AffineExprKind::FloorDiv:
+    return llvm::divideFloorSigned(a, b);
+  default:
+    return llvm::divideCeilSigned(a, b);
+  }
+}
+
+using Arithmetic = double (*)(const double *operands);
+
+static Arithmetic arithmetic(Operation &op) {
+  using X = const double *;
+  static const std::map<StringRef, Arithmetic> Functions = {
+      {"arith.addf", [](X x) { return x[0] + x[1]; }},
+      {"arith.subf", [](X x) { return x[0] - x[1]; }},
+      {"arith.mulf", [](X x) { return x[0] * x[1]; }},
+      {"arith.divf", [](X x) { return x[0] / x[1]; }},
+      {"arith.negf", [](X x) { return -x[0]; }},
+      {"arith.maxnumf", [](X x) { return std::fmax(x[0], x[1]); }},
+      {"arith.minnumf", [](X x) { return std::fmin(x[0], x[1]); }},
+      {"arith.select", [](X x) { return x[0] != 0 ? x[1] : x[2]; }},
+      {"math.absf", [](X x) { return std::abs(x[0]); }},
+      {"math.exp", [](X x) { return std::exp(x[0]); }},
+      {"math.log1p", [](X x) { return std::log1p(x[0]); }},
+      {"math.rsqrt", [](X x) { return 1 / std::sqrt(x[0]); }},
+      {"math.tanh", [](X x) { return std::tanh(x[0]); }},
+  };
+  constexpr int OrderedLess = 4; // Of `arith.cmpf`'s predicates, the one that models use.
+  if (const auto predicate = op.getAttrOfType<IntegerAttr>("predicate"))
+    if (predicate.getInt() == OrderedLess)
+      return [](X x) { return x[0] < x[1] ? 1.0 : 0.0; };
+  const auto found = Functions.find(op.getName().getStringRef());
+  if (found == Functions.end())
+    fail("the evaluator does not know {}", op.getName().getStringRef().str());
+  return found->second;
+}
+
+/// A scalar within a map is a table too: its value at each column of each row.
+class Evaluator::Step {
+public:
+  Step(Evaluator &evaluator, Rows rows) : evaluator(evaluator), rows(rows) {}
+
+  void run(Operation &op) {
+    if (!runSource(op) && !runAnchor(op) && !runRider(op))
+      fail("the evaluator does not know {}", op.getName().getStringRef().str());
+  }
+
+private:
+  Table &of(Value value) { return tables[value.getAsOpaquePointer()]; }
+  const Table *maybe(Value value) { return value ? &of(value) : nullptr; }
+  Matrix &matrixOf(Value weight) { return evaluator.matrices[weight.getDefiningOp()]; }
+
+  /// The state, which `next` names from here on.
+  Memories &update(Value state, Value next) { return *(states[next] = states.lookup(state)); }
+
+  std::pair<const Checkpoint &, const TensorInfo &> find(uint64_t index, StringRef name) const {
+    const Checkpoint &checkpoint = *evaluator.checkpoints.at(index);
+    const TensorInfo *tensor = checkpoint.find(name);
+    if (!tensor)
+      fail("there is no tensor {}", name.str());
+    return {checkpoint, *tensor};
+  }
+
+  Matrix load(WeightOp op) const {
+    const WeightType type = op.getType();
+    const auto [checkpoint, tensor] = find(op.getCheckpoint(), op.getName());
+    const StoredRows stored = checkpoint.map(tensor);
+    Matrix matrix{type.getRows(), type.getColumns()};
+    matrix.values.resize(type.getExperts() * matrix.rows * matrix.columns);
+    for (int64_t expert = 0; expert < type.getExperts(); ++expert) {
+      const int64_t first = expert * (tensor.rows() / type.getExperts()) + op.getFirstRow();
+      for (int64_t row = 0; row < matrix.rows; ++row)
+        dequantize(tensor.format, stored[first + row], matrix.columns,
+                   &matrix.values[(expert * matrix.rows + row) * matrix.columns]);
+    }
+    return matrix;
+  }
+
+  void setVector(Value value, ArrayRef<float> floats) {
+    of(value).append(std::vector<double>(floats.begin(), floats.end()));
+  }
+
+  bool runSource(Operation &any) {
+    if (auto op = dyn_cast<WeightOp>(any)) {
+      if (matrixOf(op).values.empty())
+        matrixOf(op) = load(op);
+    } else if (auto op = dyn_cast<ParameterOp>(any)) {
+      const auto [checkpoint, tensor] = find(op.getCheckpoint(), op.getName());
+      setVector(op, checkpoint.readFloats(tensor));
+    } else if (auto op = dyn_cast<dec::ConstantOp>(any)) {
+      setVector(op, op.getValues());
+    } else if (auto op = dyn_cast<StateOp>(any)) {
+      states[op] = &evaluator.states[op.getName().str()];
+    } else if (auto op = dyn_cast<InputOp>(any)) {
+      of(op) = evaluator.exchange.at(op.getName().str());
+      of(op).values.resize(rows.size() * widthOf(op));
+    } else if (auto op = dyn_cast<OutputOp>(any)) {
+      evaluator.exchange[op.getName().str()] = of(op.getValue());
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  bool runAnchor(Operation &any) {
+    if (auto op = dyn_cast<GatherOp>(any)) {
+      of(op) = gather(matrixOf(op.getTable()), rows);
+    } else if (auto op = dyn_cast<MatmulOp>(any)) {
+      of(op) =
+          matmul(matrixOf(op.getWeight()), of(op.getInput()), maybe(op.getIds()), op.getSummed());
+    } else if (auto op = dyn_cast<TopKOp>(any)) {
+      of(op.getIds()) = of(op.getValues()) = Table(std::ssize(rows), widthOf(op.getIds()));
+      topK(of(op.getInput()), op.getSoftmax(), of(op.getIds()), of(op.getValues()));
+    } else if (auto op = dyn_cast<AttentionOp>(any)) {
+      Memories &cache = update(op.getCache(), op.getNext());
+      const CacheType type = op.getCache().getType();
+      if (op.getKey())
+        append(of(op.getKey()), of(op.getValue()), cache, rows);
+      if (op.getQuery())
+        of(op.getResult()) =
+            attend(of(op.getQuery()), {type.getHeads(), type.getHeadSize(), type.getWindow()},
+                   cache, rows);
+    } else if (auto op = dyn_cast<RecurrenceOp>(any)) {
+      of(op.getResult()) =
+          recurrence({of(op.getQuery()), of(op.getKey()), of(op.getValue()), of(op.getDecay()),
+                      maybe(op.getRate()), op.getState().getType().getKeySize(), op.getTiled()},
+                     update(op.getState(), op.getNext()), rows);
+    } else {
+      return isa<SampleOp>(any);
+    }
+    return true;
+  }
+
+  bool runRider(Operation &any) {
+    if (auto op = dyn_cast<RmsNormOp>(any)) {
+      of(op) = rmsNorm(of(op.getInput()), op.getSpan(), op.getEpsilon().convertToFloat());
+    } else if (auto op = dyn_cast<RopeOp>(any)) {
+      of(op) = rope(of(op.getInput()), of(op.getFrequencies()), op.getDistance(), rows);
+    } else if (auto op = dyn_cast<Conv1dOp>(any)) {
+      of(op.getResult()) = conv1d(of(op.getInput()), of(op.getWeights()),
+                                  update(op.getHistory(), op.getNext()), rows);
+    } else if (auto op = dyn_cast<MapOp>(any)) {
+      for (Operation &scalar : op.getBody()->without_terminator())
+        of(scalar.getResult(0)) = runScalar(scalar, op.getWidth());
+      for (auto [result, value] : llvm::zip(op.getResults(), op.getBody()->back().getOperands()))
+        of(result) = of(value);
+      for (Operation &scalar : op.getBody()->without_terminator())
+        tables.erase(scalar.getResult(0).getAsOpaquePointer());
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  Table runScalar(Operation &any, int64_t width) {
+    Table result(std::ssize(rows), width);
+    const auto fill = [&](function_ref<double(int64_t row, int64_t column)> value) {
+      for (int64_t row = 0; row < std::ssize(rows); ++row)
+        for (int64_t column = 0; column < width; ++column)
+          result[row][column] = value(row, column);
+    };
+    std::vector<const Table *> operands;
+    for (const Value operand : any.getOperands())
+      operands.push_back(&of(operand));
+
+    if (isa<ReadOp, IndexOp>(any)) {
+      const AffineExpr map = any.getAttrOfType<AffineMapAttr>("columns").getValue().getResult(0);
+      std::vector<int64_t> indices(width);
+      for (int64_t column = 0; column < width; ++column)
+        indices[column] = evaluate(map, column);
+      fill([&](int64_t row, int64_t column) -> double {
+        return operands.empty() ? indices[column] : (*operands[0])[row][indices[column]];
+      });
+    } else if (isa<LookupOp>(any)) {
+      fill([&](int64_t row, int64_t column) {
+        return operands[0]->values.at(static_cast<size_t>((*operands[1])[row][column]));
+      });
+    } else if (auto op = dyn_cast<ReduceOp>(any)) {
+      const int64_t span = op.getSpan();
+      for (size_t first = 0; first < result.values.size(); first += span) {
+        const double *begin = &operands[0]->values[first], *end = begin + span;
+        std::fill_n(&result.values[first], span,
+                    op.getMax() ? *std::max_element(begin, end) : std::accumulate(begin, end, 0.0));
+      }
+    } else if (const auto constant = any.getAttrOfType<FloatAttr>("value")) {
+      std::ranges::fill(result.values, constant.getValueAsDouble());
+    } else {
+      const Arithmetic function = arithmetic(any);
+      for (size_t i = 0; i < result.values.size(); ++i) {
+        double values[3];
+        for (size_t operand = 0; operand < operands.size(); ++operand)
+          values[operand] = operands[operand]->values[i];
+        result.values[i] = function(values);
+      }
+    }
+    return result;
+  }
+
+  Evaluator &evaluator;
+  Rows rows;
+  std::map<const void *, Table> tables;
+  DenseMap<Value, Memories *> states;
+};
+
+Evaluator::Evaluator(IrModule module, std::vector<const Checkpoint *> checkpoints)
+    : module(std::move(module)), checkpoints(std::move(checkpoints)) {}
+
+Table Evaluator::run(Rows rows, std::string_view entry) {
+  auto op = module.op().lookupSymbol<EntryOp>(entry);
+  if (!op)
+    fail("there is no entry {}", entry);
+  exchange.erase(LogitsBuffer);
+  Step step(*this, rows);
+  for (Operation &inner : *op.getBody())
+    step.run(inner);
+  return exchange[LogitsBuffer];
+}
+
+int64_t Evaluator::property(std::string_view name) const {
+  const auto properties = module.op()->getAttrOfType<DictionaryAttr>(PropertiesAttribute);
+  const auto value = properties ? properties.getAs<IntegerAttr>(StringRef(name)) : IntegerAttr();
+  if (!value)
+    fail("there is no property {}", name);
+  return value.getInt();
+}
+
+} // namespace mlxcel::reference

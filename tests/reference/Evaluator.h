@@ -1,0 +1,37 @@
+// Runs unfused IR one op at a time, in float64. It shares nothing with the passes or the kernels,
+// so it is what they are compared with.
+#pragma once
+
+#include "ir/Module.h"
+#include "runtime/plan/Plan.h"
+#include "tests/reference/Definitions.h"
+
+namespace mlxcel {
+class Checkpoint;
+} // namespace mlxcel
+
+namespace mlxcel::reference {
+
+class Evaluator {
+public:
+  /// The checkpoints must outlive it.
+  Evaluator(IrModule module, std::vector<const Checkpoint *> checkpoints);
+
+  /// Runs one step and gives its logits, if it has any. It samples nothing.
+  Table run(Rows rows, std::string_view entry = MainEntry);
+
+  int64_t property(std::string_view name) const;
+
+  /// The entries' inputs and outputs.
+  std::map<std::string, Table> exchange;
+
+private:
+  class Step;
+
+  IrModule module;
+  std::vector<const Checkpoint *> checkpoints;
+  std::map<const void *, Matrix> matrices; // By the op that names them.
+  std::map<std::string, Memories> states;
+};
+
+} // namespace mlxcel::reference

@@ -1,0 +1,246 @@
+#include "tests/reference/Synthetic.h"
+
+#include "runtime/support/Error.h"
+
+#include <nlohmann/json.hpp>
+
+#include <bit>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+namespace mlxcel::reference {
+
+static uint32_t hashName(std::string_view name) {
+  uint32_t hash = 0;
+  for (const char letter : name)
+    hash = hash * 31 + letter;
+  return hash;
+}
+
+std::vector<float> drawValues(std::string_view name, int64_t count, float mean, float spread) {
+  std::mt19937 random(hashName(name));
+  std::vector<float> values(count);
+  for (float &value : values)
+    value = mean + spread * (static_cast<int>(random() >> 24) - 128) / 128;
+  return values;
+}
+
+Synthetic &Synthetic::patch(std::string_view json) {
+  Json merged = parseJson(config, "config");
+  merged.merge_patch(parseJson(json, "patch"));
+  config = merged.dump();
+  return *this;
+}
+
+template <typename Value>
+static void put(std::string &bytes, Value value) {
+  bytes.append(reinterpret_cast<const char *>(&value), sizeof value);
+}
+
+/// Rounds towards zero, and flushes what float16 holds only as a subnormal.
+static std::string encodeFloats(Encoding encoding, const std::vector<float> &values) {
+  std::string bytes;
+  for (const float value : values) {
+    const auto bits = std::bit_cast<uint32_t>(value);
+    const int exponent = static_cast<int>(bits >> 23 & 255) - 112;
+    if (encoding == Encoding::F32)
+      put(bytes, bits);
+    else if (encoding == Encoding::BF16)
+      put<uint16_t>(bytes, bits >> 16);
+    else
+      put<uint16_t>(bytes,
+                    exponent < 1 ? 0 : (bits >> 31) << 15 | exponent << 10 | (bits >> 13 & 1023));
+  }
+  return bytes;
+}
+
+static std::string randomBytes(std::mt19937 &random, size_t count) {
+  std::string bytes(count, 0);
+  for (char &byte : bytes)
+    byte = static_cast<char>(random());
+  return bytes;
+}
+
+static int64_t countOf(const SyntheticTensor &tensor) {
+  return std::accumulate(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies());
+}
+
+/// Draws bytes until they decode to values of the right size, so it knows no format's layout.
+static std::string randomBlock(const Format &format, double size, std::mt19937 &random) {
+  std::vector<float> values(format.blockWeights());
+  while (true) {
+    std::string block = randomBytes(random, format.blockBytes());
+    dequantize(format, {reinterpret_cast<const std::byte *>(block.data())}, std::ssize(values),
+               values.data());
+    const auto [low, high] = std::ranges::minmax(values);
+    if (std::ranges::all_of(values, [&](float value) { return std::abs(value) < 4 * size; }) &&
+        low < -size && high > size / 2)
+      return block;
+  }
+}
+
+static std::string randomBlocks(const std::string &name, const SyntheticTensor &tensor) {
+  constexpr int Distinct = 37;
+  std::mt19937 random(hashName(name));
+  std::vector<std::string> blocks(Distinct);
+  for (std::string &block : blocks)
+    block = randomBlock(tensor.format, 1 / std::sqrt(tensor.shape.back()), random);
+  std::string bytes;
+  for (int64_t done = 0; done < countOf(tensor); done += tensor.format.blockWeights())
+    bytes += blocks[random() % Distinct];
+  return bytes;
+}
+
+static Path newPlace(std::string_view extension) {
+  static const TemporaryFolder Folder;
+  static int count = 0;
+  return Folder.path() / fmt::format("{}{}", count++, extension);
+}
+
+std::unique_ptr<Checkpoint> Synthetic::writeFolder() const {
+  Json header = Json::object(), fullConfig = parseJson(config, "config");
+  std::string data;
+  const auto add = [&](const std::string &name, const std::string &type,
+                       const std::vector<int64_t> &shape, const std::string &bytes) {
+    header[name] = {{"dtype", type},
+                    {"shape", shape},
+                    {"data_offsets", {data.size(), data.size() + bytes.size()}}};
+    data += bytes;
+    data.resize((data.size() + 3) / 4 * 4);
+  };
+  const auto addFloats = [&](const std::string &name, Encoding encoding,
+                             const std::vector<int64_t> &shape, const std::vector<float> &values) {
+    const char *type = encoding == Encoding::F32   ? "F32"
+                       : encoding == Encoding::F16 ? "F16"
+                                                   : "BF16";
+    add(name, type, shape, encodeFloats(encoding, values));
+  };
+
+  for (const auto &[name, tensor] : tensors) {
+    const Format &format = tensor.format;
+    if (format.isFloat()) {
+      addFloats(name, format.encoding, tensor.shape, tensor.values);
+      continue;
+    }
+    const std::string layer = name.substr(0, name.rfind('.'));
+    std::vector<int64_t> packed = tensor.shape, groups = tensor.shape;
+    packed.back() = packed.back() * format.bits / 32;
+    groups.back() /= format.group;
+    std::mt19937 random(hashName(name));
+    add(name, "U32", packed, randomBytes(random, countOf(tensor) * format.bits / 8));
+
+    std::vector<float> biases =
+        drawValues(name, countOf(tensor) / format.group, 0, 3 / std::sqrt(tensor.shape.back()));
+    std::vector<float> scales = biases;
+    for (float &scale : scales)
+      scale *= -2.0F / ((1 << format.bits) - 1);
+    addFloats(layer + ".scales", format.scales, groups, scales);
+    addFloats(layer + ".biases", format.scales, groups, biases);
+    fullConfig["quantization"].update({{"group_size", 64}, {"bits", 4}});
+    fullConfig["quantization"][layer] = {{"group_size", format.group}, {"bits", format.bits}};
+  }
+
+  std::string text = header.dump(), file;
+  text.resize((text.size() + 7) / 8 * 8, ' ');
+  put<uint64_t>(file, text.size());
+  const Path folder = newPlace("");
+  publishFile(folder / "model.safetensors", file + text + data);
+  publishFile(folder / "config.json", fullConfig.dump());
+  return std::make_unique<Checkpoint>(folder);
+}
+
+static void putText(std::string &bytes, std::string_view text) {
+  put<uint64_t>(bytes, text.size());
+  bytes += text;
+}
+
+static uint32_t ggufValueType(const Json &value) {
+  enum : uint32_t { Int32 = 5, Float32 = 6, Bool = 7, String = 8, Array = 9 };
+  if (value.is_number())
+    return value.is_number_float() ? Float32 : Int32;
+  return value.is_boolean() ? Bool : value.is_string() ? String : Array;
+}
+
+static void putGgufValue(std::string &bytes, const Json &value) {
+  if (value.is_array()) {
+    put(bytes, ggufValueType(value.front()));
+    put<uint64_t>(bytes, value.size());
+    for (const Json &element : value)
+      putGgufValue(bytes, element);
+  } else if (value.is_string()) {
+    putText(bytes, value.get<std::string>());
+  } else if (value.is_boolean()) {
+    put(bytes, value.get<bool>());
+  } else if (value.is_number_float()) {
+    put(bytes, value.get<float>());
+  } else {
+    put(bytes, value.get<int32_t>());
+  }
+}
+
+static uint32_t ggufTensorType(const Format &format) {
+  for (uint32_t type = 0; type < 64; ++type)
+    if (Format::fromGgufType(type) == format)
+      return type;
+  fail("GGUF has no type for {}", format.name());
+}
+
+std::unique_ptr<Checkpoint> Synthetic::writeGguf() const {
+  const auto align = [](std::string &bytes) { bytes.resize((bytes.size() + 31) / 32 * 32); };
+  const Json metadata = parseJson(config, "config");
+  std::string file = "GGUF", data;
+  put<uint32_t>(file, 3);
+  put<uint64_t>(file, tensors.size());
+  put<uint64_t>(file, metadata.size());
+  for (const auto &[key, value] : metadata.items()) {
+    putText(file, key);
+    put(file, ggufValueType(value));
+    putGgufValue(file, value);
+  }
+  for (const auto &[name, tensor] : tensors) {
+    putText(file, tensor.ggufName.empty() ? name : tensor.ggufName);
+    put<uint32_t>(file, tensor.shape.size());
+    for (auto size = tensor.shape.rbegin(); size != tensor.shape.rend(); ++size)
+      put(file, *size);
+    put(file, ggufTensorType(tensor.format));
+    put<uint64_t>(file, data.size());
+    data += tensor.format.isFloat() ? encodeFloats(tensor.format.encoding, tensor.values)
+                                    : randomBlocks(name, tensor);
+    align(data);
+  }
+  align(file);
+  const Path path = newPlace(".gguf");
+  publishFile(path, file + data);
+  return std::make_unique<Checkpoint>(path);
+}
+
+Twin loadTwin(const std::string &name) {
+  static const Json Twins = parseJson(
+#include "Twins.inc"
+      , "twins.json");
+  const Json &source = Twins.at("twins").at(name);
+  Twin twin{{source.at("config").dump()}, Twins.at("tokens").get<std::vector<int>>()};
+  for (const Json &row : source.at("logits"))
+    twin.logits.append(row.get<std::vector<double>>());
+
+  // Each entry stands for a tensor of each of some layers, whose number replaces the '#'.
+  for (const Json &entry : source.at("tensors")) {
+    for (const Json &layer : entry.at(5)) {
+      const auto numbered = [&](std::string text) {
+        const size_t mark = text.find('#');
+        return mark == std::string::npos ? text : text.replace(mark, 1, layer.dump());
+      };
+      const std::string tensorName = numbered(entry.at(0));
+      SyntheticTensor &tensor = twin.checkpoint.tensors[tensorName];
+      tensor.ggufName = numbered(entry.at(1));
+      tensor.shape = entry.at(2).get<std::vector<int64_t>>();
+      const float mean = entry.at(3);
+      tensor.format.encoding = mean == 0 ? Encoding::BF16 : Encoding::F32;
+      tensor.values = drawValues(tensorName, countOf(tensor), mean, entry.at(4));
+    }
+  }
+  return twin;
+}
+
+} // namespace mlxcel::reference

@@ -1,0 +1,50 @@
+// Checkpoints that tests make up, edit and write in any format.
+#pragma once
+
+#include "runtime/checkpoint/Checkpoint.h"
+#include "tests/reference/Table.h"
+
+#include <map>
+
+namespace mlxcel::reference {
+
+struct SyntheticTensor {
+  std::vector<int64_t> shape;
+  Format format;
+  /// Of a float tensor. A quantised one is written as random blocks, with values near
+  /// 1 / sqrt(columns).
+  std::vector<float> values;
+  std::string ggufName; // If it differs.
+};
+
+/// mean + spread * k / 128, with k from -128 to 127 decided by the name and the index alone.
+/// make_twins.py draws the same values.
+std::vector<float> drawValues(std::string_view name, int64_t count, float mean, float spread);
+
+struct Synthetic {
+  std::string config = "{}"; // config.json, or a GGUF's metadata.
+  std::map<std::string, SyntheticTensor> tensors;
+
+  /// A JSON merge patch: null removes a key.
+  Synthetic &patch(std::string_view json);
+
+  /// Each call writes to a new place, which lasts as long as the process.
+  std::unique_ptr<Checkpoint> writeFolder() const;
+  std::unique_ptr<Checkpoint> writeGguf() const;
+};
+
+/// A tiny model with awkward sizes, and what transformers makes of it. See make_twins.py.
+struct Twin {
+  Synthetic checkpoint;
+  std::vector<int> tokens;
+  Table logits; // At the last few positions. A drafter has none.
+};
+
+inline const std::vector<std::string> TwinModels = {
+    "llama",           "llama_biased", "qwen3",       "qwen3_5", "qwen3_5_moe", "exaone4",
+    "exaone4_sliding", "granite",      "granite_moe", "gemma3",  "gemma4",      "gemma4_moe"};
+
+/// One of `TwinModels`, "dflash" or "gemma4_assistant".
+Twin loadTwin(const std::string &name);
+
+} // namespace mlxcel::reference

@@ -1,0 +1,295 @@
+"""Writes twins.json: tiny models of every family, and the logits that transformers gives them.
+
+No weight is stored. Each is drawn from its tensor's name, here and in Synthetic.cpp alike, and is
+exact in bfloat16 or float32. Sizes are awkward on purpose. Needs torch, transformers and gguf.
+"""
+
+import copy
+import json
+import math
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+import torch
+import transformers
+
+Config = dict[str, Any]
+Shapes = dict[str, list[int]]
+
+TOKENS = [(7 * i * i + 3 * i + 1) % 37 for i in range(24)]
+KEPT_POSITIONS = 2
+
+BASE = {
+    "vocab_size": 37,
+    "hidden_size": 72,
+    "intermediate_size": 88,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 6,
+    "num_key_value_heads": 2,
+    "head_dim": 24,
+    "rms_norm_eps": 1e-3,
+    "max_position_embeddings": 16384,
+    "tie_word_embeddings": True,
+    "pad_token_id": 0,
+}
+LLAMA3_ROPE = {
+    "rope_theta": 500.0,
+    "rope_scaling": {
+        "rope_type": "llama3",
+        "factor": 8.0,
+        "low_freq_factor": 1.0,
+        "high_freq_factor": 4.0,
+        "original_max_position_embeddings": 32,
+    },
+}
+QWEN35 = {
+    "layer_types": ["linear_attention", "full_attention"],
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 6,
+    "linear_key_head_dim": 32,
+    "linear_value_head_dim": 16,
+    "linear_conv_kernel_dim": 4,
+    "mtp_num_hidden_layers": 1,
+    "rope_parameters": {
+        "rope_type": "default",
+        "rope_theta": 100.0,
+        "partial_rotary_factor": 0.5,
+        "mrope_section": [2, 2, 2],
+    },
+}
+GRANITE = {
+    "model_type": "granitemoehybrid",
+    "head_dim": 12,
+    "layer_types": ["mamba", "attention"],
+    "mamba_n_heads": 6,
+    "mamba_d_head": 24,
+    "mamba_d_state": 20,
+    "mamba_d_conv": 4,
+    "mamba_expand": 2,
+    "mamba_n_groups": 1,
+    "mamba_chunk_size": 8,
+    "shared_intermediate_size": 56,
+    "embedding_multiplier": 3.0,
+    "residual_multiplier": 0.4,
+    "attention_multiplier": 0.2,
+    "logits_scaling": 2.0,
+}
+GEMMA4 = {
+    "model_type": "gemma4_text",
+    "global_head_dim": 48,
+    "sliding_window": 7,
+    "layer_types": ["sliding_attention", "full_attention"],
+    "hidden_size_per_layer_input": 0,
+    "rope_parameters": {
+        "sliding_attention": {"rope_type": "default", "rope_theta": 50.0},
+        "full_attention": {"rope_type": "proportional", "rope_theta": 900.0, "partial_rotary_factor": 0.25},
+    },
+}
+
+# By name: the GGUF architecture and the config.
+MODELS: dict[str, tuple[str, Config]] = {
+    "llama": ("LLAMA", {"model_type": "llama", **LLAMA3_ROPE}),
+    "llama_biased": (
+        "LLAMA",
+        {"model_type": "llama", "attention_bias": True, "mlp_bias": True, "num_key_value_heads": 6},
+    ),
+    "qwen3": (
+        "QWEN3",
+        {
+            "model_type": "qwen3",
+            "tie_word_embeddings": False,
+            "rope_theta": 300.0,
+            "rope_scaling": {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 4096},
+        },
+    ),
+    "qwen3_5": ("QWEN35", {"model_type": "qwen3_5_text", **QWEN35}),
+    "qwen3_5_moe": (
+        "QWEN35MOE",
+        {
+            "model_type": "qwen3_5_moe_text",
+            **QWEN35,
+            "num_experts": 5,
+            "num_experts_per_tok": 3,
+            "moe_intermediate_size": 40,
+            "shared_expert_intermediate_size": 56,
+        },
+    ),
+    "exaone4": (
+        "EXAONE4",
+        {"model_type": "exaone4", **LLAMA3_ROPE, "sliding_window": None, "layer_types": ["full_attention"] * 2},
+    ),
+    "exaone4_sliding": (
+        "EXAONE4",
+        {"model_type": "exaone4", **LLAMA3_ROPE, "sliding_window": 7, "sliding_window_pattern": 2},
+    ),
+    "granite": ("GRANITE_HYBRID", {**GRANITE, "num_local_experts": 0, "position_embedding_type": "nope"}),
+    "granite_moe": (
+        "GRANITE_HYBRID",
+        {
+            **GRANITE,
+            "num_local_experts": 7,
+            "num_experts_per_tok": 2,
+            "position_embedding_type": "rope",
+            "rope_theta": 100.0,
+            "mamba_proj_bias": True,
+            "time_step_limit": [0.2, 0.7],
+        },
+    ),
+    "gemma3": (
+        "GEMMA3",
+        {
+            "model_type": "gemma3_text",
+            "sliding_window": 7,
+            "sliding_window_pattern": 2,
+            "query_pre_attn_scalar": 168,
+            "rope_theta": 900.0,
+            "rope_local_base_freq": 50.0,
+            "rope_scaling": {"rope_type": "linear", "factor": 8.0},
+        },
+    ),
+    "gemma4": (
+        "GEMMA4",
+        {
+            **GEMMA4,
+            "num_hidden_layers": 4,
+            "layer_types": ["sliding_attention", "full_attention"] * 2,
+            "num_kv_shared_layers": 2,
+            "use_double_wide_mlp": True,
+            "hidden_size_per_layer_input": 16,
+            "vocab_size_per_layer_input": 37,
+            "final_logit_softcapping": 3.0,
+        },
+    ),
+    "gemma4_moe": (
+        "GEMMA4",
+        {
+            **GEMMA4,
+            "attention_k_eq_v": True,
+            "num_global_key_value_heads": 1,
+            "enable_moe_block": True,
+            "num_experts": 5,
+            "top_k_experts": 2,
+            "moe_intermediate_size": 40,
+        },
+    ),
+}
+
+# What llama.cpp's converter renames by hand, and so the gguf package's table lacks.
+GGUF_NAMES = {
+    "dt_bias": "ssm_dt.bias",
+    "layer_scalar": "layer_output_scale.weight",
+    "router.scale": "ffn_gate_inp.scale",
+    "router.per_expert_scale": "ffn_down_exps.scale",
+}
+# transformers renames these as it loads them.
+STORED_NAMES = {
+    "block_sparse_moe.router.weight": "block_sparse_moe.router.layer.weight",
+    "block_sparse_moe.experts.gate_up_proj": "block_sparse_moe.input_linear.weight",
+    "block_sparse_moe.experts.down_proj": "block_sparse_moe.output_linear.weight",
+}
+
+
+def stored(name: str) -> str:
+    for loaded, in_file in STORED_NAMES.items():
+        name = name.replace(loaded, in_file)
+    return name
+
+
+def draw(name: str, shape: list[int], mean: float, spread: float) -> torch.Tensor:
+    seed = 0
+    for letter in name.encode():
+        seed = (seed * 31 + letter) % 2**32
+    words = np.random.RandomState(seed).randint(0, 2**32, math.prod(shape), np.uint32)
+    return torch.tensor(mean + spread * ((words >> 24).astype(np.float32) - 128) / 128).reshape(shape)
+
+
+def distribution(name: str, shape: list[int]) -> tuple[float, float]:
+    """A mean and a spread that keep values near 1, and states long-lived."""
+    if name.endswith(("A_log", "dt_bias")):
+        return -1, 1
+    if name.endswith("bias") or "conv1d" in name:
+        return 0, 0.5
+    if len(shape) == 1:
+        return 0.5, 0.25
+    return 0, 2.0 ** round(1 - math.log2(shape[-1]) / 2)
+
+
+def gguf_name(name: str, architecture: str) -> str:
+    for ending, renamed in GGUF_NAMES.items():
+        if name.endswith(ending):
+            return f"blk.{name.split('.')[2]}.{renamed}"
+    table = gguf.get_tensor_name_map(gguf.MODEL_ARCH[architecture], 8)
+    found = table.get_name(name + ".weight" if ".experts." in name else name, try_suffixes=(".weight", ".bias"))
+    return found or ""
+
+
+def describe(shapes: Shapes, architecture: str | None) -> list[list[Any]]:
+    """Name, GGUF name, shape, mean, spread, and the layer numbers that replace '#' in the names."""
+    layers = defaultdict(list)
+    for name, shape in shapes.items():
+        number = re.search(r"\.(\d+)\.", name)
+        names = stored(name), gguf_name(stored(name), architecture) if architecture else ""
+        key = *(re.sub(r"\.\d+\.", ".#.", each) for each in names), tuple(shape), *distribution(name, shape)
+        layers[key].append(int(number[1]) if number else 0)
+    return [[*key, numbers] for key, numbers in layers.items()]
+
+
+def instantiate(config: Config) -> tuple[Any, Shapes]:
+    parsed = transformers.AutoConfig.for_model(**copy.deepcopy(config))
+    model = transformers.AutoModelForCausalLM.from_config(parsed, dtype=torch.float32).eval()
+    shapes = {name: list(tensor.shape) for name, tensor in model.state_dict().items()}
+    if config["tie_word_embeddings"]:
+        del shapes["lm_head.weight"]
+    return model, shapes
+
+
+def mtp_shapes(shapes: Shapes, hidden: int) -> Shapes:
+    head = {name.replace("model.layers.1.", "mtp.layers.0."): s for name, s in shapes.items() if ".layers.1." in name}
+    norms = {f"mtp.{name}.weight": [hidden] for name in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden")}
+    return {**head, **norms, "mtp.fc.weight": [hidden, 2 * hidden]}
+
+
+def make_model(architecture: str, config: Config) -> Config:
+    model, shapes = instantiate(config)
+    weights = {name: draw(stored(name), shape, *distribution(name, shape)) for name, shape in shapes.items()}
+    model.load_state_dict(weights, strict=False)
+    with torch.no_grad():
+        logits = model(torch.tensor([TOKENS]), use_cache=False).logits[0, -KEPT_POSITIONS:]
+    head = mtp_shapes(shapes, config["hidden_size"]) if "mtp_num_hidden_layers" in config else {}
+    return {
+        "config": config,
+        "logits": [[round(value, 6) for value in row] for row in logits.tolist()],
+        "tensors": describe(shapes, architecture) + describe(head, None),
+    }
+
+
+def make_dflash() -> Config:
+    config = {**BASE, "model_type": "qwen3", "block_size": 6, "num_target_layers": 2, "head_dim": 16}
+    config["dflash_config"] = {"mask_token_id": 36, "target_layer_ids": [0, 1]}
+    shapes = {name.removeprefix("model."): s for name, s in instantiate(config)[1].items() if "embed" not in name}
+    shapes |= {"fc.weight": [72, 144], "hidden_norm.weight": [72]}
+    return {"config": config, "logits": [], "tensors": describe(shapes, None)}
+
+
+def make_assistant() -> Config:
+    text = {**BASE, **GEMMA4, "hidden_size": 40, "num_kv_shared_layers": 2}
+    shapes = instantiate(text)[1] | {"pre_projection.weight": [40, 144], "post_projection.weight": [72, 40]}
+    config = {"model_type": "gemma4_assistant", "backbone_hidden_size": 72, "text_config": text}
+    return {"config": config, "logits": [], "tensors": describe(shapes, None)}
+
+
+def main() -> None:
+    twins = {name: make_model(architecture, BASE | config) for name, (architecture, config) in MODELS.items()}
+    twins |= {"dflash": make_dflash(), "gemma4_assistant": make_assistant()}
+    encoder = json.JSONEncoder(separators=(",", ":"))
+    lines = ",\n".join(f'"{name}":{encoder.encode(twin)}' for name, twin in twins.items())
+    header = f'"transformers":"{transformers.__version__}","tokens":{TOKENS}'
+    Path(__file__).with_name("twins.json").write_text(f'{{{header},"twins":{{\n{lines}\n}}}}\n')
+
+
+if __name__ == "__main__":
+    main()
