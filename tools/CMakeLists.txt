@@ -1,4 +1,4 @@
-mlxcel_subdirectories(run)
+mlxcel_subdirectories(cli run)
 if(MLXCEL_COMPILER)
   mlxcel_subdirectories(compile opt)
 endif()

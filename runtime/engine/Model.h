@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/engine/Scheduler.h"
+#include "runtime/engine/drafting/DraftChoice.h"
 #include "runtime/plan/store/ObtainPlan.h"
 
 #include <memory>
@@ -11,15 +12,6 @@ namespace mlxcel {
 
 class ChatTemplate;
 class Device;
-
-struct DraftOptions {
-  /// "none", "prompt-lookup", "mtp" or "dflash". Empty takes `model`, else the checkpoint's own
-  /// head.
-  std::string kind = "none";
-  std::string model;
-  std::optional<int> most; // Proposals a round.
-  bool adaptive = true;
-};
 
 struct LoadOptions {
   std::string device = "auto"; // Or "cpu", "cuda", "cuda:N".

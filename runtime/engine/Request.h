@@ -71,4 +71,9 @@ public:
   PromptTooLong(size_t tokens, int context);
 };
 
+class BrokenLogits : public Error {
+public:
+  explicit BrokenLogits(int position);
+};
+
 } // namespace mlxcel

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/engine/Model.h"
-#include "tools/run/Flags.h"
+#include "tools/cli/Flags.h"
 
 namespace mlxcel {
 

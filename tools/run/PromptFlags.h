@@ -3,7 +3,7 @@
 
 #include "runtime/engine/PrefillPlan.h"
 #include "runtime/support/Json.h"
-#include "tools/run/Flags.h"
+#include "tools/cli/Flags.h"
 
 namespace mlxcel {
 
@@ -11,11 +11,14 @@ class Model;
 
 /// -p and -f
 Flags textFlags();
-/// Those, --token-ids and --request.
+Flag requestFlag();
+/// All three, and --token-ids.
 Flags promptFlags();
 bool hasPrompt(const Settings &settings);
 
-/// -p, or the text of -f with its encoding and line ends made plain, or else standard input.
+/// -p, -f or else standard input, unchanged.
+std::string readPromptBytes(const Settings &settings);
+/// The same as UTF-8 with plain line ends, however the file was saved.
 std::string readPromptText(const Settings &settings);
 /// The body that --request names, or one user message of `readPromptText`.
 Json readChatRequest(const Settings &settings);

@@ -3,7 +3,7 @@
 
 #include "runtime/engine/Request.h"
 #include "runtime/support/Json.h"
-#include "tools/run/Flags.h"
+#include "tools/cli/Flags.h"
 
 namespace mlxcel {
 

@@ -1,4 +1,4 @@
-// A command line as data. Only CommandLine.cpp knows how it is parsed.
+// A command line as data. Only Parse.cpp knows how it is parsed.
 #pragma once
 
 #include "runtime/checkpoint/source/ModelFile.h"
@@ -35,6 +35,9 @@ struct Flag {
 
   /// "max_tokens": its name in `Settings` and in a model.toml.
   std::string key() const;
+  /// "--max-tokens", or a positional argument's `valueName`.
+  std::string label() const;
+  bool isPositional() const { return !names.starts_with('-'); }
   /// What the value should have been, or nothing if it will do.
   std::optional<std::string> refuse(const std::string &value) const;
 };

@@ -1,0 +1,101 @@
+#include "runtime/engine/Decoder.h"
+
+#include <algorithm>
+
+namespace mlxcel {
+
+Decoder::Decoder(Engine &engine, const SchedulerOptions &options)
+    : engine(engine), drafter(options.drafter),
+      policy(std::min(options.mostDrafts, engine.mostRows(Mode::Decode) - 1),
+             options.adaptiveDrafts) {
+  if (options.mostDrafts < 1 || engine.mostRows(Mode::Decode) < 2)
+    drafter = nullptr;
+}
+
+void Decoder::restart() {
+  freshRows = 0;
+  policy.wake();
+}
+
+void Decoder::follow(const Generation &generation, const PrefillPiece &piece) {
+  if (drafter)
+    drafter->follow({*generation.sequence(), generation.tokens().first(piece.end() + 1),
+                     int(piece.tokens.size())});
+}
+
+void Decoder::step(std::span<Generation *const> batch, bool isSteady) {
+  // A batch already shares each read of the weights, which is all that drafting gains.
+  if (drafter && isSteady && batch.size() == 1)
+    return stepAlone(*batch[0]);
+  stepTogether(batch, isSteady);
+  freshRows = 0;
+}
+
+void Decoder::accept(Generation &generation, int32_t token, int row) {
+  generation.accept(token,
+                    generation.request.logprobs ? engine.logits(row) : std::span<const float>());
+}
+
+void Decoder::stepTogether(std::span<Generation *const> batch, bool mayLookAhead) {
+  std::vector<StepInput> inputs;
+  for (const Generation *generation : batch) {
+    inputs.push_back({*generation->sequence(), generation->tokens().last(1)});
+    mayLookAhead = mayLookAhead && generation->tokensLeft() > 1 && !generation->request.logprobs;
+  }
+  const std::vector<int32_t> sampled = engine.step(inputs, mayLookAhead);
+  for (int row = 0; row < int(batch.size()); ++row)
+    accept(*batch[row], sampled[row], row);
+}
+
+void Decoder::stepAlone(Generation &generation) {
+  const DraftContext context{*generation.sequence(), generation.tokens(), freshRows};
+  const Outlook outlook = generation.tokensLeft() > 1 ? drafter->outlook(context) : Outlook::None;
+  const DraftPolicy::Choice choice = policy.choose(outlook);
+  if (choice.timesPlainStep && freshRows) {
+    drafter->follow(context);
+    engine.executor().finish();
+  }
+
+  // The first step may still wait for the prefill.
+  const bool isTimed = generation.hasReplied();
+  const Stopwatch clock;
+  // A step that is already queued is taken, and the round comes after it.
+  if (choice.drafts && !engine.hasQueuedStep()) {
+    std::vector<int32_t> drafts =
+        drafter->propose(context, std::min(choice.drafts, generation.tokensLeft() - 1));
+    drafts.erase(std::ranges::find_if(
+                     drafts, [&](int32_t id) { return id < 0 || id >= engine.vocabulary(); }),
+                 drafts.end());
+    if (!drafts.empty()) {
+      const int accepted = verify(generation, drafts);
+      if (isTimed && !generation.isDone())
+        policy.recordRound(outlook, int(drafts.size()), accepted, clock.seconds());
+      return;
+    }
+  }
+
+  Generation *const alone = &generation;
+  stepTogether({&alone, 1}, !choice.drafts && !choice.timesPlainStep);
+  freshRows = engine.hasQueuedStep() ? 0 : 1;
+  if (isTimed && !choice.drafts)
+    policy.recordPlainStep(clock.seconds());
+}
+
+/// Runs the newest token and the drafts at once, and keeps them as far as the model agrees.
+int Decoder::verify(Generation &generation, std::span<const int32_t> drafts) {
+  std::vector<int32_t> rows{generation.tokens().back()};
+  rows.insert(rows.end(), drafts.begin(), drafts.end());
+  const StepInput input{*generation.sequence(), rows};
+  const std::vector<int32_t> sampled = engine.step({&input, 1});
+
+  int accepted = 0;
+  for (freshRows = 0; freshRows == accepted && !generation.isDone(); ++freshRows) {
+    accept(generation, sampled[freshRows], freshRows);
+    accepted += freshRows < int(drafts.size()) && sampled[freshRows] == drafts[freshRows];
+  }
+  engine.rewind(input.sequence, int(generation.tokens().size()) - 1);
+  generation.countDrafts(int(drafts.size()), accepted);
+  return accepted;
+}
+
+} // namespace mlxcel

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "runtime/plan/Executor.h"
+
+namespace mlxcel {
+
+/// `name` is "auto", "cpu", "cuda" or "cuda:N". "auto" takes the first GPU, or else the CPU.
+std::unique_ptr<Device> openDevice(std::string_view name, int threads = 0,
+                                   std::optional<uint64_t> gpuMemory = {});
+
+/// The longest context up to `most` at which `requiredBytes` fits on the device. When not even one
+/// cache block does, it gives one, so that loading refuses with the figures.
+int fitContext(const Device &device, int most,
+               const std::function<uint64_t(int context)> &requiredBytes);
+
+} // namespace mlxcel

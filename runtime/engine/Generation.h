@@ -1,0 +1,60 @@
+#pragma once
+
+#include "runtime/engine/Engine.h"
+#include "runtime/engine/Request.h"
+#include "runtime/engine/Stopwatch.h"
+#include "runtime/text/TextStream.h"
+
+namespace mlxcel {
+
+/// One request from the queue to its end: what it has produced, and whether it is done.
+class Generation {
+public:
+  /// Fails on a request that `engine` cannot run.
+  Generation(Request request, Listener listener, const Engine &engine, const Tokenizer &tokenizer);
+  Generation(const Generation &) = delete;
+  Generation &operator=(const Generation &) = delete;
+
+  const Request request;
+  const PrefillPlan prefillPlan;
+
+  void leaveQueue() { result.queueSeconds = clock.lap(); }
+  void start(Sequence opened, int cachedTokens);
+  std::optional<Sequence> sequence() const { return slot; }
+  /// The prompt, then the reply so far. The engine has yet to read the last.
+  std::span<const int32_t> tokens() const { return all; }
+  bool hasReplied() const { return !result.tokens.empty(); }
+  /// How many more tokens the request and the context allow.
+  int tokensLeft() const { return mostTokens - int(result.tokens.size()); }
+
+  /// Takes the logits after the prompt's token at `position`.
+  void scorePrompt(int position, std::span<const float> logits);
+  void finishPrefill();
+  /// Takes a sampled token. `logits` are needed only if the request asks for log-probabilities.
+  void accept(int32_t token, std::span<const float> logits);
+  void countDrafts(int proposed, int accepted);
+
+  void pollCancellation();
+  void end(FinishReason reason, std::string error = {});
+  bool isDone() const { return done; }
+  bool hasFailed() const { return done && result.reason == FinishReason::Error; }
+  /// Tells the listener how it ended.
+  void report();
+
+private:
+  bool isEos(int32_t token) const;
+  std::optional<FinishReason> finishAfter(int32_t token) const;
+
+  Listener listener;
+  const Tokenizer &tokenizer;
+  TextStream stream;
+  std::vector<int32_t> all;
+  int mostTokens;
+  std::optional<Sequence> slot;
+  std::vector<TokenLogprobs> promptScores;
+  Completion result;
+  bool done = false;
+  Stopwatch clock;
+};
+
+} // namespace mlxcel

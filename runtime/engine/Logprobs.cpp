@@ -1,0 +1,33 @@
+#include "runtime/engine/Logprobs.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace mlxcel {
+
+TokenLogprobs logprobsOf(std::span<const float> logits, int32_t token, int topCount) {
+  const float largest = *std::ranges::max_element(logits);
+  double sum = 0;
+  for (const float logit : logits)
+    sum += std::exp(logit - largest);
+  const double logSum = largest + std::log(sum);
+
+  TokenLogprobs result{{token, float(logits[token] - logSum)}};
+  if (topCount <= 0 || std::isnan(logSum))
+    return result;
+
+  auto &top = result.top;
+  for (int32_t id = 0; id < int32_t(logits.size()); ++id) {
+    const auto logprob = float(logits[id] - logSum);
+    if (int(top.size()) == topCount) {
+      if (logprob <= top.back().logprob)
+        continue;
+      top.pop_back();
+    }
+    top.insert(std::ranges::upper_bound(top, logprob, std::greater(), &TokenLogprob::logprob),
+               {id, logprob});
+  }
+  return result;
+}
+
+} // namespace mlxcel

@@ -1,0 +1,161 @@
+#include "runtime/engine/Model.h"
+
+#include "runtime/engine/DeviceChoice.h"
+#include "runtime/engine/Stopwatch.h"
+#include "runtime/engine/drafting/ModelDrafter.h"
+#include "runtime/engine/drafting/NetworkDrafter.h"
+#include "runtime/engine/drafting/PromptLookup.h"
+#include "runtime/support/Log.h"
+#include "runtime/text/ChatTemplate.h"
+#include "runtime/text/Tokenizer.h"
+
+#include <bit>
+#include <future>
+
+namespace mlxcel {
+namespace {
+
+/// Keeps every position, and a cache's bytes, far from overflow.
+constexpr int64_t LongestContext = 1 << 24;
+
+Target targetFor(const Device &device, const LoadOptions &options) {
+  Target target = device.target();
+  if (!options.scheduleFor.empty())
+    target = scheduleFor(namedTarget(options.scheduleFor), target);
+  target.fuseRouting = options.fuseRouting.value_or(target.fuseRouting);
+  return target;
+}
+
+void checkSameVocabulary(const Tokenizer &model, const Tokenizer &drafter) {
+  for (int32_t id = 0; id < std::min(model.size(), drafter.size()); ++id)
+    if (model.piece(id) != drafter.piece(id) && !model.isControl(id))
+      fail("the draft model has another vocabulary than the model: they differ at token {}", id);
+}
+
+} // namespace
+
+struct Model::Parts {
+  Parts(const LocatedModel &located, const LoadOptions &options);
+
+  void obtainPlans(const Path &bundle, const LoadOptions &options);
+  int chooseContext(const LoadOptions &options) const;
+  void makeDrafter();
+  void endPhase(const char *phase) { phases.push_back({phase, clock.lap()}); }
+
+  Stopwatch clock;
+  std::vector<LoadPhase> phases;
+  std::string name;
+  Checkpoint checkpoint;
+  ChatTemplate chatTemplate;
+  DraftChoice draft;
+  bool adaptiveDrafts;
+  std::vector<const Checkpoint *> checkpoints;
+  std::unique_ptr<Tokenizer> tokenizer;
+  std::unique_ptr<Device> device;
+  CompileOptions compileOptions;
+  Plan plan;
+  std::optional<Plan> smallModelPlan;
+  std::unique_ptr<Engine> engine;
+  std::unique_ptr<Drafter> drafter;
+};
+
+Model::Parts::Parts(const LocatedModel &located, const LoadOptions &options)
+    : name(located.name), checkpoint(located.checkpoint),
+      chatTemplate(checkpoint, options.chatTemplateFile),
+      draft(chooseDrafter(checkpoint, options.draft)), adaptiveDrafts(options.draft.adaptive),
+      checkpoints(draft.checkpoints(checkpoint)) {
+  if (options.slots < 1 || options.slots > kernels::MaxDecodeRows)
+    fail("from 1 to {} sequences can run at once, not {}", kernels::MaxDecodeRows, options.slots);
+  auto reading =
+      std::async(std::launch::async, [&] { return std::make_unique<Tokenizer>(checkpoint); });
+  endPhase("checkpoint");
+
+  device = openDevice(options.device, options.threads, options.gpuMemory);
+  endPhase("device");
+
+  obtainPlans(located.bundle, options);
+  endPhase("plan");
+
+  const int context = chooseContext(options);
+  engine = std::make_unique<Engine>(*device, plan, checkpoints, Capacity{context, options.slots});
+  const int64_t own = plan.properties.at("context");
+  note("{} on {}, context {}{}", name, device->description(), context,
+       context > own                       ? fmt::format(" (the model was trained for {})", own)
+       : context < own && !options.context ? fmt::format(" (its own {} does not fit)", own)
+                                           : "");
+  endPhase("weights");
+
+  tokenizer = reading.get();
+  endPhase("tokenizer");
+  makeDrafter();
+  if (drafter)
+    endPhase("drafter");
+}
+
+void Model::Parts::obtainPlans(const Path &bundle, const LoadOptions &options) {
+  const Target target = targetFor(*device, options);
+  compileOptions = {.target = target,
+                    .fuse = options.fuse,
+                    .decodeRows =
+                        int(std::bit_ceil<unsigned>(std::max(options.slots, draft.most + 1))),
+                    .drafter = draft.network,
+                    .cpuExpertLayers = target.isCuda() ? options.cpuExpertLayers : 0};
+  plan = obtainPlan(checkpoints, compileOptions, bundle);
+  if (draft.kind == DraftChoice::Kind::SmallModel) {
+    const Checkpoint *const small = draft.checkpoint.get();
+    smallModelPlan = obtainPlan({&small, 1}, compileOptions);
+  }
+}
+
+int Model::Parts::chooseContext(const LoadOptions &options) const {
+  if (options.context && (*options.context < 1 || *options.context > LongestContext))
+    fail("a context has from 1 to {} tokens, not {}", LongestContext, *options.context);
+  if (options.context)
+    return *options.context;
+  const int own = int(std::clamp<int64_t>(plan.properties.at("context"), 1, LongestContext));
+  return fitContext(*device, own, [&](int context) {
+    return device->requiredBytes(plan, {context, options.slots}) +
+           (smallModelPlan ? device->requiredBytes(*smallModelPlan, {context, 1}) : 0);
+  });
+}
+
+void Model::Parts::makeDrafter() {
+  if (draft.kind == DraftChoice::Kind::PromptLookup) {
+    drafter = std::make_unique<PromptLookup>();
+  } else if (draft.kind == DraftChoice::Kind::Network) {
+    drafter = std::make_unique<NetworkDrafter>(*engine);
+    if (const auto limit = plan.properties.find(DraftLimitProperty); limit != plan.properties.end())
+      draft.most = int(std::min<int64_t>(draft.most, limit->second));
+  } else if (draft.kind == DraftChoice::Kind::SmallModel) {
+    const Checkpoint *const small = draft.checkpoint.get();
+    checkSameVocabulary(*tokenizer, Tokenizer(*small));
+    drafter = std::make_unique<ModelDrafter>(std::make_unique<Engine>(
+        *device, *smallModelPlan, std::span(&small, 1), Capacity{engine->context(), 1}));
+  }
+}
+
+Model::Model(const LocatedModel &located, const LoadOptions &options)
+    : parts(std::make_unique<Parts>(located, options)) {}
+
+Model::Model(std::string_view model, const LoadOptions &options)
+    : Model(locateModel(model), options) {}
+
+Model::~Model() = default;
+
+const std::string &Model::name() const { return parts->name; }
+const Checkpoint &Model::checkpoint() const { return parts->checkpoint; }
+std::span<const Checkpoint *const> Model::checkpoints() const { return parts->checkpoints; }
+const CompileOptions &Model::compileOptions() const { return parts->compileOptions; }
+const Tokenizer &Model::tokenizer() const { return *parts->tokenizer; }
+const ChatTemplate &Model::chatTemplate() const { return parts->chatTemplate; }
+Device &Model::device() { return *parts->device; }
+Engine &Model::engine() { return *parts->engine; }
+const std::vector<LoadPhase> &Model::phases() const { return parts->phases; }
+
+std::unique_ptr<Scheduler> Model::makeScheduler(const PrefixCacheOptions &prefixes) {
+  return std::make_unique<Scheduler>(
+      engine(), tokenizer(),
+      SchedulerOptions{prefixes, parts->drafter.get(), parts->draft.most, parts->adaptiveDrafts});
+}
+
+} // namespace mlxcel

@@ -1,0 +1,29 @@
+#include "runtime/engine/PrefillPlan.h"
+
+#include <algorithm>
+
+namespace mlxcel {
+namespace {
+
+/// With fewer rows a piece mostly waits for the weights.
+constexpr int WorthwhileRows = 64;
+
+} // namespace
+
+PrefillPlan::PrefillPlan(const Prompt &prompt, int mostRows, bool cutsEveryMessage)
+    : tokens(prompt.tokens) {
+  const int total = int(tokens.size()) - 1;
+  const int leastRows = cutsEveryMessage ? 1 : WorthwhileRows;
+  for (int position = 0; position < total; position = ends.back()) {
+    const auto boundary = std::ranges::lower_bound(prompt.boundaries, position + leastRows);
+    ends.push_back(std::min(
+        {total, position + mostRows, boundary == prompt.boundaries.end() ? total : *boundary}));
+  }
+}
+
+PrefillPiece PrefillPlan::pieceAt(int position) const {
+  const int end = *std::ranges::upper_bound(ends, position);
+  return {position, tokens.subspan(position, end - position)};
+}
+
+} // namespace mlxcel

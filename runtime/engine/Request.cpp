@@ -1,0 +1,19 @@
+#include "runtime/engine/Request.h"
+
+namespace mlxcel {
+
+const char *finishReasonName(FinishReason reason) {
+  constexpr const char *Names[] = {"stop", "length", "cancelled", "error"};
+  return Names[int(reason)];
+}
+
+PromptTooLong::PromptTooLong(size_t tokens, int context)
+    : Error(fmt::format("the prompt has {} tokens, but the maximum context length is {} tokens",
+                        tokens, context)) {}
+
+BrokenLogits::BrokenLogits(int position)
+    : Error(fmt::format("the logits after position {} hold a NaN, or nothing finite: the "
+                        "checkpoint may be damaged",
+                        position)) {}
+
+} // namespace mlxcel

@@ -1,0 +1,34 @@
+// From the drafting flags to the drafter that they mean.
+#pragma once
+
+#include "runtime/checkpoint/Checkpoint.h"
+
+#include <optional>
+
+namespace mlxcel {
+
+struct DraftOptions {
+  /// "none", "prompt-lookup", "mtp" or "dflash". Empty takes `model`, else the checkpoint's own
+  /// head.
+  std::string kind = "none";
+  std::string model;
+  std::optional<int> most; // Proposals a round.
+  bool adaptive = true;
+};
+
+struct DraftChoice {
+  enum class Kind : uint8_t { None, PromptLookup, Network, SmallModel };
+
+  Kind kind = Kind::None;
+  int most = 0;
+  std::string network;                    // `CompileOptions::drafter`.
+  std::unique_ptr<Checkpoint> checkpoint; // If it has one of its own.
+
+  /// What the model's plan is compiled from.
+  std::vector<const Checkpoint *> checkpoints(const Checkpoint &model) const;
+};
+
+/// Fetches `options.model`, and notes what cannot be had or is deprecated.
+DraftChoice chooseDrafter(const Checkpoint &model, const DraftOptions &options);
+
+} // namespace mlxcel

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "runtime/engine/drafting/Drafter.h"
+#include "runtime/plan/Drafting.h"
+
+namespace mlxcel {
+
+/// Runs the drafter that was compiled with the model, as runtime/plan/Drafting.h describes.
+///
+/// Rows that it was not shown leave no hole in its cache. It numbers the rows that it has, so to it
+/// the text merely lacks a passage, which costs some acceptance for a few rounds.
+class NetworkDrafter : public Drafter {
+public:
+  /// The engine's plan must have a drafter.
+  explicit NetworkDrafter(Engine &engine);
+
+  void follow(const DraftContext &context) override;
+  std::vector<int32_t> propose(const DraftContext &context, int count) override;
+
+private:
+  const Program &program(const char *entry, Mode mode, size_t rows) const;
+  void feed(int buffer, int firstRow, int rows);
+  std::vector<Row> takeFreshRows(const DraftContext &context);
+  std::vector<int32_t> run(std::span<const Row> rows);
+  std::vector<int32_t> chain(std::vector<Row> rows, int count);
+  std::vector<int32_t> block(const DraftContext &context, int count);
+
+  Engine &engine;
+  DraftStyle style;
+  int hidden, input, output;
+};
+
+} // namespace mlxcel

@@ -1,0 +1,128 @@
+#include "runtime/engine/Stopwatch.h"
+#include "runtime/plan/Executor.h"
+#include "runtime/support/Log.h"
+#include "tools/cli/Output.h"
+#include "tools/run/Command.h"
+#include "tools/run/ModelFlags.h"
+#include "tools/run/PromptFlags.h"
+#include "tools/run/RequestFlags.h"
+
+#include <nlohmann/json.hpp>
+
+namespace mlxcel {
+namespace {
+
+double rate(size_t tokens, double seconds) { return seconds > 0 ? double(tokens) / seconds : 0; }
+
+double prefillRate(const Completion &reply) {
+  return rate(reply.promptTokens, reply.promptSeconds);
+}
+
+/// The first token belongs to the prompt's time.
+double decodeRate(const Completion &reply) {
+  return reply.tokens.empty() ? 0 : rate(reply.tokens.size() - 1, reply.decodeSeconds);
+}
+
+double total(const std::vector<LoadPhase> &phases) {
+  double seconds = 0;
+  for (const LoadPhase &phase : phases)
+    seconds += phase.seconds;
+  return seconds;
+}
+
+Json toJson(const Completion &reply, const std::vector<LoadPhase> &phases) {
+  return {{"text", reply.text},
+          {"tokens", reply.tokens},
+          {"prompt_tokens", reply.promptTokens},
+          {"finish_reason", finishReasonName(reply.reason)},
+          {"timings",
+           {{"first_token_ms", total(phases) * 1e3},
+            {"prefill_ms", reply.promptSeconds * 1e3},
+            {"decode_ms", reply.decodeSeconds * 1e3},
+            {"prefill_tok_s", prefillRate(reply)},
+            {"decode_tok_s", decodeRate(reply)}}},
+          {"draft", {{"proposed", reply.draftsProposed}, {"accepted", reply.draftsAccepted}}}};
+}
+
+void noteSummary(const Completion &reply, bool filledContext) {
+  note("{} prompt tokens at {:.1f} a second, {} new at {:.1f} a second{}{}", reply.promptTokens,
+       prefillRate(reply), reply.tokens.size(), decodeRate(reply),
+       reply.draftsProposed
+           ? fmt::format(", {} of {} drafts accepted", reply.draftsAccepted, reply.draftsProposed)
+           : "",
+       filledContext ? "; the context is full" : "");
+}
+
+void noteProfile(const std::vector<LoadPhase> &phases, const Device &device) {
+  note("{:<22}{:10.1f} ms", "first token", total(phases) * 1e3);
+  for (const LoadPhase &phase : phases)
+    note("  {:<20}{:10.1f} ms", phase.name, phase.seconds * 1e3);
+  for (const auto &[call, count] : device.driverCalls())
+    note("{:<22}{:10}", call, count);
+}
+
+void generate(Settings &settings) {
+  if (settings.isOn("no_chat_template"))
+    settings.allowOneOf({"no_chat_template", "request", "system"});
+  settings.allowOneOf({"token_ids", "system"});
+  const PromptInput input(settings);
+  Stopwatch clock;
+  const LocatedModel located = locateModel(settings);
+  std::vector<LoadPhase> phases{{"locate", clock.lap()}};
+
+  Model model(located, loadOptions(settings, true));
+  phases.insert(phases.end(), model.phases().begin(), model.phases().end());
+  clock.lap();
+  Request request = requestDefaults(settings, model.checkpoint());
+  request.prompt = input.encode(model, !settings.isOn("no_chat_template"));
+  phases.push_back({"tokenize", clock.lap()});
+
+  const bool asJson = settings.isOn("json");
+  Listener listener;
+  if (!asJson) {
+    listener.onToken = [](const TokenEvent &event) { printText(event.text); };
+    listener.onFinish = [](const Completion &reply) {
+      if (!reply.text.empty() && !reply.text.ends_with('\n'))
+        printText("\n");
+    };
+  }
+  const Completion reply = model.makeScheduler({.enabled = false})->complete(request, listener);
+  phases.push_back({"prefill", reply.promptSeconds});
+
+  if (!asJson) {
+    noteSummary(reply, reply.reason == FinishReason::Length &&
+                           std::ssize(reply.tokens) < request.maxTokens);
+    if (settings.isOn("profile"))
+      noteProfile(phases, model.device());
+    return;
+  }
+  Json result = toJson(reply, phases);
+  if (request.sampler.temperature > 0)
+    result["seed"] = request.sampler.seed;
+  if (settings.isOn("profile")) {
+    for (const LoadPhase &phase : phases)
+      result["profile"][phase.name + "_ms"] = phase.seconds * 1e3;
+    for (const auto &[call, count] : model.device().driverCalls())
+      result["cuda"][call] = count;
+  }
+  printJson(result);
+}
+
+} // namespace
+
+Command generateCommand() {
+  return {"generate",
+          "Answer one prompt",
+          {"mlxcel-run generate -m HuggingFaceTB/SmolLM2-135M-Instruct -p 'Why is the sky blue?'",
+           "mlxcel-run generate -m model.gguf -f letter.txt --temp 0.7 --seed 1 --prompt-lookup"},
+          join({modelFlags(),
+                promptFlags(),
+                samplerFlags(),
+                templateFlags(),
+                {{"--no-chat-template", Flag::Switch, "", "Continue the text as it is"},
+                 {"--profile", Flag::Switch, "", "Split the time to the first token into phases"}},
+                draftFlags()}),
+          generate};
+}
+
+} // namespace mlxcel

@@ -1,0 +1,107 @@
+#include "tools/run/ModelFlags.h"
+
+namespace mlxcel {
+namespace {
+
+/// Gives a setting that has two spellings one key, so that a flag beats the file in either.
+void resolveShorthands(Settings &settings) {
+  if (settings.isOn("prompt_lookup") && !settings.has("draft_kind"))
+    settings.set("draft_kind", "prompt-lookup");
+  if (settings.isOn("cpu_moe") && !settings.has("n_cpu_moe"))
+    settings.set("n_cpu_moe", std::to_string(AllLayers));
+}
+
+void checkUsage(const Settings &settings) {
+  if (settings.text("model").empty())
+    throw UsageError("name a model with -m: a model.toml, a bundle, a checkpoint folder, a .gguf "
+                     "file or a hub id");
+  const std::string device = settings.text("device", "auto");
+  if (device != "auto" && device != "cpu" && device != "cuda" && !device.starts_with("cuda:"))
+    throw UsageError(
+        fmt::format("--device: expected auto, cpu, cuda or cuda:N, found '{}'", device));
+  settings.allowOneOf({"cpu_moe", "n_cpu_moe"});
+  settings.allowOneOf({"prompt_lookup", "draft_model"});
+  const std::string kind = settings.text("draft_kind");
+  if (kind != "prompt-lookup")
+    settings.allowOneOf({"prompt_lookup", "draft_kind"});
+  if (kind == "prompt-lookup")
+    settings.allowOneOf({"draft_kind", "draft_model"});
+}
+
+} // namespace
+
+Flags modelFlags() {
+  return {
+      {"-m,--model", Flag::Text, "MODEL",
+       "A model.toml, a bundle, a checkpoint folder, a .gguf file or a hub id"},
+      {"--device", Flag::Text, "DEVICE", "auto (the default), cpu, cuda or cuda:N"},
+      {"--threads", Flag::Integer, "N", "CPU threads; default: one for each core", 0, 1024},
+      {"-c,--context", Flag::Integer, "N",
+       "Tokens a sequence; default: the model's own, cut to what fits", 1},
+      {"--json", Flag::Switch, "", "Print the result as JSON"},
+      {"--quantize", Flag::Choice, "q8|q4", "Quantise a float checkpoint"},
+      {"--no-fuse", Flag::Switch, "", "Compile without fusion"},
+      {"--schedule-for", Flag::Text, "TARGET", "Run this target's tiles on the GPU at hand"},
+      {"--routing", Flag::Choice, "fused|apart", ""},
+      {"--cpu-moe", Flag::Switch, "", "Keep every layer's experts on the CPU"},
+      {"--n-cpu-moe", Flag::Integer, "N", "Keep N layers' experts on the CPU"},
+      {"--gpu-memory", Flag::Size, "SIZE", "Use no more of the GPU's memory than this"},
+  };
+}
+
+Flags draftFlags() {
+  return {
+      {"--draft-kind", Flag::Choice, "none|prompt-lookup|mtp|dflash",
+       "How tokens are guessed ahead, which changes the speed and never the text"},
+      {"--prompt-lookup", Flag::Switch, "", "Short for --draft-kind prompt-lookup"},
+      {"--draft-model", Flag::Text, "MODEL", "The drafter's own checkpoint"},
+      {"--draft-max", Flag::Integer, "N", "The most proposals a round, up to 7"},
+      {"--no-draft-adaptive", Flag::Switch, "", "Always propose that many"},
+  };
+}
+
+Flags prefixFlags() {
+  return {{"--cache-ram", Flag::Size, "SIZE",
+           "Host memory for earlier conversations that lost their slot; default 4GB"}};
+}
+
+LocatedModel locateModel(Settings &settings, bool tokenizerOnly) {
+  checkUsage(settings);
+  resolveShorthands(settings);
+  LocatedModel located =
+      locateModel(settings.text("model"), {tokenizerOnly, settings.text("quantize")});
+  settings.addDefaults(located.settings.run, settings.text("model"));
+  resolveShorthands(settings);
+  if (located.settings.cpuMoeLayers && !settings.has("n_cpu_moe"))
+    settings.set("n_cpu_moe", std::to_string(*located.settings.cpuMoeLayers));
+  return located;
+}
+
+LoadOptions loadOptions(const Settings &settings, bool draftsByDefault) {
+  LoadOptions options;
+  options.device = settings.text("device", options.device);
+  options.threads = int(settings.integer("threads").value_or(0));
+  options.gpuMemory = settings.size("gpu_memory");
+  options.context = settings.integer("context");
+  options.fuse = !settings.isOn("no_fuse");
+  if (settings.has("routing"))
+    options.fuseRouting = settings.text("routing") == "fused";
+  options.scheduleFor = settings.text("schedule_for");
+  options.cpuExpertLayers = int(settings.integer("n_cpu_moe").value_or(0));
+  options.chatTemplateFile = settings.path("chat_template_file");
+
+  const bool mayChoose = draftsByDefault || settings.has("draft_model");
+  options.draft = {.kind = settings.text("draft_kind", mayChoose ? "" : "none"),
+                   .model = settings.text("draft_model"),
+                   .most = settings.integer("draft_max"),
+                   .adaptive = !settings.isOn("no_draft_adaptive")};
+  return options;
+}
+
+PrefixCacheOptions prefixOptions(const Settings &settings) {
+  PrefixCacheOptions options;
+  options.cacheRam = settings.size("cache_ram").value_or(options.cacheRam);
+  return options;
+}
+
+} // namespace mlxcel

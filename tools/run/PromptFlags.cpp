@@ -1,0 +1,135 @@
+#include "tools/run/PromptFlags.h"
+
+#include "runtime/engine/Model.h"
+#include "runtime/support/Log.h"
+#include "runtime/support/Text.h"
+#include "runtime/text/ChatTemplate.h"
+#include "runtime/text/Tokenizer.h"
+#include "tools/run/RequestFlags.h"
+
+#include <nlohmann/json.hpp>
+
+#include <charconv>
+#include <unistd.h>
+
+namespace mlxcel {
+namespace {
+
+std::string readStandardInput() {
+  std::string bytes;
+  char block[1 << 16];
+  while (const size_t count = std::fread(block, 1, sizeof block, stdin))
+    bytes.append(block, count);
+  if (std::ferror(stdin))
+    fail("cannot read standard input");
+  return bytes;
+}
+
+std::string withoutCarriageReturns(std::string_view text) {
+  std::string plain;
+  for (size_t at = 0; at < text.size(); ++at)
+    if (!text.substr(at).starts_with("\r\n"))
+      plain += text[at];
+  return plain;
+}
+
+/// "1,2,3", also with spaces, or in brackets as `tokenize --json` prints them.
+std::vector<int32_t> parseTokenIds(std::string_view text) {
+  constexpr std::string_view Separators = ", \t\r\n[]";
+  std::vector<int32_t> ids;
+  for (size_t at = 0; (at = text.find_first_not_of(Separators, at)) != text.npos;) {
+    const std::string_view word = text.substr(at, text.find_first_of(Separators, at) - at);
+    const char *last = word.data() + word.size();
+    const auto [end, error] = std::from_chars(word.data(), last, ids.emplace_back());
+    if (error != std::errc() || end != last)
+      throw UsageError(
+          fmt::format("--token-ids: expected ids such as 1,2,3, found '{}'", printable(word)));
+    at += word.size();
+  }
+  return ids;
+}
+
+Json userMessage(const std::string &text) {
+  return {{"messages", Json::array({{{"role", "user"}, {"content", text}}})}};
+}
+
+} // namespace
+
+Flags textFlags() {
+  return {{"-p,--prompt", Flag::Text, "TEXT", "The text; default: standard input"},
+          {"-f,--file", Flag::Text, "FILE", "A file that holds the text"}};
+}
+
+Flag requestFlag() {
+  return {"--request", Flag::Text, "FILE",
+          "An OpenAI chat-completions body, for its messages and tools"};
+}
+
+Flags promptFlags() {
+  return join(
+      {textFlags(),
+       {{"--token-ids", Flag::Text, "1,2,3", "Token ids, used as they are"}, requestFlag()}});
+}
+
+bool hasPrompt(const Settings &settings) {
+  settings.allowOneOf({"prompt", "file", "token_ids", "request"});
+  return settings.has("prompt") || settings.has("file") || settings.has("token_ids") ||
+         settings.has("request");
+}
+
+std::string readPromptBytes(const Settings &settings) {
+  if (!hasPrompt(settings) && isatty(STDIN_FILENO))
+    throw UsageError("give the text with -p or -f, or on standard input");
+  if (settings.has("prompt"))
+    return settings.text("prompt");
+  return settings.text("file", "-") == "-" ? readStandardInput() : readFile(settings.path("file"));
+}
+
+std::string readPromptText(const Settings &settings) {
+  std::string bytes = readPromptBytes(settings);
+  if (settings.has("prompt"))
+    return bytes;
+  const std::string name = settings.text("file", "standard input");
+  if (bytes.empty() && !settings.has("file"))
+    throw UsageError("give the text with -p or -f: standard input is empty");
+  if (bytes.empty())
+    fail("{} is empty", name);
+  return withoutCarriageReturns(decodeText(std::move(bytes), name));
+}
+
+Json readChatRequest(const Settings &settings) {
+  if (!hasPrompt(settings) || !settings.has("request"))
+    return userMessage(readPromptText(settings));
+  if (settings.text("request") == "-")
+    return parseJson(decodeText(readStandardInput(), "standard input"), "standard input");
+  return readJsonFile(settings.path("request"));
+}
+
+PromptInput::PromptInput(const Settings &settings) : settings(settings) {
+  if (hasPrompt(settings) && settings.has("token_ids"))
+    ids = parseTokenIds(settings.text("token_ids"));
+  else if (settings.has("request"))
+    request = std::make_shared<Json>(readChatRequest(settings));
+  else
+    text = readPromptText(settings);
+}
+
+Prompt PromptInput::encode(const Model &model, bool asChat) const {
+  if (settings.has("token_ids"))
+    return {ids};
+  if (!request && asChat && model.chatTemplate().empty()) {
+    if (settings.has("system"))
+      fail("--system needs a chat template, and the model has none");
+    note("note: the model has no chat template, so it continues the prompt as plain text");
+    asChat = false;
+  }
+  if (!request && !asChat)
+    return {model.tokenizer().encodePrompt(text)};
+
+  Json body = request ? *request : userMessage(text);
+  addTemplateDefaults(body, settings);
+  ChatPrompt chat = model.chatTemplate().prompt(body, model.tokenizer());
+  return {std::move(chat.tokens), std::move(chat.boundaries)};
+}
+
+} // namespace mlxcel

@@ -1,0 +1,142 @@
+#include "runtime/engine/Engine.h"
+#include "runtime/text/Tokenizer.h"
+#include "tools/cli/Output.h"
+#include "tools/run/Command.h"
+#include "tools/run/ModelFlags.h"
+#include "tools/run/Npy.h"
+#include "tools/run/PromptFlags.h"
+#include "tools/run/RequestFlags.h"
+
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <numeric>
+
+namespace mlxcel {
+namespace {
+
+double sum(const std::vector<float> &logprobs) {
+  return std::accumulate(logprobs.begin(), logprobs.end(), 0.0);
+}
+
+/// Shows `visit` the logits after each token: of the first `prefilled` by prefill, then by decode.
+void readLogits(Engine &engine, std::span<const int32_t> tokens, size_t prefilled,
+                const LogitsVisitor &visit) {
+  const Sequence sequence = engine.open();
+  engine.score(sequence, tokens.first(prefilled), visit);
+  for (size_t position = prefilled; position < tokens.size(); ++position) {
+    const StepInput input{sequence, tokens.subspan(position, 1)};
+    engine.step({&input, 1});
+    visit(int(position), engine.logits(0));
+  }
+  engine.close(sequence);
+}
+
+void scoreText(Engine &engine, const std::vector<int32_t> &tokens, const Settings &settings) {
+  if (tokens.empty())
+    fail("there is nothing to score: the input has no tokens");
+  if (std::ssize(tokens) > engine.context())
+    throw PromptTooLong(tokens.size(), engine.context());
+  engine.checkTokens(tokens);
+  std::optional<NpyWriter> out;
+  if (settings.has("logits_out"))
+    out.emplace(settings.path("logits_out"), tokens.size(), engine.vocabulary());
+
+  std::vector<float> logprobs;
+  const size_t prefilled =
+      std::min<size_t>(settings.integer("decode_after").value_or(tokens.size()), tokens.size());
+  readLogits(engine, tokens, prefilled, [&](int position, std::span<const float> logits) {
+    const bool isLast = position + 1 == std::ssize(tokens);
+    const float logprob = logprobsOf(logits, isLast ? 0 : tokens[position + 1]).logprob;
+    if (std::isnan(logprob))
+      throw BrokenLogits(position);
+    if (!isLast)
+      logprobs.push_back(logprob);
+    if (out)
+      out->addRow(logits);
+  });
+  if (out)
+    out->finish();
+
+  // NaN for a single token, which JSON gives as null.
+  const double perplexity = std::exp(-sum(logprobs) / double(logprobs.size()));
+  if (settings.isOn("json"))
+    printJson({{"tokens", tokens}, {"logprobs", logprobs}, {"perplexity", perplexity}});
+  else if (logprobs.empty())
+    printText("1 token, which has no log-probability\n");
+  else
+    printText(fmt::format("{} tokens, log-likelihood {:.4f}, perplexity {:.4f}\n", tokens.size(),
+                          sum(logprobs), perplexity));
+}
+
+Json scoreContinuation(Scheduler &scheduler, const Prompt &context, const std::string &text,
+                       const std::vector<int32_t> &tokens) {
+  Request request{.prompt = context, .maxTokens = 0, .topLogprobs = 1};
+  request.scoreFrom = int(context.tokens.size());
+  request.prompt.tokens.insert(request.prompt.tokens.end(), tokens.begin(), tokens.end());
+
+  std::vector<float> logprobs;
+  bool isGreedy = true;
+  scheduler.complete(request, {.onPromptScored = [&](const std::vector<TokenLogprobs> &scores) {
+                       for (const TokenLogprobs &score : scores) {
+                         logprobs.push_back(score.logprob);
+                         isGreedy = isGreedy && score.top.front().token == score.token;
+                       }
+                     }});
+  return {{"text", text},
+          {"tokens", tokens},
+          {"logprobs", logprobs},
+          {"log_likelihood", sum(logprobs)},
+          {"is_greedy", isGreedy}};
+}
+
+void scoreContinuations(Model &model, const Prompt &context, const Settings &settings) {
+  if (context.tokens.empty())
+    fail("a continuation needs a context of at least one token");
+  const std::unique_ptr<Scheduler> scheduler = model.makeScheduler({.cacheRam = 0});
+  Json results = Json::array();
+  for (const std::string &text : settings.texts("continuation")) {
+    results.push_back(
+        scoreContinuation(*scheduler, context, text, model.tokenizer().encode(text, false)));
+    if (!settings.isOn("json"))
+      printText(fmt::format("{:.4f}\t{}\n", double(results.back()["log_likelihood"]), text));
+  }
+  if (settings.isOn("json"))
+    printJson({{"tokens", context.tokens}, {"continuations", results}});
+}
+
+void score(Settings &settings) {
+  settings.allowOneOf({"continuation", "decode_after"});
+  settings.allowOneOf({"continuation", "logits_out"});
+  const PromptInput input(settings);
+  const LocatedModel located = locateModel(settings);
+  LoadOptions options = loadOptions(settings);
+  options.draft = {};
+  Model model(located, options);
+
+  const Prompt prompt = input.encode(model, false);
+  if (settings.has("continuation"))
+    scoreContinuations(model, prompt, settings);
+  else
+    scoreText(model.engine(), prompt.tokens, settings);
+}
+
+} // namespace
+
+Command scoreCommand() {
+  return {"score",
+          "Give a text's log-probabilities and perplexity, or rank its continuations",
+          {"mlxcel-run score -m model.toml -f article.txt",
+           "mlxcel-run score -m model.toml -p 'The sky is' --continuation ' blue' --continuation "
+           "' green'"},
+          join({modelFlags(),
+                promptFlags(),
+                {{"--continuation", Flag::Texts, "TEXT", "Score this after the input; repeatable"},
+                 {"--decode-after", Flag::Integer, "K",
+                  "Prefill only K tokens, and run the rest through the decode step"},
+                 {"--logits-out", Flag::Text, "FILE.npy", "Write the logits after every token"}},
+                templateFlags()}),
+          score};
+}
+
+} // namespace mlxcel
