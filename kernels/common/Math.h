@@ -23,7 +23,12 @@ MLXCEL_INLINE float log(float x) { return __logf(x); }
 
 MLXCEL_INLINE float asFloat(u32 bits) { return __builtin_bit_cast(float, bits); }
 MLXCEL_INLINE u32 asBits(float value) { return __builtin_bit_cast(u32, value); }
+#if defined(__FMA__) || defined(__aarch64__)
 MLXCEL_INLINE float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+#else
+// The product is still exact, and unlike a call to the C library this vectorises.
+MLXCEL_INLINE float fma(float a, float b, float c) { return float(double(a) * b + c); }
+#endif
 MLXCEL_INLINE float abs(float x) { return __builtin_fabsf(x); }
 MLXCEL_INLINE float max(float a, float b) { return a < b ? b : a; }
 MLXCEL_INLINE float min(float a, float b) { return b < a ? b : a; }

@@ -1,0 +1,261 @@
+// Flash attention for any number of rows, in these phases:
+//
+//   prepare   Evaluates the queries, and appends the keys and values.
+//   attend    One KV head, one band of rows and one split of the cache at a time.
+//   combine   Merges the splits in order and runs the epilogue.
+//
+// In a cache block a head has values[position][column], then keys[column][position]. Both products
+// are thus sums of scalars times vectors, with no sum across lanes. Decode deals runs of
+// `SplitBlocks` blocks to `Tile::Splits` splits in turn, so the order of summation depends on
+// positions alone. Prefill has rows enough, and one split.
+#pragma once
+
+#include "kernels/cpu/Bands.h"
+#include "kernels/cpu/Hooks.h"
+
+namespace mlxcel::kernels::cpu {
+
+/// Four queries share each vector of the cache that is converted.
+constexpr int Quad = 4;
+
+/// results[q][c] = results[q][c] * carried[q] + sum of scalars[q][k] * halves[k * Pitch + c] over
+/// `ks`, for `Vectors` vectors of columns from `first`. With no `carried` they start from zero.
+template <int Vectors, int Pitch>
+MLXCEL_INLINE void multiplyHalves(const float *const *scalars, const u16 *halves, Range ks,
+                                  int first, const float *carried, float *const *results,
+                                  int ahead) {
+  Float sums[Quad][Vectors];
+  MLXCEL_UNROLL
+  for (int i = 0; i < Quad * Vectors; ++i) {
+    const int q = i / Vectors, v = i % Vectors;
+    sums[q][v] = carried ? load(results[q] + first + v * Lanes) * carried[q] : Float{};
+  }
+#pragma GCC unroll 1
+  for (int k = ks.begin; k < ks.end; ++k) {
+    const u16 *source = halves + k * Pitch + first;
+    Float vectors[Vectors];
+    MLXCEL_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      if (v * Lanes % (CacheLine / 2) == 0)
+        __builtin_prefetch(source + v * Lanes + ahead);
+      vectors[v] = fromHalves(load<Shorts>(source + v * Lanes));
+    }
+    MLXCEL_UNROLL
+    for (int i = 0; i < Quad * Vectors; ++i) {
+      const int q = i / Vectors, v = i % Vectors;
+      sums[q][v] = fma(splat(scalars[q][k]), vectors[v], sums[q][v]);
+    }
+  }
+  MLXCEL_UNROLL
+  for (int i = 0; i < Quad * Vectors; ++i)
+    store(results[i / Vectors] + first + i % Vectors * Lanes, sums[i / Vectors][i % Vectors]);
+}
+
+template <class Shape, class Tile>
+struct Attention {
+  static constexpr int HeadSize = Shape::HeadSize, Group = Shape::Heads / Shape::KvHeads;
+
+  static MLXCEL_INLINE void prepare(const Arguments &args, const Worker &worker) {
+    // By head and then by row, as neighbouring keys share cache lines.
+    const Range items = worker.items(Shape::KvHeads * args.rowCount);
+    for (int item = items.begin; item < items.end; ++item) {
+      const int kvHead = item / args.rowCount, row = item % args.rowCount;
+      if constexpr (Shape::Query::Width > 0)
+        for (int head = kvHead * Group; head < (kvHead + 1) * Group; ++head)
+          evaluate<typename Shape::Query>(args, row, head * HeadSize, HeadSize,
+                                          queryOf(args, row, head));
+      if constexpr (Shape::Key::Width > 0)
+        append(args, row, kvHead);
+    }
+  }
+
+  static MLXCEL_INLINE void attend(const Arguments &args, const Worker &worker) {
+    const Bands bands(args, worker.prefill, MaxDecodeRows);
+    int splits = 1;
+    for (int row = 0; row < args.rowCount && !worker.prefill; ++row)
+      splits = most(splits, splitsOf(args.rows[row], false));
+    const Range items = worker.items(Shape::KvHeads * bands.count() * splits);
+    for (int item = items.begin; item < items.end; ++item)
+      attendBand(args, bands[item / splits % bands.count()], item / splits / bands.count(),
+                 item % splits, worker.prefill);
+  }
+
+  static MLXCEL_INLINE void combine(const Arguments &args, const Worker &worker) {
+    const Range items = worker.items(args.rowCount * Shape::Heads);
+    for (int item = items.begin; item < items.end; ++item) {
+      const int row = item / Shape::Heads, head = item % Shape::Heads;
+      const int splits = splitsOf(args.rows[row], worker.prefill);
+      float largest = Lowest, total = 0;
+      for (int split = 0; split < splits; ++split)
+        largest = math::max(largest, sumsOf(args, row, head, split, worker.prefill)->largest[0]);
+      Float results[Vectors] = {};
+      for (int split = 0; split < splits; ++split) {
+        AttentionSums *sums = sumsOf(args, row, head, split, worker.prefill);
+        const float weight = math::exp(sums->largest[0] - largest);
+        total += weight * sumOf(load(sums->weights));
+#pragma GCC unroll 1
+        for (int v = 0; v < Vectors; ++v)
+          results[v] = fma(splat(weight), load(valuesOf(sums) + v * Lanes), results[v]);
+      }
+#pragma GCC unroll 1
+      for (Float &result : results)
+        result *= 1 / total;
+      finish<typename Shape::Epilogue>(args, row, head * HeadSize, HeadSize,
+                                       Anchors<1>{reinterpret_cast<const float *>(results)});
+    }
+  }
+
+private:
+  static constexpr int SplitBlocks = 4;
+  static constexpr int Vectors = piecesOf(HeadSize, Lanes), BlockVectors = CacheBlock / Lanes;
+  static constexpr int Side = CacheBlock * HeadSize; // A head's keys or values in one block.
+  static constexpr int SumsBytes = sizeof(AttentionSums) + 4 * padded(HeadSize);
+  static constexpr float Lowest = -0x1p126F; // Finite, so that differences are never NaN.
+
+  static constexpr int vectorsAtOnce(int vectors) {
+    int count = Registers / 8;
+    while (vectors % count != 0)
+      --count;
+    return count;
+  }
+
+  static MLXCEL_INLINE float *queryOf(const Arguments &args, int row, int head) {
+    return rowField<Tile>(args, row, 0) + head * padded(HeadSize);
+  }
+
+  static MLXCEL_INLINE AttentionSums *sumsOf(const Arguments &args, int row, int head, int split,
+                                             bool prefill) {
+    const u64 index = u64(row * Shape::Heads + head) * (prefill ? 1 : Tile::Splits) + split;
+    return reinterpret_cast<AttentionSums *>(rowField<Tile, u8>(args, args.rowCount, 0) +
+                                             index * SumsBytes);
+  }
+
+  static MLXCEL_INLINE float *valuesOf(AttentionSums *sums) {
+    return reinterpret_cast<float *>(sums + 1);
+  }
+
+  static MLXCEL_INLINE int splitsOf(const Row &row, bool prefill) {
+    return prefill ? 1 : least(Tile::Splits, piecesOf(row.end, SplitBlocks * CacheBlock));
+  }
+
+  static MLXCEL_INLINE Range visible(const Row &row) {
+    return {Shape::Window > 0 ? most(0, row.end - Shape::Window) : 0, row.end};
+  }
+
+  static MLXCEL_INLINE u16 *cacheOf(const Arguments &args, int slot, int block, int kvHead) {
+    const int blocks = Shape::Window > 0 ? Shape::RingBlocks : args.context / CacheBlock;
+    const u64 index = u64(slot) * blocks + (Shape::Window > 0 ? block % blocks : block);
+    return operand<u16>(args, Shape::CacheOperand) + (index * Shape::KvHeads + kvHead) * 2 * Side;
+  }
+
+  /// Too large a value saturates, as infinity would turn a masked position's zero into NaN.
+  template <class Hook>
+  static MLXCEL_INLINE void evaluateHalves(const Arguments &args, int row, int kvHead,
+                                           u16 *halves) {
+    alignas(Float) float values[Vectors * Lanes];
+    store(values + (Vectors - 1) * Lanes, Float{});
+    evaluate<Hook>(args, row, kvHead * HeadSize, HeadSize, values);
+#pragma GCC unroll 1
+    for (int i = 0; i < HeadSize; i += Lanes)
+      store(halves + i, toHalves(-larger(splat(-65504), -larger(splat(-65504), load(values + i)))));
+  }
+
+  static MLXCEL_INLINE void append(const Arguments &args, int row, int kvHead) {
+    const Row &token = args.rows[row];
+    u16 *block = cacheOf(args, token.slot, token.position / CacheBlock, kvHead);
+    const int position = token.position % CacheBlock;
+    u16 halves[Vectors * Lanes];
+    evaluateHalves<typename Shape::Value>(args, row, kvHead, halves);
+    __builtin_memcpy(block + position * HeadSize, halves, 2 * HeadSize);
+    evaluateHalves<typename Shape::Key>(args, row, kvHead, halves);
+#pragma GCC unroll 1
+    for (int column = 0; column < HeadSize; ++column)
+      block[Side + column * CacheBlock + position] = halves[column];
+  }
+
+  /// Turns a query's scores into weights, and gives the factor that its earlier sums now need. With
+  /// nothing in `seen` that is exactly 1, so a row's neighbours never change it.
+  static MLXCEL_INLINE float weigh(float *scores, Range seen, AttentionSums &sums) {
+    Float largest = splat(sums.largest[0]);
+    for (int i = 0; i < CacheBlock; i += Lanes) {
+      const Int positions = laneNumbers() + i;
+      const Float kept = (positions >= seen.begin) & (positions < seen.end)
+                             ? load(scores + i)
+                             : splat(-math::infinity());
+      store(scores + i, kept);
+      largest = larger(kept, largest);
+    }
+    const float shift = largestOf(largest), carried = math::exp(sums.largest[0] - shift);
+    MLXCEL_VECTORISE
+    for (int i = 0; i < CacheBlock; ++i)
+      scores[i] = math::exp(scores[i] - shift);
+    Float weights = load(sums.weights) * carried;
+    for (int i = 0; i < CacheBlock; i += Lanes)
+      weights += load(scores + i);
+    store(sums.weights, weights);
+    sums.largest[0] = shift;
+    return carried;
+  }
+
+  /// Queries `first` and up of the band, as far as it has them, over one block.
+  static MLXCEL_INLINE void attendQuad(const Arguments &args, Range rows, int kvHead, int split,
+                                       bool prefill, int first, int block) {
+    const int count = least(Quad, (rows.end - rows.begin) * Group - first);
+    alignas(Float) float weights[Quad][CacheBlock];
+    Float unused[Vectors];
+    const float *queries[Quad];
+    float *scores[Quad], *results[Quad];
+    AttentionSums *sums[Quad];
+    Range seen[Quad], written{CacheBlock, 0};
+#pragma GCC unroll 1
+    for (int q = 0; q < Quad; ++q) {
+      const int query = first + least(q, count - 1);
+      const int row = rows.begin + query / Group, head = kvHead * Group + query % Group;
+      queries[q] = queryOf(args, row, head);
+      scores[q] = weights[q];
+      sums[q] = sumsOf(args, row, head, split, prefill);
+      results[q] = q < count ? valuesOf(sums[q]) : reinterpret_cast<float *>(unused);
+      seen[q] = visible(args.rows[row]).within(block * CacheBlock, CacheBlock);
+      written = {least(written.begin, seen[q].begin), most(written.end, seen[q].end)};
+    }
+    if (written.begin >= written.end)
+      return;
+
+    const u16 *values = cacheOf(args, args.rows[rows.begin].slot, block, kvHead);
+    const int nextBlock = first == 0 ? Shape::KvHeads * 2 * Side : 0;
+    constexpr int KeyVectors = vectorsAtOnce(BlockVectors), ValueVectors = vectorsAtOnce(Vectors);
+#pragma GCC unroll 1
+    for (int position = 0; position < written.end; position += KeyVectors * Lanes)
+      multiplyHalves<KeyVectors, CacheBlock>(queries, values + Side, {0, HeadSize}, position,
+                                             nullptr, scores, first == 0 ? -Side : 0);
+    float carried[Quad] = {};
+#pragma GCC unroll 1
+    for (int q = 0; q < count; ++q)
+      carried[q] = weigh(scores[q], seen[q], *sums[q]);
+    // A head's last vector may run on into the next position, in lanes that nothing reads.
+#pragma GCC unroll 1
+    for (int column = 0; column < HeadSize; column += ValueVectors * Lanes)
+      multiplyHalves<ValueVectors, HeadSize>(scores, values, written, column, carried, results,
+                                             nextBlock + Side);
+  }
+
+  static MLXCEL_INLINE void attendBand(const Arguments &args, Range rows, int kvHead, int split,
+                                       bool prefill) {
+    const int queries = (rows.end - rows.begin) * Group;
+    Range positions = visible(args.rows[rows.begin]);
+    for (int query = 0; query < queries; ++query) {
+      const int row = rows.begin + query / Group;
+      const Range own = visible(args.rows[row]);
+      positions = {least(positions.begin, own.begin), most(positions.end, own.end)};
+      AttentionSums *sums = sumsOf(args, row, kvHead * Group + query % Group, split, prefill);
+      __builtin_memset(sums, 0, SumsBytes);
+      sums->largest[0] = Lowest;
+    }
+    for (int block = positions.begin / CacheBlock; block * CacheBlock < positions.end; ++block)
+      if (prefill || block / SplitBlocks % Tile::Splits == split)
+        for (int first = 0; first < queries; first += Quad)
+          attendQuad(args, rows, kvHead, split, prefill, first, block);
+  }
+};
+
+} // namespace mlxcel::kernels::cpu

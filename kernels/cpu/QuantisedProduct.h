@@ -1,0 +1,117 @@
+// A tile of quantised weights times rows of int8 activations.
+#pragma once
+
+#include "kernels/common/Formats.h"
+#include "kernels/cpu/Layouts.h"
+#include "kernels/cpu/Simd.h"
+
+namespace mlxcel::kernels::cpu {
+
+/// NaN and infinity reach the sums, and so the product.
+MLXCEL_OUTLINED void quantise(const float *values, int chunks, InputChunk *results) {
+  constexpr int Vectors = 32 / Lanes;
+  constexpr float Rounder = 0x1.8p23F; // Adding it leaves the nearest integer in the low bits.
+  for (InputChunk *chunk = results; chunk < results + chunks; ++chunk, values += 32) {
+    Float magnitudes{};
+    MLXCEL_UNROLL
+    for (int v = 0; v < Vectors; ++v)
+      magnitudes = larger(magnitudes, magnitude(load(values + v * Lanes)));
+    const float largest = largestOf(magnitudes), inverse = largest > 1e-30F ? 127 / largest : 0;
+    Float halves[2] = {};
+    MLXCEL_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      const Float shifted = load(values + v * Lanes) * inverse + Rounder;
+      store(chunk->codes + v * Lanes / 4, __builtin_convertvector(Word(shifted), Bytes));
+      halves[2 * v / Vectors] += shifted - Rounder;
+    }
+    chunk->scale = largest * (1.0F / 127);
+    chunk->halfSums[0] = sumOf(halves[0]);
+    chunk->halfSums[1] = sumOf(halves[1]);
+    chunk->sum = chunk->halfSums[0] + chunk->halfSums[1];
+  }
+}
+
+template <class Format>
+constexpr TileLayout TileOf = {Lanes, Format::Words, Format::FieldBytes, Format::GroupFieldBytes,
+                               Format::ChunksPerGroup};
+
+template <int FieldBytes>
+MLXCEL_INLINE Word loadField(const u8 *address) {
+  if constexpr (FieldBytes >= 4)
+    return load<Word>(address);
+  else if constexpr (FieldBytes == 2)
+    return widen(load<Shorts>(address));
+  else if constexpr (FieldBytes == 1)
+    return widen(load<Bytes>(address));
+  else
+    return Word{};
+}
+
+/// One chunk of each row of a tile, in registers.
+template <class Format>
+struct DecodedChunk {
+  Word codes[8];
+  format::Scales<Float> scales;
+
+  MLXCEL_INLINE DecodedChunk(const u8 *group, int chunk) {
+    constexpr TileLayout Layout = TileOf<Format>;
+    Word words[Format::Words];
+    MLXCEL_UNROLL
+    for (int word = 0; word < Format::Words; ++word)
+      words[word] = load<Word>(group + Layout.wordOffset(chunk, word));
+    const Word field = loadField<Format::FieldBytes>(group + Layout.fieldOffset(chunk));
+    Format::template codes<RowLanes>(words, field, codes);
+    scales = Format::template scales<RowLanes>(
+        words, field, loadField<Format::GroupFieldBytes>(group),
+        loadField<Format::GroupFieldBytes / 8 * 4>(group + 4 * Lanes), chunk);
+
+    if constexpr (Format::MaxCode > LargestCode) {
+      MLXCEL_UNROLL
+      for (Word &code : codes)
+        code ^= 0x80808080;
+      scales.bias[0] += scales.scale[0] * 128;
+      scales.bias[1] += scales.scale[1] * 128;
+    }
+  }
+
+  /// Short of the input's scale.
+  MLXCEL_INLINE Float times(const InputChunk &input) const {
+    if constexpr (Format::HalfScales) {
+      const Float low = toFloat(dotCodes<Format::MaxCode, 4>(codes, input.codes));
+      const Float high = toFloat(dotCodes<Format::MaxCode, 4>(codes + 4, input.codes + 4));
+      const Float offset =
+          fma(scales.bias[0], splat(input.halfSums[0]), scales.bias[1] * input.halfSums[1]);
+      return fma(scales.scale[1], high, fma(scales.scale[0], low, offset));
+    } else {
+      const Float dot = toFloat(dotCodes<Format::MaxCode, 8>(codes, input.codes));
+      return fma(scales.scale[0], dot, scales.bias[0] * input.sum);
+    }
+  }
+};
+
+/// `sums[r]` gets the tile times `inputs[r]`. The sums live in memory, so this one loop serves any
+/// number of rows, decodes each weight once, and gives a row the same bits in any company.
+template <class Format, int Prefetch>
+MLXCEL_OUTLINED void multiplyQuantised(const u8 *tile, int chunks, const u8 *const *inputs,
+                                       int count, Float *__restrict sums) {
+  constexpr int GroupBytes = TileOf<Format>.groupBytes();
+  constexpr int ChunkLines = piecesOf(GroupBytes, Format::ChunksPerGroup * CacheLine);
+  for (int r = 0; r < count; ++r)
+    sums[r] = Float{};
+  for (int first = 0; first < chunks; first += Format::ChunksPerGroup, tile += GroupBytes) {
+#pragma GCC unroll 1
+    for (int chunk = 0; chunk < Format::ChunksPerGroup; ++chunk) {
+      MLXCEL_UNROLL
+      for (int line = 0; line < ChunkLines; ++line)
+        __builtin_prefetch(tile + Prefetch + (chunk * ChunkLines + line) * CacheLine);
+      const DecodedChunk<Format> weights(tile, chunk);
+      int r = 0;
+      do {
+        const InputChunk &input = reinterpret_cast<const InputChunk *>(inputs[r])[first + chunk];
+        sums[r] = fma(weights.times(input), splat(input.scale), sums[r]);
+      } while (++r < count);
+    }
+  }
+}
+
+} // namespace mlxcel::kernels::cpu

@@ -1,0 +1,35 @@
+#include "passes/tiles/Tiles.h"
+
+#include <algorithm>
+
+namespace mlxcel {
+namespace {
+
+/// `batch` rows meet a weight in one pass, and `prefetch` is in bytes. Neither changes a result.
+std::vector<Tiles> tilesFor(const MatmulShape &shape) {
+  // A batch's inputs should stay in a second-level cache of 512 KB.
+  int64_t rowBytes = 1;
+  for (const MatmulPart &part : shape.parts)
+    for (const MatmulTerm &term : part.terms)
+      rowBytes = std::max<int64_t>(rowBytes, term.columns * (term.format.isFloat() ? 4 : 1.5));
+  const int64_t batch = std::clamp<int64_t>((384 << 10) / rowBytes / 16 * 16, 16, 64);
+  std::vector<Tiles> tiles;
+  for (const int prefetch : {4096, 2048, 8192})
+    tiles.push_back({{"batch", batch}, {"prefetch", prefetch}});
+  return tiles;
+}
+
+/// Splits give many cores work when there are few KV heads.
+std::vector<Tiles> tilesFor(const AttentionShape &shape) {
+  return {{{"splits", std::clamp(32 / shape.kvHeads, 1, 16)}}};
+}
+
+std::vector<Tiles> tilesFor(const auto &) { return {Tiles()}; }
+
+} // namespace
+
+std::vector<Tiles> cpuTiles(const KernelShape &shape, const Target &) {
+  return std::visit([](const auto &anchor) { return tilesFor(anchor); }, shape);
+}
+
+} // namespace mlxcel

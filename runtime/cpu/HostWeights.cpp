@@ -1,0 +1,132 @@
+#include "runtime/cpu/HostWeights.h"
+
+#include "runtime/cpu/Tiling.h"
+#include "runtime/plan/HostLayout.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/Parallel.h"
+#include "runtime/support/Text.h"
+
+#include <algorithm>
+
+namespace mlxcel::cpu {
+namespace {
+
+/// Rows are tiled, and their pages dropped, about this many bytes at a time.
+constexpr uint64_t PieceBytes = 2 << 20;
+
+uint64_t wholeLines(uint64_t bytes) {
+  return (bytes + kernels::cpu::CacheLine - 1) / kernels::cpu::CacheLine * kernels::cpu::CacheLine;
+}
+
+const Checkpoint &checkpointOf(const TensorSlice &slice,
+                               std::span<const Checkpoint *const> checkpoints) {
+  if (size_t(slice.checkpoint) >= checkpoints.size())
+    fail("the plan reads {} from a checkpoint that is not loaded", printable(slice.tensor));
+  return *checkpoints[slice.checkpoint];
+}
+
+/// A plan may come from an edited dump, so what it says of a tensor is checked.
+const TensorInfo &tensorOf(const Buffer &buffer, const Checkpoint &checkpoint) {
+  const TensorSlice &slice = buffer.slice;
+  const TensorInfo *tensor = checkpoint.find(slice.tensor);
+  if (!tensor)
+    fail("{} has no tensor {}", checkpoint.path().string(), printable(slice.tensor));
+  const bool fits = buffer.kind == Buffer::Kind::Parameter
+                        ? tensor->rows() * tensor->columns() * sizeof(float) >= buffer.bytes
+                        : tensor->format == slice.format && tensor->columns() == slice.columns &&
+                              slice.experts > 0 && slice.firstRow >= 0 &&
+                              slice.firstRow + slice.rows <= tensor->rows() / slice.experts;
+  if (!fits)
+    fail("{}: the plan was compiled for another shape or format", printable(slice.tensor));
+  return *tensor;
+}
+
+} // namespace
+
+int64_t HostWeights::Weight::tensorRow(int64_t expert, int64_t row) const {
+  return expert * (tensor->rows() / slice->experts) + slice->firstRow + row;
+}
+
+void HostWeights::readRow(const kernels::cpu::Matrix &matrix, int row, float *values) {
+  const auto &weight = static_cast<const Weight &>(matrix);
+  const StoredRows stored = weight.checkpoint->map(*weight.tensor);
+  const int64_t index = weight.tensorRow(0, row);
+  dequantize(weight.slice->format, stored[index], weight.slice->columns, values);
+  // A tied table would come to be held twice. A fault also maps the pages around it.
+  if (weight.tiled) {
+    const auto around = int64_t(PieceBytes / stored.dataStride);
+    const int64_t first = std::max<int64_t>(index - around, 0);
+    weight.checkpoint->release(*weight.tensor, first,
+                               std::min(index + around + 1, weight.tensor->rows()) - first);
+  }
+}
+
+HostWeights::HostWeights(const Plan &plan, std::span<const Checkpoint *const> checkpoints,
+                         const Target &target)
+    : operands(plan.buffers.size()) {
+  uint64_t tiledBytes = 0;
+  for (size_t index = 0; index < plan.buffers.size(); ++index) {
+    const Buffer &buffer = plan.buffers[index];
+    if (plan.target.isCuda() && !buffer.onHost)
+      continue;
+    if (buffer.kind == Buffer::Kind::Constant)
+      operands[index] = vectors.emplace_back(buffer.values).data();
+    if (buffer.kind != Buffer::Kind::Parameter && buffer.kind != Buffer::Kind::Weight)
+      continue;
+
+    const Checkpoint &checkpoint = checkpointOf(buffer.slice, checkpoints);
+    const TensorInfo &tensor = tensorOf(buffer, checkpoint);
+    if (buffer.kind == Buffer::Kind::Parameter) {
+      operands[index] = vectors.emplace_back(checkpoint.readFloats(tensor)).data();
+      continue;
+    }
+    const StoredRows stored = checkpoint.map(tensor);
+    const bool tiled = isTiledOnHost(buffer.slice, buffer.multiplied);
+    const uint64_t expertBytes =
+        tiled ? hostWeightBytes(buffer.slice, true, target) / buffer.slice.experts
+              : tensor.rows() / buffer.slice.experts * stored.dataStride;
+    const auto *data = reinterpret_cast<const kernels::u8 *>(stored[buffer.slice.firstRow].data);
+    weights.push_back({{data, expertBytes, readRow}, &checkpoint, &tensor, &buffer.slice, tiled});
+    operands[index] = static_cast<kernels::cpu::Matrix *>(&weights.back());
+    tiledBytes += tiled ? wholeLines(expertBytes * buffer.slice.experts) : 0;
+  }
+
+  // In the plan's order, so that prefetching past one matrix's end begins the next.
+  tiles = Pages(tiledBytes, Pages::Use::Dense);
+  std::byte *next = tiles.data();
+  std::vector<Piece> pieces;
+  for (Weight &weight : weights) {
+    if (!weight.tiled)
+      continue;
+    weight.data = reinterpret_cast<const kernels::u8 *>(next);
+    const TensorSlice &slice = *weight.slice;
+    const kernels::cpu::TileLayout layout = hostTileLayout(slice.format, target);
+    const uint64_t tileBytes = layout.tileBytes(int(slice.columns));
+    const auto step = int64_t(PieceBytes / tileBytes + 1) * layout.lanes;
+    for (int64_t expert = 0; expert < slice.experts; ++expert)
+      for (int64_t row = 0; row < slice.rows; row += step)
+        pieces.push_back({&weight, weight.tensorRow(expert, row), std::min(step, slice.rows - row),
+                          next + expert * weight.expertBytes + row / layout.lanes * tileBytes});
+    next += wholeLines(weight.expertBytes * slice.experts);
+  }
+  tile(pieces, target);
+}
+
+void HostWeights::tile(const std::vector<Piece> &pieces, const Target &target) {
+  parallelFor(pieces.size(), [&](size_t index) {
+    const Piece &piece = pieces[index];
+    const Checkpoint &checkpoint = *piece.weight->checkpoint;
+    const TensorInfo &tensor = *piece.weight->tensor;
+    StoredRows stored = checkpoint.map(tensor);
+    stored.first = stored[piece.firstRow];
+    tileRows(tensor.format, stored, piece.rows, tensor.columns(),
+             hostTileLayout(tensor.format, target), piece.tiles);
+    checkpoint.release(tensor, piece.firstRow, piece.rows);
+  });
+  // A piece's faults also mapped pages of its neighbours.
+  for (const Weight &weight : weights)
+    if (weight.tiled)
+      weight.checkpoint->release(*weight.tensor, 0, weight.tensor->rows());
+}
+
+} // namespace mlxcel::cpu

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "kernels/cpu/Layouts.h"
+#include "runtime/checkpoint/Checkpoint.h"
+#include "runtime/cpu/Pages.h"
+#include "runtime/plan/Plan.h"
+
+#include <deque>
+#include <span>
+
+namespace mlxcel::cpu {
+
+/// A plan's weights, parameters and constants as the CPU's kernels read them. Quantised matrices
+/// are tiled, and their pages of the file are dropped. The rest stay in the mapped file.
+class HostWeights {
+public:
+  /// In a GPU's plan, only the buffers that are `onHost`. `target` is the CPU's.
+  HostWeights(const Plan &plan, std::span<const Checkpoint *const> checkpoints,
+              const Target &target);
+
+  /// What a kernel gets as its operand. Null for any other buffer.
+  void *operand(int buffer) const { return operands[buffer]; }
+
+private:
+  struct Weight : kernels::cpu::Matrix {
+    const Checkpoint *checkpoint;
+    const TensorInfo *tensor;
+    const TensorSlice *slice;
+    bool tiled;
+
+    int64_t tensorRow(int64_t expert, int64_t row) const;
+  };
+
+  struct Piece {
+    const Weight *weight;
+    int64_t firstRow, rows; // Of the tensor.
+    std::byte *tiles;
+  };
+
+  static void readRow(const kernels::cpu::Matrix &matrix, int row, float *values);
+  void tile(const std::vector<Piece> &pieces, const Target &target);
+
+  Pages tiles;
+  std::deque<Weight> weights;
+  std::deque<std::vector<float>> vectors;
+  std::vector<void *> operands;
+};
+
+} // namespace mlxcel::cpu

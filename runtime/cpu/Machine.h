@@ -1,0 +1,42 @@
+// What Linux lets this process use.
+#pragma once
+
+#include "runtime/support/File.h"
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace mlxcel::cpu {
+
+/// The numbers of a physical core's hardware threads.
+using Core = std::vector<int>;
+
+class Machine {
+public:
+  /// `root` holds proc/ and sys/.
+  explicit Machine(Path root = "/", std::vector<int> allowed = affinity());
+
+  static std::vector<int> affinity();
+
+  /// One for each allowed physical core, as far as the cgroup's quota pays for them.
+  int defaultThreads() const;
+
+  /// A core for each thread, or none. Pinning keeps two threads off one core's siblings, but a
+  /// pinned thread cannot flee another program, so it is only for an idle machine with no quota.
+  std::vector<Core> coresToPin(int threads) const;
+
+  /// The page cache counts as available. A cgroup's limit may leave less.
+  uint64_t availableMemory() const;
+
+private:
+  std::vector<Core> cores() const;
+  std::optional<double> quota() const;
+  /// This process's folder under a controller, and all those above it.
+  std::vector<Path> cgroups(std::string_view controller) const;
+
+  Path root;
+  std::vector<int> allowed;
+};
+
+} // namespace mlxcel::cpu

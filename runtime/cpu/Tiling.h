@@ -1,0 +1,12 @@
+#pragma once
+
+#include "kernels/cpu/Layouts.h"
+#include "runtime/checkpoint/Checkpoint.h"
+
+namespace mlxcel::cpu {
+
+/// Lays the first `rows` of `stored` out as whole tiles, into zeroed memory.
+void tileRows(const Format &format, const StoredRows &stored, int64_t rows, int64_t columns,
+              kernels::cpu::TileLayout layout, std::byte *tiles);
+
+} // namespace mlxcel::cpu

@@ -1,0 +1,23 @@
+#include "runtime/plan/HostLayout.h"
+
+#include "runtime/checkpoint/Chunks.h"
+
+namespace mlxcel {
+
+kernels::cpu::TileLayout hostTileLayout(const Format &format, const Target &target) {
+  const int lanes = target.isa == "avx512" ? 16 : target.isa == "avx2" ? 8 : 4;
+  const ChunkShape chunk = chunkShape(format);
+  return {lanes, chunk.words, chunk.fieldBytes, chunk.groupFieldBytes, chunk.chunksPerGroup};
+}
+
+uint64_t hostWeightBytes(const TensorSlice &slice, bool multiplied, const Target &target) {
+  if (slice.format.isFloat())
+    return slice.experts * slice.rows * slice.format.rowBytes(slice.columns);
+  const kernels::cpu::TileLayout layout = hostTileLayout(slice.format, target);
+  const uint64_t tileBytes = layout.tileBytes(int(slice.columns));
+  if (!multiplied)
+    return slice.experts * slice.rows * (tileBytes / layout.lanes);
+  return slice.experts * ((slice.rows + layout.lanes - 1) / layout.lanes) * tileBytes;
+}
+
+} // namespace mlxcel

@@ -1,0 +1,20 @@
+// The size of a weight on the CPU, which the compiler and the loader must agree on.
+#pragma once
+
+#include "kernels/cpu/Layouts.h"
+#include "runtime/plan/Plan.h"
+
+namespace mlxcel {
+
+/// For a quantised format.
+kernels::cpu::TileLayout hostTileLayout(const Format &format, const Target &target);
+
+/// Other weights stay in the mapped file.
+inline bool isTiledOnHost(const TensorSlice &slice, bool multiplied) {
+  return multiplied && !slice.format.isFloat();
+}
+
+/// All the experts. Where they are tiled, each is a whole number of tiles.
+uint64_t hostWeightBytes(const TensorSlice &slice, bool multiplied, const Target &target);
+
+} // namespace mlxcel
