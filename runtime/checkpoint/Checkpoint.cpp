@@ -104,7 +104,7 @@ std::string Checkpoint::fingerprint() const {
   for (const TensorInfo &tensor : tensors())
     listing += fmt::format("{}:{} {} {}\n", tensor.name.size(), tensor.name,
                            shapeText(tensor.shape), tensor.format.name());
-  return digest({config().dump(-1, ' ', false, Json::error_handler_t::replace), listing});
+  return digest({dumpJsonFile(config()), listing});
 }
 
 } // namespace mlxcel
