@@ -11,18 +11,22 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 option(MLXCEL_COMPILER "Build the compiler, which needs MLIR 22" ON)
 option(MLXCEL_TESTS "Build the tests and benchmarks" ON)
+option(MLXCEL_CUDA "Support NVIDIA GPUs, if the CUDA toolkit is found" ON)
+option(MLXCEL_WERROR "Treat warnings as errors" ON)
+option(MLXCEL_FUZZ "Build everything with the sanitizers, and link mlxcel-fuzz" OFF)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/tools/cmake)
 include(Targets)
 include(Dependencies)
 
 mlxcel_subdirectories(runtime/support runtime/checkpoint runtime/plan runtime/text runtime/cpu
-                      runtime/cuda runtime/engine runtime/server)
+                      runtime/cuda runtime/engine runtime/server runtime/api)
 if(MLXCEL_COMPILER)
   include(StaticMLIR)
   mlxcel_subdirectories(kernels ir models passes codegen)
 endif()
 mlxcel_subdirectories(tools)
+include(Install)
 if(MLXCEL_TESTS)
   enable_testing()
   mlxcel_subdirectories(tests bench)

@@ -1,6 +1,9 @@
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(fmt REQUIRED)
+if(fmt_VERSION VERSION_GREATER_EQUAL 12)
+  add_compile_definitions(FMT_DEPRECATED_HEAVY_CORE) # Keeps fmt::format in <fmt/core.h>.
+endif()
 find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_package(CLI11 REQUIRED)
@@ -15,7 +18,13 @@ if(MLXCEL_TESTS)
 endif()
 
 # Only the headers are needed: the CUDA libraries are loaded at run time.
-find_path(MLXCEL_CUDA_INCLUDE nvrtc.h HINTS $ENV{CUDA_HOME} $ENV{CUDA_PATH} /usr/local/cuda PATH_SUFFIXES include)
-if(NOT MLXCEL_CUDA_INCLUDE)
-  message(STATUS "No CUDA toolkit was found, so this build is CPU only")
+if(MLXCEL_CUDA)
+  find_path(MLXCEL_CUDA_INCLUDE nvrtc.h HINTS $ENV{CUDA_HOME} $ENV{CUDA_PATH} /usr/local/cuda
+            PATH_SUFFIXES include)
+  if(NOT MLXCEL_CUDA_INCLUDE)
+    message(NOTICE "No CUDA toolkit was found, so this build is CPU only. CUDA_HOME names one.")
+  endif()
+else()
+  unset(MLXCEL_CUDA_INCLUDE CACHE)
+  message(NOTICE "MLXCEL_CUDA is off, so this build is CPU only.")
 endif()

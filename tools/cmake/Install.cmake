@@ -1,0 +1,42 @@
+# What `cmake --install` and the Debian package hold. The programs find each other side by side,
+# so an installation may be moved.
+
+add_custom_target(programs)
+foreach(program mlxcel-run mlxcel-compile mlxcel-opt)
+  if(TARGET ${program})
+    add_dependencies(programs ${program})
+    install(TARGETS ${program} DESTINATION bin)
+    install(FILES tools/completions/mlxcel.bash DESTINATION share/bash-completion/completions
+            RENAME ${program})
+    install(FILES tools/completions/mlxcel.fish DESTINATION share/fish/vendor_completions.d
+            RENAME ${program}.fish)
+  endif()
+endforeach()
+install(FILES tools/completions/mlxcel.zsh DESTINATION share/zsh/vendor-completions RENAME _mlxcel)
+install(FILES README.md DESTINATION share/doc/mlxcel OPTIONAL)
+install(DIRECTORY docs DESTINATION share/doc/mlxcel)
+install(DIRECTORY models/examples/ DESTINATION share/mlxcel/models OPTIONAL)
+
+if(TARGET mlxcel)
+  include(CMakePackageConfigHelpers)
+  add_dependencies(programs mlxcel)
+  install(TARGETS mlxcel EXPORT mlxcel LIBRARY DESTINATION lib FILE_SET HEADERS DESTINATION include)
+  install(EXPORT mlxcel NAMESPACE mlxcel:: FILE mlxcelConfig.cmake DESTINATION lib/cmake/mlxcel)
+  write_basic_package_version_file(mlxcelConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+  install(FILES ${PROJECT_BINARY_DIR}/mlxcelConfigVersion.cmake DESTINATION lib/cmake/mlxcel)
+endif()
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_SOURCE_GENERATOR "")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_CONTACT "The mlxcel project")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Graph compiler and runtime for language models")
+set(CPACK_PACKAGE_DESCRIPTION "Compiles a safetensors, MLX or GGUF checkpoint to fused kernels for the CPU or an
+NVIDIA GPU, and runs it from the command line or as an OpenAI-compatible server.")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+# CPU kernels are compiled on the user's machine, and models come over HTTPS.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "g++ | clang, ca-certificates")
+include(CPack)
