@@ -38,7 +38,7 @@ void readPtxasFigures(std::string_view log, Function &function);
 /// The embedded headers that `source` includes, directly or not and whatever the conditions.
 std::vector<EmbeddedHeader> includedHeaders(std::string_view source);
 
-/// The module's name with nothing in it but letters, digits and underscores.
+/// The module's name with nothing in it but letters, digits, dots and underscores.
 std::string fileStem(const Module &module);
 
 } // namespace mlxcel

@@ -18,14 +18,6 @@ namespace {
 /// Keeps every position, and a cache's bytes, far from overflow.
 constexpr int64_t LongestContext = 1 << 24;
 
-Target targetFor(const Device &device, const LoadOptions &options) {
-  Target target = device.target();
-  if (!options.scheduleFor.empty())
-    target = scheduleFor(namedTarget(options.scheduleFor), target);
-  target.fuseRouting = options.fuseRouting.value_or(target.fuseRouting);
-  return target;
-}
-
 void checkSameVocabulary(const Tokenizer &model, const Tokenizer &drafter) {
   for (int32_t id = 0; id < std::min(model.size(), drafter.size()); ++id)
     if (model.piece(id) != drafter.piece(id) && !model.isControl(id))
@@ -33,6 +25,14 @@ void checkSameVocabulary(const Tokenizer &model, const Tokenizer &drafter) {
 }
 
 } // namespace
+
+Target targetFor(const Device &device, const LoadOptions &options) {
+  Target target = device.target();
+  if (!options.scheduleFor.empty())
+    target = scheduleFor(namedTarget(options.scheduleFor), target);
+  target.fuseRouting = options.fuseRouting.value_or(target.fuseRouting);
+  return target;
+}
 
 struct Model::Parts {
   Parts(const LocatedModel &located, const LoadOptions &options);

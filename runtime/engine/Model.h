@@ -27,6 +27,9 @@ struct LoadOptions {
   Path chatTemplateFile;
 };
 
+/// The device's, with the schedule and the routing that the options ask for.
+Target targetFor(const Device &device, const LoadOptions &options);
+
 struct LoadPhase {
   std::string name;
   double seconds = 0;

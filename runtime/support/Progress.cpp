@@ -12,9 +12,9 @@ namespace mlxcel {
 
 constexpr const char *EraseLine = "\r\x1b[K";
 
-Progress::Progress(std::string_view label, uint64_t total)
-    : total(total), terminal(isatty(STDERR_FILENO) && environmentText("TERM") != "dumb") {
-  note("{} ({})", label, humanBytes(total));
+Progress::Progress(std::string_view label, uint64_t total, const char *unit)
+    : total(total), unit(unit), terminal(isatty(STDERR_FILENO) && environmentText("TERM") != "dumb") {
+  note("{} ({})", label, unit ? fmt::format("{} {}", total, unit) : humanBytes(total));
 }
 
 Progress::~Progress() {
@@ -33,9 +33,11 @@ void Progress::update(uint64_t done) {
   drawn = Clock::now();
   doneWhenDrawn = done;
   const uint64_t percent = std::min(done, total) * 100 / total;
+  const std::string amount =
+      unit ? fmt::format("{} {}", done, unit)
+           : fmt::format("{}  {}/s", humanBytes(done), humanBytes(static_cast<uint64_t>(rate)));
   const std::string bar =
-      fmt::format("{}[{:<25}] {:3}%  {}  {}/s", EraseLine, std::string(percent / 4, '='), percent,
-                  humanBytes(done), humanBytes(static_cast<uint64_t>(rate)));
+      fmt::format("{}[{:<25}] {:3}%  {}", EraseLine, std::string(percent / 4, '='), percent, amount);
   std::fputs(bar.c_str(), stderr);
 }
 

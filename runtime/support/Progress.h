@@ -6,10 +6,11 @@
 
 namespace mlxcel {
 
-/// Reports work on some bytes to standard error: a bar on a terminal, one plain line elsewhere.
+/// Reports work to standard error: a bar on a terminal, one plain line elsewhere.
 class Progress {
 public:
-  Progress(std::string_view label, uint64_t total);
+  /// `total` counts bytes, unless `unit` says what else.
+  Progress(std::string_view label, uint64_t total, const char *unit = nullptr);
   ~Progress();
   Progress(const Progress &) = delete;
   Progress &operator=(const Progress &) = delete;
@@ -20,6 +21,7 @@ private:
   using Clock = std::chrono::steady_clock;
 
   uint64_t total;
+  const char *unit;
   bool terminal;
   Clock::time_point drawn = Clock::now();
   uint64_t doneWhenDrawn = UINT64_MAX;

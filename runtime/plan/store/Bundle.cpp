@@ -21,8 +21,8 @@ constexpr int ManifestVersion = 1;
 constexpr const char *ManifestFile = "mlxcel-bundle.json";
 constexpr std::string_view WeightsPrefix = "weights-";
 
-Path planPath(const Path &folder, const std::string &target) {
-  return folder / (namedTarget(target).name + ".plan");
+std::string planFileName(const CompileOptions &options) {
+  return options.target.deviceName() + (options.drafter.empty() ? "" : "-") + options.drafter + ".plan";
 }
 
 Bundle parseManifest(const Json &manifest, const Path &folder) {
@@ -37,6 +37,7 @@ Bundle parseManifest(const Json &manifest, const Path &folder) {
   settings.quantize = manifest.at("quantize");
   manifest.at("targets").get_to(settings.targets);
   manifest.at("run").get_to(settings.run);
+  manifest.at("plans").get_to(bundle.planFiles);
   if (manifest.contains("cpu_moe"))
     settings.cpuMoeLayers = manifest["cpu_moe"].get<int>();
   for (const Json &place : manifest.at("checkpoint")) {
@@ -53,7 +54,7 @@ std::string printManifest(const Bundle &bundle, const std::vector<std::string> &
   Json manifest = {
       {"format", ManifestVersion},     {"name", bundle.model.name},     {"source", settings.source},
       {"revision", settings.revision}, {"quantize", settings.quantize}, {"checkpoint", places},
-      {"targets", settings.targets},   {"from_ir", bundle.isFromIr},    {"run", settings.run}};
+      {"targets", settings.targets},   {"from_ir", bundle.isFromIr},    {"plans", bundle.planFiles}, {"run", settings.run}};
   if (settings.cpuMoeLayers)
     manifest["cpu_moe"] = *settings.cpuMoeLayers;
   return manifest.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
@@ -80,11 +81,10 @@ bool isOurs(const Path &path) {
   if (name.starts_with(WeightsPrefix))
     return isBinaryName(path.stem().string().substr(WeightsPrefix.size()) + ".so");
   const std::string published = name.ends_with(".partial") ? path.stem().stem().string() : name;
-  return isBinaryName(published) || published == ManifestFile || published == "cpu.plan" ||
-         (published.starts_with("sm_") && published.ends_with(".plan"));
+  return isBinaryName(published) || published == ManifestFile || ((published.starts_with("cpu") || published.starts_with("sm_")) && published.ends_with(".plan"));
 }
 
-void writeFiles(const Bundle &bundle, std::span<const StoredPlan> plans) {
+void writeFiles(Bundle &bundle, std::span<const StoredPlan> plans) {
   fs::create_directories(bundle.folder / BinariesFolder);
   const Path folder = fs::canonical(bundle.folder);
   OutputFile turn(folder / ".lock");
@@ -99,12 +99,13 @@ void writeFiles(const Bundle &bundle, std::span<const StoredPlan> plans) {
     places = {copy};
     current.insert(folder / copy.parent_path());
   }
-  for (size_t index = 0; index < plans.size(); ++index) {
-    for (const Module &module : plans[index].plan.modules)
+  bundle.planFiles.clear();
+  for (const StoredPlan &stored : plans) {
+    for (const Module &module : stored.plan.modules)
       current.insert(storeBinary(folder / BinariesFolder, readFile(module.binary),
                                  Path(module.binary).extension().string()));
-    const Path path = planPath(folder, bundle.model.settings.targets.at(index));
-    publishFile(path, serializePlan(plans[index]));
+    const Path path = folder / bundle.planFiles.emplace_back(planFileName(stored.origin.options));
+    publishFile(path, serializePlan(stored));
     current.insert(path);
   }
   publishFile(folder / ManifestFile, printManifest(bundle, places));
@@ -132,23 +133,22 @@ Bundle readBundle(const Path &folder) {
 
 Plan readBundledPlan(const Bundle &bundle, const PlanOrigin &wanted) {
   std::vector<std::string> reasons;
-  for (const std::string &target : bundle.model.settings.targets) {
+  for (const std::string &file : bundle.planFiles) {
     try {
-      StoredPlan stored = parsePlan(readFile(planPath(bundle.folder, target)));
+      StoredPlan stored = parsePlan(readFile(bundle.folder / Path(file).filename()));
       if (const std::string why = whyUnfit(stored.origin, wanted); !why.empty())
         fail("{}", why);
       locateBinaries(stored.plan, std::array{bundle.folder / BinariesFolder});
       return std::move(stored.plan);
     } catch (const Error &error) {
-      reasons.push_back(fmt::format("{}.plan: {}", printable(target), error.what()));
+      reasons.push_back(fmt::format("{}: {}", printable(file), error.what()));
     }
   }
-  const Target &target = wanted.options.target;
   fail("{} has no plan for this run on {} ({})", bundle.folder.string(),
-       target.isCuda() ? target.isa : target.name, join(reasons, "; "));
+       wanted.options.target.deviceName(), join(reasons, "; "));
 }
 
-void writeBundle(const Bundle &bundle, std::span<const StoredPlan> plans) {
+void writeBundle(Bundle bundle, std::span<const StoredPlan> plans) {
   try {
     writeFiles(bundle, plans);
   } catch (const fs::filesystem_error &error) {

@@ -1,6 +1,6 @@
 // A folder that runs with no compiler, wherever it is moved:
 //   mlxcel-bundle.json   which checkpoint, which plans, and mlxcel-run's defaults
-//   TARGET.plan          one for each target
+//   TARGET.plan          one for each target, and TARGET-DRAFTER.plan if it has a drafter
 //   kernels/             their binaries
 //   weights-DIGEST/      the checkpoint, if the compiler quantised it
 #pragma once
@@ -12,11 +12,10 @@ namespace mlxcel {
 
 struct Bundle {
   Path folder;
-  /// `settings.quantize` says that the bundle holds the checkpoint, and `settings.targets` names
-  /// the plans.
-  ModelSource model;
+  ModelSource model; // With `settings.quantize`, the bundle holds the checkpoint.
   /// Compiled from IR, which may have been edited, so compiling the checkpoint is no substitute.
   bool isFromIr = false;
+  std::vector<std::string> planFiles;
 };
 
 bool isBundle(const Path &path);
@@ -27,8 +26,8 @@ Bundle readBundle(const Path &folder);
 /// An `Error` says why none of its plans fits.
 Plan readBundledPlan(const Bundle &bundle, const PlanOrigin &wanted);
 
-/// One plan for each of `settings.targets`. It replaces an earlier bundle, which works until then,
+/// It replaces an earlier bundle, which works until then,
 /// and leaves other files in the folder alone.
-void writeBundle(const Bundle &bundle, std::span<const StoredPlan> plans);
+void writeBundle(Bundle bundle, std::span<const StoredPlan> plans);
 
 } // namespace mlxcel

@@ -80,7 +80,7 @@ void validate(const StoredPlan &stored) {
 std::string whyTargetIsUnfit(const Target &stored, const Target &wanted) {
   const bool isScheduled = wanted.isCuda() && wanted.name != wanted.isa;
   if (stored.isCuda() != wanted.isCuda() || (wanted.isCuda() && stored.isa != wanted.isa))
-    return fmt::format("it is for {}", printable(stored.isCuda() ? stored.isa : stored.name));
+    return fmt::format("it is for {}", printable(stored.deviceName()));
   if (isScheduled && stored.name != wanted.name)
     return fmt::format("it has the schedule of {}", printable(stored.name));
   if (stored.sharedBytesPerBlock > wanted.sharedBytesPerBlock ||
@@ -110,7 +110,8 @@ std::string whyUnfit(const PlanOrigin &stored, const PlanOrigin &wanted) {
   const CompileOptions &has = stored.options, &needs = wanted.options;
   if (std::string why = whyTargetIsUnfit(has.target, needs.target); !why.empty())
     return why;
-  if (has.drafter != needs.drafter)
+  if (has.drafter != needs.drafter &&
+      (!needs.drafter.empty() || stored.fingerprints.size() > 1))
     return has.drafter.empty() ? "it has no drafter"
                                : fmt::format("its drafter is {}", printable(has.drafter));
   if (stored.fingerprints != wanted.fingerprints)

@@ -1,0 +1,234 @@
+#include "runtime/cuda/CudaDevice.h"
+#include "runtime/engine/DeviceChoice.h"
+#include "runtime/engine/drafting/DraftChoice.h"
+#include "runtime/plan/store/Bundle.h"
+#include "runtime/plan/store/CompileJob.h"
+#include "runtime/plan/store/ObtainPlan.h"
+#include "runtime/support/Log.h"
+#include "runtime/support/Text.h"
+#include "tools/cli/Output.h"
+#include "tools/cli/Tool.h"
+#include "tools/compile/Report.h"
+
+#include <nlohmann/json.hpp>
+
+namespace mlxcel {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int DefaultTuningSeconds = 120;
+
+void serveJob(const Path &folder) {
+  const CompileJob job = readJob(folder);
+  const CompilerInput input(job.checkpoints, job.options.drafter);
+  publishFile(folder / JobPlanFile,
+              serializePlan(compileModel(input, job.options, job.tiles,
+                                         {job.dumpFolder, job.figures}, folder)));
+}
+
+/// What to compile, and the bundle that it will become.
+struct Subject {
+  Bundle bundle;
+  std::optional<CompilerInput> plain, withDrafter;
+  std::string drafter;
+};
+
+Subject subjectFromIr(const Path &file, const Settings &settings) {
+  if (settings.has("quantize") || settings.has("draft_kind") || settings.has("draft_model"))
+    throw UsageError("the weights' formats and the drafter are part of the IR, so --quantize, "
+                     "--draft-kind and --draft-model do not apply to it");
+  Subject subject{.bundle = {.isFromIr = true}, .plain = CompilerInput(file)};
+  ModelSource &model = subject.bundle.model;
+  const auto checkpoints = subject.plain->checkpoints();
+  model.name = file.stem();
+  model.settings.source = model.checkpoint = checkpoints.front()->path();
+  if (checkpoints.size() > 1)
+    model.settings.run["draft_model"] = {checkpoints[1]->path()};
+  return subject;
+}
+
+Subject subjectFromModel(Settings &settings) {
+  const std::string name = settings.text("model");
+  Subject subject{.bundle = {.model = locateModel(name, {.quantize = settings.text("quantize")})}};
+  ModelSource &model = subject.bundle.model;
+  RunSettings &run = model.settings.run;
+  if (settings.has("draft_kind"))
+    run["draft_kind"] = {settings.text("draft_kind")};
+  if (const Path drafter = settings.path("draft_model"); !drafter.empty())
+    run["draft_model"] = {fs::exists(drafter) ? fs::absolute(drafter) : drafter};
+  if (run.contains("api_key"))
+    note("note: the bundle will hold the api_key of {}", name);
+  settings.addDefaults(run, name);
+
+  std::vector<std::string> paths = {model.checkpoint};
+  subject.plain.emplace(paths, "");
+  const DraftChoice draft = chooseDrafter(*subject.plain->checkpoints().front(),
+                                          {settings.text("draft_kind"), settings.text("draft_model")});
+  if (!draft.network.empty()) {
+    if (draft.checkpoint)
+      paths.push_back(draft.checkpoint->path());
+    subject.drafter = draft.network;
+    subject.withDrafter.emplace(paths, draft.network);
+  }
+  return subject;
+}
+
+struct Destination {
+  Target target;
+  std::string device; // For `openDevice`. Empty unless this machine has it.
+};
+
+/// A GPU that this machine has describes itself better than its architecture's name does.
+std::vector<Destination> chooseDestinations(std::vector<std::string> names, const Settings &settings) {
+  const bool wantsGpu = names != std::vector<std::string>{"cpu"};
+  const std::vector<CudaDeviceInfo> gpus = (wantsGpu ? listCudaDevices() : CudaDevices()).found;
+  if (names.empty())
+    names = {gpus.empty() ? "cpu" : gpus.front().target.isa};
+
+  std::vector<Destination> destinations;
+  for (auto name = names.begin(); name != names.end(); ++name) {
+    if (std::find(names.begin(), name, *name) != name)
+      continue;
+    Destination &chosen = destinations.emplace_back(Destination{namedTarget(*name), *name == "cpu" ? "cpu" : ""});
+    const auto gpu = std::ranges::find(gpus, *name, [](auto &found) { return found.target.isa; });
+    if (gpu != gpus.end())
+      chosen = {gpu->target, fmt::format("cuda:{}", gpu->ordinal)};
+    if (settings.has("schedule_for") && (chosen.target.isCuda() || names.size() == 1))
+      chosen.target = scheduleFor(namedTarget(settings.text("schedule_for")), chosen.target);
+    if (settings.has("routing"))
+      chosen.target.fuseRouting = settings.text("routing") == "fused";
+  }
+  if (settings.isOn("tune") && std::ranges::all_of(destinations, &std::string::empty, &Destination::device))
+    fail("--tune times kernels on their device, and this machine has no {}", join(names, " or "));
+  return destinations;
+}
+
+void checkTargetNames(const Settings &settings) try {
+  for (const char *key : {"target", "schedule_for"})
+    for (const std::string &name : settings.texts(key))
+      namedTarget(name);
+} catch (const Error &error) {
+  throw UsageError(error.what());
+}
+
+std::optional<int> chooseCpuExpertLayers(const Settings &settings) {
+  if (settings.has("n_cpu_moe"))
+    return settings.integer("n_cpu_moe");
+  return settings.isOn("cpu_moe") ? std::optional(AllLayers) : std::nullopt;
+}
+
+Observation observationOf(const Settings &settings, const std::string &dumpName) {
+  Observation observation;
+  if (settings.has("dump_ir"))
+    observation.dumpFolder = settings.path("dump_ir") / dumpName;
+  if (settings.isOn("explain_fusion") && settings.isOn("json"))
+    observation.explain = logLine;
+  else if (settings.isOn("explain_fusion"))
+    observation.explain = [](std::string_view line) { printText(std::string(line) + '\n'); };
+  return observation;
+}
+
+/// Adds its plans to `plans`. Prints its report or, with --json, gives it.
+Json compileFor(const Destination &destination, const Subject &subject, const Settings &settings,
+                std::vector<StoredPlan> &plans) {
+  const Target &target = destination.target;
+  const std::string &name = target.deviceName();
+  const int cpuLayers = subject.bundle.model.settings.cpuMoeLayers.value_or(0);
+  CompileOptions options{.target = target,
+                         .fuse = !settings.isOn("no_fuse"),
+                         .cpuExpertLayers = target.isCuda() ? cpuLayers : 0};
+
+  std::optional<Tuning> tuning;
+  TunedTiles tiles;
+  if (settings.isOn("tune") && !destination.device.empty()) {
+    tuning = tune(*subject.plain, options, *openDevice(destination.device),
+                  settings.number("tune_seconds").value_or(DefaultTuningSeconds));
+    tiles = tuning->tiles();
+    cacheTiles(target, tiles);
+  }
+  tiles.merge(cachedTiles(target));
+
+  const Plan plan = plans.emplace_back(compileModel(*subject.plain, options, tiles, observationOf(settings, name))).plan;
+  if (subject.withDrafter) {
+    options.drafter = subject.drafter;
+    plans.push_back(compileModel(*subject.withDrafter, options, tiles,
+                                 observationOf(settings, name + '-' + subject.drafter)));
+  }
+
+  const int context = int(settings.integer("context").value_or(plan.properties.at("context")));
+  Json report = reportAsJson(plan, context);
+  if (tuning)
+    report["tuning"] = reportAsJson(*tuning);
+  if (!settings.isOn("json"))
+    printText((tuning ? reportAsText(*tuning) : "") + reportAsText(plan, name, context));
+  return report;
+}
+
+void compile(Settings &settings) {
+  if (settings.has("job"))
+    return serveJob(settings.path("job"));
+  if (!settings.has("model"))
+    throw UsageError("name a model: a model.toml, a checkpoint folder, a .gguf file, a hub id or a "
+                     "dumped .mlir file");
+  settings.allowOneOf({"cpu_moe", "n_cpu_moe"});
+  checkTargetNames(settings);
+  const std::optional<int> flaggedLayers = chooseCpuExpertLayers(settings);
+
+  const Path given = settings.path("model");
+  Subject subject = given.extension() == ".mlir" ? subjectFromIr(given, settings) : subjectFromModel(settings);
+  Bundle &bundle = subject.bundle;
+  ModelSettings &model = bundle.model.settings;
+  bundle.folder = settings.has("output") ? settings.path("output") : Path(bundle.model.name + ".mlxcel");
+  if (const auto layers = flaggedLayers ? flaggedLayers : chooseCpuExpertLayers(settings)) {
+    model.cpuMoeLayers = layers;
+    model.run.erase("cpu_moe");
+    model.run.erase("n_cpu_moe");
+  }
+  if (settings.has("target"))
+    model.targets = settings.texts("target");
+
+  std::vector<StoredPlan> plans;
+  Json reports;
+  for (const Destination &destination : chooseDestinations(model.targets, settings))
+    reports[destination.target.deviceName()] = compileFor(destination, subject, settings, plans);
+  writeBundle(bundle, plans);
+  note("wrote {}", bundle.folder.string());
+  if (settings.isOn("json"))
+    printJson({{"bundle", bundle.folder.string()}, {"targets", std::move(reports)}});
+}
+
+Command compileCommand() {
+  return {
+      "mlxcel-compile",
+      "Compiles a language model to fused kernels, in a bundle that mlxcel-run takes.",
+      {"mlxcel-compile model.toml",
+       "mlxcel-compile model.gguf --target sm_89 --target sm_121 -o model.mlxcel",
+       "mlxcel-compile model.gguf --dump-ir dump --explain-fusion",
+       "mlxcel-compile dump/cpu/final.mlir -o edited.mlxcel"},
+      {{"model", Flag::Text, "MODEL",
+        "A model.toml, a checkpoint folder, a .gguf file, a hub id, a bundle or a dumped .mlir file"},
+       {"--target", Flag::Texts, "TARGET", "cpu, sm_89, sm_121 or another sm_NN; default: this machine"},
+       {"-o,--output", Flag::Text, "DIR", "The bundle; default NAME.mlxcel"},
+       {"--dump-ir", Flag::Text, "DIR", "Write the IR after each pass, and each kernel's source and assembly"},
+       {"--explain-fusion", Flag::Switch, "", "Say what was fused, and why the rest was not"},
+       {"--no-fuse", Flag::Switch, "", "Compile without fusion"},
+       {"--quantize", Flag::Choice, "q8|q4", "Quantise a float checkpoint into the bundle"},
+       {"--tune", Flag::Switch, "", "Time each kernel's candidate tiles here, and keep the best"},
+       {"--tune-seconds", Flag::Number, "S", "How long --tune may compile candidates; default 120"},
+       {"--schedule-for", Flag::Text, "TARGET", "Give the GPU targets this one's tiles and features"},
+       {"--routing", Flag::Choice, "fused|apart", "Whether the experts' kernel also picks the experts"},
+       {"-c,--context", Flag::Integer, "N", "Report memory at this context; default: the model's own", 1},
+       {"--cpu-moe", Flag::Switch, "", "Keep every layer's experts on the CPU"},
+       {"--n-cpu-moe", Flag::Integer, "N", "Keep N layers' experts on the CPU"},
+       {"--draft-kind", Flag::Choice, "none|prompt-lookup|mtp|dflash", "Compile this drafter too; default: the checkpoint's own head"},
+       {"--draft-model", Flag::Text, "MODEL", "The drafter's own checkpoint"},
+       {"--json", Flag::Switch, "", "Print the report as JSON"},
+       {"--job", Flag::Text, "DIR", ""}},
+      compile};
+}
+
+} // namespace
+} // namespace mlxcel
+
+int main(int argc, char **argv) { return mlxcel::runTool({mlxcel::compileCommand()}, argc, argv); }

@@ -1,0 +1,155 @@
+#include "tools/compile/Report.h"
+
+#include "runtime/plan/Stages.h"
+#include "runtime/support/Log.h"
+#include "tools/cli/Table.h"
+
+#include <nlohmann/json.hpp>
+
+namespace mlxcel {
+namespace {
+
+struct Bytes {
+  uint64_t device = 0, host = 0;
+
+  void add(const Plan &plan, bool onHost, uint64_t bytes) {
+    (onHost || !plan.target.isCuda() ? host : device) += bytes;
+  }
+};
+
+struct Summary {
+  std::vector<Stage> stages;
+  int launches = 0;
+  Bytes token, memory;
+};
+
+Summary summarize(const Plan &plan, int context) {
+  Summary summary{.stages = stagesOf(plan, decodeProgram(plan))};
+  for (const Stage &stage : summary.stages) {
+    summary.launches += stage.count;
+    summary.token.add(plan, plan.kernels[stage.kernel].onHost, stage.count * stage.bytes);
+  }
+  for (const Buffer &buffer : plan.buffers)
+    summary.memory.add(plan, buffer.onHost, buffer.totalBytes({.context = context}));
+  summary.memory.add(plan, false, plan.scratchBytes);
+  return summary;
+}
+
+/// Null for what runs on the CPU or in a library.
+const Function *gpuFunction(const Plan &plan, const Stage &stage) {
+  const Phase &phase = plan.kernels[stage.kernel].phases[stage.phase];
+  if (!plan.target.isCuda() || phase.gemm)
+    return nullptr;
+  const Function &function = plan.functions[phase.function];
+  return plan.modules[function.module].onHost ? nullptr : &function;
+}
+
+std::array<int64_t, 3> gridOf(const Function &function) {
+  return {function.grid[0].at(1), function.grid[1].at(1), function.grid[2].at(1)};
+}
+
+} // namespace
+
+Json reportAsJson(const Plan &plan, int context) {
+  const Summary summary = summarize(plan, context);
+  Json kernels = Json::array();
+  for (const Stage &stage : summary.stages) {
+    const Kernel &kernel = plan.kernels[stage.kernel];
+    Json row = {{"name", stage.name},
+                {"kind", kernel.kind},
+                {"count", stage.count},
+                {"bytes", stage.bytes}};
+    if (const Function *function = gpuFunction(plan, stage))
+      row.update({{"registers", function->registers},
+                  {"spill_bytes", function->spillBytes},
+                  {"shared_bytes", function->sharedBytes + function->staticSharedBytes},
+                  {"grid", gridOf(*function)},
+                  {"block", {function->threads, 1, 1}}});
+    if (kernel.onHost)
+      row["on_host"] = true;
+    kernels.push_back(std::move(row));
+  }
+  return {{"context", context},
+          {"device_bytes", summary.memory.device},
+          {"host_bytes", summary.memory.host},
+          {"decode",
+           {{"launches", summary.launches},
+            {"bytes", summary.token.device + summary.token.host},
+            {"device_bytes", summary.token.device},
+            {"host_bytes", summary.token.host},
+            {"kernels", std::move(kernels)}}}};
+}
+
+std::string reportAsText(const Plan &plan, std::string_view targetName, int context) {
+  std::vector<std::string> headings = {"kernel", "kind", "count", "bytes"};
+  if (plan.target.isCuda())
+    headings.insert(headings.end(), {"registers", "spills", "shared", "grid", "block"});
+  Table table(headings, 2);
+  const Summary summary = summarize(plan, context);
+  for (const Stage &stage : summary.stages) {
+    const Kernel &kernel = plan.kernels[stage.kernel];
+    std::vector<std::string> row = {stage.name, kernel.kind + (kernel.onHost ? " (CPU)" : ""),
+                                    std::to_string(stage.count), humanBytes(stage.bytes)};
+    if (const Function *function = gpuFunction(plan, stage)) {
+      const auto [x, y, z] = gridOf(*function);
+      row.insert(row.end(),
+                 {std::to_string(function->registers), std::to_string(function->spillBytes),
+                  std::to_string(function->sharedBytes + function->staticSharedBytes),
+                  fmt::format("{}x{}x{}", x, y, z), std::to_string(function->threads)});
+    }
+    table.add(std::move(row));
+  }
+
+  const auto sides = [](const Bytes &bytes) {
+    if (bytes.device && bytes.host)
+      return fmt::format("{} on the GPU and {} on the host", humanBytes(bytes.device),
+                         humanBytes(bytes.host));
+    return humanBytes(bytes.device + bytes.host);
+  };
+  return fmt::format("{}: {} launches and {} a token\n{}memory at a context of {}: {}\n\n",
+                     targetName, summary.launches, sides(summary.token), table.text(), context,
+                     sides(summary.memory));
+}
+
+Json reportAsJson(const Tuning &tuning) {
+  Json kernels = Json::array();
+  for (const TunedKernel &kernel : tuning.kernels) {
+    Json candidates = Json::array();
+    for (size_t index = 0; index < kernel.candidates.size(); ++index)
+      if (kernel.microseconds[index])
+        candidates.push_back({{"tiles", kernel.candidates[index]},
+                              {"microseconds", *kernel.microseconds[index]},
+                              {"default", index == 0},
+                              {"winner", index == kernel.winner}});
+    kernels.push_back({{"name", kernel.name},
+                       {"count", kernel.count},
+                       {"bytes", kernel.bytes},
+                       {"candidates", std::move(candidates)}});
+  }
+  return {{"default_microseconds", tuning.defaultMicroseconds},
+          {"tuned_microseconds", tuning.tunedMicroseconds},
+          {"kernels", std::move(kernels)}};
+}
+
+std::string reportAsText(const Tuning &tuning) {
+  if (tuning.kernels.empty())
+    return "no kernel has other tiles to try\n\n";
+  Table table({"kernel", "tiles", "", "count", "bytes", "us each"}, 3);
+  for (const TunedKernel &kernel : tuning.kernels) {
+    for (size_t index = 0; index < kernel.candidates.size(); ++index) {
+      if (!kernel.microseconds[index])
+        continue;
+      std::string tiles;
+      for (const auto &[name, value] : kernel.candidates[index])
+        tiles += fmt::format("{}={} ", name, value);
+      const char *mark = index == kernel.winner ? "winner" : index == 0 ? "default" : "";
+      table.add({kernel.name, tiles, mark, std::to_string(kernel.count), humanBytes(kernel.bytes),
+                 fmt::format("{:.2f}", *kernel.microseconds[index])});
+    }
+  }
+  return fmt::format("{}a token takes {:.1f} us by default and {:.1f} us with the winners{}\n\n",
+                     table.text(), tuning.defaultMicroseconds, tuning.tunedMicroseconds,
+                     tuning.winnersAreFaster() ? "" : ", so the defaults stay");
+}
+
+} // namespace mlxcel

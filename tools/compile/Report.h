@@ -1,0 +1,16 @@
+// What one greedy token of a plan launches and moves, and the memory that the plan needs.
+#pragma once
+
+#include "runtime/support/Json.h"
+#include "tools/compile/Tune.h"
+
+namespace mlxcel {
+
+Json reportAsJson(const Plan &plan, int context);
+std::string reportAsText(const Plan &plan, std::string_view targetName, int context);
+
+/// Every candidate's time, from which the default tiles can learn.
+Json reportAsJson(const Tuning &tuning);
+std::string reportAsText(const Tuning &tuning);
+
+} // namespace mlxcel

@@ -1,0 +1,32 @@
+// Times each kernel's candidate tiles inside the real decode step, where its neighbours count.
+#pragma once
+
+#include "runtime/plan/Executor.h"
+#include "tools/compile/Compilation.h"
+
+namespace mlxcel {
+
+struct TunedKernel {
+  std::string name, key;
+  int count = 0;
+  uint64_t bytes = 0;
+  std::vector<Tiles> candidates;                   // The default first.
+  std::vector<std::optional<double>> microseconds; // A launch of each, if it was timed.
+  size_t winner = 0;
+};
+
+struct Tuning {
+  std::vector<TunedKernel> kernels;
+  /// A token with the default tiles, and with all the winners.
+  double defaultMicroseconds = 0, tunedMicroseconds = 0;
+
+  bool winnersAreFaster() const { return tunedMicroseconds < defaultMicroseconds; }
+  /// The winners, unless together they lost to the defaults.
+  TunedTiles tiles() const;
+};
+
+/// No new candidates are compiled once `seconds` have passed.
+Tuning tune(const CompilerInput &input, const CompileOptions &options, Device &device,
+            double seconds);
+
+} // namespace mlxcel
