@@ -31,7 +31,8 @@ std::vector<EmbeddedHeader> includedHeaders(std::string_view source) {
 std::string fileStem(const Module &module) {
   constexpr size_t Longest = 200;
   std::string stem = module.name.substr(0, Longest);
-  std::ranges::replace_if(stem, [](unsigned char letter) { return !std::isalnum(letter) && letter != '.'; }, '_');
+  std::ranges::replace_if(
+      stem, [](unsigned char letter) { return !std::isalnum(letter) && letter != '.'; }, '_');
   return stem;
 }
 

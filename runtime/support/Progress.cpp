@@ -13,7 +13,8 @@ namespace mlxcel {
 constexpr const char *EraseLine = "\r\x1b[K";
 
 Progress::Progress(std::string_view label, uint64_t total, const char *unit)
-    : total(total), unit(unit), terminal(isatty(STDERR_FILENO) && environmentText("TERM") != "dumb") {
+    : total(total), unit(unit),
+      terminal(isatty(STDERR_FILENO) && environmentText("TERM") != "dumb") {
   note("{} ({})", label, unit ? fmt::format("{} {}", total, unit) : humanBytes(total));
 }
 
@@ -36,8 +37,8 @@ void Progress::update(uint64_t done) {
   const std::string amount =
       unit ? fmt::format("{} {}", done, unit)
            : fmt::format("{}  {}/s", humanBytes(done), humanBytes(static_cast<uint64_t>(rate)));
-  const std::string bar =
-      fmt::format("{}[{:<25}] {:3}%  {}", EraseLine, std::string(percent / 4, '='), percent, amount);
+  const std::string bar = fmt::format("{}[{:<25}] {:3}%  {}", EraseLine,
+                                      std::string(percent / 4, '='), percent, amount);
   std::fputs(bar.c_str(), stderr);
 }
 

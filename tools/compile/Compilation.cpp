@@ -31,7 +31,8 @@ void CompilerInput::open(const std::vector<std::string> &paths) {
 }
 
 IrModule CompilerInput::ir() const {
-  IrModule module = irName.empty() ? buildModel(pointers, drafter) : IrModule::parse(irText, irName);
+  IrModule module =
+      irName.empty() ? buildModel(pointers, drafter) : IrModule::parse(irText, irName);
   std::vector<std::string> paths;
   for (const Checkpoint *checkpoint : pointers)
     paths.push_back(checkpoint->path());

@@ -63,8 +63,9 @@ Subject subjectFromModel(Settings &settings) {
 
   std::vector<std::string> paths = {model.checkpoint};
   subject.plain.emplace(paths, "");
-  const DraftChoice draft = chooseDrafter(*subject.plain->checkpoints().front(),
-                                          {settings.text("draft_kind"), settings.text("draft_model")});
+  const DraftChoice draft =
+      chooseDrafter(*subject.plain->checkpoints().front(),
+                    {settings.text("draft_kind"), settings.text("draft_model")});
   if (!draft.network.empty()) {
     if (draft.checkpoint)
       paths.push_back(draft.checkpoint->path());
@@ -80,7 +81,8 @@ struct Destination {
 };
 
 /// A GPU that this machine has describes itself better than its architecture's name does.
-std::vector<Destination> chooseDestinations(std::vector<std::string> names, const Settings &settings) {
+std::vector<Destination> chooseDestinations(std::vector<std::string> names,
+                                            const Settings &settings) {
   const bool wantsGpu = names != std::vector<std::string>{"cpu"};
   const std::vector<CudaDeviceInfo> gpus = (wantsGpu ? listCudaDevices() : CudaDevices()).found;
   if (names.empty())
@@ -90,7 +92,8 @@ std::vector<Destination> chooseDestinations(std::vector<std::string> names, cons
   for (auto name = names.begin(); name != names.end(); ++name) {
     if (std::find(names.begin(), name, *name) != name)
       continue;
-    Destination &chosen = destinations.emplace_back(Destination{namedTarget(*name), *name == "cpu" ? "cpu" : ""});
+    Destination &chosen =
+        destinations.emplace_back(Destination{namedTarget(*name), *name == "cpu" ? "cpu" : ""});
     const auto gpu = std::ranges::find(gpus, *name, [](auto &found) { return found.target.isa; });
     if (gpu != gpus.end())
       chosen = {gpu->target, fmt::format("cuda:{}", gpu->ordinal)};
@@ -99,7 +102,8 @@ std::vector<Destination> chooseDestinations(std::vector<std::string> names, cons
     if (settings.has("routing"))
       chosen.target.fuseRouting = settings.text("routing") == "fused";
   }
-  if (settings.isOn("tune") && std::ranges::all_of(destinations, &std::string::empty, &Destination::device))
+  if (settings.isOn("tune") &&
+      std::ranges::all_of(destinations, &std::string::empty, &Destination::device))
     fail("--tune times kernels on their device, and this machine has no {}", join(names, " or "));
   return destinations;
 }
@@ -149,7 +153,10 @@ Json compileFor(const Destination &destination, const Subject &subject, const Se
   }
   tiles.merge(cachedTiles(target));
 
-  const Plan plan = plans.emplace_back(compileModel(*subject.plain, options, tiles, observationOf(settings, name))).plan;
+  const Plan plan =
+      plans
+          .emplace_back(compileModel(*subject.plain, options, tiles, observationOf(settings, name)))
+          .plan;
   if (subject.withDrafter) {
     options.drafter = subject.drafter;
     plans.push_back(compileModel(*subject.withDrafter, options, tiles,
@@ -176,10 +183,12 @@ void compile(Settings &settings) {
   const std::optional<int> flaggedLayers = chooseCpuExpertLayers(settings);
 
   const Path given = settings.path("model");
-  Subject subject = given.extension() == ".mlir" ? subjectFromIr(given, settings) : subjectFromModel(settings);
+  Subject subject =
+      given.extension() == ".mlir" ? subjectFromIr(given, settings) : subjectFromModel(settings);
   Bundle &bundle = subject.bundle;
   ModelSettings &model = bundle.model.settings;
-  bundle.folder = settings.has("output") ? settings.path("output") : Path(bundle.model.name + ".mlxcel");
+  bundle.folder =
+      settings.has("output") ? settings.path("output") : Path(bundle.model.name + ".mlxcel");
   if (const auto layers = flaggedLayers ? flaggedLayers : chooseCpuExpertLayers(settings)) {
     model.cpuMoeLayers = layers;
     model.run.erase("cpu_moe");
@@ -207,21 +216,28 @@ Command compileCommand() {
        "mlxcel-compile model.gguf --dump-ir dump --explain-fusion",
        "mlxcel-compile dump/cpu/final.mlir -o edited.mlxcel"},
       {{"model", Flag::Text, "MODEL",
-        "A model.toml, a checkpoint folder, a .gguf file, a hub id, a bundle or a dumped .mlir file"},
-       {"--target", Flag::Texts, "TARGET", "cpu, sm_89, sm_121 or another sm_NN; default: this machine"},
+        "A model.toml, a checkpoint folder, a .gguf file, a hub id, a bundle or a dumped .mlir "
+        "file"},
+       {"--target", Flag::Texts, "TARGET",
+        "cpu, sm_89, sm_121 or another sm_NN; default: this machine"},
        {"-o,--output", Flag::Text, "DIR", "The bundle; default NAME.mlxcel"},
-       {"--dump-ir", Flag::Text, "DIR", "Write the IR after each pass, and each kernel's source and assembly"},
+       {"--dump-ir", Flag::Text, "DIR",
+        "Write the IR after each pass, and each kernel's source and assembly"},
        {"--explain-fusion", Flag::Switch, "", "Say what was fused, and why the rest was not"},
        {"--no-fuse", Flag::Switch, "", "Compile without fusion"},
        {"--quantize", Flag::Choice, "q8|q4", "Quantise a float checkpoint into the bundle"},
        {"--tune", Flag::Switch, "", "Time each kernel's candidate tiles here, and keep the best"},
        {"--tune-seconds", Flag::Number, "S", "How long --tune may compile candidates; default 120"},
-       {"--schedule-for", Flag::Text, "TARGET", "Give the GPU targets this one's tiles and features"},
-       {"--routing", Flag::Choice, "fused|apart", "Whether the experts' kernel also picks the experts"},
-       {"-c,--context", Flag::Integer, "N", "Report memory at this context; default: the model's own", 1},
+       {"--schedule-for", Flag::Text, "TARGET",
+        "Give the GPU targets this one's tiles and features"},
+       {"--routing", Flag::Choice, "fused|apart",
+        "Whether the experts' kernel also picks the experts"},
+       {"-c,--context", Flag::Integer, "N",
+        "Report memory at this context; default: the model's own", 1},
        {"--cpu-moe", Flag::Switch, "", "Keep every layer's experts on the CPU"},
        {"--n-cpu-moe", Flag::Integer, "N", "Keep N layers' experts on the CPU"},
-       {"--draft-kind", Flag::Choice, "none|prompt-lookup|mtp|dflash", "Compile this drafter too; default: the checkpoint's own head"},
+       {"--draft-kind", Flag::Choice, "none|prompt-lookup|mtp|dflash",
+        "Compile this drafter too; default: the checkpoint's own head"},
        {"--draft-model", Flag::Text, "MODEL", "The drafter's own checkpoint"},
        {"--json", Flag::Switch, "", "Print the report as JSON"},
        {"--job", Flag::Text, "DIR", ""}},

@@ -28,8 +28,12 @@ public:
     for (const Stage &stage : stagesOf(defaults, decodeProgram(defaults))) {
       const Kernel &kernel = defaults.kernels[stage.kernel];
       if (stage.phase == 0 && kernel.candidates.size() > 1)
-        tuning.kernels.push_back({kernel.name, kernel.key, stage.count, kernel.bytes,
-                                  kernel.candidates, {kernel.candidates.size(), std::nullopt}});
+        tuning.kernels.push_back({kernel.name,
+                                  kernel.key,
+                                  stage.count,
+                                  kernel.bytes,
+                                  kernel.candidates,
+                                  {kernel.candidates.size(), std::nullopt}});
     }
   }
 
@@ -88,7 +92,8 @@ private:
     const int steps = program.launches.size() / decodeProgram(plan).launches.size();
     TrialBench bench(device, plan, input.checkpoints(), steps);
     std::vector<double> perLaunch(plan.kernels.size());
-    for (const TimedStage &stage : timeStages(plan, program, 0, bench.profile(program, ProfiledRuns)))
+    for (const TimedStage &stage :
+         timeStages(plan, program, 0, bench.profile(program, ProfiledRuns)))
       perLaunch[stage.kernel] += (stage.busy + stage.gap) / stage.count;
 
     for (TunedKernel &kernel : tuning.kernels) {

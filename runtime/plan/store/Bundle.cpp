@@ -22,7 +22,8 @@ constexpr const char *ManifestFile = "mlxcel-bundle.json";
 constexpr std::string_view WeightsPrefix = "weights-";
 
 std::string planFileName(const CompileOptions &options) {
-  return options.target.deviceName() + (options.drafter.empty() ? "" : "-") + options.drafter + ".plan";
+  return options.target.deviceName() + (options.drafter.empty() ? "" : "-") + options.drafter +
+         ".plan";
 }
 
 Bundle parseManifest(const Json &manifest, const Path &folder) {
@@ -51,10 +52,11 @@ Bundle parseManifest(const Json &manifest, const Path &folder) {
 
 std::string printManifest(const Bundle &bundle, const std::vector<std::string> &places) {
   const ModelSettings &settings = bundle.model.settings;
-  Json manifest = {
-      {"format", ManifestVersion},     {"name", bundle.model.name},     {"source", settings.source},
-      {"revision", settings.revision}, {"quantize", settings.quantize}, {"checkpoint", places},
-      {"targets", settings.targets},   {"from_ir", bundle.isFromIr},    {"plans", bundle.planFiles}, {"run", settings.run}};
+  Json manifest = {{"format", ManifestVersion},     {"name", bundle.model.name},
+                   {"source", settings.source},     {"revision", settings.revision},
+                   {"quantize", settings.quantize}, {"checkpoint", places},
+                   {"targets", settings.targets},   {"from_ir", bundle.isFromIr},
+                   {"plans", bundle.planFiles},     {"run", settings.run}};
   if (settings.cpuMoeLayers)
     manifest["cpu_moe"] = *settings.cpuMoeLayers;
   return manifest.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
@@ -81,7 +83,9 @@ bool isOurs(const Path &path) {
   if (name.starts_with(WeightsPrefix))
     return isBinaryName(path.stem().string().substr(WeightsPrefix.size()) + ".so");
   const std::string published = name.ends_with(".partial") ? path.stem().stem().string() : name;
-  return isBinaryName(published) || published == ManifestFile || ((published.starts_with("cpu") || published.starts_with("sm_")) && published.ends_with(".plan"));
+  return isBinaryName(published) || published == ManifestFile ||
+         ((published.starts_with("cpu") || published.starts_with("sm_")) &&
+          published.ends_with(".plan"));
 }
 
 void writeFiles(Bundle &bundle, std::span<const StoredPlan> plans) {

@@ -110,8 +110,7 @@ std::string whyUnfit(const PlanOrigin &stored, const PlanOrigin &wanted) {
   const CompileOptions &has = stored.options, &needs = wanted.options;
   if (std::string why = whyTargetIsUnfit(has.target, needs.target); !why.empty())
     return why;
-  if (has.drafter != needs.drafter &&
-      (!needs.drafter.empty() || stored.fingerprints.size() > 1))
+  if (has.drafter != needs.drafter && (!needs.drafter.empty() || stored.fingerprints.size() > 1))
     return has.drafter.empty() ? "it has no drafter"
                                : fmt::format("its drafter is {}", printable(has.drafter));
   if (stored.fingerprints != wanted.fingerprints)

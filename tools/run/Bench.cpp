@@ -1,0 +1,172 @@
+#include "runtime/checkpoint/Checkpoint.h"
+#include "runtime/engine/Engine.h"
+#include "runtime/plan/Stages.h"
+#include "runtime/support/Csv.h"
+#include "runtime/support/Log.h"
+#include "runtime/support/Statistics.h"
+#include "tools/cli/Output.h"
+#include "tools/run/BenchBuild.h"
+#include "tools/run/BenchWorkload.h"
+#include "tools/run/Command.h"
+#include "tools/run/ModelFlags.h"
+
+#include <nlohmann/json.hpp>
+
+#include <ctime>
+
+namespace mlxcel {
+namespace {
+
+constexpr int DefaultNewTokens = 128;
+constexpr int DefaultRuns = 5;
+
+/// Those of lablup/mlxcel's decode benchmark, so that results compare.
+const CsvRow CsvColumns = {"model",      "model_path",    "prompt_tokens",     "generated_tokens",
+                           "prefill_ms", "prefill_tok_s", "decode_ms",         "decode_tok_s",
+                           "date",       "hardware",      "mlxcel_version",    "build_type",
+                           "max_tokens", "prompt",        "prompt_target_len", "mlxcel_commit",
+                           "mlx_commit", "backend",       "decode_path"};
+
+struct BenchResult {
+  std::vector<WorkloadTimes> runs;
+  WorkloadTimes typical; // The median times, and the sums of drafts.
+  uint64_t bytesPerToken = 0;
+  double bandwidth = 0;
+};
+
+double prefillRate(const Workload &workload, const WorkloadTimes &times) {
+  return workload.batch * workload.promptTokens / times.prefillSeconds;
+}
+
+double decodeRate(const Workload &workload, const WorkloadTimes &times) {
+  return workload.decodedTokens() / times.decodeSeconds;
+}
+
+/// A batch reads its weights once a step.
+double bandwidthShare(const Workload &workload, const BenchResult &result) {
+  return result.bytesPerToken * decodeRate(workload, result.typical) / workload.batch /
+         result.bandwidth;
+}
+
+BenchResult measure(Model &model, const Workload &workload, int runs) {
+  runWorkload(model, workload); // Pages, caches and clocks are cold at first.
+  BenchResult result;
+  std::vector<double> prefill, decode;
+  for (int run = 0; run < runs; ++run) {
+    const WorkloadTimes &times = result.runs.emplace_back(runWorkload(model, workload));
+    prefill.push_back(times.prefillSeconds);
+    decode.push_back(times.decodeSeconds);
+    result.typical.draftsProposed += times.draftsProposed;
+    result.typical.draftsAccepted += times.draftsAccepted;
+  }
+  result.typical.prefillSeconds = median(prefill);
+  result.typical.decodeSeconds = median(decode);
+  const Plan &plan = model.engine().plan();
+  result.bytesPerToken = tokenBytes(plan, decodeProgram(plan), workload.depth());
+  result.bandwidth = model.device().measureReadBytesPerSecond();
+  return result;
+}
+
+Json asJson(Model &model, const Workload &workload, const BenchResult &result) {
+  const auto figures = [&](const WorkloadTimes &times) {
+    return Json{{"prefill_ms", 1e3 * times.prefillSeconds},
+                {"prefill_tok_s", prefillRate(workload, times)},
+                {"decode_ms", 1e3 * times.decodeSeconds},
+                {"decode_tok_s", decodeRate(workload, times)}};
+  };
+  Json json = {{"model", model.name()},
+               {"device", model.device().description()},
+               {"prompt_tokens", workload.promptTokens},
+               {"generated_tokens", workload.newTokens},
+               {"batch", workload.batch}};
+  json.update(figures(result.typical));
+  json.update({{"bytes_per_token", result.bytesPerToken},
+               {"bandwidth_bytes_s", result.bandwidth},
+               {"bandwidth_share", bandwidthShare(workload, result)},
+               {"draft",
+                {{"proposed", result.typical.draftsProposed},
+                 {"accepted", result.typical.draftsAccepted}}}});
+  for (const WorkloadTimes &times : result.runs)
+    json["runs"].push_back(figures(times));
+  return json;
+}
+
+std::string asText(const Workload &workload, const BenchResult &result) {
+  const auto line = [&](const char *name, auto rate) {
+    std::vector<double> rates;
+    for (const WorkloadTimes &times : result.runs)
+      rates.push_back(rate(workload, times));
+    const auto [least, most] = std::ranges::minmax(rates);
+    return fmt::format("{:8}{:10.1f} tok/s  ({:.1f} to {:.1f} in {} runs)\n", name,
+                       rate(workload, result.typical), least, most, rates.size());
+  };
+  std::string text = line("prefill", prefillRate) + line("decode", decodeRate);
+  text +=
+      fmt::format("{} a token: {:.1f} % of the measured {}/s\n", humanBytes(result.bytesPerToken),
+                  100 * bandwidthShare(workload, result), humanBytes(result.bandwidth));
+  if (result.typical.draftsProposed)
+    text += fmt::format("{} of {} drafts accepted\n", result.typical.draftsAccepted,
+                        result.typical.draftsProposed);
+  return text;
+}
+
+CsvRow asCsv(Model &model, const Workload &workload, const WorkloadTimes &times) {
+  const auto decimal = [](double value) { return fmt::format("{:.2f}", value); };
+  const std::time_t now = std::time(nullptr);
+  char date[sizeof "2000-01-01"] = {};
+  std::strftime(date, sizeof date, "%F", std::gmtime(&now));
+  return {model.name(),
+          model.checkpoint().path(),
+          std::to_string(workload.batch * workload.promptTokens),
+          std::to_string(workload.batch * workload.newTokens),
+          decimal(1e3 * times.prefillSeconds),
+          decimal(prefillRate(workload, times)),
+          decimal(1e3 * times.decodeSeconds),
+          decimal(decodeRate(workload, times)),
+          date,
+          model.device().description(),
+          ThisBuild.version,
+          ThisBuild.type,
+          std::to_string(workload.newTokens),
+          "random tokens",
+          std::to_string(workload.promptTokens),
+          ThisBuild.commit,
+          "",
+          model.compileOptions().target.isCuda() ? "cuda" : "cpu",
+          "engine"};
+}
+
+void bench(Settings &settings) {
+  const Workload workload(settings, DefaultNewTokens);
+  std::optional<CsvFile> csv;
+  if (settings.has("csv"))
+    csv.emplace(settings.path("csv"), CsvColumns);
+  const LocatedModel located = locateModel(settings);
+  Model model(located, workload.fit(loadOptions(settings)));
+
+  const BenchResult result =
+      measure(model, workload, settings.integer("runs").value_or(DefaultRuns));
+  if (csv)
+    csv->append(asCsv(model, workload, result.typical));
+  if (settings.isOn("json"))
+    printJson(asJson(model, workload, result));
+  else
+    printText(asText(workload, result));
+}
+
+} // namespace
+
+Command benchCommand() {
+  const Flags own = {
+      {"--runs", Flag::Integer, "N", "Timed runs, after one to warm up (default 5)", 1},
+      {"--batch", Flag::Integer, "N", "Sequences at once (default 1)", 1, kernels::MaxDecodeRows},
+      {"--csv", Flag::Text, "FILE", "Add a row to this file"}};
+  return {"bench",
+          "Time prefill and decode",
+          {"mlxcel-run bench -m model.gguf",
+           "mlxcel-run bench -m model.gguf --prompt-tokens 8192 --batch 4 --csv results.csv"},
+          join({modelFlags(), workloadFlags(DefaultNewTokens), own, draftFlags()}),
+          bench};
+}
+
+} // namespace mlxcel

@@ -1,0 +1,85 @@
+#include "tools/run/BenchWorkload.h"
+
+#include "runtime/engine/MadeUpPrompt.h"
+#include "runtime/engine/Stopwatch.h"
+
+namespace mlxcel {
+namespace {
+
+constexpr int DefaultPromptTokens = 512;
+constexpr int MostTokens = 1 << 24;
+
+/// A batch's first sequence decodes a token between each two pieces of the others' prompts, and
+/// must still be decoding when the timing ends.
+int tokensToGenerate(const Workload &workload) {
+  const int pieces = workload.promptTokens / Target().prefillRows + 2;
+  return workload.newTokens + (workload.batch - 1) * pieces;
+}
+
+int neededContext(const Workload &workload) {
+  return workload.promptTokens + tokensToGenerate(workload) + kernels::MaxDecodeRows;
+}
+
+} // namespace
+
+Workload::Workload(const Settings &settings, int defaultNewTokens)
+    : promptTokens(settings.integer("prompt_tokens").value_or(DefaultPromptTokens)),
+      newTokens(settings.integer("max_tokens").value_or(defaultNewTokens)),
+      batch(settings.integer("batch").value_or(1)) {}
+
+LoadOptions Workload::fit(LoadOptions options) const {
+  if (options.context && *options.context < promptTokens + tokensToGenerate(*this))
+    fail("{} prompt tokens and {} new ones do not fit the context of {}", promptTokens,
+         tokensToGenerate(*this), *options.context);
+  options.context = options.context.value_or(neededContext(*this));
+  options.slots = batch;
+  return options;
+}
+
+Flags workloadFlags(int defaultNewTokens) {
+  return {{"--prompt-tokens", Flag::Integer, "N",
+           fmt::format("The prompt's length, and so the depth (default {})", DefaultPromptTokens),
+           1, MostTokens},
+          {"-n,--max-tokens", Flag::Integer, "N",
+           fmt::format("Tokens to generate (default {})", defaultNewTokens), 2, MostTokens}};
+}
+
+WorkloadTimes runWorkload(Model &model, const Workload &workload) {
+  const auto scheduler = model.makeScheduler({.enabled = false});
+  WorkloadTimes times;
+  std::vector<bool> hasBegun(workload.batch);
+  int begun = 0, decoded = 0;
+  std::string error;
+  Stopwatch stopwatch;
+
+  for (int sequence = 0; sequence < workload.batch; ++sequence) {
+    const auto onToken = [&, sequence](const TokenEvent &) {
+      if (begun == workload.batch && ++decoded == workload.decodedTokens())
+        times.decodeSeconds = stopwatch.lap();
+      if (!hasBegun[sequence] && ++begun == workload.batch)
+        times.prefillSeconds = stopwatch.lap();
+      hasBegun[sequence] = true;
+    };
+    const auto onFinish = [&](const Completion &completion) {
+      times.draftsProposed += completion.draftsProposed;
+      times.draftsAccepted += completion.draftsAccepted;
+      if (completion.reason == FinishReason::Error)
+        error = completion.error;
+    };
+    scheduler->submit(
+        {.prompt = madeUpPrompt(workload.promptTokens, model.engine().vocabulary(), sequence),
+         .maxTokens = tokensToGenerate(workload),
+         .ignoreEos = true},
+        {.onToken = onToken, .onFinish = onFinish});
+  }
+  stopwatch.lap();
+  scheduler->drain();
+  if (!error.empty())
+    fail("{}", error);
+  if (decoded < workload.decodedTokens())
+    fail("only {} of {} tokens were decoded: the context of {} is too short", decoded,
+         workload.decodedTokens(), model.engine().context());
+  return times;
+}
+
+} // namespace mlxcel

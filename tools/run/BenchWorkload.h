@@ -1,0 +1,36 @@
+// The made-up requests that `bench` and `profile` time.
+#pragma once
+
+#include "runtime/engine/Model.h"
+#include "tools/cli/Flags.h"
+
+namespace mlxcel {
+
+struct Workload {
+  int promptTokens = 0;
+  int newTokens = 0; // The first comes with the prompt, and the others are timed as decoding.
+  int batch = 1;
+
+  /// From --prompt-tokens, -n and --batch.
+  Workload(const Settings &settings, int defaultNewTokens);
+
+  /// Slots for the batch and, unless one was given, a context that just holds the requests.
+  LoadOptions fit(LoadOptions options) const;
+  /// The position halfway through decoding.
+  int depth() const { return promptTokens + newTokens / 2; }
+  int decodedTokens() const { return batch * (newTokens - 1); }
+};
+
+/// --prompt-tokens and -n
+Flags workloadFlags(int defaultNewTokens);
+
+struct WorkloadTimes {
+  double prefillSeconds = 0; // Until every sequence has its first token.
+  double decodeSeconds = 0;  // From then, for `decodedTokens`.
+  int draftsProposed = 0, draftsAccepted = 0;
+};
+
+/// Greedy, with every token read by the host and no prefix reused.
+WorkloadTimes runWorkload(Model &model, const Workload &workload);
+
+} // namespace mlxcel

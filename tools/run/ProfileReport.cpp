@@ -1,0 +1,142 @@
+#include "tools/run/ProfileReport.h"
+
+#include "runtime/support/Log.h"
+#include "tools/cli/Table.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+namespace mlxcel {
+namespace {
+
+/// Some stages' part of a token.
+struct Cost {
+  int count = 0;
+  double microseconds = 0;
+  uint64_t bytes = 0;
+
+  void add(const TimedStage &stage) {
+    count += stage.count;
+    microseconds += stage.busy;
+    bytes += stage.count * stage.bytes;
+  }
+  double bytesPerSecond() const { return microseconds > 0 ? 1e6 * bytes / microseconds : 0; }
+};
+
+Cost costOf(const TimedStage &stage) {
+  Cost cost;
+  cost.add(stage);
+  return cost;
+}
+
+struct Totals {
+  std::map<std::string, Cost> byCategory;
+  Cost kernels;
+  double gaps = 0;
+
+  explicit Totals(const TokenProfile &profile) {
+    for (const TimedStage &stage : profile.stages) {
+      const Kernel &kernel = profile.plan.kernels[stage.kernel];
+      byCategory[kernel.category + (kernel.onHost ? " (CPU)" : "")].add(stage);
+      kernels.add(stage);
+      gaps += stage.gap;
+    }
+  }
+  double token() const { return kernels.microseconds + gaps; }
+};
+
+} // namespace
+
+std::string TokenProfile::asText() const {
+  const Totals totals(*this);
+  const auto decimal = [](double value) { return fmt::format("{:.1f}", value); };
+  const auto share = [&](double time) { return decimal(100 * time / totals.token()); };
+  Table table(
+      {"kernel", "kind", "count", "us each", "us", "% time", "bytes each", "GB/s", "% peak"}, 2);
+  const auto add = [&](const std::string &name, const std::string &kind, const Cost &cost) {
+    table.add({name, kind, std::to_string(cost.count),
+               fmt::format("{:.2f}", cost.microseconds / cost.count), decimal(cost.microseconds),
+               share(cost.microseconds), humanBytes(cost.bytes / cost.count),
+               decimal(cost.bytesPerSecond() / 1e9),
+               decimal(100 * cost.bytesPerSecond() / bandwidth)});
+  };
+  for (const TimedStage &stage : stages)
+    add(stage.name, plan.kernels[stage.kernel].kind, costOf(stage));
+  table.add({});
+  for (const auto &[category, cost] : totals.byCategory)
+    add(category, "", cost);
+  table.add({"gaps", "", "", "", decimal(totals.gaps), share(totals.gaps)});
+  add("token", "", {totals.kernels.count, totals.token(), totals.kernels.bytes});
+  return fmt::format("{}\nunprofiled, a token takes {:.1f} us; the measured peak is {}/s\n",
+                     table.text(), unprofiledMicroseconds, humanBytes(bandwidth));
+}
+
+Json TokenProfile::asJson() const {
+  const Totals totals(*this);
+  Json kernels = Json::array(), categories = Json::object();
+  for (const TimedStage &stage : stages) {
+    const Kernel &kernel = plan.kernels[stage.kernel];
+    kernels.push_back({{"name", stage.name},
+                       {"kind", kernel.kind},
+                       {"category", kernel.category},
+                       {"count", stage.count},
+                       {"microseconds", stage.busy / stage.count},
+                       {"bytes", stage.bytes},
+                       {"bandwidth_share", costOf(stage).bytesPerSecond() / bandwidth},
+                       {"tiles", kernel.tiles}});
+  }
+  for (const auto &[category, cost] : totals.byCategory)
+    categories[category] = {
+        {"count", cost.count}, {"microseconds", cost.microseconds}, {"bytes", cost.bytes}};
+  return {{"kernels", std::move(kernels)},
+          {"totals", std::move(categories)},
+          {"gap_microseconds", totals.gaps},
+          {"token_microseconds", totals.token()},
+          {"unprofiled_microseconds", unprofiledMicroseconds},
+          {"bandwidth_bytes_s", bandwidth}};
+}
+
+std::map<std::string, std::string> TokenProfile::figuresByKernel() const {
+  std::map<int, Cost> costs;
+  for (const TimedStage &stage : stages) {
+    costs[stage.kernel].add(stage);
+    costs[stage.kernel].count = stage.count;
+  }
+  const double token = Totals(*this).token();
+  std::map<std::string, std::string> figures;
+  for (const auto &[kernel, cost] : costs)
+    figures[plan.kernels[kernel].name] =
+        fmt::format("{} x {:.2f} us, {:.1f} % of a token; {} each, {:.1f} GB/s, {:.1f} % of peak",
+                    cost.count, cost.microseconds / cost.count, 100 * cost.microseconds / token,
+                    humanBytes(cost.bytes / cost.count), cost.bytesPerSecond() / 1e9,
+                    100 * cost.bytesPerSecond() / bandwidth);
+  return figures;
+}
+
+std::string TokenProfile::trace(const Program &program, std::vector<TimedPhase> run) const {
+  std::ranges::sort(run, {}, &TimedPhase::start);
+  std::vector<double> laneEnds; // Slices of one track may not overlap, and kernels do.
+  Json events = Json::array();
+  for (const TimedPhase &timed : run) {
+    auto lane = std::ranges::find_if(laneEnds, [&](double end) { return end <= timed.start; });
+    if (lane == laneEnds.end())
+      lane = laneEnds.insert(lane, 0);
+    *lane = timed.end;
+    const int kernel = program.launches[timed.launch].kernel;
+    const TimedStage &stage = *std::ranges::find_if(stages, [&](const TimedStage &candidate) {
+      return candidate.kernel == kernel && candidate.phase == timed.phase;
+    });
+    events.push_back({{"name", stage.name},
+                      {"cat", plan.kernels[kernel].category},
+                      {"ph", "X"},
+                      {"ts", timed.start - run.front().start},
+                      {"dur", timed.end - timed.start},
+                      {"pid", 1},
+                      {"tid", lane - laneEnds.begin() + 1},
+                      {"args", {{"launch", timed.launch}, {"bytes", stage.bytes}}}});
+  }
+  return Json{{"traceEvents", std::move(events)}, {"displayTimeUnit", "ns"}}.dump() + '\n';
+}
+
+} // namespace mlxcel
