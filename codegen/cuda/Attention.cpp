@@ -1,0 +1,108 @@
+// Schedules kernels/cuda/attention/.
+#include "codegen/cuda/JobList.h"
+#include "codegen/cuda/Schedules.h"
+#include "kernels/common/Arguments.h"
+#include "kernels/common/Slabs.h"
+#include "runtime/support/Error.h"
+
+#include <algorithm>
+
+namespace mlxcel::cuda {
+namespace {
+
+using kernels::ceilDiv;
+using kernels::roundUp;
+
+constexpr int MaxHeadSize = 512;
+
+int paddedSize(const AttentionShape &shape) { return roundUp(shape.headSize, 32); }
+int sharedRowBytes(const AttentionShape &shape) { return 2 * (paddedSize(shape) + 8); }
+
+JobList appendJobs(const AttentionShape &shape) {
+  JobList jobs;
+  if (shape.key)
+    for (const char *side : {"Key", "Value"})
+      jobs.eachRow(
+          ceilDiv(shape.kvHeads, JobList::Warps),
+          fmt::format("attention::append<Shape, Shape::{0}>(args, attention::{0}s, row, block);",
+                      side));
+  return jobs;
+}
+
+Schedule scheduleDecode(const AttentionShape &shape, const ScheduleRequest &request) {
+  constexpr int Threads = 256, MmaHeads = 8;
+  const int positions = request.tile("positions", 32, 256), buffers = request.tile("buffers", 2, 8);
+  if (positions % 32)
+    fail("the tile 'positions' must be a multiple of 32, found {}", positions);
+  const int sharedBytes =
+      (buffers * positions + 2 * request.rows + MmaHeads) * sharedRowBytes(shape) +
+      MmaHeads * (2 * (positions + 8) + Threads / 8) + 16;
+  if (sharedBytes > request.target.sharedBytesPerBlock)
+    fail("its tiles need {} bytes of shared memory, but a block has {}", sharedBytes,
+         request.target.sharedBytesPerBlock);
+
+  const int group = shape.heads / shape.kvHeads, packs = ceilDiv(group, MmaHeads);
+  const int headsPerBlock = ceilDiv(group, packs);
+  const int wordsPerHead = kernels::MailboxWords / (kernels::MaxDecodeRows * shape.heads) - 4;
+  int maxSplits =
+      std::min(request.tile("splits", 1, 1024), wordsPerHead / (4 + roundUp(shape.headSize, 4)));
+  if (maxSplits < 1)
+    fail("{} heads of {} are more than a GPU's attention takes", shape.heads, shape.headSize);
+  if (shape.window)
+    maxSplits = std::min(maxSplits, ceilDiv(shape.window, positions));
+  const int spread =
+      std::min(request.target.multiprocessors / (shape.kvHeads * request.rows), group * maxSplits);
+  const int blocks = std::max(spread, packs * maxSplits);
+
+  return {.includes = {"kernels/cuda/attention/Decode.h"},
+          .declarations = constantsStruct("Tile", {{"Rows", request.rows},
+                                                   {"Positions", positions},
+                                                   {"Buffers", buffers},
+                                                   {"HeadsPerBlock", headsPerBlock},
+                                                   {"MaxSplits", maxSplits},
+                                                   {"Balance", request.tile("balance", 1, 1024)},
+                                                   {"Spread", spread},
+                                                   {"SharedBytes", sharedBytes}}),
+          .phases = {{.call = "attention::Decode<Shape, Tile>::run(args);",
+                      .grid = {Extent{int64_t(request.rows) * shape.kvHeads * blocks}},
+                      .threads = Threads,
+                      .sharedBytes = sharedBytes,
+                      .blocksPerMultiprocessor = shape.headSize > 256 ? 1 : 2}}};
+}
+
+Schedule schedulePrefill(const AttentionShape &shape, const ScheduleRequest &request) {
+  constexpr int Threads = 128;
+  // A warp's sums and scores must fit its registers.
+  const int slices = shape.headSize > 256 ? 2 : 1, positions = shape.headSize > 128 ? 32 : 64;
+  const int queries = Threads / 2 / slices;
+  const int sharedBytes = std::max(2 * positions + queries, 2 * queries) * sharedRowBytes(shape);
+
+  JobList jobs = appendJobs(shape);
+  jobs.eachRow(ceilDiv(shape.heads, JobList::Warps),
+               "attention::stageQueries<Shape>(args, row, block);");
+  const Extent blocks{
+      .base = shape.kvHeads, .divisor = queries, .multiplier = shape.heads / shape.kvHeads};
+  return {.includes = {"kernels/cuda/attention/Prefill.h"},
+          .declarations = constantsStruct(
+              "Tile", {{"Positions", positions}, {"Slices", slices}, {"SharedBytes", sharedBytes}}),
+          .phases = {jobs.phase("hooks"),
+                     {.call = "attention::Prefill<Shape, Tile>(args).run();",
+                      .grid = {blocks},
+                      .threads = Threads,
+                      .sharedBytes = sharedBytes,
+                      .blocksPerMultiprocessor = shape.headSize > 64 ? 2 : 4}},
+          .scratchBytes = uint64_t(request.rows) * shape.heads * paddedSize(shape) * 2};
+}
+
+} // namespace
+
+Schedule schedule(const AttentionShape &shape, const ScheduleRequest &request) {
+  if (shape.headSize > MaxHeadSize)
+    fail("a GPU's attention takes heads of up to {}, found {}", MaxHeadSize, shape.headSize);
+  if (!shape.query)
+    return {.includes = {"kernels/cuda/attention/Cache.h"},
+            .phases = {appendJobs(shape).phase("")}};
+  return request.prefill ? schedulePrefill(shape, request) : scheduleDecode(shape, request);
+}
+
+} // namespace mlxcel::cuda

@@ -1,0 +1,31 @@
+// Builds a phase out of independent jobs, as kernels/cuda/Jobs.h runs them, and their scratch.
+#pragma once
+
+#include "codegen/Schedule.h"
+
+namespace mlxcel::cuda {
+
+class JobList {
+public:
+  static constexpr int Threads = 256, Warps = Threads / 32;
+  /// The columns of an element-wise job that one block takes.
+  static constexpr int BlockColumns = 4 * Threads;
+
+  /// `call` is a statement, with `block` in scope.
+  void once(int64_t blocks, const std::string &call);
+  /// The same for each row, with `row` in scope too.
+  void eachRow(int64_t blocks, const std::string &call);
+
+  bool empty() const { return calls.empty(); }
+  ScheduledPhase phase(std::string suffix, int sharedBytes = 0,
+                       int blocksPerMultiprocessor = 1) const;
+
+private:
+  std::string calls;
+  int64_t fixedBlocks = 0, blocksPerRow = 0;
+};
+
+/// Adds `bytes` to the schedule's scratch, and gives their offset.
+int64_t reserveScratch(Schedule &schedule, int64_t bytes);
+
+} // namespace mlxcel::cuda

@@ -1,0 +1,102 @@
+// Schedules kernels/cuda/recurrence/.
+#include "codegen/cuda/JobList.h"
+#include "codegen/cuda/Schedules.h"
+#include "kernels/common/Slabs.h"
+#include "runtime/support/Error.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace mlxcel::cuda {
+namespace {
+
+using kernels::ceilDiv;
+using kernels::roundUp;
+
+constexpr int StateThreads = 256;
+constexpr int MaxKeySize = 512;
+
+/// How blocks share out the state.
+struct Division {
+  int lanes, columns, blocksPerHead;
+  int inputBytes; // Of one row, in shared memory.
+
+  Division(const RecurrenceShape &shape, int lanes)
+      : lanes(lanes), columns(StateThreads / lanes),
+        blocksPerHead(ceilDiv(shape.valueSize, columns)),
+        inputBytes(4 * (2 * roundUp(shape.keySize, 4) + columns + 4)) {}
+};
+
+Schedule scheduleDecode(const RecurrenceShape &shape, const Division &division, int rows) {
+  const int hookWarps = rows == 1 ? 4 : 8, sharedBytes = rows * division.inputBytes;
+  // One row leaves half the registers to the neighbouring kernel.
+  const bool isLight = rows == 1 && shape.keySize <= 128;
+  return {.includes = {"kernels/cuda/recurrence/Decode.h"},
+          .declarations = constantsStruct("Tile", {{"Rows", rows},
+                                                   {"Lanes", division.lanes},
+                                                   {"HookWarps", hookWarps},
+                                                   {"SharedBytes", sharedBytes}}),
+          .phases = {{.call = "recurrence::Decode<Shape, Tile>::run(args);",
+                      .grid = {Extent{int64_t(shape.heads) * division.blocksPerHead}, Extent{rows}},
+                      .threads = StateThreads + 32 * hookWarps,
+                      .sharedBytes = sharedBytes,
+                      .blocksPerMultiprocessor = isLight ? 2 : 1}}};
+}
+
+Schedule schedulePrefill(const RecurrenceShape &shape, const Division &division, int rows) {
+  Schedule schedule{
+      .includes = {"kernels/cuda/prefill/Epilogue.h", "kernels/cuda/recurrence/Prefill.h"}};
+  const auto floats = [&](int perRow) {
+    return reserveScratch(schedule, int64_t(4) * rows * perRow);
+  };
+  const int keyFloats = shape.keyHeads * roundUp(shape.keySize, 4);
+  const int width = shape.heads * shape.valueSize;
+  const int chunkRows = shape.keySize > 256 ? 8 : 16;
+  const int sharedBytes = 2 * chunkRows * division.inputBytes;
+  schedule.declarations =
+      constantsStruct("Tile",
+                      {{"Lanes", division.lanes},
+                       {"ChunkRows", chunkRows},
+                       {"SharedBytes", sharedBytes},
+                       {"Queries", floats(keyFloats)},
+                       {"Keys", floats(keyFloats)},
+                       {"Values", floats(shape.heads * division.blocksPerHead * division.columns)},
+                       {"Gates", floats(4 * shape.heads)},
+                       {"Results", floats(width)}}) +
+      "using Skeleton = recurrence::Prefill<Shape, Tile>;\n";
+
+  JobList hooks, epilogue;
+  hooks.eachRow(ceilDiv(shape.keyHeads, JobList::Warps),
+                "Skeleton::stageQueries(args, row, block);");
+  hooks.eachRow(ceilDiv(shape.keyHeads, JobList::Warps), "Skeleton::stageKeys(args, row, block);");
+  hooks.eachRow(ceilDiv(shape.heads, JobList::Warps), "Skeleton::stageValues(args, row, block);");
+  hooks.eachRow(ceilDiv(shape.heads, JobList::Threads), "Skeleton::stageGates(args, row, block);");
+  epilogue.eachRow(ceilDiv(width, JobList::BlockColumns),
+                   fmt::format("prefill::finishColumns<Shape::Epilogue, "
+                               "prefill::Product<Tile::Results, {}>>(args, row, block);",
+                               width));
+  schedule.phases = {hooks.phase("hooks"),
+                     {.call = "Skeleton::scan(args);",
+                      .grid = {Extent{int64_t(shape.heads) * division.blocksPerHead}},
+                      .threads = StateThreads,
+                      .sharedBytes = sharedBytes,
+                      .blocksPerMultiprocessor = 2},
+                     epilogue.phase("finish")};
+  return schedule;
+}
+
+} // namespace
+
+Schedule schedule(const RecurrenceShape &shape, const ScheduleRequest &request) {
+  if (std::max(shape.keySize, shape.valueSize) > MaxKeySize)
+    fail("a GPU's recurrence takes heads of up to {} by {}, found {} by {}", MaxKeySize, MaxKeySize,
+         shape.keySize, shape.valueSize);
+  const int lanes = request.tile("lanes", 8, 32);
+  if (!std::has_single_bit(unsigned(lanes)))
+    fail("the tile 'lanes' must be 8, 16 or 32, found {}", lanes);
+  const Division division(shape, lanes);
+  return request.prefill ? schedulePrefill(shape, division, request.rows)
+                         : scheduleDecode(shape, division, request.rows);
+}
+
+} // namespace mlxcel::cuda

@@ -1,0 +1,86 @@
+// The KV cache on a GPU. A block is [KV head][keys, values][position][column].
+#pragma once
+
+#include "kernels/common/Shapes.h"
+#include "kernels/common/Slabs.h"
+#include "kernels/cuda/Head.h"
+#include "kernels/cuda/Jobs.h"
+
+namespace mlxcel::kernels::attention {
+
+enum Side { Keys, Values };
+
+/// In shared memory a head is padded with zeros to whole fragments. The 16 bytes after that put
+/// the rows of a fragment in different banks.
+template <typename Shape>
+constexpr int PaddedSize = roundUp(Shape::HeadSize, 32);
+template <typename Shape>
+constexpr int Pitch = PaddedSize<Shape> + 8;
+
+/// Below every score, and finite, so that the difference of two maxima is never NaN.
+constexpr float LowestScore = -3.0e38F;
+
+template <typename Shape>
+MLXCEL_INLINE int firstVisible(int end) {
+  return Shape::Window && end > Shape::Window ? end - Shape::Window : 0;
+}
+
+template <typename Shape, int Threads, int Rows>
+MLXCEL_INLINE void clearPadding(u16 *shared) {
+  constexpr int Extra = PaddedSize<Shape> - Shape::HeadSize;
+  if constexpr (Extra > 0)
+    for (int i = threadIdx.x; i < Rows * Extra; i += Threads)
+      shared[i / Extra * Pitch<Shape> + Shape::HeadSize + i % Extra] = 0;
+}
+
+/// One slot's keys and values for one KV head.
+template <typename Shape>
+class Cache {
+  static constexpr u32 Size = Shape::HeadSize;
+  static constexpr u32 BlockValues = 2 * Shape::KvHeads * CacheBlock * Size;
+
+public:
+  MLXCEL_INLINE Cache(const Arguments &args, int slot, int kvHead) {
+    const u32 blocks = Shape::Window ? Shape::RingBlocks : u32(args.context) / CacheBlock;
+    start = operand<u16>(args, Shape::CacheOperand) + u64(slot) * blocks * BlockValues +
+            kvHead * (2 * CacheBlock * Size);
+  }
+
+  MLXCEL_INLINE u16 *at(int side, u32 position) const {
+    u32 block = position / CacheBlock;
+    if constexpr (Shape::Window != 0)
+      block %= Shape::RingBlocks;
+    return start + u64(block) * BlockValues + (side * CacheBlock + position % CacheBlock) * Size;
+  }
+
+  /// Starts to copy `Count` positions to shared memory, leaving out those from `limit` on.
+  template <int Count, int Threads>
+  MLXCEL_INLINE void fetch(u16 *tile, int side, int first, int limit) const {
+    constexpr u32 Run = Size % 8 == 0 ? 8 : 1, Runs = Size / Run;
+    const int runs = (limit - first < Count ? limit - first : Count) * int(Runs);
+#pragma unroll 4
+    for (int i = threadIdx.x; i < runs; i += Threads) {
+      const u32 row = u32(i) / Runs, column = u32(i) % Runs * Run;
+      u16 *to = tile + row * Pitch<Shape> + column;
+      const u16 *from = at(side, first + row) + column;
+      if constexpr (Run == 8)
+        copyAsync(to, from);
+      else
+        *to = *from;
+    }
+  }
+
+private:
+  u16 *start;
+};
+
+/// A job: appends a row's keys or values, a warp a head.
+template <typename Shape, typename Hook>
+MLXCEL_INLINE void append(const Arguments &args, Side side, int row, int block) {
+  const Row &at = args.rows[row];
+  writeHeads<Hook, Shape::HeadSize, 0>(args, row, block * JobWarps + warpIndex(), [&](int head) {
+    return Cache<Shape>(args, at.slot, head).at(side, at.position);
+  });
+}
+
+} // namespace mlxcel::kernels::attention

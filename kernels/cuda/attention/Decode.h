@@ -1,0 +1,289 @@
+// Decode attention in one launch. A block takes one row, up to 8 query heads of one KV head, and a
+// split: a run of tiles of positions. Its first tiles are in flight before the wait.
+//
+// The step's own keys and values never come from the cache, where another row's block may still be
+// writing them. A block that needs them evaluates their hooks into shared memory.
+//
+// Tile: Rows, Positions a tile, Buffers (each holds a tile's keys or its values), HeadsPerBlock,
+// MaxSplits, Balance, and Blocks for each row and KV head, of which a shallow step uses `Spread`.
+#pragma once
+
+#include "kernels/cuda/attention/Merge.h"
+
+namespace mlxcel::kernels::attention {
+
+constexpr int DecodeThreads = 256;
+
+/// What one block does. Splits depend on the visible positions alone, and how the heads are shared
+/// out changes no bit.
+template <typename Shape, typename Tile>
+struct Assignment {
+  static constexpr int Group = Shape::Heads / Shape::KvHeads;
+  int splits, split;
+  int begin, tiles;
+  int firstHead, heads; // No heads for a block with nothing to do.
+  bool leads;           // Has the first heads of its KV head.
+
+  MLXCEL_INLINE Assignment(int end, int kvHead, int block) {
+    const int visible = firstVisible<Shape>(end);
+    const int allTiles = ceilDiv(end > visible ? end - visible : 1, Tile::Positions);
+    // One block merges, so `Balance` more splits cost as much as one more tile for each.
+    int perSplit = ceilDiv(allTiles, Tile::MaxSplits);
+    while (perSplit * perSplit * Tile::Balance < allTiles)
+      ++perSplit;
+    splits = ceilDiv(allTiles, perSplit);
+    split = block % splits;
+    begin = visible + split * perSplit * Tile::Positions;
+    tiles = split + 1 < splits ? perSplit : allTiles - split * perSplit;
+
+    // Spare blocks take some of the heads, which shortens each merge.
+    int perBlock = Tile::HeadsPerBlock;
+#pragma unroll
+    for (int fewer = Tile::HeadsPerBlock - 1; fewer > 0; --fewer)
+      if (ceilDiv(Group, fewer) * splits <= Tile::Spread)
+        perBlock = fewer;
+    const int first = block / splits * perBlock;
+    firstHead = kvHead * Group + first;
+    heads = first >= Group ? 0 : Group - first < perBlock ? Group - first : perBlock;
+    leads = first == 0;
+  }
+};
+
+template <typename Shape, typename Tile>
+class Decode {
+  static constexpr int Warps = DecodeThreads / 32;
+  static constexpr int Size = Shape::HeadSize, Padded = PaddedSize<Shape>, Stride = Pitch<Shape>;
+  static constexpr int Positions = Tile::Positions, Buffers = Tile::Buffers;
+  static constexpr bool Appends = Shape::Key::Width != 0;
+  /// A warp scores runs of 8 positions, and sums runs of 8 columns. Heads are the mma's rows.
+  static constexpr int ScoreRuns = ceilDiv(Positions / 8, Warps);
+  static constexpr int SumRuns = ceilDiv(Padded / 8, Warps);
+  static_assert(Positions % 32 == 0);
+
+  struct Shared {
+    u16 tiles[Buffers * Positions][Stride];
+    u16 fresh[2 * Tile::Rows][Stride];
+    u16 queries[8][Stride];
+    u16 weights[8][Positions + 8];
+    float maxima[8][Warps];
+    int merges;
+  };
+  static_assert(sizeof(Shared) <= Tile::SharedBytes);
+
+public:
+  static MLXCEL_INLINE void run(const Arguments &args) {
+    const int row = blockIdx.x % Tile::Rows, kvHead = blockIdx.x / Tile::Rows % Shape::KvHeads;
+    const Row at = args.rows[row];
+    const Assignment<Shape, Tile> work(at.end, kvHead, blockIdx.x / (Tile::Rows * Shape::KvHeads));
+    if (at.slot < 0 || work.heads == 0)
+      return waitForPredecessor();
+    Decode(args, row, kvHead, at, work).attend();
+  }
+
+private:
+  MLXCEL_INLINE Decode(const Arguments &args, int row, int kvHead, const Row &at,
+                       const Assignment<Shape, Tile> &work)
+      : args(args), shared(*reinterpret_cast<Shared *>(sharedMemory())), row(row), kvHead(kvHead),
+        at(at), work(work), cache(args, at.slot, kvHead), cachedEnd(Appends ? at.first : at.end) {}
+
+  MLXCEL_INLINE void attend() {
+#pragma unroll 1
+    for (int item = 0; item < Buffers; ++item)
+      fetch(item);
+    clearPadding<Shape, DecodeThreads, Buffers * Positions + 2 * Tile::Rows + 8>(shared.tiles[0]);
+    evaluateHooks();
+    const Partials<Shape, Tile> partials(args, row, work.firstHead, work.heads, work.splits);
+    if (threadIdx.x == DecodeThreads - 1)
+      shared.merges = partials.takeLastTicket();
+
+#pragma unroll 1
+    for (int tile = 0; tile < work.tiles; ++tile) {
+      waitForCopies<Buffers - 2>();
+      __syncthreads();
+      if (tile > 0)
+        fetch(2 * tile - 1 + Buffers);
+      float scores[ScoreRuns][2];
+      score(tile, scores);
+      __syncthreads();
+      fetch(2 * tile + Buffers);
+      weigh(scores);
+      waitForCopies<Buffers - 1>();
+      __syncthreads();
+      accumulate(tile);
+    }
+
+    post(partials);
+    if (shared.merges) {
+      __syncthreads(); // No thread may poll for a word that its own block has yet to post.
+      partials.template merge<DecodeThreads>(args);
+    }
+  }
+
+  /// Item 2t is tile t's keys, and item 2t + 1 its values.
+  MLXCEL_INLINE u16 *buffer(u32 item) { return shared.tiles[item % Buffers * Positions]; }
+
+  MLXCEL_INLINE void fetch(int item) {
+    if (item < 2 * work.tiles)
+      cache.template fetch<Positions, DecodeThreads>(
+          buffer(item), item & 1, work.begin + (item >> 1) * Positions, cachedEnd);
+    commitCopies();
+  }
+
+  /// Positions past the end repeat the last, so that their zero weights meet no NaN.
+  MLXCEL_INLINE const u16 *entry(int tile, Side side, int index) {
+    const int first = work.begin + tile * Positions;
+    const int position = first + index < at.end ? first + index : at.end - 1;
+    if (Appends && position >= cachedEnd)
+      return shared.fresh[2 * (position - cachedEnd) + side];
+    return buffer(2 * tile + side) + (position - first) * Stride;
+  }
+
+  MLXCEL_INLINE void evaluateHooks() {
+    const bool seesStep = work.begin + work.tiles * Positions > cachedEnd;
+    const int tasks = work.heads + (Appends && seesStep ? 2 * (at.end - cachedEnd) : 0);
+#pragma unroll 1
+    for (int task = warpIndex(); task < tasks; task += Warps) {
+      if (task < work.heads) {
+        Head<typename Shape::Query, Size> query(args, row, work.firstHead + task);
+        query.write(shared.queries[task]);
+        if (work.split == 0)
+          query.store(args);
+      } else if constexpr (Appends) {
+        const int index = task - work.heads;
+        if (index % 2 == Keys)
+          evaluateFresh<typename Shape::Key>(Keys, index / 2);
+        else
+          evaluateFresh<typename Shape::Value>(Values, index / 2);
+      }
+    }
+    waitForPredecessor();
+  }
+
+  template <typename Hook>
+  MLXCEL_INLINE void evaluateFresh(Side side, int index) {
+    const int source = Tile::Rows == 1 ? 0 : row + at.first + index - at.position;
+    Head<Hook, Size> head(args, source, kvHead);
+    head.write(shared.fresh[2 * index + side]);
+    if (source == row && work.leads && work.split == work.splits - 1) {
+      head.write(cache.at(side, at.position));
+      head.store(args);
+    }
+  }
+
+  MLXCEL_INLINE int runStart(int run) const { return 8 * (run * Warps + warpIndex()); }
+  MLXCEL_INLINE bool scoresRun(int run) const {
+    return Positions % (8 * Warps) == 0 || runStart(run) < Positions;
+  }
+  MLXCEL_INLINE bool sumsRun(int run) const {
+    return Padded % (8 * Warps) == 0 || runStart(run) < Padded;
+  }
+
+  MLXCEL_INLINE void score(int tile, float (&scores)[ScoreRuns][2]) {
+    const int lane = laneIndex();
+    float sums[ScoreRuns][2][4] = {};
+    if (scoresRun(0)) {
+      const u16 *keys[ScoreRuns];
+#pragma unroll
+      for (int run = 0; run < ScoreRuns; ++run)
+        keys[run] = entry(tile, Keys, (runStart(run) + lane % 8) % Positions) + lane / 8 * 8;
+#pragma unroll
+      for (int column = 0; column < Padded; column += 32) {
+        u32 query[4];
+        loadMatrices(query, &shared.queries[lane % 8][column + lane / 8 * 8]);
+#pragma unroll
+        for (int run = 0; run < ScoreRuns; ++run) {
+          u32 key[4];
+          loadMatrices(key, keys[run] + column);
+          mmaHalf(sums[run][0], {query[0], 0, query[1], 0}, key[0], key[1]);
+          mmaHalf(sums[run][1], {query[2], 0, query[3], 0}, key[2], key[3]);
+        }
+      }
+    }
+
+    const int remaining = at.end - work.begin - tile * Positions - lane % 4 * 2;
+    float best = LowestScore;
+#pragma unroll
+    for (int run = 0; run < ScoreRuns; ++run)
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        const bool visible = scoresRun(run) && runStart(run) + i < remaining;
+        scores[run][i] = visible ? sums[run][0][i] + sums[run][1][i] : -math::infinity();
+        best = math::max(best, scores[run][i]);
+      }
+    best = laneReduce<true, 4>(best);
+    if (lane % 4 == 0)
+      shared.maxima[lane / 4][warpIndex()] = best;
+  }
+
+  MLXCEL_INLINE void weigh(const float (&scores)[ScoreRuns][2]) {
+    const int lane = laneIndex();
+    const float before = greatest;
+#pragma unroll
+    for (int warp = 0; warp < Warps; warp += 4) {
+      const auto some = loadVector<4>(&shared.maxima[lane / 4][warp]);
+      greatest = math::max(greatest, math::max(math::max(some.at[0], some.at[1]),
+                                               math::max(some.at[2], some.at[3])));
+    }
+#pragma unroll
+    for (int run = 0; run < ScoreRuns; ++run)
+      if (scoresRun(run))
+        *reinterpret_cast<u32 *>(&shared.weights[lane / 4][runStart(run) + lane % 4 * 2]) =
+            packHalves(math::exp(scores[run][0] - greatest), math::exp(scores[run][1] - greatest));
+
+    const float shrink = math::exp(before - greatest);
+    total[0] *= shrink;
+#pragma unroll
+    for (int run = 0; run < SumRuns; ++run) {
+      sum[run][0] *= shrink;
+      sum[run][1] *= shrink;
+    }
+  }
+
+  MLXCEL_INLINE void accumulate(int tile) {
+    constexpr u32 Ones = 0x3C003C00; // Sums the weights as they were rounded, with no shuffle.
+    const int lane = laneIndex();
+#pragma unroll
+    for (int index = 0; index < Positions; index += 32) {
+      u32 weights[4];
+      loadMatrices(weights, &shared.weights[lane % 8][index + lane / 8 * 8]);
+      const u32 low[4] = {weights[0], 0, weights[1], 0}, high[4] = {weights[2], 0, weights[3], 0};
+      const u16 *values = entry(tile, Values, index + lane);
+#pragma unroll
+      for (int run = 0; run < SumRuns; ++run)
+        if (sumsRun(run)) {
+          u32 value[4];
+          loadMatrices<true>(value, values + runStart(run));
+          mmaHalf(sum[run], low, value[0], value[1]);
+          mmaHalf(sum[run], high, value[2], value[3]);
+        }
+      mmaHalf(total, low, Ones, Ones);
+      mmaHalf(total, high, Ones, Ones);
+    }
+  }
+
+  MLXCEL_INLINE void post(const Partials<Shape, Tile> &partials) {
+    const int head = laneIndex() / 4, column = laneIndex() % 4 * 2;
+    if (head >= work.heads)
+      return;
+#pragma unroll
+    for (int run = 0; run < SumRuns; ++run)
+      partials.postValues(head, work.split, runStart(run) + column, sum[run][0], sum[run][1]);
+    if (warpIndex() == 0 && column == 0)
+      partials.postWeights(head, work.split, greatest, total[0]);
+  }
+
+  const Arguments &args;
+  Shared &shared;
+  const int row, kvHead;
+  const Row at;
+  const Assignment<Shape, Tile> work;
+  const Cache<Shape> cache;
+  const int cachedEnd;
+
+  // The running softmax of head lane / 4.
+  float greatest = LowestScore;
+  float total[4] = {};
+  float sum[SumRuns][4] = {};
+};
+
+} // namespace mlxcel::kernels::attention

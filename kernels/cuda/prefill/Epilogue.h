@@ -1,0 +1,53 @@
+// A job that runs an epilogue on results which earlier phases left in the scratch.
+#pragma once
+
+#include "kernels/common/Shapes.h"
+#include "kernels/cuda/Jobs.h"
+#include "kernels/cuda/Vector.h"
+
+namespace mlxcel::kernels::prefill {
+
+/// The columns that a block of a job takes.
+constexpr int BlockColumns = 4 * JobThreads;
+
+/// Floats at `Offset` with `Pitch` to a row. Column c is the sum of `Slices` of them, a slice
+/// apart.
+template <u64 Offset, int Pitch, int Slices = 1>
+struct Product {
+  template <int Run>
+  static MLXCEL_INLINE Vector<float, Run> read(const Arguments &args, int row, int column) {
+    const float *from = scratchAt<float>(args, Offset) + u64(row) * Pitch + column;
+    Vector<float, Run> sum = loadVector<Run>(from);
+#pragma unroll
+    for (int slice = 1; slice < Slices; ++slice) {
+      const auto next = loadVector<Run>(from + slice * (Pitch / Slices));
+#pragma unroll
+      for (int c = 0; c < Run; ++c)
+        sum.at[c] += next.at[c];
+    }
+    return sum;
+  }
+};
+
+template <typename Hook, typename... Products>
+MLXCEL_INLINE void finishColumns(const Arguments &args, int row, int block) {
+  constexpr int Run = Hook::Width % 4 == 0 ? 4 : 1;
+#pragma unroll
+  for (int pass = 0; pass < 4 / Run; ++pass) {
+    const int column = block * BlockColumns + (pass * JobThreads + threadIdx.x) * Run;
+    if (column >= Hook::Width)
+      return;
+    Columns<Hook, Run, 1> results(row, column, 0);
+    results.prepare(args);
+    results.load(args);
+    const Vector<float, Run> products[] = {Products::template read<Run>(args, row, column)...};
+    results.each([&](auto &result, u32 c) {
+#pragma unroll
+      for (u32 term = 0; term < sizeof...(Products); ++term)
+        result.anchor[term] = products[term].at[c];
+    });
+    results.store(args);
+  }
+}
+
+} // namespace mlxcel::kernels::prefill

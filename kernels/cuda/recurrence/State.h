@@ -1,0 +1,196 @@
+// The recurrent state on a GPU: [head][value column][key]. Columns are independent, so `Lanes`
+// lanes hold one in registers, and a block holds adjacent columns of one head. The log is the keys,
+// then the deltas, then the decays, each as [position % HistoryRing][head].
+#pragma once
+
+#include "kernels/common/Shapes.h"
+#include "kernels/common/Slabs.h"
+#include "kernels/cuda/Head.h"
+
+namespace mlxcel::kernels::recurrence {
+
+/// The threads of a block that hold state.
+constexpr int StateThreads = 256;
+
+template <typename Shape, int Lanes>
+class Column {
+  static constexpr int KeySize = Shape::KeySize, ValueSize = Shape::ValueSize;
+  static constexpr int Run = KeySize % 4 == 0 ? 4 : 1;
+  static constexpr int Runs = ceilDiv(KeySize, Lanes *Run);
+
+public:
+  static constexpr int PerBlock = StateThreads / Lanes;
+  static constexpr int BlocksPerHead = ceilDiv(ValueSize, PerBlock);
+
+  /// This thread's share of a key, a query or the column.
+  struct Part {
+    Vector<float, Run> runs[Runs];
+  };
+
+  const int head, firstColumn;
+
+  MLXCEL_INLINE Column(const Arguments &args, int slot, u32 block)
+      : head(block / BlocksPerHead), firstColumn(block % BlocksPerHead * PerBlock),
+        memory(operand<float>(args, Shape::StateOperand) +
+               u64(slot) * (Shape::StateFloats + Shape::LogFloats)) {}
+
+  static MLXCEL_INLINE int lane() { return threadIdx.x % Lanes; }
+  static MLXCEL_INLINE int inBlock() { return threadIdx.x / Lanes; }
+  MLXCEL_INLINE int index() const { return firstColumn + inBlock(); }
+  MLXCEL_INLINE bool exists() const { return ValueSize % PerBlock == 0 || index() < ValueSize; }
+
+  static MLXCEL_INLINE Part read(const float *from) {
+    Part part = {};
+#pragma unroll
+    for (int r = 0; r < Runs; ++r)
+      if (holds(r))
+        part.runs[r] = loadVector<Run>(from + offset(r));
+    return part;
+  }
+
+  /// Loads the state and brings it to the step's first position.
+  MLXCEL_INLINE void restore(const Row &row) {
+    if (!exists())
+      return;
+    if (row.first > row.pending)
+      state = read(home());
+#pragma unroll 1
+    for (int position = row.first - row.pending; position < row.first; ++position) {
+      const Part key = read(loggedKey(position));
+      const float delta = *loggedDelta(position);
+      fade(*loggedDecay(position));
+      add(key, delta);
+    }
+  }
+
+  MLXCEL_INLINE void save() const {
+    if (exists())
+      write(home(), state);
+  }
+
+  /// Takes one position in, and gives its delta.
+  MLXCEL_INLINE float advance(const Part &key, float value, float decay, float rate) {
+    fade(decay);
+    if constexpr (Shape::Rate::Width != 0)
+      value = rate * (value - dot(key));
+    add(key, value);
+    return value;
+  }
+
+  MLXCEL_INLINE float dot(const Part &other) const {
+    float sums[4] = {};
+    each([&](int r, int c) {
+      sums[c] = math::fma(other.runs[r].at[c], state.runs[r].at[c], sums[c]);
+    });
+    return laneReduce<false, Lanes>((sums[0] + sums[1]) + (sums[2] + sums[3]));
+  }
+
+  MLXCEL_INLINE void log(int position, const Part &key, float decay, float delta) const {
+    if (lane() == 0 && exists())
+      *loggedDelta(position) = delta;
+    if (index() == 0) {
+      write(loggedKey(position), key);
+      if (lane() == 0)
+        *loggedDecay(position) = decay;
+    }
+  }
+
+private:
+  static constexpr int Entries = HistoryRing * Shape::Heads;
+
+  static MLXCEL_INLINE int offset(int r) { return (r * Lanes + lane()) * Run; }
+  static MLXCEL_INLINE bool holds(int r) {
+    return (r + 1) * Lanes * Run <= KeySize || offset(r) < KeySize;
+  }
+
+  template <typename Body>
+  static MLXCEL_INLINE void each(Body &&body) {
+#pragma unroll
+    for (int r = 0; r < Runs; ++r)
+#pragma unroll
+      for (int c = 0; c < Run; ++c)
+        body(r, c);
+  }
+
+  static MLXCEL_INLINE void write(float *to, const Part &part) {
+#pragma unroll
+    for (int r = 0; r < Runs; ++r)
+      if (holds(r))
+        storeVector(to + offset(r), part.runs[r]);
+  }
+
+  MLXCEL_INLINE void fade(float decay) {
+    each([&](int r, int c) { state.runs[r].at[c] *= decay; });
+  }
+
+  MLXCEL_INLINE void add(const Part &key, float delta) {
+    each([&](int r, int c) {
+      state.runs[r].at[c] = math::fma(key.runs[r].at[c], delta, state.runs[r].at[c]);
+    });
+  }
+
+  MLXCEL_INLINE float *home() const { return memory + (head * ValueSize + index()) * KeySize; }
+  MLXCEL_INLINE int entry(u32 position) const {
+    return position % HistoryRing * Shape::Heads + head;
+  }
+  MLXCEL_INLINE float *loggedKey(int position) const {
+    return memory + Shape::StateFloats + entry(position) * KeySize;
+  }
+  MLXCEL_INLINE float *loggedDelta(int position) const {
+    return memory + Shape::StateFloats + Entries * KeySize + entry(position) * ValueSize + index();
+  }
+  MLXCEL_INLINE float *loggedDecay(int position) const {
+    return memory + Shape::StateFloats + Entries * (KeySize + ValueSize) + entry(position);
+  }
+
+  float *memory;
+  Part state = {};
+};
+
+/// What a block needs of one row.
+template <typename Shape, int ColumnCount>
+struct alignas(16) Inputs {
+  float query[roundUp(Shape::KeySize, 4)], key[roundUp(Shape::KeySize, 4)];
+  float values[ColumnCount];
+  float gates[4]; // The decay, then the rate.
+};
+
+/// Evaluates one column of a hook that does not reduce, if there is such a hook.
+template <typename Hook>
+class Scalar {
+public:
+  MLXCEL_INLINE Scalar(const Arguments &args, int row, int column) : row(row), column(column) {
+    Hook::prepare(args, row, column, values);
+  }
+  MLXCEL_INLINE void load(const Arguments &args) { Hook::load(args, row, column, values); }
+  MLXCEL_INLINE float finish(const Arguments &args, bool stores) {
+    if (stores)
+      Hook::store(args, row, column, values);
+    return Hook::value(values);
+  }
+
+private:
+  typename Hook::Values values;
+  int row, column;
+};
+
+template <>
+class Scalar<Absent> {
+public:
+  MLXCEL_INLINE Scalar(const Arguments &, int, int) {}
+  MLXCEL_INLINE void load(const Arguments &) {}
+  MLXCEL_INLINE float finish(const Arguments &, bool) { return 1; }
+};
+
+/// Writes a head's decay and rate, in that order. It waits for the predecessor.
+template <typename Shape>
+MLXCEL_INLINE void writeGates(const Arguments &args, int row, int head, bool stores, float *to) {
+  Scalar<typename Shape::Decay> decay(args, row, head);
+  Scalar<typename Shape::Rate> rate(args, row, head);
+  waitForPredecessor();
+  decay.load(args);
+  rate.load(args);
+  storeVector<2>(to, {decay.finish(args, stores), rate.finish(args, stores)});
+}
+
+} // namespace mlxcel::kernels::recurrence
