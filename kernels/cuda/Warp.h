@@ -30,6 +30,16 @@ MLXCEL_INLINE float laneReduce(float value) {
   return value;
 }
 
+/// Four chains, so that the additions overlap.
+template <bool Max, int Count>
+MLXCEL_INLINE float combineAll(const float *values) {
+  float chains[4] = {neutral<Max>(), neutral<Max>(), neutral<Max>(), neutral<Max>()};
+#pragma unroll
+  for (int i = 0; i < Count; ++i)
+    chains[i % 4] = i < 4 ? values[i] : combine<Max>(chains[i % 4], values[i]);
+  return combine<Max>(combine<Max>(chains[0], chains[1]), combine<Max>(chains[2], chains[3]));
+}
+
 /// Over the block, through `Warps` floats of shared memory. A barrier must separate two uses of
 /// the same floats.
 template <bool Max, int Warps>
@@ -39,12 +49,7 @@ MLXCEL_INLINE float blockReduce(float value, float *partials) {
     if (laneIndex() == 0)
       partials[warpIndex()] = value;
     __syncthreads();
-    float quarter[4] = {neutral<Max>(), neutral<Max>(), neutral<Max>(), neutral<Max>()};
-#pragma unroll
-    for (int warp = 0; warp < Warps; ++warp)
-      quarter[warp % 4] = combine<Max>(quarter[warp % 4], partials[warp]);
-    value =
-        combine<Max>(combine<Max>(quarter[0], quarter[1]), combine<Max>(quarter[2], quarter[3]));
+    value = combineAll<Max, Warps>(partials);
   }
   return value;
 }
@@ -66,6 +71,11 @@ struct Columns {
   MLXCEL_INLINE u32 offset(int r) const { return (r * Threads + thread) * Run; }
   MLXCEL_INLINE bool holds(int r) const {
     return (r + 1) * Threads * Run <= Count || offset(r) < Count;
+  }
+
+  /// Whether any lane of this warp does.
+  MLXCEL_INLINE bool warpHolds(int r) const {
+    return (r + 1) * Threads * Run <= Count || (r * Threads + thread / 32 * 32) * Run < Count;
   }
 
   /// Calls `body(values, offset)` for each column that this thread holds.
@@ -93,12 +103,21 @@ struct Columns {
   MLXCEL_INLINE void reduce(float *partials = nullptr) {
     unrolled<Hook::Reductions>([&](auto index) {
       constexpr int K = decltype(index)::value;
-      constexpr bool Max = Hook::isMax(K);
-      float total = neutral<Max>();
-      each([&](auto &column, u32) { total = combine<Max>(total, Hook::template term<K>(column)); });
-      total = blockReduce<Max, Threads / 32>(total, partials + K * (Threads / 32));
-      each([&](auto &column, u32) { column.reduced[K] = total; });
+      setReduced<K>(blockReduce<Hook::isMax(K), Threads / 32>(threadTotal<K>(), partials + K * (Threads / 32)));
     });
+  }
+
+  template <int K>
+  MLXCEL_INLINE float threadTotal() {
+    constexpr bool Max = Hook::isMax(K);
+    float total = neutral<Max>();
+    each([&](auto &column, u32) { total = combine<Max>(total, Hook::template term<K>(column)); });
+    return total;
+  }
+
+  template <int K>
+  MLXCEL_INLINE void setReduced(float total) {
+    each([&](auto &column, u32) { column.reduced[K] = total; });
   }
 
   /// Runs them over each `Span` columns, where that is a power of two that one warp's runs cover.

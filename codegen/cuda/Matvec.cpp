@@ -1,0 +1,262 @@
+// Lays out kernels/cuda/Matvec.h: blocks among the parts, warps among a part's terms, and shared
+// memory among the inputs, the sums and the rings.
+#include "codegen/cuda/Schedules.h"
+
+#include "kernels/common/Slabs.h"
+#include "runtime/plan/DeviceLayout.h"
+#include "runtime/support/Error.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace mlxcel::cuda {
+namespace {
+
+using kernels::ceilDiv;
+using kernels::roundUp;
+using kernels::TileRows;
+
+/// More results than this in one block, and the grid grows instead.
+constexpr int MaxPartialsBytes = 16 << 10;
+/// A thread's registers for loaded input, of the 64 that let two blocks share a multiprocessor.
+constexpr int InputRegisters = 32;
+constexpr int StaticSharedBytes = 2048;
+
+struct TermWork {
+  int slabBytes, slabsPerTile;
+  int firstWarp = 0, warps = 1, split = 1;
+
+  int64_t tileBytes() const { return int64_t(slabBytes) * slabsPerTile; }
+};
+
+struct PartWork {
+  std::vector<TermWork> terms;
+  int runColumns, tiles;
+  int blocks = 1;
+
+  int tilesPerBlock() const { return ceilDiv(tiles, blocks); }
+  int64_t tileBytes() const {
+    return std::accumulate(terms.begin(), terms.end(), int64_t(0),
+                           [](int64_t sum, const TermWork &term) { return sum + term.tileBytes(); });
+  }
+  int partialsBytes(const TermWork &term, int rows) const {
+    return tilesPerBlock() * term.split * rows * TileRows * int(sizeof(float));
+  }
+};
+
+TermWork workOf(const MatmulTerm &term, int chosen) {
+  const int slabs = term.format.isFloat() ? ceilDiv(term.columns, kernels::FloatPitch)
+                                          : slabLayout(term.format, term.columns).slabsPerTile();
+  return {int(deviceTileBytes(term.format, term.columns)) / slabs,
+          slabs * (term.routing == Routed::Summed ? chosen : 1)};
+}
+
+PartWork workOf(const MatmulPart &part, int chosen, int warps) {
+  PartWork work{.runColumns = part.terms.front().rows};
+  for (const MatmulTerm &term : part.terms) {
+    if (term.rows != work.runColumns && (term.rows % TileRows || work.runColumns % TileRows))
+      fail("an epilogue can join results of {} and {} rows only in whole tiles", term.rows, work.runColumns);
+    work.terms.push_back(workOf(term, chosen));
+  }
+  work.tiles = part.epilogue.width / work.runColumns * ceilDiv(work.runColumns, TileRows);
+  if (int(work.terms.size()) > warps)
+    fail("{} warps cannot multiply {} matrices at once", warps, work.terms.size());
+
+  for (int spare = warps - int(work.terms.size()); spare > 0; --spare)
+    ++std::ranges::max_element(work.terms, {}, [](const TermWork &term) {
+        return double(term.tileBytes()) / term.warps;
+      })->warps;
+  for (size_t t = 1; t < work.terms.size(); ++t)
+    work.terms[t].firstWarp = work.terms[t - 1].firstWarp + work.terms[t - 1].warps;
+  return work;
+}
+
+/// Gives each next block to the part whose blocks have the most to read.
+void shareBlocks(std::vector<PartWork> &parts, int blocks) {
+  for (PartWork &part : parts)
+    part.blocks = 1;
+  for (int spare = blocks - int(parts.size()); spare > 0; --spare) {
+    PartWork &heaviest = *std::ranges::max_element(
+        parts, {}, [](const PartWork &part) { return part.tilesPerBlock() * part.tileBytes(); });
+    if (heaviest.tilesPerBlock() == 1)
+      break;
+    ++heaviest.blocks;
+  }
+  for (PartWork &part : parts)
+    part.blocks = ceilDiv(part.tiles, part.tilesPerBlock());
+}
+
+/// The split that gives the busiest warp least to do. Ending a task costs a part of a slab.
+int bestSplit(const TermWork &term, int tiles) {
+  const auto cost = [&](int split) {
+    return ceilDiv(tiles * split, term.warps) * (term.slabsPerTile / split * 4 + 1);
+  };
+  int best = 1;
+  for (int split = 2; split <= std::min(term.slabsPerTile, 32); ++split)
+    if (term.slabsPerTile % split == 0 && cost(split) < cost(best))
+      best = split;
+  return best;
+}
+
+class Layout {
+public:
+  /// `rows` of the request's rows go through each block.
+  Layout(const MatmulShape &shape, const ScheduleRequest &request, int rows)
+      : shape(shape), request(request), rows(rows), warps(request.tile("warps", 1, 32)) {
+    for (const MatmulPart &part : shape.parts)
+      parts.push_back(workOf(part, shape.chosen, warps));
+
+    // Splits set the order of summation, so they come from one row's grid whatever the rows.
+    const int blocks = request.target.multiprocessors * request.tile("blocks", 1, 8);
+    shareBlocks(parts, blocks);
+    for (PartWork &part : parts)
+      for (TermWork &term : part.terms)
+        term.split = bestSplit(term, part.tilesPerBlock());
+    const int share = std::max(blocks / rowGroups(), 1);
+    int waves = 1;
+    do
+      shareBlocks(parts, share * waves++);
+    while (std::ranges::any_of(parts, [&](const PartWork &part) {
+      return part.tilesPerBlock() > 1 && partialsBytes(part) > MaxPartialsBytes;
+    }));
+
+    for (size_t i = 0; i < shape.inputs.size(); ++i)
+      placeInput(int(i));
+    const int inputsEnd = cursor;
+    for (size_t p = 0; p < parts.size(); ++p) {
+      cursor = inputsEnd;
+      placePart(int(p));
+    }
+  }
+
+  bool fits() const { return sharedBytes + StaticSharedBytes <= request.target.sharedBytesPerBlock; }
+
+  Schedule schedule() const {
+    const int threads = 32 * warps;
+    std::string text = declarations;
+    text += fmt::format("struct Tile {{\n  static constexpr int Threads = {}, Rows = {}, RowGroups = {};\n"
+                        "  using Inputs = List<{}>;\n  using Parts = List<{}>;\n}};\n",
+                        threads, rows, rowGroups(), numbered("InputTile", shape.inputs.size()),
+                        numbered("PartTile", parts.size()));
+    return {.includes = {"kernels/cuda/Matvec.h"},
+            .declarations = text,
+            .phases = {{.call = "Matvec<Shape, Tile>::run(args);",
+                        .grid = {Extent{gridBlocks}, Extent{rowGroups()}},
+                        .threads = threads,
+                        .sharedBytes = sharedBytes,
+                        .blocksPerMultiprocessor = std::max((needsManyRegisters ? 512 : 1024) / threads, 1)}}};
+  }
+
+private:
+  int rowGroups() const { return request.rows / rows; }
+
+  static std::string numbered(const std::string &stem, size_t count) {
+    std::string list;
+    for (size_t i = 0; i < count; ++i)
+      list += fmt::format("{}{}{}", i ? ", " : "", stem, i);
+    return list;
+  }
+
+  int partialsBytes(const PartWork &part) const {
+    int bytes = 0;
+    for (const TermWork &term : part.terms)
+      bytes += part.partialsBytes(term, rows);
+    return bytes;
+  }
+
+  int allocate(int bytes) {
+    const int offset = cursor;
+    cursor += roundUp(bytes, 128);
+    sharedBytes = std::max(sharedBytes, cursor);
+    return offset;
+  }
+
+  void placeInput(int index) {
+    const HookShape &hook = shape.inputs[index];
+    bool codes = false, floats = false, halfSums = false;
+    int slices = 1;
+    for (const MatmulPart &part : shape.parts)
+      for (const MatmulTerm &term : part.terms)
+        if (term.input == index) {
+          (term.format.isFloat() ? floats : codes) = true;
+          halfSums |= !term.format.isFloat() && chunkShape(term.format).halfScales;
+          slices = std::max(slices, hook.width / term.columns);
+        }
+    const int padded = slices * roundUp(hook.width / slices, kernels::StepColumns);
+    // Two rows are read at once, so a pitch moves the next row to other banks.
+    const int codesPitch = padded + 16, metaPitch = roundUp(padded / 32 * (halfSums ? 16 : 8), 128) + 64;
+    const int floatsPitch = slices * roundUp(hook.width / slices, kernels::FloatPitch) * int(sizeof(float));
+
+    // A reduction over the row needs all of it in registers. Otherwise it goes in passes.
+    const int round = 4 * 32 * warps, reads = std::max(hook.reads, 1);
+    const int budget = InputRegisters / int(shape.inputs.size());
+    const int pass = hook.span == hook.width ? hook.width
+                                             : std::min(hook.width, round * std::max(budget / (4 * reads), 1));
+    const int registers = ceilDiv(pass, round) * 4 * reads;
+    int together = rows;
+    while (together > 1 && together * registers > budget)
+      together /= 2;
+    needsManyRegisters |= registers > budget;
+
+    declarations += constantsStruct(fmt::format("InputTile{}", index),
+                                    {{"Slices", slices},
+                                     {"PassColumns", pass},
+                                     {"RowsTogether", together},
+                                     {"HalfSums", halfSums},
+                                     {"CodesOffset", codes ? allocate(rows * codesPitch) : -1},
+                                     {"CodesPitch", codesPitch},
+                                     {"MetaOffset", codes ? allocate(rows * metaPitch) : -1},
+                                     {"MetaPitch", metaPitch},
+                                     {"FloatsOffset", floats ? allocate(rows * floatsPitch) : -1}});
+  }
+
+  void placePart(int index) {
+    const PartWork &part = parts[index];
+    const int room = request.target.sharedBytesPerBlock - StaticSharedBytes - cursor -
+                     partialsBytes(part) - 256 * int(part.terms.size());
+    const int ring = std::min(request.tile("ring", 1, 1024) << 10, room);
+    const int prefetch = request.tile("prefetch", 0, 1 << 16) << 10;
+    const std::string stem = fmt::format("TermTile{}_", index);
+    for (size_t t = 0; t < part.terms.size(); ++t) {
+      const TermWork &term = part.terms[t];
+      const int most = ceilDiv(part.tilesPerBlock() * term.split, term.warps) * term.slabsPerTile / term.split;
+      const int depth = std::min(most, std::max(ring / warps / term.slabBytes, 2));
+      declarations += constantsStruct(stem + std::to_string(t),
+                                      {{"FirstWarp", term.firstWarp},
+                                       {"Warps", term.warps},
+                                       {"Split", term.split},
+                                       {"Depth", depth},
+                                       {"Resident", depth == most},
+                                       {"Prefetch", std::min(most - depth, prefetch / warps / term.slabBytes)},
+                                       {"PartialsOffset", allocate(part.partialsBytes(term, rows))},
+                                       {"RingOffset", allocate(term.warps * depth * term.slabBytes)}});
+    }
+    declarations += fmt::format(
+        "struct PartTile{} {{\n  static constexpr int FirstBlock = {}, Blocks = {}, Tiles = {}, RunColumns = {};\n"
+        "  using Terms = List<{}>;\n}};\n",
+        index, gridBlocks, part.blocks, part.tiles, part.runColumns, numbered(stem, part.terms.size()));
+    gridBlocks += part.blocks;
+  }
+
+  const MatmulShape &shape;
+  const ScheduleRequest &request;
+  int rows, warps;
+  std::vector<PartWork> parts;
+
+  std::string declarations;
+  int cursor = 0, sharedBytes = 0, gridBlocks = 0;
+  bool needsManyRegisters = false;
+};
+
+} // namespace
+
+Schedule scheduleMatvec(const MatmulShape &shape, const ScheduleRequest &request) {
+  // Rows choose different experts, so they share no weights.
+  for (int rows = shape.chosen ? 1 : request.rows; rows >= 1; rows /= 2)
+    if (const Layout layout(shape, request, rows); layout.fits())
+      return layout.schedule();
+  fail("one row of its input and {} warps' weights do not fit {} bytes of shared memory",
+       request.tiles.at("warps"), request.target.sharedBytesPerBlock);
+}
+
+} // namespace mlxcel::cuda

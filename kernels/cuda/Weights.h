@@ -1,0 +1,138 @@
+// Reads weights where kernels/common/Slabs.h puts them, in shared or in global memory.
+#pragma once
+
+#include "kernels/common/Formats.h"
+#include "kernels/common/Math.h"
+#include "kernels/common/Slabs.h"
+#include "kernels/cuda/Primitives.h"
+
+namespace mlxcel::kernels {
+
+struct ThreadLanes : format::ScalarLanes {
+  static MLXCEL_INLINE float half(u32 bits) { return halfToFloat(bits); }
+
+  static MLXCEL_INLINE u32 lookup16(format::Codebook table, u32 indices) {
+    const u32 nibbles = __byte_perm(indices | indices >> 4, 0, 0x4420);
+    const u32 low = __byte_perm(table.words[0], table.words[1], nibbles & 0x7777);
+    const u32 high = __byte_perm(table.words[2], table.words[3], nibbles & 0x7777);
+    return __byte_perm(low, high, 0x3210 | (nibbles & 0x8888) >> 1);
+  }
+};
+
+/// A matrix of `Columns` columns in a quantised format.
+template <typename Format, int Columns>
+struct Slabs {
+  static MLXCEL_CONSTEXPR SlabLayout layout() {
+    return {Format::Words, Format::FieldBytes, Format::GroupFieldBytes, Format::ChunksPerGroup, Columns};
+  }
+  static constexpr int Steps = layout().stepsPerSlab(), PerTile = layout().slabsPerTile(),
+                       Bytes = layout().slabBytes();
+
+  /// One chunk's bits. Loads that nothing then uses cost nothing.
+  struct Chunk {
+    u32 words[Format::Words];
+    u32 field = 0, groupLow = 0, groupHigh = 0;
+    u32 inGroup;
+
+    /// `lane` is 4 * row + chunk, within step `step` of the slab.
+    MLXCEL_INLINE Chunk(const u8 *slab, int step, u32 lane)
+        : inGroup((4 * step + lane % 4) % Format::ChunksPerGroup) {
+      constexpr SlabLayout Layout = layout();
+#pragma unroll
+      for (int word = 0; word < Format::Words; ++word) {
+        const u8 *piece = slab + Layout.wordOffset(step, 0, word) + 4 * Layout.pieceWords(word) * lane;
+        if (Layout.pieceWords(word) == 1)
+          words[word] = *reinterpret_cast<const u32 *>(piece);
+        else if (word % Layout.pieceWords(word) == 0 && Layout.pieceWords(word) == 2)
+          take(word, *reinterpret_cast<const uint2 *>(piece));
+        else if (word % Layout.pieceWords(word) == 0)
+          take(word, *reinterpret_cast<const uint4 *>(piece));
+      }
+      const u8 *own = slab + Layout.fieldOffset(step, lane);
+      if constexpr (Format::FieldBytes == 1)
+        field = *own;
+      if constexpr (Format::FieldBytes == 2)
+        field = *reinterpret_cast<const u16 *>(own);
+      const u8 *group = slab + Layout.groupFieldOffset(step, lane);
+      if constexpr (Format::GroupFieldBytes == 2)
+        groupLow = *reinterpret_cast<const u16 *>(group);
+      if constexpr (Format::GroupFieldBytes == 4)
+        groupLow = *reinterpret_cast<const u32 *>(group);
+      if constexpr (Format::GroupFieldBytes == 8) {
+        const uint2 both = *reinterpret_cast<const uint2 *>(group);
+        groupLow = both.x;
+        groupHigh = both.y;
+      }
+    }
+
+    /// codes[j] holds weights 4j to 4j + 3 as unsigned bytes.
+    MLXCEL_INLINE void codes(u32 (&codes)[8]) const {
+      Format::template codes<ThreadLanes>(words, field, codes);
+    }
+
+    MLXCEL_INLINE format::Scales<float> scales() const {
+      return Format::template scales<ThreadLanes>(words, field, groupLow, groupHigh, inGroup);
+    }
+
+    MLXCEL_INLINE void values(float (&values)[32]) const {
+      u32 bytes[8];
+      codes(bytes);
+      const format::Scales<float> map = scales();
+#pragma unroll
+      for (int i = 0; i < 32; ++i)
+        values[i] = math::fma(map.scale[i / 16], float(bytes[i / 4] >> 8 * (i % 4) & 0xFF), map.bias[i / 16]);
+    }
+
+  private:
+    MLXCEL_INLINE void take(int word, uint2 piece) {
+      words[word] = piece.x;
+      words[word + 1] = piece.y;
+    }
+    MLXCEL_INLINE void take(int word, uint4 piece) {
+      take(word, uint2{piece.x, piece.y});
+      take(word + 2, uint2{piece.z, piece.w});
+    }
+  };
+
+  /// Chunk `chunk` of row `row`. With experts, rows count on through each one's padding.
+  static MLXCEL_INLINE Chunk chunk(const u8 *matrix, u32 row, u32 chunk) {
+    const u64 slab = u64(row / TileRows) * PerTile + chunk / (4 * Steps);
+    return Chunk(matrix + slab * Bytes, chunk / 4 % Steps, row % TileRows * 4 + chunk % 4);
+  }
+};
+
+/// Value `index` of a float format's words.
+template <typename Format>
+MLXCEL_INLINE float floatAt(const u32 *words, int index) {
+  if constexpr (Format::Bytes == 4)
+    return math::asFloat(words[index]);
+  else
+    return Format::template decode<ThreadLanes>(words[index / 2] >> 16 * (index % 2));
+}
+
+/// Four weights of a row, from a column that 4 divides. Padding reads as finite values.
+template <typename Format, int Columns>
+MLXCEL_INLINE void loadWeights(const u8 *matrix, u32 row, u32 column, float (&values)[4]) {
+  if constexpr (Format::IsFloat) {
+    const u64 first = u64(row) * roundUp(Columns, FloatPitch) + column;
+    const auto *words = reinterpret_cast<const u32 *>(matrix + first * Format::Bytes);
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      values[i] = floatAt<Format>(words, i);
+  } else {
+    const auto chunk = Slabs<Format, Columns>::chunk(matrix, row, column / 32);
+    u32 codes[8], four = 0;
+    chunk.codes(codes);
+#pragma unroll
+    for (int j = 0; j < 8; ++j)
+      four = column / 4 % 8 == u32(j) ? codes[j] : four;
+    const format::Scales<float> map = chunk.scales();
+    const bool high = column % 32 >= 16;
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      values[i] = math::fma(high ? map.scale[1] : map.scale[0], float(four >> 8 * i & 0xFF),
+                            high ? map.bias[1] : map.bias[0]);
+  }
+}
+
+} // namespace mlxcel::kernels
