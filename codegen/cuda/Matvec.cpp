@@ -36,8 +36,9 @@ struct PartWork {
 
   int tilesPerBlock() const { return ceilDiv(tiles, blocks); }
   int64_t tileBytes() const {
-    return std::accumulate(terms.begin(), terms.end(), int64_t(0),
-                           [](int64_t sum, const TermWork &term) { return sum + term.tileBytes(); });
+    return std::accumulate(
+        terms.begin(), terms.end(), int64_t(0),
+        [](int64_t sum, const TermWork &term) { return sum + term.tileBytes(); });
   }
   int partialsBytes(const TermWork &term, int rows) const {
     return tilesPerBlock() * term.split * rows * TileRows * int(sizeof(float));
@@ -55,7 +56,8 @@ PartWork workOf(const MatmulPart &part, int chosen, int warps) {
   PartWork work{.runColumns = part.terms.front().rows};
   for (const MatmulTerm &term : part.terms) {
     if (term.rows != work.runColumns && (term.rows % TileRows || work.runColumns % TileRows))
-      fail("an epilogue can join results of {} and {} rows only in whole tiles", term.rows, work.runColumns);
+      fail("an epilogue can join results of {} and {} rows only in whole tiles", term.rows,
+           work.runColumns);
     work.terms.push_back(workOf(term, chosen));
   }
   work.tiles = part.epilogue.width / work.runColumns * ceilDiv(work.runColumns, TileRows);
@@ -129,22 +131,26 @@ public:
     }
   }
 
-  bool fits() const { return sharedBytes + StaticSharedBytes <= request.target.sharedBytesPerBlock; }
+  bool fits() const {
+    return sharedBytes + StaticSharedBytes <= request.target.sharedBytesPerBlock;
+  }
 
   Schedule schedule() const {
     const int threads = 32 * warps;
     std::string text = declarations;
-    text += fmt::format("struct Tile {{\n  static constexpr int Threads = {}, Rows = {}, RowGroups = {};\n"
-                        "  using Inputs = List<{}>;\n  using Parts = List<{}>;\n}};\n",
-                        threads, rows, rowGroups(), numbered("InputTile", shape.inputs.size()),
-                        numbered("PartTile", parts.size()));
+    text += fmt::format(
+        "struct Tile {{\n  static constexpr int Threads = {}, Rows = {}, RowGroups = {};\n"
+        "  using Inputs = List<{}>;\n  using Parts = List<{}>;\n}};\n",
+        threads, rows, rowGroups(), numbered("InputTile", shape.inputs.size()),
+        numbered("PartTile", parts.size()));
     return {.includes = {"kernels/cuda/Matvec.h"},
             .declarations = text,
             .phases = {{.call = "Matvec<Shape, Tile>::run(args);",
                         .grid = {Extent{gridBlocks}, Extent{rowGroups()}},
                         .threads = threads,
                         .sharedBytes = sharedBytes,
-                        .blocksPerMultiprocessor = std::max((needsManyRegisters ? 512 : 1024) / threads, 1)}}};
+                        .blocksPerMultiprocessor =
+                            std::max((needsManyRegisters ? 512 : 1024) / threads, 1)}}};
   }
 
 private:
@@ -184,14 +190,17 @@ private:
         }
     const int padded = slices * roundUp(hook.width / slices, kernels::StepColumns);
     // Two rows are read at once, so a pitch moves the next row to other banks.
-    const int codesPitch = padded + 16, metaPitch = roundUp(padded / 32 * (halfSums ? 16 : 8), 128) + 64;
-    const int floatsPitch = slices * roundUp(hook.width / slices, kernels::FloatPitch) * int(sizeof(float));
+    const int codesPitch = padded + 16,
+              metaPitch = roundUp(padded / 32 * (halfSums ? 16 : 8), 128) + 64;
+    const int floatsPitch =
+        slices * roundUp(hook.width / slices, kernels::FloatPitch) * int(sizeof(float));
 
     // A reduction over the row needs all of it in registers. Otherwise it goes in passes.
     const int round = 4 * 32 * warps, reads = std::max(hook.reads, 1);
     const int budget = InputRegisters / int(shape.inputs.size());
-    const int pass = hook.span == hook.width ? hook.width
-                                             : std::min(hook.width, round * std::max(budget / (4 * reads), 1));
+    const int pass = hook.span == hook.width
+                         ? hook.width
+                         : std::min(hook.width, round * std::max(budget / (4 * reads), 1));
     const int registers = ceilDiv(pass, round) * 4 * reads;
     int together = rows;
     while (together > 1 && together * registers > budget)
@@ -219,22 +228,25 @@ private:
     const std::string stem = fmt::format("TermTile{}_", index);
     for (size_t t = 0; t < part.terms.size(); ++t) {
       const TermWork &term = part.terms[t];
-      const int most = ceilDiv(part.tilesPerBlock() * term.split, term.warps) * term.slabsPerTile / term.split;
+      const int most =
+          ceilDiv(part.tilesPerBlock() * term.split, term.warps) * term.slabsPerTile / term.split;
       const int depth = std::min(most, std::max(ring / warps / term.slabBytes, 2));
-      declarations += constantsStruct(stem + std::to_string(t),
-                                      {{"FirstWarp", term.firstWarp},
-                                       {"Warps", term.warps},
-                                       {"Split", term.split},
-                                       {"Depth", depth},
-                                       {"Resident", depth == most},
-                                       {"Prefetch", std::min(most - depth, prefetch / warps / term.slabBytes)},
-                                       {"PartialsOffset", allocate(part.partialsBytes(term, rows))},
-                                       {"RingOffset", allocate(term.warps * depth * term.slabBytes)}});
+      declarations +=
+          constantsStruct(stem + std::to_string(t),
+                          {{"FirstWarp", term.firstWarp},
+                           {"Warps", term.warps},
+                           {"Split", term.split},
+                           {"Depth", depth},
+                           {"Resident", depth == most},
+                           {"Prefetch", std::min(most - depth, prefetch / warps / term.slabBytes)},
+                           {"PartialsOffset", allocate(part.partialsBytes(term, rows))},
+                           {"RingOffset", allocate(term.warps * depth * term.slabBytes)}});
     }
-    declarations += fmt::format(
-        "struct PartTile{} {{\n  static constexpr int FirstBlock = {}, Blocks = {}, Tiles = {}, RunColumns = {};\n"
-        "  using Terms = List<{}>;\n}};\n",
-        index, gridBlocks, part.blocks, part.tiles, part.runColumns, numbered(stem, part.terms.size()));
+    declarations += fmt::format("struct PartTile{} {{\n  static constexpr int FirstBlock = {}, "
+                                "Blocks = {}, Tiles = {}, RunColumns = {};\n"
+                                "  using Terms = List<{}>;\n}};\n",
+                                index, gridBlocks, part.blocks, part.tiles, part.runColumns,
+                                numbered(stem, part.terms.size()));
     gridBlocks += part.blocks;
   }
 

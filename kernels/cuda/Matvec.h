@@ -47,7 +47,8 @@ private:
   static constexpr int Threads = Tile::Threads, Rows = Tile::Rows, Chosen = Routing::Count;
 
   template <int I>
-  using Input = StagedInput<At<I, typename Shape::Inputs>, At<I, typename Tile::Inputs>, Threads, Rows>;
+  using Input =
+      StagedInput<At<I, typename Shape::Inputs>, At<I, typename Tile::Inputs>, Threads, Rows>;
 
   template <int P>
   struct BlockPart {
@@ -55,7 +56,8 @@ private:
     using Epilogue = typename At<P, typename Shape::Parts>::Epilogue;
     using Own = At<P, typename Tile::Parts>;
     template <int T>
-    using Stream = WeightStream<At<T, Terms>, At<T, typename Own::Terms>, Input<At<T, Terms>::Input>, Rows, Chosen>;
+    using Stream = WeightStream<At<T, Terms>, At<T, typename Own::Terms>,
+                                Input<At<T, Terms>::Input>, Rows, Chosen>;
 
     u32 firstTile = (blockIdx.x - Own::FirstBlock) * Own::Tiles / Own::Blocks;
     u32 tiles = (blockIdx.x - Own::FirstBlock + 1) * Own::Tiles / Own::Blocks - firstTile;
@@ -116,7 +118,8 @@ private:
   }
 
   template <typename Part>
-  static MLXCEL_INLINE void multiply(const Arguments &args, const int *ids, int firstRow, Part part) {
+  static MLXCEL_INLINE void multiply(const Arguments &args, const int *ids, int firstRow,
+                                     Part part) {
     using Epilogue = typename Part::Epilogue;
     constexpr u32 BlockColumns = ceilDiv(Part::Own::Tiles, Part::Own::Blocks) * TileRows;
     // Each chosen expert's results start on a new tile.

@@ -21,7 +21,8 @@ public:
     u32 keys[Held];
 #pragma unroll
     for (int i = 0; i < Held; ++i) {
-      const u32 bits = columns.holds(i) ? math::asBits(Input::value(columns.values[i][0]) + 0.0F) : 0;
+      const u32 bits =
+          columns.holds(i) ? math::asBits(Input::value(columns.values[i][0]) + 0.0F) : 0;
       const u32 key = bits >> 31 ? ~bits : bits | 0x80000000U;
       keys[i] = columns.holds(i) ? key + (key == 0) : 0;
     }

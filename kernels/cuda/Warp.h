@@ -103,7 +103,8 @@ struct Columns {
   MLXCEL_INLINE void reduce(float *partials = nullptr) {
     unrolled<Hook::Reductions>([&](auto index) {
       constexpr int K = decltype(index)::value;
-      setReduced<K>(blockReduce<Hook::isMax(K), Threads / 32>(threadTotal<K>(), partials + K * (Threads / 32)));
+      setReduced<K>(blockReduce<Hook::isMax(K), Threads / 32>(threadTotal<K>(),
+                                                              partials + K * (Threads / 32)));
     });
   }
 

@@ -23,7 +23,8 @@ struct ThreadLanes : format::ScalarLanes {
 template <typename Format, int Columns>
 struct Slabs {
   static MLXCEL_CONSTEXPR SlabLayout layout() {
-    return {Format::Words, Format::FieldBytes, Format::GroupFieldBytes, Format::ChunksPerGroup, Columns};
+    return {Format::Words, Format::FieldBytes, Format::GroupFieldBytes, Format::ChunksPerGroup,
+            Columns};
   }
   static constexpr int Steps = layout().stepsPerSlab(), PerTile = layout().slabsPerTile(),
                        Bytes = layout().slabBytes();
@@ -40,7 +41,8 @@ struct Slabs {
       constexpr SlabLayout Layout = layout();
 #pragma unroll
       for (int word = 0; word < Format::Words; ++word) {
-        const u8 *piece = slab + Layout.wordOffset(step, 0, word) + 4 * Layout.pieceWords(word) * lane;
+        const u8 *piece =
+            slab + Layout.wordOffset(step, 0, word) + 4 * Layout.pieceWords(word) * lane;
         if (Layout.pieceWords(word) == 1)
           words[word] = *reinterpret_cast<const u32 *>(piece);
         else if (word % Layout.pieceWords(word) == 0 && Layout.pieceWords(word) == 2)
@@ -80,7 +82,8 @@ struct Slabs {
       const format::Scales<float> map = scales();
 #pragma unroll
       for (int i = 0; i < 32; ++i)
-        values[i] = math::fma(map.scale[i / 16], float(bytes[i / 4] >> 8 * (i % 4) & 0xFF), map.bias[i / 16]);
+        values[i] = math::fma(map.scale[i / 16], float(bytes[i / 4] >> 8 * (i % 4) & 0xFF),
+                              map.bias[i / 16]);
     }
 
   private:

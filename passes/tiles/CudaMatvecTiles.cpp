@@ -15,8 +15,8 @@ std::vector<Tiles> cudaTiles(const MatmulShape &shape, const Target &target) {
     return Tiles{{"warps", warps}, {"blocks", blocks}, {"ring", ringKib}, {"prefetch", prefetch}};
   };
   (void)shape;
-  return {tiles(16, 1, ring, 0),     tiles(16, 1, ring, 256),  tiles(16, 1, ring / 2, 0),
-          tiles(8, 1, ring, 0),      tiles(8, 2, ring / 2, 0), tiles(16, 2, ring / 2, 0),
+  return {tiles(16, 1, ring, 0),       tiles(16, 1, ring, 256),  tiles(16, 1, ring / 2, 0),
+          tiles(8, 1, ring, 0),        tiles(8, 2, ring / 2, 0), tiles(16, 2, ring / 2, 0),
           tiles(16, 1, ring / 2, 256), tiles(16, 1, 2 * ring, 0)};
 }
 

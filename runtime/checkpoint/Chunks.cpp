@@ -91,7 +91,7 @@ ChunkShape chunkShape(const Format &format) {
     return {format.bits, 0, 2 * Format{format.scales}.blockBytes(), format.group / ChunkWeights};
   return visitBlockDecoder(format.encoding, []<class Decoder>(Decoder) {
     return ChunkShape{Decoder::Words, Decoder::FieldBytes, Decoder::GroupFieldBytes,
-                      Decoder::ChunksPerGroup};
+                      Decoder::ChunksPerGroup, Decoder::HalfScales};
   });
 }
 

@@ -14,10 +14,11 @@ namespace mlxcel {
 constexpr int ChunkWeights = 32;
 
 struct ChunkShape {
-  int words;           // 32-bit words of codes a chunk: 2 to 8
-  int fieldBytes;      // 0, 1 or 2 a chunk
-  int groupFieldBytes; // 0, 2, 4 or 8 a group
-  int chunksPerGroup;  // 1, 2, 4 or 8
+  int words;               // 32-bit words of codes a chunk: 2 to 8
+  int fieldBytes;          // 0, 1 or 2 a chunk
+  int groupFieldBytes;     // 0, 2, 4 or 8 a group
+  int chunksPerGroup;      // 1, 2, 4 or 8
+  bool halfScales = false; // Each half of a chunk has its own scale and bias.
 };
 
 ChunkShape chunkShape(const Format &format);

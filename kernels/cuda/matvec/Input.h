@@ -26,7 +26,8 @@ public:
     return reinterpret_cast<float *>(sharedMemory() + Tile::MetaOffset + row * Tile::MetaPitch);
   }
   static MLXCEL_INLINE float *floats(int row) {
-    return reinterpret_cast<float *>(sharedMemory() + Tile::FloatsOffset) + row * Tile::Slices * FloatSlice;
+    return reinterpret_cast<float *>(sharedMemory() + Tile::FloatsOffset) +
+           row * Tile::Slices * FloatSlice;
   }
 
   /// Before the wait.
@@ -71,7 +72,8 @@ private:
   }
 
   template <typename Pass>
-  static MLXCEL_INLINE void begin(const Arguments &args, Pass (&rows)[Together], int row, int first) {
+  static MLXCEL_INLINE void begin(const Arguments &args, Pass (&rows)[Together], int row,
+                                  int first) {
 #pragma unroll
     for (int r = 0; r < Together; ++r) {
       rows[r] = Pass(row + r, first, threadIdx.x);
@@ -80,7 +82,8 @@ private:
   }
 
   template <typename Pass>
-  static MLXCEL_INLINE void finish(const Arguments &args, Pass (&rows)[Together], int row, bool stores) {
+  static MLXCEL_INLINE void finish(const Arguments &args, Pass (&rows)[Together], int row,
+                                   bool stores) {
 #pragma unroll
     for (int r = 0; r < Together; ++r)
       rows[r].load(args);
@@ -137,7 +140,8 @@ private:
         if (holds && Run == 1)
           *to = values[0];
         else if (holds)
-          *reinterpret_cast<float4 *>(to) = {values[0], values[1 % Run], values[2 % Run], values[3 % Run]};
+          *reinterpret_cast<float4 *>(to) = {values[0], values[1 % Run], values[2 % Run],
+                                             values[3 % Run]};
       }
       if constexpr (Tile::CodesOffset >= 0)
         if (pass.warpHolds(r))

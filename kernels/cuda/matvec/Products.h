@@ -35,10 +35,12 @@ struct QuantizedProduct : Slabs<Format, Width> {
                                         float4 input, int low, int high) {
     if constexpr (Format::HalfScales) {
       const float biases = math::fma(weights.bias[1], input.w, weights.bias[0] * input.z);
-      const float sum = math::fma(weights.scale[1], float(high), math::fma(weights.scale[0], float(low), biases));
+      const float sum =
+          math::fma(weights.scale[1], float(high), math::fma(weights.scale[0], float(low), biases));
       return math::fma(input.x, sum, total);
     }
-    return math::fma(input.x, math::fma(weights.scale[0], float(low), weights.bias[0] * input.y), total);
+    return math::fma(input.x, math::fma(weights.scale[0], float(low), weights.bias[0] * input.y),
+                     total);
   }
 };
 
@@ -104,7 +106,8 @@ struct ManyRowProduct : QuantizedProduct<Format, Width, Input> {
       format::Scales<float> scales[2];
 #pragma unroll
       for (int w = 0; w < 2; ++w)
-        scales[w] = typename Base::Chunk(slab, step, 4 * (2 * quarter + w) + chunkOfLane()).scales();
+        scales[w] =
+            typename Base::Chunk(slab, step, 4 * (2 * quarter + w) + chunkOfLane()).scales();
       const u32 chunk = (index * Base::Steps + step) * 4 + chunkOfLane();
 
 #pragma unroll
@@ -127,8 +130,9 @@ struct ManyRowProduct : QuantizedProduct<Format, Width, Input> {
           const float4 input = Base::meta(2 * (pair + p) + rowOfLane(), chunk);
 #pragma unroll
           for (int w = 0; w < 2; ++w)
-            totals[pair + p][w] = Base::accumulate(totals[pair + p][w], scales[w], input,
-                                                   sums[0][2 * p + w], sums[Base::Halves - 1][2 * p + w]);
+            totals[pair + p][w] =
+                Base::accumulate(totals[pair + p][w], scales[w], input, sums[0][2 * p + w],
+                                 sums[Base::Halves - 1][2 * p + w]);
         }
       }
     }

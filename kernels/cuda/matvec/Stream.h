@@ -7,8 +7,8 @@
 
 namespace mlxcel::kernels {
 
-/// A tile's slabs are cut into `Tile::Split` tasks, whose sums the epilogue adds. Each of the term's
-/// warps takes consecutive tasks, and so reads consecutive bytes.
+/// A tile's slabs are cut into `Tile::Split` tasks, whose sums the epilogue adds. Each of the
+/// term's warps takes consecutive tasks, and so reads consecutive bytes.
 template <typename Term, typename Tile, typename Input, int Rows, int Chosen>
 class WeightStream {
 public:
@@ -27,7 +27,8 @@ public:
     for (int slot = 0; slot < Tile::Depth; ++slot)
       fetch(first + slot, slot);
 #pragma unroll 1
-    for (u32 item = first + Tile::Depth; item < end && item < first + Tile::Depth + Tile::Prefetch; ++item)
+    for (u32 item = first + Tile::Depth; item < end && item < first + Tile::Depth + Tile::Prefetch;
+         ++item)
       for (u32 piece = 4 * laneIndex(); piece < Product::Pieces; piece += 128)
         prefetchToL2(Product::source(weights, slabOf(item), piece));
   }
@@ -61,7 +62,8 @@ public:
 
   /// After a barrier: the result for one of the block's columns.
   static MLXCEL_INLINE float result(u32 row, u32 column) {
-    const float *sums = partials() + (column / TileRows * Tile::Split * Rows + row) * TileRows + column % TileRows;
+    const float *sums =
+        partials() + (column / TileRows * Tile::Split * Rows + row) * TileRows + column % TileRows;
     float total = sums[0];
 #pragma unroll
     for (int task = 1; task < Tile::Split; ++task)
@@ -96,7 +98,8 @@ private:
       const u32 slab = slabOf(item);
 #pragma unroll
       for (int from = 0; from < Product::Pieces; from += 32)
-        if (const u32 piece = from + laneIndex(); from + 32 <= Product::Pieces || piece < Product::Pieces)
+        if (const u32 piece = from + laneIndex();
+            from + 32 <= Product::Pieces || piece < Product::Pieces)
           copyAsync(ring + slot * Product::Bytes + Product::place(piece),
                     Product::source(weights, slab, piece), streamingPolicy());
     }
