@@ -4,6 +4,7 @@
 #include "runtime/cpu/CpuExecutor.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Log.h"
+#include "runtime/support/Memory.h"
 
 #include <algorithm>
 
@@ -23,7 +24,7 @@ public:
   }
 
   uint64_t availableBytes() const override {
-    const uint64_t available = machine.availableMemory();
+    const uint64_t available = machine.withinMemoryLimit(availableMemory());
     return available - std::min<uint64_t>(available / 16, 1 << 30);
   }
 

@@ -2,9 +2,8 @@
 
 #include "runtime/cpu/Tiling.h"
 #include "runtime/plan/HostLayout.h"
-#include "runtime/support/Error.h"
+#include "runtime/plan/Tensors.h"
 #include "runtime/support/Parallel.h"
-#include "runtime/support/Text.h"
 
 #include <algorithm>
 
@@ -16,29 +15,6 @@ constexpr uint64_t PieceBytes = 2 << 20;
 
 uint64_t wholeLines(uint64_t bytes) {
   return (bytes + kernels::cpu::CacheLine - 1) / kernels::cpu::CacheLine * kernels::cpu::CacheLine;
-}
-
-const Checkpoint &checkpointOf(const TensorSlice &slice,
-                               std::span<const Checkpoint *const> checkpoints) {
-  if (size_t(slice.checkpoint) >= checkpoints.size())
-    fail("the plan reads {} from a checkpoint that is not loaded", printable(slice.tensor));
-  return *checkpoints[slice.checkpoint];
-}
-
-/// A plan may come from an edited dump, so what it says of a tensor is checked.
-const TensorInfo &tensorOf(const Buffer &buffer, const Checkpoint &checkpoint) {
-  const TensorSlice &slice = buffer.slice;
-  const TensorInfo *tensor = checkpoint.find(slice.tensor);
-  if (!tensor)
-    fail("{} has no tensor {}", checkpoint.path().string(), printable(slice.tensor));
-  const bool fits = buffer.kind == Buffer::Kind::Parameter
-                        ? tensor->rows() * tensor->columns() * sizeof(float) >= buffer.bytes
-                        : tensor->format == slice.format && tensor->columns() == slice.columns &&
-                              slice.experts > 0 && slice.firstRow >= 0 &&
-                              slice.firstRow + slice.rows <= tensor->rows() / slice.experts;
-  if (!fits)
-    fail("{}: the plan was compiled for another shape or format", printable(slice.tensor));
-  return *tensor;
 }
 
 } // namespace
@@ -71,15 +47,13 @@ HostWeights::HostWeights(const Plan &plan, std::span<const Checkpoint *const> ch
       continue;
     if (buffer.kind == Buffer::Kind::Constant)
       operands[index] = vectors.emplace_back(buffer.values).data();
-    if (buffer.kind != Buffer::Kind::Parameter && buffer.kind != Buffer::Kind::Weight)
+    if (buffer.kind == Buffer::Kind::Parameter)
+      operands[index] = vectors.emplace_back(parameterValues(buffer, checkpoints)).data();
+    if (buffer.kind != Buffer::Kind::Weight)
       continue;
 
-    const Checkpoint &checkpoint = checkpointOf(buffer.slice, checkpoints);
-    const TensorInfo &tensor = tensorOf(buffer, checkpoint);
-    if (buffer.kind == Buffer::Kind::Parameter) {
-      operands[index] = vectors.emplace_back(checkpoint.readFloats(tensor)).data();
-      continue;
-    }
+    const TensorInfo &tensor = weightTensor(buffer.slice, checkpoints);
+    const Checkpoint &checkpoint = *checkpoints[buffer.slice.checkpoint];
     const StoredRows stored = checkpoint.map(tensor);
     const bool tiled = isTiledOnHost(buffer.slice, buffer.multiplied);
     const uint64_t expertBytes =

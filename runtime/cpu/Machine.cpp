@@ -1,7 +1,6 @@
 #include "runtime/cpu/Machine.h"
 
 #include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -107,10 +106,8 @@ std::vector<Core> Machine::coresToPin(int threads) const {
   return all;
 }
 
-uint64_t Machine::availableMemory() const {
-  const double physical = double(sysconf(_SC_PHYS_PAGES)) * double(sysconf(_SC_PAGESIZE));
-  double bytes =
-      1024 * numberAfter(root / "proc/meminfo", "MemAvailable:").value_or(physical / 1024);
+uint64_t Machine::withinMemoryLimit(uint64_t wanted) const {
+  auto bytes = double(wanted);
   for (const Path &folder : cgroups("memory")) {
     const Path usage = folder / "memory.stat";
     if (const auto limit = numberIn(folder / "memory.max"))

@@ -26,8 +26,8 @@ public:
   /// pinned thread cannot flee another program, so it is only for an idle machine with no quota.
   std::vector<Core> coresToPin(int threads) const;
 
-  /// The page cache counts as available. A cgroup's limit may leave less.
-  uint64_t availableMemory() const;
+  /// As much of `wanted` as the cgroup's limit leaves. The page cache counts as free.
+  uint64_t withinMemoryLimit(uint64_t wanted) const;
 
 private:
   std::vector<Core> cores() const;
