@@ -16,7 +16,7 @@ Schedule schedule(const SampleShape &shape, const ScheduleRequest &request) {
   const int blocks = ceilDiv(shape.vocabulary, groupSize * GroupsPerBlock);
   const int groups = blocks * GroupsPerBlock;
   const int64_t scratchBytes = int64_t(request.rows) * (20 * MaxGroups + 8 * groups * groupSize);
-  constexpr int PickBytes = 17 * MaxGroups;
+  constexpr int PickBytes = 18 * MaxGroups;
 
   return {.includes = {"kernels/cuda/sample/Pick.h"},
           .declarations = constantsStruct("Tile", {{"Rows", request.rows},
