@@ -3,6 +3,7 @@
 #include "codegen/cuda/Schedules.h"
 
 #include "kernels/common/Slabs.h"
+#include "runtime/checkpoint/Chunks.h"
 #include "runtime/plan/DeviceLayout.h"
 #include "runtime/support/Error.h"
 
