@@ -1,1 +1,2 @@
-mlxcel_library(mlxcel-support LINK fmt::fmt nlohmann_json::nlohmann_json PkgConfig::XXHash Threads::Threads)
+mlxcel_library(mlxcel-support LINK fmt::fmt nlohmann_json::nlohmann_json PkgConfig::XXHash Threads::Threads
+                                   ${CMAKE_DL_LIBS})

@@ -2,7 +2,9 @@
 
 #include "runtime/support/Error.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -87,6 +89,15 @@ std::optional<Path> findProgram(std::string_view name) {
 }
 
 Path programPath() { return std::filesystem::read_symlink("/proc/self/exe"); }
+
+Path runtimePath() {
+  Dl_info symbol{};
+  link_map *object = nullptr;
+  const bool found = dladdr1(reinterpret_cast<void *>(&runtimePath), &symbol,
+                             reinterpret_cast<void **>(&object), RTLD_DL_LINKMAP);
+  return found && *object->l_name ? std::filesystem::weakly_canonical(object->l_name)
+                                  : programPath();
+}
 
 std::string fileIdentity(const Path &path) {
   struct stat status{};

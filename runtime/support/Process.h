@@ -24,6 +24,9 @@ std::optional<Path> findProgram(std::string_view name);
 /// The running program's file.
 Path programPath();
 
+/// The file that holds this code: the running program's, or libmlxcel's where that is embedded.
+Path runtimePath();
+
 /// Text that changes whenever the file is replaced or rewritten. Empty when there is no such file.
 std::string fileIdentity(const Path &path);
 

@@ -26,8 +26,9 @@ CompileJob readJob(const Path &folder) {
 }
 
 std::optional<Path> findCompiler() {
-  const Path here = programPath().parent_path();
-  for (const Path &folder : {here, here.parent_path().parent_path() / "bin"})
+  // From bin/, from lib/ and from a build's tests/bin/.
+  const Path here = runtimePath().parent_path(), above = here.parent_path();
+  for (const Path &folder : {here, above / "bin", above.parent_path() / "bin"})
     if (std::optional<Path> program = findProgram((folder / CompilerName).string()))
       return program;
   return findProgram(CompilerName);
@@ -36,7 +37,7 @@ std::optional<Path> findCompiler() {
 void runJob(const CompileJob &job, const Path &folder) {
   const std::optional<Path> compiler = findCompiler();
   if (!compiler)
-    fail("{} is neither beside {} nor on the PATH", CompilerName, programPath().string());
+    fail("{} is neither beside {} nor on the PATH", CompilerName, runtimePath().string());
   publishFile(folder / JobFile, archive("job", job));
   auto [status, output] = runProcess({*compiler, "--job", folder});
   while (output.ends_with('\n'))

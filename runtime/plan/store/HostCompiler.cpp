@@ -15,7 +15,8 @@ std::vector<std::string> hostCompiler() {
     std::istringstream words(chosen);
     return {std::istream_iterator<std::string>(words), {}};
   }
-  for (const char *name : {"c++", "g++", "clang++", "clang++-22"})
+  // The last is for a system whose only compiler came from conda-forge.
+  for (const char *name : {"c++", "g++", "clang++", "clang++-22", MLXCEL_BUILD_COMPILER})
     if (findProgram(name))
       return {name};
   return {};
