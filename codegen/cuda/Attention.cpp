@@ -6,6 +6,7 @@
 #include "runtime/support/Error.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace mlxcel::cuda {
 namespace {
@@ -32,8 +33,8 @@ JobList appendJobs(const AttentionShape &shape) {
 Schedule scheduleDecode(const AttentionShape &shape, const ScheduleRequest &request) {
   constexpr int Threads = 256, MmaHeads = 8;
   const int positions = request.tile("positions", 32, 256), buffers = request.tile("buffers", 2, 8);
-  if (positions % 32)
-    fail("the tile 'positions' must be a multiple of 32, found {}", positions);
+  if (!std::has_single_bit(unsigned(positions)))
+    fail("the tile 'positions' must be a power of two, found {}", positions);
   const int sharedBytes =
       (buffers * positions + 2 * request.rows + MmaHeads) * sharedRowBytes(shape) +
       MmaHeads * (2 * (positions + 8) + Threads / 8) + 16;
@@ -44,8 +45,10 @@ Schedule scheduleDecode(const AttentionShape &shape, const ScheduleRequest &requ
   const int group = shape.heads / shape.kvHeads, packs = ceilDiv(group, MmaHeads);
   const int headsPerBlock = ceilDiv(group, packs);
   const int wordsPerHead = kernels::MailboxWords / (kernels::MaxDecodeRows * shape.heads) - 4;
-  int maxSplits =
-      std::min(request.tile("splits", 1, 1024), wordsPerHead / (4 + roundUp(shape.headSize, 4)));
+  // A merge should need one batch of loads for the first 640 positions.
+  const int batch = std::min(ceilDiv(640, positions) + 1, 10);
+  const int recordsPerHead = wordsPerHead / (4 + roundUp(shape.headSize, 4));
+  int maxSplits = std::min(request.tile("splits", 1, 1024), recordsPerHead / batch * batch);
   if (maxSplits < 1)
     fail("{} heads of {} are more than a GPU's attention takes", shape.heads, shape.headSize);
   if (shape.window)
@@ -61,6 +64,7 @@ Schedule scheduleDecode(const AttentionShape &shape, const ScheduleRequest &requ
                                                    {"HeadsPerBlock", headsPerBlock},
                                                    {"MaxSplits", maxSplits},
                                                    {"Balance", request.tile("balance", 1, 1024)},
+                                                   {"Batch", std::min(batch, maxSplits)},
                                                    {"Spread", spread},
                                                    {"SharedBytes", sharedBytes}}),
           .phases = {{.call = "attention::Decode<Shape, Tile>::run(args);",

@@ -12,7 +12,7 @@ class CudaToolchain : public Toolchain {
 public:
   explicit CudaToolchain(const Target &target)
       : architecture(target.isa), nvrtc(nvrtcIdentity()),
-        options{"-std=c++20", "--fmad=false", "-default-device",
+        options{"-std=c++20", "--fmad=false", "--ftz=true", "-default-device",
                 fmt::format("-DMLXCEL_DEPENDENT_LAUNCH={}", int(target.dependentLaunch))} {}
 
   Extensions extensions() const override { return {".cu", ".ptx", ".cubin"}; }

@@ -60,23 +60,25 @@ MLXCEL_INLINE void prefetchToL2(const void *address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-/// Four aligned words that another running block may be writing. Each is whole, old or new.
+/// Aligned words that another running block may be writing. Each pair is whole, old or new.
 MLXCEL_INLINE void loadCoherent(u32 (&words)[4], const u32 *from) {
-  asm volatile("ld.relaxed.gpu.global.v4.u32 {%0,%1,%2,%3}, [%4];"
+  asm volatile("{ .reg .b64 a, b; ld.relaxed.gpu.global.v2.b64 {a, b}, [%4];"
+               "mov.b64 {%0,%1}, a; mov.b64 {%2,%3}, b; }"
                : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
                : "l"(from)
                : "memory");
 }
 
 MLXCEL_INLINE void loadCoherent(u32 (&words)[2], const u32 *from) {
-  asm volatile("ld.relaxed.gpu.global.v2.u32 {%0,%1}, [%2];"
+  asm volatile("{ .reg .b64 a; ld.relaxed.gpu.global.b64 a, [%2]; mov.b64 {%0,%1}, a; }"
                : "=r"(words[0]), "=r"(words[1])
                : "l"(from)
                : "memory");
 }
 
 MLXCEL_INLINE void storeCoherent(u32 *to, u32 first, u32 second) {
-  asm volatile("st.relaxed.gpu.global.v2.u32 [%0], {%1,%2};" ::"l"(to), "r"(first), "r"(second)
+  asm volatile("{ .reg .b64 a; mov.b64 a, {%1,%2}; st.relaxed.gpu.global.b64 [%0], a; }" ::"l"(to),
+               "r"(first), "r"(second)
                : "memory");
 }
 

@@ -53,20 +53,34 @@ public:
     return start + u64(block) * BlockValues + (side * CacheBlock + position % CacheBlock) * Size;
   }
 
-  /// Starts to copy `Count` positions to shared memory, leaving out those from `limit` on.
+  /// Starts to copy `Count` positions to shared memory, leaving out those from `limit` on. `Count`
+  /// is a power of two, and divides `first` unless there is a window.
   template <int Count, int Threads>
   MLXCEL_INLINE void fetch(u16 *tile, int side, int first, int limit) const {
     constexpr u32 Run = Size % 8 == 0 ? 8 : 1, Runs = Size / Run;
-    const int runs = (limit - first < Count ? limit - first : Count) * int(Runs);
-#pragma unroll 4
-    for (int i = threadIdx.x; i < runs; i += Threads) {
-      const u32 row = u32(i) / Runs, column = u32(i) % Runs * Run;
+    if constexpr (Shape::Window == 0 && Size >= 64 && Run == 8 && Threads % Runs == 0) {
+      // A thread's pieces are constant distances apart.
+      const u32 row = threadIdx.x / Runs, column = threadIdx.x % Runs * Run;
       u16 *to = tile + row * Pitch<Shape> + column;
       const u16 *from = at(side, first + row) + column;
-      if constexpr (Run == 8)
-        copyAsync(to, from);
-      else
-        *to = *from;
+      const int remaining = limit - first - int(row);
+#pragma unroll
+      for (int i = 0; i < Count; i += Threads / Runs)
+        if (i < remaining)
+          copyAsync(to + i * Pitch<Shape>,
+                    from + i / CacheBlock * BlockValues + i % CacheBlock * Size);
+    } else {
+      const int runs = (limit - first < Count ? limit - first : Count) * int(Runs);
+#pragma unroll 1
+      for (int i = threadIdx.x; i < runs; i += Threads) {
+        const u32 row = u32(i) / Runs, column = u32(i) % Runs * Run;
+        u16 *to = tile + row * Pitch<Shape> + column;
+        const u16 *from = at(side, first + row) + column;
+        if constexpr (Run == 8)
+          copyAsync(to, from);
+        else
+          *to = *from;
+      }
     }
   }
 

@@ -5,7 +5,7 @@
 // writing them. A block that needs them evaluates their hooks into shared memory.
 //
 // Tile: Rows, Positions a tile, Buffers (each holds a tile's keys or its values), HeadsPerBlock,
-// MaxSplits, Balance, and Blocks for each row and KV head, of which a shallow step uses `Spread`.
+// MaxSplits, Balance, Batch, and Spread: the blocks that a shallow step may use for each KV head.
 #pragma once
 
 #include "kernels/cuda/attention/Merge.h"
@@ -96,8 +96,9 @@ private:
     if (threadIdx.x == DecodeThreads - 1)
       shared.merges = partials.takeLastTicket();
 
+    int tile = 0;
 #pragma unroll 1
-    for (int tile = 0; tile < work.tiles; ++tile) {
+    do {
       waitForCopies<Buffers - 2>();
       __syncthreads();
       if (tile > 0)
@@ -110,7 +111,7 @@ private:
       waitForCopies<Buffers - 1>();
       __syncthreads();
       accumulate(tile);
-    }
+    } while (++tile < work.tiles);
 
     post(partials);
     if (shared.merges) {
@@ -178,6 +179,15 @@ private:
     return Padded % (8 * Warps) == 0 || runStart(run) < Padded;
   }
 
+  /// 8 heads by 32 columns as the mma's 16 by 16: the first 16 columns above the others. The top of
+  /// one product and the bottom of the next then add up to the whole, and no register is moved.
+  template <int Width>
+  static MLXCEL_INLINE void loadFolded(u32 (&fragments)[4], const u16 (&heads)[8][Width],
+                                       int column) {
+    const int lane = laneIndex();
+    loadMatrices(fragments, &heads[lane % 8][column + (lane & 8) * 2 + lane / 16 * 8]);
+  }
+
   MLXCEL_INLINE void score(int tile, float (&scores)[ScoreRuns][2]) {
     const int lane = laneIndex();
     float sums[ScoreRuns][2][4] = {};
@@ -189,13 +199,13 @@ private:
 #pragma unroll
       for (int column = 0; column < Padded; column += 32) {
         u32 query[4];
-        loadMatrices(query, &shared.queries[lane % 8][column + lane / 8 * 8]);
+        loadFolded(query, shared.queries, column);
 #pragma unroll
         for (int run = 0; run < ScoreRuns; ++run) {
           u32 key[4];
           loadMatrices(key, keys[run] + column);
-          mmaHalf(sums[run][0], {query[0], 0, query[1], 0}, key[0], key[1]);
-          mmaHalf(sums[run][1], {query[2], 0, query[3], 0}, key[2], key[3]);
+          mmaHalf(sums[run][0], query, key[0], key[1]);
+          mmaHalf(sums[run][1], query, key[2], key[3]);
         }
       }
     }
@@ -207,7 +217,7 @@ private:
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
         const bool visible = scoresRun(run) && runStart(run) + i < remaining;
-        scores[run][i] = visible ? sums[run][0][i] + sums[run][1][i] : -math::infinity();
+        scores[run][i] = visible ? sums[run][0][i] + sums[run][1][2 + i] : -math::infinity();
         best = math::max(best, scores[run][i]);
       }
     best = laneReduce<true, 4>(best);
@@ -232,11 +242,12 @@ private:
 
     const float shrink = math::exp(before - greatest);
     total[0] *= shrink;
+    total[2] *= shrink;
 #pragma unroll
-    for (int run = 0; run < SumRuns; ++run) {
-      sum[run][0] *= shrink;
-      sum[run][1] *= shrink;
-    }
+    for (int run = 0; run < SumRuns; ++run)
+#pragma unroll
+      for (int i = 0; i < 4; ++i)
+        sum[run][i / 2][i] *= shrink;
   }
 
   MLXCEL_INLINE void accumulate(int tile) {
@@ -245,19 +256,17 @@ private:
 #pragma unroll
     for (int index = 0; index < Positions; index += 32) {
       u32 weights[4];
-      loadMatrices(weights, &shared.weights[lane % 8][index + lane / 8 * 8]);
-      const u32 low[4] = {weights[0], 0, weights[1], 0}, high[4] = {weights[2], 0, weights[3], 0};
+      loadFolded(weights, shared.weights, index);
       const u16 *values = entry(tile, Values, index + lane);
 #pragma unroll
       for (int run = 0; run < SumRuns; ++run)
         if (sumsRun(run)) {
           u32 value[4];
           loadMatrices<true>(value, values + runStart(run));
-          mmaHalf(sum[run], low, value[0], value[1]);
-          mmaHalf(sum[run], high, value[2], value[3]);
+          mmaHalf(sum[run][0], weights, value[0], value[1]);
+          mmaHalf(sum[run][1], weights, value[2], value[3]);
         }
-      mmaHalf(total, low, Ones, Ones);
-      mmaHalf(total, high, Ones, Ones);
+      mmaHalf(total, weights, Ones, Ones);
     }
   }
 
@@ -265,11 +274,14 @@ private:
     const int head = laneIndex() / 4, column = laneIndex() % 4 * 2;
     if (head >= work.heads)
       return;
+    u32 *record = partials.record(head, work.split);
 #pragma unroll
     for (int run = 0; run < SumRuns; ++run)
-      partials.postValues(head, work.split, runStart(run) + column, sum[run][0], sum[run][1]);
+      if (sumsRun(run))
+        partials.postValues(record, runStart(0) + column + run * 8 * Warps,
+                            sum[run][0][0] + sum[run][1][2], sum[run][0][1] + sum[run][1][3]);
     if (warpIndex() == 0 && column == 0)
-      partials.postWeights(head, work.split, greatest, total[0]);
+      partials.postWeights(record, total[0] + total[2], greatest);
   }
 
   const Arguments &args;
@@ -283,7 +295,7 @@ private:
   // The running softmax of head lane / 4.
   float greatest = LowestScore;
   float total[4] = {};
-  float sum[SumRuns][4] = {};
+  float sum[SumRuns][2][4] = {};
 };
 
 } // namespace mlxcel::kernels::attention

@@ -7,18 +7,21 @@
 
 namespace mlxcel::kernels::attention {
 
-/// The partial results of some adjacent heads of one row. A record is the split's greatest score,
-/// its sum of weights, two unused words, then its weighted sum of values.
+/// The partial results of some adjacent heads of one row. A record is the split's sum of weights,
+/// its greatest score, two unused words, then its weighted sum of values. The first word of a pair
+/// is never posted as zero, and a record that is still zero reads as an empty split.
 template <typename Shape, typename Tile>
 class Partials {
   static constexpr int Quads = ceilDiv(Shape::HeadSize, 4);
   static constexpr int RecordWords = 4 + 4 * Quads;
-  static constexpr int HeadWords = 4 + Tile::MaxSplits * RecordWords; // The tickets come first.
+  static constexpr int Batch = Tile::Batch; // Splits whose loads are in flight together.
+  /// The tickets come first.
+  static constexpr int HeadWords = 4 + roundUp(Tile::MaxSplits, Batch) * RecordWords;
   static_assert(MaxDecodeRows * Shape::Heads * HeadWords <= MailboxWords);
 
 public:
   MLXCEL_INLINE Partials(const Arguments &args, int row, int firstHead, int heads, int splits)
-      : words(args.counters + CounterCount + (row * Shape::Heads + firstHead) * HeadWords),
+      : words(args.counters + CounterCount + u32(row * Shape::Heads + firstHead) * HeadWords),
         row(row), firstHead(firstHead), heads(heads), splits(splits) {}
 
   /// One thread a block calls this, after its wait.
@@ -26,13 +29,17 @@ public:
     return splits == 1 || atomicAdd(words, 1U) == u32(splits - 1);
   }
 
-  MLXCEL_INLINE void postWeights(int head, int split, float greatest, float sum) const {
-    storeCoherent(record(head, split), nonZero(greatest), nonZero(sum));
+  MLXCEL_INLINE u32 *record(u32 head, u32 split) const {
+    return words + (head * HeadWords + 4 + split * RecordWords);
   }
 
-  MLXCEL_INLINE void postValues(int head, int split, int column, float first, float second) const {
-    if (column < 4 * Quads)
-      storeCoherent(record(head, split) + 4 + column, nonZero(first), nonZero(second));
+  static MLXCEL_INLINE void postWeights(u32 *record, float sum, float greatest) {
+    storeCoherent(record, nonZero(sum), math::asBits(greatest) ^ math::asBits(LowestScore));
+  }
+
+  static MLXCEL_INLINE void postValues(u32 *record, int column, float first, float second) {
+    if (Shape::HeadSize % 32 == 0 || column < 4 * Quads)
+      storeCoherent(record + 4 + column, nonZero(first), math::asBits(second));
   }
 
   /// Runs the epilogue, and leaves the mailbox zero.
@@ -43,43 +50,35 @@ public:
       mergeQuad(args, i / Quads, i % Quads * 4);
     __syncthreads();
 #pragma unroll 1
-    for (int head = warpIndex(); head < heads; head += Threads / 32)
+    for (int head = 0; head < heads; ++head)
 #pragma unroll 1
-      for (u32 *word = record(head, 0) + 4 * laneIndex(); word < record(head, splits); word += 128)
-        storeVector<4>(word, {});
+      for (int word = 4 * threadIdx.x; word < splits * RecordWords; word += 4 * Threads)
+        storeVector<4>(record(head, 0) + word, {});
     if (threadIdx.x == 0)
       *words = 0;
   }
 
 private:
-  /// Splits whose loads are in flight together.
-  static constexpr int Batch = Tile::MaxSplits < 10 ? Tile::MaxSplits : 10;
-
   /// Zero travels as minus zero.
   static MLXCEL_INLINE u32 nonZero(float value) {
     return math::asBits(value) ? math::asBits(value) : 0x80000000U;
   }
 
-  MLXCEL_INLINE u32 *record(int head, int split) const {
-    return words + head * HeadWords + 4 + split * RecordWords;
-  }
-
-  /// Splits past the last repeat it.
-  MLXCEL_INLINE void receive(int head, int column, int first, u32 (&weights)[Batch][2],
-                             u32 (&values)[Batch][4]) const {
+  static MLXCEL_INLINE void receive(const u32 *record, u32 column, int expected,
+                                    u32 (&weights)[Batch][2], u32 (&values)[Batch][4]) {
+    const u32 *quad = record + 4 + column;
     bool arrived;
     do {
       arrived = true;
 #pragma unroll
       for (int i = 0; i < Batch; ++i) {
-        const u32 *from = record(head, first + i < splits ? first + i : splits - 1);
-        loadCoherent(weights[i], from);
-        loadCoherent(values[i], from + 4 + column);
+        loadCoherent(weights[i], record + i * RecordWords);
+        loadCoherent(values[i], quad + i * RecordWords);
       }
 #pragma unroll
       for (int i = 0; i < Batch; ++i)
-        arrived &= (weights[i][0] != 0) & (weights[i][1] != 0) & (values[i][0] != 0) &
-                   (values[i][1] != 0) & (values[i][2] != 0) & (values[i][3] != 0);
+        arrived &=
+            (i >= expected) | ((weights[i][0] != 0) & (values[i][0] != 0) & (values[i][2] != 0));
     } while (!arrived);
   }
 
@@ -101,11 +100,14 @@ private:
 #pragma unroll 1
     for (int first = 0; first < splits; first += Batch) {
       u32 weights[Batch][2], values[Batch][4];
-      receive(head, column, first, weights, values);
+      receive(record(head, first), column, splits - first, weights, values);
       const float before = greatest;
+      float maxima[Batch];
 #pragma unroll
-      for (int i = 0; i < Batch; ++i)
-        greatest = math::max(greatest, math::asFloat(weights[i][0]));
+      for (int i = 0; i < Batch; ++i) {
+        maxima[i] = math::asFloat(weights[i][1] ^ math::asBits(LowestScore));
+        greatest = math::max(greatest, maxima[i]);
+      }
       const float shrink = math::exp(before - greatest);
       total *= shrink;
 #pragma unroll
@@ -113,9 +115,8 @@ private:
         sum[c] *= shrink;
 #pragma unroll
       for (int i = 0; i < Batch; ++i) {
-        const float factor = math::exp(math::asFloat(weights[i][0]) - greatest);
-        const float share = first + i < splits ? factor : 0.0F;
-        total = math::fma(share, math::asFloat(weights[i][1]), total);
+        const float share = math::exp(maxima[i] - greatest);
+        total = math::fma(share, math::asFloat(weights[i][0]), total);
 #pragma unroll
         for (int c = 0; c < 4; ++c)
           sum[c] = math::fma(share, math::asFloat(values[i][c]), sum[c]);
