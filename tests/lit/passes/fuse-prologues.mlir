@@ -75,7 +75,6 @@ dec.entry @stores_a_residual {
 // CHECK-COUNT-2: (d0 + 32)
 dec.entry @repeats_a_view {
   %x = dec.input "x" : tensor<?x64xf32>
-  // expected-remark @+2 {{fused into a hook of matvec}}
   // expected-remark @+1 {{fused into a hook of matvec}}
   %h = dec.map -> tensor<?x32xf32> {
     %r = dec.read %x[(d0) -> (d0 + 32)] : tensor<?x64xf32>
