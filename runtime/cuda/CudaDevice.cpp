@@ -1,0 +1,144 @@
+#include "runtime/cuda/CudaDevice.h"
+
+#include "runtime/cuda/Bandwidth.h"
+#include "runtime/cuda/CudaExecutor.h"
+#include "runtime/cuda/MemoryBudget.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/Log.h"
+#include "runtime/support/Memory.h"
+
+namespace mlxcel {
+namespace cuda {
+namespace {
+
+/// At least one, or an `Error`.
+int countDevices() {
+  driver().cuInit(0);
+  int version = 0, count = 0;
+  driver().cuDriverGetVersion(&version);
+  if (version / 1000 < CUDA_VERSION / 1000)
+    fail("the NVIDIA driver supports CUDA {}, but this build needs {}: update the driver",
+         version / 1000, CUDA_VERSION / 1000);
+  driver().cuDeviceGetCount(&count);
+  if (!count)
+    fail("the NVIDIA driver reports no GPU");
+  return count;
+}
+
+CUdevice deviceAt(int ordinal) {
+  CUdevice device = 0;
+  driver().cuDeviceGet(&device, ordinal);
+  return device;
+}
+
+CudaDeviceInfo describe(int ordinal) {
+  const CUdevice device = deviceAt(ordinal);
+  const auto attribute = [&](CUdevice_attribute which) {
+    int value = 0;
+    driver().cuDeviceGetAttribute(&value, which, device);
+    return value;
+  };
+  Target target =
+      namedTarget(fmt::format("sm_{}{}", attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+                              attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)));
+  target.multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  target.threadsPerMultiprocessor = attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
+  target.sharedBytesPerBlock = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  target.sharedBytesPerMultiprocessor =
+      attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
+  target.l2Bytes = attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
+  target.sharesHostMemory = attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED);
+
+  char name[256] = {};
+  size_t totalBytes = 0;
+  driver().cuDeviceGetName(name, sizeof name - 1, device);
+  driver().cuDeviceTotalMem(&totalBytes, device);
+  return {ordinal, name, target, totalBytes};
+}
+
+class CudaDevice final : public Device {
+public:
+  CudaDevice(int ordinal, std::optional<uint64_t> memoryCap)
+      : info(describe(ordinal)), memoryCap(memoryCap), context(deviceAt(ordinal)) {}
+
+  Target target() const override { return info.target; }
+
+  std::string description() const override {
+    return fmt::format("{} ({})", info.name, info.target.isa);
+  }
+
+  uint64_t availableBytes() const override {
+    context.enter();
+    size_t free = 0, total = 0;
+    driver().cuMemGetInfo(&free, &total);
+    return memoryBudget({free, total, availableMemory(), info.target.sharesHostMemory}, memoryCap);
+  }
+
+  uint64_t requiredBytes(const Plan &plan, Capacity capacity) const override {
+    return executorBytes(plan, capacity);
+  }
+
+  double measureReadBytesPerSecond() override {
+    context.enter();
+    return measureReadBandwidth(info.target, availableBytes());
+  }
+
+  std::map<std::string, uint64_t> driverCalls() const override { return driver().callCounts(); }
+
+  std::unique_ptr<Executor> load(const Plan &plan, std::span<const Checkpoint *const> checkpoints,
+                                 Capacity capacity) override {
+    const uint64_t required = requiredBytes(plan, capacity), available = availableBytes();
+    if (required > available)
+      fail("the model needs {} of GPU memory at a context of {}, but {} has {} available{}",
+           humanBytes(required), capacity.context, info.name, humanBytes(available),
+           memoryCap ? " within the limit of " + humanBytes(*memoryCap) : "");
+    return makeExecutor(context, plan, checkpoints, capacity);
+  }
+
+private:
+  const CudaDeviceInfo info;
+  const std::optional<uint64_t> memoryCap;
+  const Context context;
+};
+
+} // namespace
+} // namespace cuda
+
+CudaDevices listCudaDevices() {
+  CudaDevices devices;
+  const auto attempt = [&](const auto &step) {
+    try {
+      step();
+    } catch (const Error &error) {
+      devices.whyNone = error.what();
+    }
+  };
+  int count = 0;
+  attempt([&] { count = cuda::countDevices(); });
+  for (int ordinal = 0; ordinal < count; ++ordinal)
+    attempt([&] { devices.found.push_back(cuda::describe(ordinal)); });
+  if (!devices.found.empty())
+    devices.whyNone.clear();
+  return devices;
+}
+
+std::unique_ptr<Device> openCudaDevice(int ordinal, std::optional<uint64_t> memoryCap) {
+  const int count = cuda::countDevices();
+  if (ordinal < 0 || ordinal >= count)
+    fail("there is no GPU cuda:{}: the last one is cuda:{}", ordinal, count - 1);
+  return std::make_unique<cuda::CudaDevice>(ordinal, memoryCap);
+}
+
+std::vector<CudaLibrary> cudaLibraries() {
+  const auto probe = [](const char *name, std::string (*describe)()) -> CudaLibrary {
+    try {
+      return {name, true, describe()};
+    } catch (const Error &error) {
+      return {name, false, error.what()};
+    }
+  };
+  return {probe("driver", cuda::describeDriver), probe("NVRTC", cuda::describeNvrtc),
+          probe("cuBLASLt", cuda::describeCublas), probe("CUPTI", cuda::describeCupti)};
+}
+
+} // namespace mlxcel

@@ -1,0 +1,107 @@
+#include "runtime/cuda/Launcher.h"
+
+#include "runtime/support/Error.h"
+
+namespace mlxcel::cuda {
+namespace {
+
+CUfunction loadFunction(const Function &function, CUmodule module) {
+  CUfunction loaded = nullptr;
+  driver().cuModuleGetFunction(&loaded, module, function.name.c_str());
+  if (function.sharedBytes)
+    driver().cuFuncSetAttribute(loaded, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                function.sharedBytes);
+  // An SM must drain to change its split of L1 and shared memory. With one split for all, a kernel
+  // can start beside its predecessor.
+  driver().cuFuncSetAttribute(loaded, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+                              CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
+  return loaded;
+}
+
+/// Runs `action`, and says which kernel an error was about.
+auto naming(const std::string &kernel, const auto &action) {
+  try {
+    return action();
+  } catch (const Error &error) {
+    fail("{}, at kernel {}", error.what(), kernel);
+  }
+}
+
+LaunchShape launchShape(const Function &function, int rowCount, bool dependent) {
+  const auto extent = [&](int axis) { return unsigned(function.grid[axis].at(rowCount)); };
+  return {{extent(0), extent(1), extent(2)},
+          unsigned(function.threads),
+          unsigned(function.sharedBytes),
+          dependent};
+}
+
+} // namespace
+
+Launcher::Launcher(const Plan &plan, Capacity capacity, const DeviceBuffers &buffers,
+                   const SampledTokens &sampled)
+    : plan(plan), buffers(buffers), common{.rows = buffers.rows(),
+                                           .context = capacity.context,
+                                           .scratch = buffers.scratch(),
+                                           .counters = buffers.counters(),
+                                           .sampled = sampled.deviceTable()} {
+  for (const Module &module : plan.modules)
+    modules.push_back(naming(
+        module.name, [&] { return module.onHost ? nullptr : loadModule(readFile(module.binary)); }));
+  for (const Function &function : plan.functions) {
+    CUmodule module = modules[function.module].get();
+    functions.push_back(
+        naming(function.name, [&] { return module ? loadFunction(function, module) : nullptr; }));
+  }
+}
+
+kernels::Arguments Launcher::arguments(const Launch &launch, int rowCount) const {
+  kernels::Arguments args = common;
+  args.rowCount = rowCount;
+  void **slot = args.operand;
+  for (const Operand &operand : launch.operands)
+    *slot++ = buffers.address(operand.buffer) + operand.offset;
+  return args;
+}
+
+GemmCall Launcher::gemmCall(const Gemm &gemm, const kernels::Arguments &args) const {
+  std::byte *scratch = buffers.scratch();
+  const std::byte *weights =
+      gemm.weightOperand < 0 ? scratch : static_cast<std::byte *>(args.operand[gemm.weightOperand]);
+  return {&gemm, weights + gemm.weightOffset, scratch + gemm.inputOffset,
+          scratch + gemm.resultOffset, args.rowCount};
+}
+
+void Launcher::enqueue(const Program &program, int rowCount, CUstream stream, Blas *blas) const {
+  // Only our own kernels keep the promise in `waitForPredecessor`, so only they are overlapped.
+  bool followsOurKernel = false;
+  for (const Launch &launch : program.launches) {
+    kernels::Arguments args = arguments(launch, rowCount);
+    const Kernel &kernel = plan.kernels[launch.kernel];
+    for (const Phase &phase : kernel.phases) {
+      const bool dependent = plan.target.dependentLaunch && followsOurKernel;
+      naming(kernel.name, [&] {
+        if (!phase.gemm)
+          launchKernel(functions[phase.function],
+                       launchShape(plan.functions[phase.function], rowCount, dependent), &args,
+                       stream);
+        else if (blas)
+          blas->multiply(gemmCall(*phase.gemm, args), stream);
+        else
+          fail("a decode program cannot call cuBLASLt");
+      });
+      followsOurKernel = !phase.gemm;
+    }
+  }
+}
+
+std::vector<GemmCall> Launcher::gemmCalls() const {
+  std::vector<GemmCall> calls;
+  for (const Program &program : plan.programs)
+    for (const Launch &launch : program.launches)
+      for (const Phase &phase : plan.kernels[launch.kernel].phases)
+        if (phase.gemm)
+          calls.push_back(gemmCall(*phase.gemm, arguments(launch, program.rows)));
+  return calls;
+}
+
+} // namespace mlxcel::cuda

@@ -1,0 +1,71 @@
+#include "runtime/cuda/SampledTokens.h"
+
+#include "runtime/support/Error.h"
+
+#include <chrono>
+#include <limits>
+#include <thread>
+
+namespace mlxcel::cuda {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int Awaited = std::numeric_limits<int>::min();
+/// After this long, the lateness of a nap is a small part of the step.
+constexpr auto SpinTime = 5ms;
+constexpr auto Nap = 50us;
+
+} // namespace
+
+std::atomic_ref<int> SampledTokens::token(int ticket, int row) const {
+  return std::atomic_ref(reinterpret_cast<Tokens *>(memory.data())[ticket][row]);
+}
+
+int SampledTokens::expect(int rows) {
+  if (uncollected.size() == kernels::Tickets - 1)
+    fail("{} decode steps are already waiting to be collected", uncollected.size());
+  const int ticket = std::exchange(nextTicket, (nextTicket + 1) % kernels::Tickets);
+  for (int row = 0; row < rows; ++row)
+    token(ticket, row) = Awaited;
+  uncollected.push_back({ticket, rows});
+  return ticket;
+}
+
+bool SampledTokens::hasArrived(Step step) const {
+  for (int row = 0; row < step.rows; ++row)
+    if (token(step.ticket, row) == Awaited)
+      return false;
+  return true;
+}
+
+void SampledTokens::await(Step step, const Stream &stream) const {
+  ++driver().polledWaits;
+  // With a later step queued the device stays busy, so nothing waits on the host.
+  const auto spinTime = uncollected.empty() ? SpinTime : 0ms;
+  const auto start = std::chrono::steady_clock::now();
+  while (!hasArrived(step)) {
+    if (std::chrono::steady_clock::now() - start < spinTime)
+      std::this_thread::yield();
+    else if (stream.isIdle()) // A fault never writes a token, but shows here.
+      return;
+    else
+      std::this_thread::sleep_for(Nap);
+  }
+}
+
+std::vector<int> SampledTokens::collect(const Stream &stream) {
+  if (uncollected.empty())
+    fail("there is no decode step to collect");
+  const Step step = uncollected.front();
+  uncollected.pop_front();
+  await(step, stream);
+  std::vector<int> tokens(step.rows);
+  for (int row = 0; row < step.rows; ++row) {
+    const int written = token(step.ticket, row);
+    tokens[row] = written == Awaited ? kernels::InvalidToken : written;
+  }
+  return tokens;
+}
+
+} // namespace mlxcel::cuda

@@ -1,0 +1,98 @@
+#include "runtime/cuda/Tiling.h"
+
+#include "runtime/plan/DeviceLayout.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace mlxcel::cuda {
+namespace {
+
+using kernels::SlabLayout;
+using kernels::TileRows;
+
+constexpr int StepChunks = kernels::StepColumns / ChunkWeights;
+
+/// One row's chunks, padded with zeros to whole steps.
+class PackedRow {
+public:
+  explicit PackedRow(const SlabLayout &layout)
+      : layout(layout), fields(size_t(layout.steps()) * StepChunks),
+        words(fields.size() * layout.words), groupFields(fields.size() / layout.chunksPerGroup) {}
+
+  void pack(const Format &format, StoredRow row) {
+    packChunks(format, row, layout.columns, words.data(), fields.data(), groupFields.data());
+  }
+
+  void scatter(int row, std::byte *tile) const {
+    const int lane = StepChunks * row;
+    for (int word = 0; word < layout.words; word += layout.pieceWords(word))
+      withSize(4 * layout.pieceWords(word), [&](auto size) {
+        scatterChunks(size, &words[word], layout.words, tile + layout.wordOffset(0, lane, word));
+      });
+    withSize(layout.fieldBytes, [&](auto size) {
+      scatterChunks(size, fields.data(), 1, tile + layout.fieldOffset(0, lane));
+    });
+    withSize(layout.groupFieldBytes, [&](auto size) {
+      scatterGroups(size, tile + layout.groupFieldOffset(0, lane));
+    });
+  }
+
+private:
+  /// With a constant size, each copy is one load and one store.
+  template <size_t Size = 16>
+  static void withSize(size_t size, const auto &body) {
+    if (size == Size)
+      body(std::integral_constant<size_t, Size>{});
+    else if constexpr (Size > 1)
+      withSize<Size / 2>(size, body);
+  }
+
+  void scatterChunks(auto size, const auto *from, size_t stride, std::byte *slab) const {
+    const int steps = layout.stepsPerSlab(), stepBytes = layout.stepBytes(),
+              slabBytes = layout.slabBytes();
+    for (int left = layout.slabsPerTile(); left > 0; --left, slab += slabBytes)
+      for (int step = 0; step < steps; ++step)
+        for (int chunk = 0; chunk < StepChunks; ++chunk, from += stride)
+          std::memcpy(slab + step * stepBytes + chunk * size, from, size);
+  }
+
+  void scatterGroups(auto size, std::byte *slab) const {
+    const int groups = layout.groupsPerSlab(), slabBytes = layout.slabBytes();
+    const uint64_t *from = groupFields.data();
+    for (int left = layout.slabsPerTile(); left > 0; --left, slab += slabBytes)
+      for (int group = 0; group < groups; ++group)
+        std::memcpy(slab + group * TileRows * size, from++, size);
+  }
+
+  const SlabLayout layout;
+  std::vector<uint16_t> fields;
+  std::vector<uint32_t> words;
+  std::vector<uint64_t> groupFields;
+};
+
+} // namespace
+
+void writeTiles(const Format &format, int64_t columns, const StoredRows &rows, int64_t first,
+                int64_t count, std::byte *tiles) {
+  const uint64_t tileBytes = deviceTileBytes(format, columns);
+  if (count % TileRows)
+    std::memset(tiles + count / TileRows * tileBytes, 0, tileBytes);
+
+  if (format.isFloat()) {
+    const uint64_t pitch = tileBytes / TileRows, rowBytes = format.rowBytes(columns);
+    for (int64_t row = 0; row < count; ++row) {
+      std::memcpy(tiles + row * pitch, rows[first + row].data, rowBytes);
+      std::memset(tiles + row * pitch + rowBytes, 0, pitch - rowBytes);
+    }
+    return;
+  }
+
+  PackedRow packed(slabLayout(format, columns));
+  for (int64_t row = 0; row < count; ++row) {
+    packed.pack(format, rows[first + row]);
+    packed.scatter(int(row % TileRows), tiles + row / TileRows * tileBytes);
+  }
+}
+
+} // namespace mlxcel::cuda

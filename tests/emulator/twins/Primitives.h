@@ -1,0 +1,55 @@
+// A host twin of each function in kernels/cuda/Primitives.h, in its order.
+#pragma once
+
+#include "tests/emulator/twins/Thread.h"
+
+namespace mlxcel::kernels {
+
+inline unsigned char *sharedMemory() { return emulator::place.dynamicShared; }
+inline void waitForPredecessor() { emulator::noteDependencyWait(); }
+
+inline unsigned long long streamingPolicy() { return 0; }
+inline void copyAsync(void *to, const void *from, unsigned long long = 0) {
+  emulator::startCopy(to, from);
+}
+inline void commitCopies() { emulator::commitCopies(); }
+template <int Pending>
+void waitForCopies() {
+  emulator::finishCopies(Pending);
+}
+
+inline void prefetchToL2(const void *) {}
+
+inline int dot4(unsigned codes, unsigned activations, int sum) {
+  for (int shift = 0; shift < 32; shift += 8)
+    sum += int(codes >> shift & 255) * static_cast<signed char>(activations >> shift);
+  return sum;
+}
+
+inline float halfToFloat(unsigned bits) { return emulator::fromHalf(bits); }
+inline unsigned packHalves(float low, float high) {
+  return emulator::toHalf(low) | emulator::toHalf(high) << 16;
+}
+inline unsigned packBFloats(float low, float high) {
+  return emulator::toBFloat(low) | emulator::toBFloat(high) << 16;
+}
+
+inline void mma(emulator::Collective multiply, emulator::Fragments own) {
+  emulator::meetLanes(~0U, &own, multiply);
+}
+inline void mmaHalf(float (&sum)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+  mma(emulator::multiplyHalves, {sum, a, {b0, b1}});
+}
+inline void mmaBFloat(float (&sum)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+  mma(emulator::multiplyBFloats, {sum, a, {b0, b1}});
+}
+inline void mmaBytes(int (&sum)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+  mma(emulator::multiplyBytes, {sum, a, {b0, b1}});
+}
+
+template <bool Transposed = false>
+void loadMatrices(unsigned (&fragments)[4], const void *row) {
+  emulator::loadMatrices(fragments, row, Transposed);
+}
+
+} // namespace mlxcel::kernels
