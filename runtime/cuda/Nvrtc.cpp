@@ -35,10 +35,10 @@ struct Nvrtc {
   MLXCEL_SYMBOL(nvrtcGetPTXSize);
   MLXCEL_SYMBOL(nvrtcGetPTX);
 
+  int major = 0, minor = 0;
   std::string version;
 
   Nvrtc() {
-    int major = 0, minor = 0;
     nvrtcVersion.unchecked(&major, &minor);
     version = fmt::format("{}.{}", major, minor);
     // NVRTC opens this by name, which fails when its folder is not on the loader's path.
@@ -94,6 +94,8 @@ CudaBinary compileCuda(const CudaSource &source, std::span<const CudaSource> hea
 
   const std::string archOption = "--gpu-architecture=" + arch;
   std::vector<const char *> flags{archOption.c_str(), "--ptxas-options=-v"};
+  if (std::pair(api.major, api.minor) >= std::pair(12, 9))
+    flags.push_back("--no-cache"); // An answer from NVRTC's own cache has no figures.
   for (const std::string &option : options)
     flags.push_back(option.c_str());
   const nvrtcResult status =

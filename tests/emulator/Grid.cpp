@@ -62,7 +62,7 @@ struct Block {
   std::array<Warp, MaxWarps> warps;
   std::array<Barrier, Barriers> barriers;
   std::vector<Fiber *> ready; // Last in, first out.
-  Fiber scheduler, *running = nullptr;
+  Fiber scheduler, *running = &scheduler;
   int alive = 0, warpCount = 0;
   const GridLaunch *launch = nullptr;
   const char *failure = nullptr;
@@ -162,7 +162,6 @@ void runBlock(const GridLaunch &launch) {
     warp.waiting = 0;
   }
   wakeWarps([](unsigned warp) { return block.warps[warp].alive; });
-  block.running = &block.scheduler;
   runAnother();
   if (block.alive && !block.failure)
     block.failure = "its threads wait for each other at different barriers or shuffles";
@@ -171,7 +170,7 @@ void runBlock(const GridLaunch &launch) {
 std::array<struct sigaction, NSIG> previousActions;
 
 void onSignal(int signal) {
-  if (deviceThread.load() != std::this_thread::get_id())
+  if (deviceThread.load() != std::this_thread::get_id() || block.running == &block.scheduler)
     return void(sigaction(signal, &previousActions[signal], nullptr)); // And it happens again.
   fault(signal == SIGFPE                       ? "it divided an integer by zero"
         : signal == SIGSEGV || signal == SIGBUS ? "it used an address outside its memory"

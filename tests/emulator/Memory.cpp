@@ -12,7 +12,7 @@
 namespace mlxcel::emulator {
 namespace {
 
-const size_t PageBytes = sysconf(_SC_PAGESIZE);
+constexpr size_t PageBytes = 64 << 10; // The largest that a host has.
 constexpr size_t PoisonBytes = 2 << 20;
 
 struct Allocation {

@@ -27,6 +27,7 @@ constexpr std::string_view Twins =
 constexpr std::string_view SharedBounds = R"(
 extern "C" {
 __attribute__((visibility("hidden"))) extern char __bss_start[], _end[];
+__global__ char keeps_the_section;
 __global__ char *static_shared_bounds[] = {__bss_start, _end};
 }
 )";

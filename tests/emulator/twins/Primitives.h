@@ -1,7 +1,7 @@
 // A host twin of each function in kernels/cuda/Primitives.h, in its order.
 #pragma once
 
-#include "tests/emulator/twins/Thread.h"
+#include "tests/emulator/twins/Builtins.h"
 
 namespace mlxcel::kernels {
 
@@ -19,6 +19,14 @@ void waitForCopies() {
 }
 
 inline void prefetchToL2(const void *) {}
+
+template <int Count>
+void loadCoherent(unsigned (&words)[Count], const unsigned *from) {
+  __builtin_memcpy(words, __builtin_assume_aligned(from, sizeof words), sizeof words);
+}
+inline void storeCoherent(unsigned *to, unsigned first, unsigned second) {
+  *reinterpret_cast<uint2 *>(to) = {first, second};
+}
 
 inline int dot4(unsigned codes, unsigned activations, int sum) {
   for (int shift = 0; shift < 32; shift += 8)

@@ -1,0 +1,10 @@
+if(NOT MLXCEL_CUDA_INCLUDE)
+  return()
+endif()
+# As it stands, this runs on the machine's GPU and skips what needs one when there is none.
+mlxcel_test(cuda-tests LINK mlxcel-cuda mlxcel-kernels)
+target_include_directories(cuda-tests SYSTEM PRIVATE ${MLXCEL_CUDA_HEADERS})
+
+add_dependencies(cuda-tests mlxcel-emulator)
+add_test(NAME cuda-tests-emulated COMMAND cuda-tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(cuda-tests-emulated PROPERTIES ENVIRONMENT MLXCEL_CUDA_LIBRARY=$<TARGET_FILE:mlxcel-emulator>)
