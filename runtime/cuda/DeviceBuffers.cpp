@@ -8,7 +8,8 @@
 namespace mlxcel::cuda {
 namespace {
 
-constexpr uint64_t CounterBytes = (kernels::CounterCount + kernels::MailboxWords) * sizeof(kernels::u32);
+constexpr uint64_t CounterBytes =
+    (kernels::CounterCount + kernels::MailboxWords) * sizeof(kernels::u32);
 
 uint64_t alignedBytes(const Buffer &buffer, Capacity capacity) {
   const uint64_t bytes = buffer.kind == Buffer::Kind::Weight ? deviceWeightBytes(buffer.slice)

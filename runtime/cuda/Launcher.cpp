@@ -45,8 +45,9 @@ Launcher::Launcher(const Plan &plan, Capacity capacity, const DeviceBuffers &buf
                                            .counters = buffers.counters(),
                                            .sampled = sampled.deviceTable()} {
   for (const Module &module : plan.modules)
-    modules.push_back(naming(
-        module.name, [&] { return module.onHost ? nullptr : loadModule(readFile(module.binary)); }));
+    modules.push_back(naming(module.name, [&] {
+      return module.onHost ? nullptr : loadModule(readFile(module.binary));
+    }));
   for (const Function &function : plan.functions) {
     CUmodule module = modules[function.module].get();
     functions.push_back(

@@ -33,9 +33,8 @@ public:
     withSize(layout.fieldBytes, [&](auto size) {
       scatterChunks(size, fields.data(), 1, tile + layout.fieldOffset(0, lane));
     });
-    withSize(layout.groupFieldBytes, [&](auto size) {
-      scatterGroups(size, tile + layout.groupFieldOffset(0, lane));
-    });
+    withSize(layout.groupFieldBytes,
+             [&](auto size) { scatterGroups(size, tile + layout.groupFieldOffset(0, lane)); });
   }
 
 private:

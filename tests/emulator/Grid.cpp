@@ -63,7 +63,7 @@ struct Block {
   std::array<Barrier, Barriers> barriers;
   std::vector<Fiber *> ready; // Last in, first out.
   Fiber scheduler, *running = &scheduler;
-  int alive = 0, warpCount = 0;
+  int alive = 0, warpCount = 0, polls = 0;
   const GridLaunch *launch = nullptr;
   const char *failure = nullptr;
   bool waitedForPredecessor = false;
@@ -145,6 +145,7 @@ void runBlock(const GridLaunch &launch) {
   std::ranges::fill(launch.staticShared, std::byte{Poison});
   block.alive = int(threads);
   block.warpCount = int(threads + 31) / 32;
+  block.polls = 0;
   block.barriers = {};
   block.ready.clear();
   for (unsigned number = 0; number < threads; ++number) {
@@ -172,7 +173,7 @@ std::array<struct sigaction, NSIG> previousActions;
 void onSignal(int signal) {
   if (deviceThread.load() != std::this_thread::get_id() || block.running == &block.scheduler)
     return void(sigaction(signal, &previousActions[signal], nullptr)); // And it happens again.
-  fault(signal == SIGFPE                       ? "it divided an integer by zero"
+  fault(signal == SIGFPE                        ? "it divided an integer by zero"
         : signal == SIGSEGV || signal == SIGBUS ? "it used an address outside its memory"
                                                 : "it used a misaligned address, or trapped");
 }
@@ -248,6 +249,13 @@ void pause() {
   std::this_thread::sleep_for(std::chrono::microseconds(10));
   block.ready.insert(block.ready.begin(), block.running);
   runAnother();
+}
+
+void notePoll() {
+  if (++block.polls == 1 << 26)
+    fault("it polls for words that no running block will write");
+  if (block.polls % 4096 == 0)
+    pause();
 }
 
 void startCopy(void *to, const void *from) {

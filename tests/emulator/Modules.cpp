@@ -80,9 +80,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
       !within(uint64_t(block.x) * block.y * block.z, 1024) ||
       config->sharedMemBytes > unsigned(function->maxDynamicSharedBytes))
     return CUDA_ERROR_INVALID_VALUE;
-  const bool dependent =
-      config->numAttrs &&
-      config->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  const bool dependent = config->numAttrs &&
+                         config->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
   if (dependent && presentedGpu()->architecture < 90)
     return CUDA_ERROR_NOT_SUPPORTED;
 

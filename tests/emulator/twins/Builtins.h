@@ -20,12 +20,8 @@
 #define gridDim (::mlxcel::emulator::place.gridSize)
 
 #define MLXCEL_VECTORS(name, T)                                                                    \
-  struct alignas(8) name##2 {                                                                      \
-    T x, y;                                                                                        \
-  };                                                                                               \
-  struct alignas(16) name##4 {                                                                     \
-    T x, y, z, w;                                                                                  \
-  };                                                                                               \
+  struct alignas(8) name##2 { T x, y; };                                                           \
+  struct alignas(16) name##4 { T x, y, z, w; };                                                    \
   inline name##2 make_##name##2(T x, T y) { return {x, y}; }                                       \
   inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
 MLXCEL_VECTORS(int, int)
@@ -107,7 +103,7 @@ MLXCEL_ATOMIC(atomicSub, old - value)
 MLXCEL_ATOMIC(atomicExch, value)
 MLXCEL_ATOMIC(atomicMin, value < old ? value : old)
 MLXCEL_ATOMIC(atomicMax, old < value ? value : old)
-MLXCEL_ATOMIC(atomicAnd, old & value)
+MLXCEL_ATOMIC(atomicAnd, old &value)
 MLXCEL_ATOMIC(atomicOr, old | value)
 MLXCEL_ATOMIC(atomicInc, old >= value ? 0 : old + 1)
 

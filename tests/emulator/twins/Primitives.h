@@ -22,6 +22,7 @@ inline void prefetchToL2(const void *) {}
 
 template <int Count>
 void loadCoherent(unsigned (&words)[Count], const unsigned *from) {
+  emulator::notePoll();
   __builtin_memcpy(words, __builtin_assume_aligned(from, sizeof words), sizeof words);
 }
 inline void storeCoherent(unsigned *to, unsigned first, unsigned second) {

@@ -27,6 +27,8 @@ void meetLanes(unsigned mask, void *own, Collective compute);
 int meetThreads(int barrier, int threads, bool vote);
 /// Lets the block's other threads, and the host, run.
 void pause();
+/// Does so now and then, and faults in a block that polls for ever.
+void notePoll();
 
 /// The bytes land only when they are waited for. Until then the destination holds poison.
 void startCopy(void *to, const void *from);
