@@ -7,4 +7,5 @@ target_include_directories(cuda-tests SYSTEM PRIVATE ${MLXCEL_CUDA_HEADERS})
 
 add_dependencies(cuda-tests mlxcel-emulator)
 add_test(NAME cuda-tests-emulated COMMAND cuda-tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-set_tests_properties(cuda-tests-emulated PROPERTIES ENVIRONMENT MLXCEL_CUDA_LIBRARY=$<TARGET_FILE:mlxcel-emulator>)
+set_tests_properties(cuda-tests-emulated PROPERTIES ENVIRONMENT
+  "MLXCEL_CUDA_LIBRARY=$<TARGET_FILE:mlxcel-emulator>;MLXCEL_EMULATOR_ARCH=sm_121")

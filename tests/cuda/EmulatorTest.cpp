@@ -134,7 +134,12 @@ TEST_F(Emulator, CatchesSharedOverrun) { EXPECT_ERROR(run("overrunShared", 1), "
 TEST_F(Emulator, CatchesMisalignment) { EXPECT_ERROR(run("misaligned", 1), "misaligned address"); }
 TEST_F(Emulator, CatchesDeadlock) { EXPECT_ERROR(run("diverged", 32), "different barriers"); }
 TEST_F(Emulator, CatchesOversizedBlock) { EXPECT_ERROR(run("copies", 1025), "at kernel copies"); }
-TEST_F(Emulator, CatchesMissingWait) { EXPECT_ERROR(run("rounding", 5, 2), "no thread waited"); }
+
+TEST_F(Emulator, CatchesMissingWait) {
+  if (!plan.target.dependentLaunch)
+    GTEST_SKIP() << "this GPU has no dependent launch";
+  EXPECT_ERROR(run("rounding", 5, 2), "no thread waited");
+}
 
 } // namespace
 } // namespace mlxcel

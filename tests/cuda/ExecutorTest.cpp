@@ -183,9 +183,9 @@ TEST_F(CudaExecutor, PrefillMultipliesAndIsProfiled) {
 }
 
 TEST_F(CudaExecutor, OversizedPlanIsRefusedBeforeAnyAllocation) {
-  addBuffer(Kind::State, uint64_t(2e12));
+  addBuffer(Kind::State, uint64_t(500e9));
   const uint64_t before = device->driverCalls().at("allocations");
-  EXPECT_ERROR(load(), "needs 2.00 TB of GPU memory");
+  EXPECT_ERROR(load(), "needs 500.02 GB of GPU memory");
   EXPECT_EQ(device->driverCalls().at("allocations"), before);
   EXPECT_LE(openCudaDevice(0, 1 << 30)->availableBytes(), 1 << 30);
   EXPECT_ERROR(openCudaDevice(99), "no GPU cuda:99");
