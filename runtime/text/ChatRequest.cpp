@@ -46,7 +46,7 @@ std::string contentText(const Json &content, const std::string &where) {
     if (textMember(part, "type") != "text")
       fail("'{}.content' has a part of type '{:.40}', but only 'text' is supported", where,
            textMember(part, "type"));
-    if (!member(part, "text").is_string())
+    if (!jsonMember(part, "text").is_string())
       fail("'{}.content' has a part whose 'text' is not a string", where);
     text.append(&part == &content.front() ? "" : "\n").append(textMember(part, "text"));
   }
@@ -58,10 +58,10 @@ void parseArguments(Json &calls, const std::string &where) {
   if (!calls.is_array())
     fail("'{}.tool_calls' must be a list", where);
   for (Json &call : calls) {
-    if (textMember(member(call, "function"), "name").empty())
+    if (textMember(jsonMember(call, "function"), "name").empty())
       fail("'{}.tool_calls' has a call without a 'function.name'", where);
     Json &arguments = call["function"]["arguments"];
-    std::string_view text = trim(textMember(call["function"], "arguments"));
+    std::string_view text = trimSpace(textMember(call["function"], "arguments"));
     if (!text.empty())
       arguments = parseJson(text, fmt::format("'{}.tool_calls[].function.arguments'", where));
     else if (arguments.is_string() || arguments.is_null())
@@ -73,7 +73,7 @@ Json normalizeMessage(const Json &original, const std::string &where, bool reads
   std::string_view role = textMember(original, "role");
   if (role.empty())
     fail("'{}' must be an object with a 'role'", where);
-  const Json &content = member(original, "content");
+  const Json &content = jsonMember(original, "content");
   if (content.is_null() && role != "assistant")
     fail("'{}.content' is missing", where);
   std::string text = contentText(content, where);
@@ -89,8 +89,8 @@ Json normalizeMessage(const Json &original, const std::string &where, bool reads
     message["content"] = std::move(text);
   if (message.contains("tool_calls"))
     parseArguments(message["tool_calls"], where);
-  if (member(message, "reasoning").is_string() && !message.contains("reasoning_content"))
-    message["reasoning_content"] = member(original, "reasoning");
+  if (jsonMember(message, "reasoning").is_string() && !message.contains("reasoning_content"))
+    message["reasoning_content"] = jsonMember(original, "reasoning");
   return message;
 }
 
@@ -125,7 +125,7 @@ Value readMessages(const Json &messages, const TemplateAbilities &abilities) {
 }
 
 Value readTools(const Json &request) {
-  const Json &tools = member(request, "tools");
+  const Json &tools = jsonMember(request, "tools");
   if (!tools.is_null() && !tools.is_array())
     fail("'tools' must be a list");
   for (const Json &tool : tools)
@@ -137,7 +137,7 @@ Value readTools(const Json &request) {
 } // namespace
 
 bool offersTools(const Json &request) {
-  return !member(request, "tools").empty() && textMember(request, "tool_choice") != "none";
+  return !jsonMember(request, "tools").empty() && textMember(request, "tool_choice") != "none";
 }
 
 jinja::Dict templateVariables(const Json &request, const TemplateAbilities &abilities) {
@@ -147,20 +147,20 @@ jinja::Dict templateVariables(const Json &request, const TemplateAbilities &abil
   };
   set("add_generation_prompt", Value::boolean(true));
   set("tools", readTools(request));
-  set("documents", toValue(member(request, "documents")));
-  if (const Json &effort = member(request, "reasoning_effort"); !effort.is_null()) {
+  set("documents", toValue(jsonMember(request, "documents")));
+  if (const Json &effort = jsonMember(request, "reasoning_effort"); !effort.is_null()) {
     if (!effort.is_string())
       fail("'reasoning_effort' must be a string");
     set("reasoning_effort", toValue(effort));
     set("enable_thinking", Value::boolean(effort != "none"));
   }
-  if (const Json &options = member(request, "chat_template_kwargs"); !options.is_null()) {
+  if (const Json &options = jsonMember(request, "chat_template_kwargs"); !options.is_null()) {
     if (!options.is_object())
       fail("'chat_template_kwargs' must be an object");
     for (const auto &[name, value] : options.get_ref<const Json::object_t &>())
       set(name, toValue(value));
   }
-  set("messages", readMessages(member(request, "messages"), abilities));
+  set("messages", readMessages(jsonMember(request, "messages"), abilities));
   return variables;
 }
 

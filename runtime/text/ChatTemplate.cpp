@@ -90,9 +90,9 @@ std::string findSource(const Checkpoint &checkpoint, const Json &config, const s
               (isDefault ? "chat_template.jinja" : "additional_chat_templates/" + name + ".jinja");
   if (exists(file))
     return readTextFile(file);
-  Json templates = member(config, "chat_template");
+  Json templates = jsonMember(config, "chat_template");
   if (templates.is_null())
-    templates = member(readOptionalJson(checkpoint.path() / "chat_template.json"), "chat_template");
+    templates = jsonMember(readOptionalJson(checkpoint.path() / "chat_template.json"), "chat_template");
   if (templates.is_string())
     return isDefault ? templates.get<std::string>() : "";
   for (const Json &entry : templates)
@@ -111,7 +111,7 @@ std::vector<int32_t> findBoundaries(const std::vector<int32_t> &tokens, size_t g
   bool afterTurn = false;
   for (size_t i = 1; i <= generationStart && i < tokens.size(); ++i) {
     afterTurn |= tokenizer.endsTurn(tokens[i - 1]);
-    if (i == generationStart || (afterTurn && !trim(tokenizer.piece(tokens[i])).empty())) {
+    if (i == generationStart || (afterTurn && !trimSpace(tokenizer.piece(tokens[i])).empty())) {
       boundaries.push_back(static_cast<int32_t>(i));
       afterTurn = false;
     }
@@ -171,6 +171,7 @@ ChatPrompt ChatTemplate::prompt(const Json &request, const Tokenizer &tokenizer)
   ChatPrompt prompt{.tokens = tokenizer.encode(text),
                     .reply = ReplyFormat::detect(variant.source, generationPrompt)};
   prompt.boundaries = findBoundaries(prompt.tokens, generationPrompt.size(), tokenizer);
+  prompt.omitsTools = offersTools(request) && prompt.reply.tools == ToolSyntax::None;
   if (!offersTools(request))
     prompt.reply.tools = ToolSyntax::None;
   return prompt;

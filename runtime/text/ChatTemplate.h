@@ -20,6 +20,8 @@ struct ChatPrompt {
   /// last is the start of the generation prompt: the next turn shares at least that much.
   std::vector<int32_t> boundaries;
   ReplyFormat reply;
+  /// The request offers tools, but the template has no way to call them that is understood.
+  bool omitsTools = false;
 };
 
 /// A model's Jinja chat template. A request is an OpenAI chat-completions body, of which it reads

@@ -7,9 +7,6 @@
 
 namespace mlxcel {
 
-/// The member, or null when `object` is no object or lacks it.
-const Json &member(const Json &object, std::string_view key);
-
 /// The member if it is a string, else empty.
 std::string_view textMember(const Json &object, std::string_view key);
 

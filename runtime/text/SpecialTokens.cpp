@@ -15,7 +15,7 @@ Json readGgufConfig(const Checkpoint &checkpoint) {
   std::vector<std::string_view> tokens = checkpoint.strings("tokenizer.ggml.tokens");
   Json config = Json::object();
   for (auto [name, key] : Keys) {
-    const Json &id = member(checkpoint.config(), key);
+    const Json &id = jsonMember(checkpoint.config(), key);
     if (id.is_number_integer() && id.get<uint64_t>() < tokens.size())
       config[name] = tokens[id.get<size_t>()];
   }
@@ -35,9 +35,9 @@ Json readTokenizerConfig(const Checkpoint &checkpoint) {
   if (checkpoint.isGguf())
     return readGgufConfig(checkpoint);
   Json file = readOptionalJson(checkpoint.path() / "tokenizer_config.json");
-  Json config = {{"chat_template", member(file, "chat_template")}};
+  Json config = {{"chat_template", jsonMember(file, "chat_template")}};
   for (const auto &[name, value] : file.items()) {
-    const Json &text = value.is_object() ? member(value, "content") : value;
+    const Json &text = value.is_object() ? jsonMember(value, "content") : value;
     if (name.ends_with("_token") && text.is_string())
       config[name] = text;
   }
@@ -50,12 +50,12 @@ std::vector<int32_t> declaredEosIds(const Checkpoint &checkpoint) {
   if (checkpoint.isGguf()) {
     for (const char *key : {"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id",
                             "tokenizer.ggml.eom_token_id"})
-      addIds(member(config, key), ids);
+      addIds(jsonMember(config, key), ids);
     return ids;
   }
   Json generation = readOptionalJson(checkpoint.path() / "generation_config.json");
-  for (const Json *source : {&config, &member(config, "text_config"), &std::as_const(generation)})
-    addIds(member(*source, "eos_token_id"), ids);
+  for (const Json *source : {&config, &jsonMember(config, "text_config"), &std::as_const(generation)})
+    addIds(jsonMember(*source, "eos_token_id"), ids);
   return ids;
 }
 

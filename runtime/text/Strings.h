@@ -1,5 +1,7 @@
 #pragma once
 
+#include "runtime/support/Text.h"
+
 #include <string>
 #include <string_view>
 
@@ -21,7 +23,6 @@ size_t partialMatch(std::string_view text, std::string_view whole);
 /// Without ASCII white space.
 std::string_view trimLeft(std::string_view text);
 std::string_view trimRight(std::string_view text);
-inline std::string_view trim(std::string_view text) { return trimRight(trimLeft(text)); }
 
 /// Drops `prefix` from `text` if it is there.
 bool consume(std::string_view &text, std::string_view prefix);

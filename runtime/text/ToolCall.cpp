@@ -22,8 +22,8 @@ Json tryParseJson(std::string_view text) {
 
 const Json &findParameters(const Json &tools, std::string_view name) {
   for (const Json &tool : tools)
-    if (const Json &function = member(tool, "function"); textMember(function, "name") == name)
-      return member(function, "parameters");
+    if (const Json &function = jsonMember(tool, "function"); textMember(function, "name") == name)
+      return jsonMember(function, "parameters");
   static const Json unknown;
   return unknown;
 }
@@ -33,28 +33,28 @@ void collectTypes(const Json &schema, const Json &root, std::vector<std::string>
                   int &visitsLeft) {
   if (!schema.is_object() || --visitsLeft < 0)
     return;
-  for (const Json &type : member(schema, "type"))
+  for (const Json &type : jsonMember(schema, "type"))
     if (type.is_string())
       types.push_back(type.get<std::string>());
-  for (const Json &choice : member(schema, "enum"))
+  for (const Json &choice : jsonMember(schema, "enum"))
     types.emplace_back(choice.type_name());
   for (const char *key : {"anyOf", "oneOf", "allOf"})
-    for (const Json &option : member(schema, key))
+    for (const Json &option : jsonMember(schema, key))
       collectTypes(option, root, types, visitsLeft);
   std::string_view reference = textMember(schema, "$ref");
   for (const char *key : {"$defs", "definitions"})
     if (consume(reference, std::string("#/") + key + "/"))
-      collectTypes(member(member(root, key), reference), root, types, visitsLeft);
+      collectTypes(jsonMember(jsonMember(root, key), reference), root, types, visitsLeft);
 }
 
 /// The value of an argument that was written as bare text. What fits no type stays text.
 Json typeArgument(std::string_view text, const Json &parameters, std::string_view name) {
   std::vector<std::string> types;
   int visitsLeft = 256;
-  collectTypes(member(member(parameters, "properties"), name), parameters, types, visitsLeft);
+  collectTypes(jsonMember(jsonMember(parameters, "properties"), name), parameters, types, visitsLeft);
   auto allows = [&](std::string_view type) { return std::ranges::count(types, type) > 0; };
 
-  std::string_view bare = trim(text); // Templates show Python's spellings to the model.
+  std::string_view bare = trimSpace(text); // Templates show Python's spellings to the model.
   bare = bare == "True" ? "true" : bare == "False" ? "false" : bare == "None" ? "null" : bare;
   Json value = tryParseJson(bare);
   if (value.is_number_float() && allows("integer")) {
@@ -110,7 +110,7 @@ std::optional<ToolCall> readJsonCall(std::string_view &text, const Json &tools, 
   text.remove_prefix(end);
   skipTo(text, ";");
   std::string_view name = textMember(call, "name");
-  Json arguments = member(call, call.contains("arguments") ? "arguments" : "parameters");
+  Json arguments = jsonMember(call, call.contains("arguments") ? "arguments" : "parameters");
   const Json &parameters = findParameters(tools, name);
   // With no tags, an answer that happens to be JSON must not pass for a call.
   if (name.empty() || (isBare && arguments.is_null()))
@@ -123,7 +123,7 @@ std::optional<ToolCall> readJsonCall(std::string_view &text, const Json &tools, 
     return std::nullopt;
   // Small models quote their numbers.
   for (auto &[key, value] : arguments.get_ref<Json::object_t &>()) {
-    std::string_view type = textMember(member(member(parameters, "properties"), key), "type");
+    std::string_view type = textMember(jsonMember(jsonMember(parameters, "properties"), key), "type");
     if (value.is_string() && !type.empty() && type != "string")
       value = typeArgument(value.get_ref<const std::string &>(), parameters, key);
   }
@@ -173,7 +173,7 @@ std::optional<Json> readGemmaValue(std::string_view &text, size_t depth, const J
     text.remove_prefix(word.size());
     if (word.empty())
       return std::nullopt;
-    return std::optional<Json>(std::in_place, typeArgument(trim(word), parameters, name));
+    return std::optional<Json>(std::in_place, typeArgument(trimSpace(word), parameters, name));
   }
   if (depth == MaxJsonDepth)
     return std::nullopt;
@@ -202,7 +202,7 @@ std::optional<ToolCall> readGemmaCall(std::string_view &text, const Json &tools)
   size_t brace = skipTo(text, "call:") ? text.find('{') : NotFound;
   if (brace == NotFound || brace == 0)
     return std::nullopt;
-  std::string_view name = trim(text.substr(0, brace));
+  std::string_view name = trimSpace(text.substr(0, brace));
   text.remove_prefix(brace);
   std::optional<Json> arguments = readGemmaValue(text, 0, findParameters(tools, name), "");
   return arguments ? std::optional(makeCall(name, *arguments)) : std::nullopt;

@@ -173,12 +173,12 @@ Value dumpJson(const Value &input, const Arguments &arguments) {
   JsonStyle style{.sortKeys = arguments.get(3, "sort_keys").isTrue(),
                   .ensureAscii = arguments.get(0, "ensure_ascii").isTrue()};
   if (Value width = arguments.get(1, "indent"); width.isDefined() && !width.isNone()) {
-    style.indent = indentation(width).str();
-    style.itemSeparator = ",";
+    style.indent = indentation(width).asText();
+    style.itemSeparator = MarkedText(",");
   }
   if (Value separators = arguments.get(2, "separators"); separators.isTrue()) {
-    style.itemSeparator = getItem(separators, Value::integer(0)).str();
-    style.keySeparator = getItem(separators, Value::integer(1)).str();
+    style.itemSeparator = getItem(separators, Value::integer(0)).asText();
+    style.keySeparator = getItem(separators, Value::integer(1)).asText();
   }
   return Value::string(toJson(input, style));
 }
@@ -217,7 +217,7 @@ std::optional<Value> textFilter(std::string_view name, const Value &input,
 std::optional<double> parseReal(const Value &input) {
   if (input.isNumber())
     return input.asReal();
-  std::string_view text = input.isString() ? trim(input.str()) : "";
+  std::string_view text = input.isString() ? trimSpace(input.str()) : "";
   Budget::spendBytes(input.isString() ? input.str().size() : 0);
   double value;
   auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);

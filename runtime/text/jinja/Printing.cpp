@@ -133,7 +133,8 @@ private:
                   const std::function<void(size_t)> &writeItem) {
     write(out, brackets.substr(0, 1));
     for (size_t i = 0; i < count; ++i) {
-      write(out, i ? std::string_view(style.itemSeparator) : "");
+      if (i)
+        write(out, style.itemSeparator);
       startLine(depth + 1);
       writeItem(i);
     }

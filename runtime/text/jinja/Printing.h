@@ -15,8 +15,8 @@ void printRepr(MarkedText &out, const Value &value);
 
 /// The options of Python's `json.dumps`.
 struct JsonStyle {
-  std::optional<std::string> indent;
-  std::string itemSeparator = ", ", keySeparator = ": ";
+  std::optional<MarkedText> indent;
+  MarkedText itemSeparator{", "}, keySeparator{": "};
   bool sortKeys = false, ensureAscii = false;
 };
 

@@ -84,11 +84,11 @@ TokenizerDescription readGgufTokenizer(const Checkpoint &checkpoint) {
 
   const Json &config = checkpoint.config();
   auto flag = [&](std::string_view key, bool otherwise) {
-    const Json &value = member(config, key);
+    const Json &value = jsonMember(config, key);
     return value.is_boolean() ? value.get<bool>() : otherwise;
   };
   auto addId = [&](std::string_view key, std::vector<int32_t> &ids) {
-    const Json &id = member(config, key);
+    const Json &id = jsonMember(config, key);
     if (id.is_number_integer() && id.get<uint64_t>() < tokens.size())
       ids.push_back(id.get<int32_t>());
   };

@@ -39,9 +39,13 @@ void appendNormalized(std::string &result, std::string_view text, utf8proc_optio
     }
     run = end;
   }
-  auto count = utf8proc_normalize_utf32(codes.data(), std::ssize(codes), options);
-  for (utf8proc_ssize_t i = 0; i < count; ++i)
-    appendUtf8(result, codes[i]);
+  // utf8proc 2.8 swallows U+11A7 after a Hangul syllable. It joins nothing, so cut before it.
+  for (auto part = codes.begin(); part != codes.end();) {
+    auto end = std::find(part + 1, codes.end(), 0x11A7);
+    std::for_each_n(part, utf8proc_normalize_utf32(&*part, end - part, options),
+                    [&](int32_t code) { appendUtf8(result, code); });
+    part = end;
+  }
 }
 
 /// Joins the pieces of a split as its behavior says.

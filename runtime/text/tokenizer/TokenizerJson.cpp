@@ -77,7 +77,7 @@ private:
 };
 
 bool flag(const Json &step, std::string_view key, bool otherwise = false) {
-  const Json &value = member(step, key);
+  const Json &value = jsonMember(step, key);
   return value.is_boolean() ? value.get<bool>() : otherwise;
 }
 
@@ -92,14 +92,14 @@ void forEachStep(const Json &step, std::string_view listKey,
                  const std::function<void(const Json &, std::string_view)> &read) {
   std::string_view type = textMember(step, "type");
   if (type == "Sequence")
-    for (const Json &inner : member(step, listKey))
+    for (const Json &inner : jsonMember(step, listKey))
       forEachStep(inner, listKey, read);
   else if (!step.is_null())
     read(step, type);
 }
 
 Pattern readPattern(const Json &step) {
-  const Json &pattern = member(step, "pattern");
+  const Json &pattern = jsonMember(step, "pattern");
   return pattern.contains("Regex") ? Pattern::regex(textMember(pattern, "Regex"))
                                    : Pattern::literal(textMember(pattern, "String"));
 }
@@ -157,30 +157,30 @@ void readPostProcessor(const Json &step, std::string_view type, TokenizerDescrip
   if (type != "TemplateProcessing")
     fail("the post-processor '{}' is not supported", type);
   std::vector<int32_t> *side = &tokenizer.prefix;
-  for (const Json &item : member(step, "single")) {
+  for (const Json &item : jsonMember(step, "single")) {
     if (item.contains("Sequence")) {
       side = &tokenizer.suffix;
       continue;
     }
-    std::string_view name = textMember(member(item, "SpecialToken"), "id");
-    for (const Json &id : member(member(member(step, "special_tokens"), name), "ids"))
+    std::string_view name = textMember(jsonMember(item, "SpecialToken"), "id");
+    for (const Json &id : jsonMember(jsonMember(jsonMember(step, "special_tokens"), name), "ids"))
       side->push_back(tokenId(id));
   }
 }
 
 void readDecoder(const Json &step, std::string_view type, TokenizerDescription &tokenizer) {
   if (type == "Strip")
-    tokenizer.stripsFirstSpace = textMember(step, "content") == " " && member(step, "start") == 1;
+    tokenizer.stripsFirstSpace = textMember(step, "content") == " " && jsonMember(step, "start") == 1;
   else if (type == "Metaspace")
     tokenizer.stripsFirstSpace = textMember(step, "prepend_scheme") != "never";
-  else if (type == "Replace" && textMember(member(step, "pattern"), "String") != SpaceMark)
+  else if (type == "Replace" && textMember(jsonMember(step, "pattern"), "String") != SpaceMark)
     fail("the decoder 'Replace' is supported only for U+2581");
   else if (type != "Replace" && type != "ByteLevel" && type != "ByteFallback" && type != "Fuse")
     fail("the decoder '{}' is not supported", type);
 }
 
 TokenizerDescription describe(const Json &file, TableReader &tables) {
-  const Json &model = member(file, "model");
+  const Json &model = jsonMember(file, "model");
   if (std::string_view type = textMember(model, "type"); !type.empty() && type != "BPE")
     fail("the tokenizer model '{}' is not supported, only BPE", type);
   for (const char *affix : {"continuing_subword_prefix", "end_of_word_suffix"})
@@ -190,9 +190,9 @@ TokenizerDescription describe(const Json &file, TableReader &tables) {
     fail("'model.vocab' is missing or empty");
 
   TokenizerDescription tokenizer;
-  for (const Json &entry : member(file, "added_tokens")) {
+  for (const Json &entry : jsonMember(file, "added_tokens")) {
     AddedToken token{.text = std::string(textMember(entry, "content")),
-                     .id = tokenId(member(entry, "id")),
+                     .id = tokenId(jsonMember(entry, "id")),
                      .isControl = flag(entry, "special"),
                      .normalized = flag(entry, "normalized"),
                      .stripsLeft = flag(entry, "lstrip"),
@@ -208,14 +208,14 @@ TokenizerDescription describe(const Json &file, TableReader &tables) {
                      .fuseUnknown = flag(model, "fuse_unk")};
   tokenizer.model.unknown = tokenizer.model.vocabulary.find(textMember(model, "unk_token"));
 
-  forEachStep(member(file, "normalizer"), "normalizers", [&](const Json &step, auto type) {
+  forEachStep(jsonMember(file, "normalizer"), "normalizers", [&](const Json &step, auto type) {
     tokenizer.normalizers.push_back(readNormalizer(step, type));
   });
-  forEachStep(member(file, "pre_tokenizer"), "pretokenizers",
+  forEachStep(jsonMember(file, "pre_tokenizer"), "pretokenizers",
               [&](const Json &step, auto type) { readPreTokenizer(step, type, tokenizer); });
-  forEachStep(member(file, "post_processor"), "processors",
+  forEachStep(jsonMember(file, "post_processor"), "processors",
               [&](const Json &step, auto type) { readPostProcessor(step, type, tokenizer); });
-  forEachStep(member(file, "decoder"), "decoders",
+  forEachStep(jsonMember(file, "decoder"), "decoders",
               [&](const Json &step, auto type) { readDecoder(step, type, tokenizer); });
   return tokenizer;
 }

@@ -1,0 +1,1 @@
+mlxcel_test(text-tests LINK mlxcel-text)

@@ -1,0 +1,124 @@
+#include "runtime/text/ReplyParser.h"
+
+#include <gtest/gtest.h>
+#include <nlohmann/json.hpp>
+
+#include <random>
+
+namespace mlxcel {
+namespace {
+
+const Json Request = parseJson(R"({"tools": [{"type": "function", "function": {"name": "f",
+  "parameters": {"$defs": {"Code": {"type": "string"}}, "properties": {
+    "zip": {"type": "string"}, "n": {"type": "integer"}, "on": {"type": "boolean"},
+    "list": {"type": "array"}, "code": {"$ref": "#/$defs/Code"},
+    "maybe": {"anyOf": [{"type": "number"}, {"type": "null"}]}}}}}]})", "the test");
+
+const ReplyFormat Tagged = ReplyFormat::detect("<think><tool_call>", "");
+const ReplyFormat Xml = ReplyFormat::detect("<think><tool_call><function=", "");
+const ReplyFormat Bare = ReplyFormat::detect("ipython", "");
+const ReplyFormat Gemma = ReplyFormat::detect("<|channel>thought<|tool_call>", "");
+
+std::string parseInPieces(const ReplyFormat &format, std::string_view text, size_t size) {
+  ReplyParser parser(format, Request);
+  Reply reply;
+  for (size_t at = 0; at < text.size(); at += size)
+    reply.append(parser.push(text.substr(at, size)));
+  reply.append(parser.finish());
+  std::string shown = reply.reasoning + "|" + reply.content;
+  for (const ToolCall &call : reply.toolCalls)
+    shown += "|" + call.name + call.arguments;
+  return shown;
+}
+
+/// "reasoning|content|call|call...", which must not depend on the size of the pieces.
+std::string parse(const ReplyFormat &format, std::string_view text) {
+  std::string whole = parseInPieces(format, text, text.size());
+  for (size_t size : {1, 2, 3, 7})
+    EXPECT_EQ(parseInPieces(format, text, size), whole) << text;
+  return whole;
+}
+
+TEST(ReplyParser, StartsInTheStateThatThePromptLeft) {
+  ReplyFormat open = ReplyFormat::detect("<think>", "assistant\n<think>\n");
+  ReplyFormat closed = ReplyFormat::detect("<think>", "assistant\n<think>\n\n</think>\n\n");
+  EXPECT_EQ(parse(open, "r</think>a"), "r|a");
+  EXPECT_EQ(parse(open, "cut off </thi"), "cut off </thi|");
+  EXPECT_EQ(parse(closed, "<think>r</think>a"), "|<think>r</think>a");
+  EXPECT_EQ(parse(Tagged, "<think>\nr\n</think>\n\na <think> "), "r|a <think> ");
+  EXPECT_EQ(parse(Tagged, " <thin ice"), "| <thin ice");
+  EXPECT_EQ(parse(Gemma, "<|channel>thought\nr\n<channel|>a"), "r|a");
+}
+
+TEST(ReplyParser, GivesTextAsSoonAsItIsCertain) {
+  ReplyParser parser(Tagged, Request);
+  EXPECT_EQ(parser.push("<think>a").reasoning, "a");
+  EXPECT_EQ(parser.push("</think>b <tool").content, "b");
+  EXPECT_EQ(parser.push("box").content, " <toolbox");
+}
+
+TEST(ReplyParser, ReadsTaggedJsonCalls) {
+  EXPECT_EQ(parse(Tagged, "Wait.\n<tool_call>\n{\"name\": \"f\", \"arguments\": {\"n\": \"5\"}}\n"
+                          "</tool_call>\n<tool_call>{\"name\": \"g\"}</tool_call>\n"),
+            R"(|Wait.|f{"n":5}|g{})");
+  EXPECT_EQ(parse(Tagged, R"(<tool_call>{"name":"f","arguments":{"zip":"</tool_call>"}}</tool_call>)"),
+            R"(||f{"zip":"</tool_call>"})");
+  EXPECT_EQ(parse(Tagged, R"(<tool_call>{"name":"f","arguments":"{\"n\":1}"})"), R"(||f{"n":1})");
+  EXPECT_EQ(parse(Tagged, R"(<think><tool_call>{"name":"f"}</tool_call></think>)"),
+            R"(<tool_call>{"name":"f"}</tool_call>|)");
+}
+
+TEST(ReplyParser, KeepsAMalformedCallAsText) {
+  EXPECT_EQ(parse(Tagged, R"(a <tool_call>{"name": "f", "argu)"), R"(|a <tool_call>{"name": "f", "argu)");
+  EXPECT_EQ(parse(Tagged, R"(<tool_call>?</tool_call><tool_call>{"name":"f"}</tool_call>)"),
+            "|<tool_call>?</tool_call>|f{}");
+}
+
+TEST(ReplyParser, TellsABareCallFromAnAnswerInJson) {
+  EXPECT_EQ(parse(Bare, R"( {"name": "f", "parameters": {"zip": "}"}}; {"name": "g", "parameters": {}})"),
+            R"(||f{"zip":"}"}|g{})");
+  EXPECT_EQ(parse(Bare, R"({"name": "Ada"})"), R"(|{"name": "Ada"})");
+  EXPECT_EQ(parse(Bare, "Use {braces}"), "|Use {braces}");
+}
+
+TEST(ReplyParser, TypesXmlArgumentsByTheSchema) {
+  auto argument = [](const std::string &name, const std::string &text) {
+    std::string call = parse(Xml, "<tool_call>\n<function=f>\n<parameter=" + name + ">\n" + text +
+                                      "\n</parameter>\n</function>\n</tool_call>");
+    return call.substr(name.size() + 7, call.size() - name.size() - 8);
+  };
+  EXPECT_EQ(argument("zip", "02134"), R"("02134")");
+  EXPECT_EQ(argument("zip", "12345"), R"("12345")");
+  EXPECT_EQ(argument("code", "true"), R"("true")");
+  EXPECT_EQ(argument("zip", " a\n</parameter> b\n"), R"(" a\n</parameter> b\n")");
+  EXPECT_EQ(argument("n", "5.0"), "5");
+  EXPECT_EQ(argument("n", "five"), R"("five")");
+  EXPECT_EQ(argument("on", "True"), "true");
+  EXPECT_EQ(argument("list", "[1, \"a\"]"), R"([1,"a"])");
+  EXPECT_EQ(argument("maybe", "None"), "null");
+  EXPECT_EQ(argument("maybe", "1.5"), "1.5");
+}
+
+TEST(ReplyParser, ReadsGemmasCalls) {
+  EXPECT_EQ(parse(Gemma, R"(<|tool_call>call:f{list:[1,{a:<|"|>x,"}<|"|>},null],n:5.0,on:true,zip:2134})"
+                         R"(<tool_call|><|tool_call>call:g{}<tool_call|>)"),
+            R"(||f{"list":[1,{"a":"x,\"}"},null],"n":5,"on":true,"zip":"2134"}|g{})");
+}
+
+TEST(ReplyParser, RandomMarkupParsesAlikeHoweverItIsCut) {
+  const std::vector<std::string> parts{
+      "<think>", "</think>", "<tool_call>", "</tool_call>", R"({"name":"f","parameters":{}})",
+      "<function=f>", "</function>", "<parameter=n>", "</parameter>", "<|tool_call>call:f{",
+      "}<tool_call|>", "<|\"|>", "n:", "[", "\n", " ", "a", "<"};
+  std::mt19937 random(1);
+  for (int round = 0; round < 600; ++round) {
+    std::string text;
+    for (size_t count = 1 + random() % 9; count > 0; --count)
+      text += parts[random() % parts.size()];
+    for (const ReplyFormat &format : {Tagged, Xml, Bare, Gemma})
+      EXPECT_NE(parse(format, text + "!").find('!'), std::string::npos) << text;
+  }
+}
+
+} // namespace
+} // namespace mlxcel
