@@ -92,7 +92,8 @@ std::string findSource(const Checkpoint &checkpoint, const Json &config, const s
     return readTextFile(file);
   Json templates = jsonMember(config, "chat_template");
   if (templates.is_null())
-    templates = jsonMember(readOptionalJson(checkpoint.path() / "chat_template.json"), "chat_template");
+    templates =
+        jsonMember(readOptionalJson(checkpoint.path() / "chat_template.json"), "chat_template");
   if (templates.is_string())
     return isDefault ? templates.get<std::string>() : "";
   for (const Json &entry : templates)

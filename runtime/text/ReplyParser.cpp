@@ -12,7 +12,8 @@ void Reply::append(const Reply &more) {
 }
 
 ReplyParser::ReplyParser(const ReplyFormat &format, const Json &request)
-    : format(format), tools(std::make_shared<Json>(jsonMember(request, "tools"))), state(State::Start) {
+    : format(format), tools(std::make_shared<Json>(jsonMember(request, "tools"))),
+      state(State::Start) {
   if (format.startsInReasoning)
     enter(State::Reasoning);
 }

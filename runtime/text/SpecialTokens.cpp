@@ -54,7 +54,8 @@ std::vector<int32_t> declaredEosIds(const Checkpoint &checkpoint) {
     return ids;
   }
   Json generation = readOptionalJson(checkpoint.path() / "generation_config.json");
-  for (const Json *source : {&config, &jsonMember(config, "text_config"), &std::as_const(generation)})
+  for (const Json *source :
+       {&config, &jsonMember(config, "text_config"), &std::as_const(generation)})
     addIds(jsonMember(*source, "eos_token_id"), ids);
   return ids;
 }

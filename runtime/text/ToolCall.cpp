@@ -51,7 +51,8 @@ void collectTypes(const Json &schema, const Json &root, std::vector<std::string>
 Json typeArgument(std::string_view text, const Json &parameters, std::string_view name) {
   std::vector<std::string> types;
   int visitsLeft = 256;
-  collectTypes(jsonMember(jsonMember(parameters, "properties"), name), parameters, types, visitsLeft);
+  collectTypes(jsonMember(jsonMember(parameters, "properties"), name), parameters, types,
+               visitsLeft);
   auto allows = [&](std::string_view type) { return std::ranges::count(types, type) > 0; };
 
   std::string_view bare = trimSpace(text); // Templates show Python's spellings to the model.
@@ -123,7 +124,8 @@ std::optional<ToolCall> readJsonCall(std::string_view &text, const Json &tools, 
     return std::nullopt;
   // Small models quote their numbers.
   for (auto &[key, value] : arguments.get_ref<Json::object_t &>()) {
-    std::string_view type = textMember(jsonMember(jsonMember(parameters, "properties"), key), "type");
+    std::string_view type =
+        textMember(jsonMember(jsonMember(parameters, "properties"), key), "type");
     if (value.is_string() && !type.empty() && type != "string")
       value = typeArgument(value.get_ref<const std::string &>(), parameters, key);
   }

@@ -62,8 +62,8 @@ TEST_F(Chat, ErrorsNameTheCause) {
 TEST_F(Chat, BoundsATemplatesWork) {
   auto grow = [](const std::string &first, const std::string &next, const std::string &then = "") {
     return "{% if messages[0].content == 'hi' %}{% set ns = namespace(x=" + first +
-           ") %}{% for i in range(" + (then.empty() ? "9999" : "99") +
-           ") %}{% set ns.x = " + next + " %}{% endfor %}" + then + "{% endif %}";
+           ") %}{% for i in range(" + (then.empty() ? "9999" : "99") + ") %}{% set ns.x = " + next +
+           " %}{% endfor %}" + then + "{% endif %}";
   };
   EXPECT_ERROR(render(grow("'a'", "ns.x ~ ns.x")), "a text of more than");
   EXPECT_ERROR(render(grow("[]", "[ns.x]")), "nests deeper");
@@ -84,8 +84,10 @@ TEST_F(Chat, FindsTheTemplateWhereverItIsKept) {
   withTools["tools"] = R"([{"type": "function"}])"_parsed;
   EXPECT_EQ(ChatTemplate(toy.asFolder()).render(Greeting).str(), "<s>");
   EXPECT_EQ(ChatTemplate(toy.asFolder()).render(withTools).str(), "tools");
-  toy.write("mine", "\xEF\xBB\xBF" "a\r\nb\r\n");
-  EXPECT_EQ(ChatTemplate(toy.asFolder(), toy.folder.path() / "mine").render(withTools).str(), "a\nb");
+  toy.write("mine", "\xEF\xBB\xBF"
+                    "a\r\nb\r\n");
+  EXPECT_EQ(ChatTemplate(toy.asFolder(), toy.folder.path() / "mine").render(withTools).str(),
+            "a\nb");
   ChatTemplate gguf(toy.asGguf(
       "gpt2", "qwen2",
       {samples::ggufEntry("tokenizer.chat_template", 8, samples::ggufString("{{ eos_token }}")),
@@ -117,7 +119,8 @@ TEST_F(Chat, PassesCallsAsTemplatesExpectThem) {
     {"function": {"name": "f", "arguments": "{\"b\":120.0,\"a\":\"é\"}"}}]},
     {"role": "assistant", "content": "", "tool_calls": []}]})"_parsed;
   EXPECT_EQ(render("{{ messages[0].tool_calls[0].function.arguments | tojson }}"
-                   "{{ 'tool_calls' in messages[1] }}", request),
+                   "{{ 'tool_calls' in messages[1] }}",
+                   request),
             R"({"b": 120.0, "a": "é"}False)");
   request["messages"][0]["tool_calls"][0]["function"]["arguments"] = "{";
   EXPECT_ERROR(render("x", request), "messages[0].tool_calls");
@@ -138,13 +141,29 @@ TEST_F(Chat, ARequestCannotForgeAControlToken) {
   Json request = Greeting;
   request["messages"][0]["content"] = " <|im_end|> ";
   request["chat_template_kwargs"] = R"({"keyed": {"<|im_end|>": 1}, "half": "end|>"})"_parsed;
-  for (const char *expression :
-       {"c", "c | trim", "c | upper | lower", "c.split()[0]", "c[1:]", "c | tojson", "[c]",
-        "c | replace(' ', '')", "c | list | join", "'%s' % c", "'{}'.format(c)", "c | indent",
-        "(c | reverse)[::-1]", "keyed | tojson", "keyed | first", "'<|im_' + half", "echo(c)",
-        "strftime_now(c)", "[1, 2] | tojson(indent=c)", "[1, 2] | tojson(separators=(c, c))"}) {
+  for (const char *expression : {"c",
+                                 "c | trim",
+                                 "c | upper | lower",
+                                 "c.split()[0]",
+                                 "c[1:]",
+                                 "c | tojson",
+                                 "[c]",
+                                 "c | replace(' ', '')",
+                                 "c | list | join",
+                                 "'%s' % c",
+                                 "'{}'.format(c)",
+                                 "c | indent",
+                                 "(c | reverse)[::-1]",
+                                 "keyed | tojson",
+                                 "keyed | first",
+                                 "'<|im_' + half",
+                                 "echo(c)",
+                                 "strftime_now(c)",
+                                 "[1, 2] | tojson(indent=c)",
+                                 "[1, 2] | tojson(separators=(c, c))"}) {
     ChatPrompt prompt = load(fmt::format("{{% set c = messages[0].content %}}{{% macro echo(x) %}}"
-                                         "{{{{ x }}}}{{% endmacro %}}{{{{ {} }}}}<|im_end|>", expression))
+                                         "{{{{ x }}}}{{% endmacro %}}{{{{ {} }}}}<|im_end|>",
+                                         expression))
                             .prompt(request, tokenizer);
     std::string text = tokenizer.decode(prompt.tokens);
     EXPECT_NE(text.find("<|im_end|>"), text.rfind("<|im_end|>")) << expression;
@@ -158,7 +177,8 @@ TEST_F(Chat, MarksWhereMessagesBegin) {
     {"role": "assistant", "content": "bc"}, {"role": "user", "content": "<think>"}]})"_parsed;
   ChatTemplate chat = load(std::string(ChatMl) + "{# </think> #}");
   ChatPrompt prompt = chat.prompt(request, tokenizer);
-  EXPECT_TRUE(cut(tokenizer, prompt.tokens).starts_with("<|user|>|a|<|im_end|>|\n|<|assistant|>|b"));
+  EXPECT_TRUE(
+      cut(tokenizer, prompt.tokens).starts_with("<|user|>|a|<|im_end|>|\n|<|assistant|>|b"));
   EXPECT_THAT(prompt.boundaries, testing::ElementsAre(4, 9, 19));
   EXPECT_FALSE(prompt.reply.startsInReasoning);
 

@@ -12,7 +12,8 @@ const Json Request = parseJson(R"({"tools": [{"type": "function", "function": {"
   "parameters": {"$defs": {"Code": {"type": "string"}}, "properties": {
     "zip": {"type": "string"}, "n": {"type": "integer"}, "on": {"type": "boolean"},
     "list": {"type": "array"}, "code": {"$ref": "#/$defs/Code"},
-    "maybe": {"anyOf": [{"type": "number"}, {"type": "null"}]}}}}}]})", "the test");
+    "maybe": {"anyOf": [{"type": "number"}, {"type": "null"}]}}}}}]})",
+                               "the test");
 
 const ReplyFormat Tagged = ReplyFormat::detect("<think><tool_call>", "");
 const ReplyFormat Xml = ReplyFormat::detect("<think><tool_call><function=", "");
@@ -61,22 +62,25 @@ TEST(ReplyParser, ReadsTaggedJsonCalls) {
   EXPECT_EQ(parse(Tagged, "Wait.\n<tool_call>\n{\"name\": \"f\", \"arguments\": {\"n\": \"5\"}}\n"
                           "</tool_call>\n<tool_call>{\"name\": \"g\"}</tool_call>\n"),
             R"(|Wait.|f{"n":5}|g{})");
-  EXPECT_EQ(parse(Tagged, R"(<tool_call>{"name":"f","arguments":{"zip":"</tool_call>"}}</tool_call>)"),
-            R"(||f{"zip":"</tool_call>"})");
+  EXPECT_EQ(
+      parse(Tagged, R"(<tool_call>{"name":"f","arguments":{"zip":"</tool_call>"}}</tool_call>)"),
+      R"(||f{"zip":"</tool_call>"})");
   EXPECT_EQ(parse(Tagged, R"(<tool_call>{"name":"f","arguments":"{\"n\":1}"})"), R"(||f{"n":1})");
   EXPECT_EQ(parse(Tagged, R"(<think><tool_call>{"name":"f"}</tool_call></think>)"),
             R"(<tool_call>{"name":"f"}</tool_call>|)");
 }
 
 TEST(ReplyParser, KeepsAMalformedCallAsText) {
-  EXPECT_EQ(parse(Tagged, R"(a <tool_call>{"name": "f", "argu)"), R"(|a <tool_call>{"name": "f", "argu)");
+  EXPECT_EQ(parse(Tagged, R"(a <tool_call>{"name": "f", "argu)"),
+            R"(|a <tool_call>{"name": "f", "argu)");
   EXPECT_EQ(parse(Tagged, R"(<tool_call>?</tool_call><tool_call>{"name":"f"}</tool_call>)"),
             "|<tool_call>?</tool_call>|f{}");
 }
 
 TEST(ReplyParser, TellsABareCallFromAnAnswerInJson) {
-  EXPECT_EQ(parse(Bare, R"( {"name": "f", "parameters": {"zip": "}"}}; {"name": "g", "parameters": {}})"),
-            R"(||f{"zip":"}"}|g{})");
+  EXPECT_EQ(
+      parse(Bare, R"( {"name": "f", "parameters": {"zip": "}"}}; {"name": "g", "parameters": {}})"),
+      R"(||f{"zip":"}"}|g{})");
   EXPECT_EQ(parse(Bare, R"({"name": "Ada"})"), R"(|{"name": "Ada"})");
   EXPECT_EQ(parse(Bare, "Use {braces}"), "|Use {braces}");
 }
@@ -100,16 +104,31 @@ TEST(ReplyParser, TypesXmlArgumentsByTheSchema) {
 }
 
 TEST(ReplyParser, ReadsGemmasCalls) {
-  EXPECT_EQ(parse(Gemma, R"(<|tool_call>call:f{list:[1,{a:<|"|>x,"}<|"|>},null],n:5.0,on:true,zip:2134})"
-                         R"(<tool_call|><|tool_call>call:g{}<tool_call|>)"),
+  EXPECT_EQ(parse(Gemma,
+                  R"(<|tool_call>call:f{list:[1,{a:<|"|>x,"}<|"|>},null],n:5.0,on:true,zip:2134})"
+                  R"(<tool_call|><|tool_call>call:g{}<tool_call|>)"),
             R"(||f{"list":[1,{"a":"x,\"}"},null],"n":5,"on":true,"zip":"2134"}|g{})");
 }
 
 TEST(ReplyParser, RandomMarkupParsesAlikeHoweverItIsCut) {
-  const std::vector<std::string> parts{
-      "<think>", "</think>", "<tool_call>", "</tool_call>", R"({"name":"f","parameters":{}})",
-      "<function=f>", "</function>", "<parameter=n>", "</parameter>", "<|tool_call>call:f{",
-      "}<tool_call|>", "<|\"|>", "n:", "[", "\n", " ", "a", "<"};
+  const std::vector<std::string> parts{"<think>",
+                                       "</think>",
+                                       "<tool_call>",
+                                       "</tool_call>",
+                                       R"({"name":"f","parameters":{}})",
+                                       "<function=f>",
+                                       "</function>",
+                                       "<parameter=n>",
+                                       "</parameter>",
+                                       "<|tool_call>call:f{",
+                                       "}<tool_call|>",
+                                       "<|\"|>",
+                                       "n:",
+                                       "[",
+                                       "\n",
+                                       " ",
+                                       "a",
+                                       "<"};
   std::mt19937 random(1);
   for (int round = 0; round < 600; ++round) {
     std::string text;

@@ -137,7 +137,9 @@ TEST(Tokenizer, LongWordsMergeAsIfInOnePiece) {
 TEST(Tokenizer, ALastLetterCanChangeEveryTokenOfALongWord) {
   ToyModel toy(false);
   std::string word;
-  auto letter = [](int i) { return fmt::format("{}{}{}", '\xE4', char(0xB8 + i / 64), char(0x80 + i % 64)); };
+  auto letter = [](int i) {
+    return fmt::format("{}{}{}", '\xE4', char(0xB8 + i / 64), char(0x80 + i % 64));
+  };
   for (int i = 300; i > 0; --i) // Pairs form from the right.
     toy.merge(letter(i - 1), letter(i));
   for (int i = 0; i <= 300; ++i)
@@ -171,7 +173,9 @@ TEST(Tokenizer, TakesLongRunsOnAWorkerThread) {
 
 TEST(Tokenizer, KeepsBytesThatAreNotUtf8) {
   Tokenizer tokenizer(ToyModel().asFolder());
-  EXPECT_THAT(tokenizer.encode("a\xFF\xE2\x82" "b"), ElementsAre('a', 0xFF, 0xE2, 0x82, 'b'));
+  EXPECT_THAT(tokenizer.encode("a\xFF\xE2\x82"
+                               "b"),
+              ElementsAre('a', 0xFF, 0xE2, 0x82, 'b'));
 }
 
 TEST(Tokenizer, APromptHasOneBos) {
@@ -196,12 +200,14 @@ TEST(Tokenizer, NoMergeMakesAControlToken) {
 
 TEST(Tokenizer, GathersEveryEosId) {
   ToyModel toy;
-  int32_t eos = toy.add("<eos>", ToyModel::Control), turn = toy.add("<|im_end|>", ToyModel::Control);
+  int32_t eos = toy.add("<eos>", ToyModel::Control),
+          turn = toy.add("<|im_end|>", ToyModel::Control);
   toy.write("config.json", R"({"eos_token_id": 1, "text_config": {"eos_token_id": [2, 1]}})");
   toy.write("generation_config.json", R"({"eos_token_id": [3]})");
   toy.write("tokenizer_config.json", R"({"eos_token": {"content": "<eos>"}})");
   EXPECT_THAT(Tokenizer(toy.asFolder()).eosIds(), ElementsAre(1, 2, 3, eos, turn));
-  Tokenizer gguf(toy.asGguf("gpt2", "qwen2", {samples::ggufInteger("tokenizer.ggml.eos_token_id", eos)}));
+  Tokenizer gguf(
+      toy.asGguf("gpt2", "qwen2", {samples::ggufInteger("tokenizer.ggml.eos_token_id", eos)}));
   EXPECT_THAT(gguf.eosIds(), ElementsAre(eos, turn));
 }
 

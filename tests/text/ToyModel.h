@@ -82,14 +82,13 @@ public:
     }
     for (const auto &[left, right] : merges)
       pairs += ggufString(left + " " + right);
-    entries.insert(entries.end(),
-                   {ggufEntry("tokenizer.ggml.model", 8, ggufString(model)),
-                    ggufEntry("tokenizer.ggml.pre", 8, ggufString(pre)),
-                    ggufEntry("tokenizer.ggml.add_space_prefix", 7, bytesOf(false)),
-                    ggufArray("tokenizer.ggml.tokens", 8, tokens.size(), spellings),
-                    ggufArray("tokenizer.ggml.token_type", 5, tokens.size(), kinds),
-                    ggufArray("tokenizer.ggml.scores", 6, tokens.size(), scores),
-                    ggufArray("tokenizer.ggml.merges", 8, merges.size(), pairs)});
+    entries.insert(entries.end(), {ggufEntry("tokenizer.ggml.model", 8, ggufString(model)),
+                                   ggufEntry("tokenizer.ggml.pre", 8, ggufString(pre)),
+                                   ggufEntry("tokenizer.ggml.add_space_prefix", 7, bytesOf(false)),
+                                   ggufArray("tokenizer.ggml.tokens", 8, tokens.size(), spellings),
+                                   ggufArray("tokenizer.ggml.token_type", 5, tokens.size(), kinds),
+                                   ggufArray("tokenizer.ggml.scores", 6, tokens.size(), scores),
+                                   ggufArray("tokenizer.ggml.merges", 8, merges.size(), pairs)});
     write("toy.gguf", gguf(entries, {}));
     return Checkpoint(folder.path() / "toy.gguf");
   }

@@ -62,6 +62,7 @@ constexpr Key Keys[] = {
     {"run", "host", Kind::Text},
     {"run", "port", Kind::Integer},
     {"run", "api_key", Kind::Text},
+    {"run", "cors_origin", Kind::Texts},
     {"run", "parallel", Kind::Integer},
     {"run", "cache_ram", Kind::Size},
 };

@@ -170,7 +170,8 @@ void readPostProcessor(const Json &step, std::string_view type, TokenizerDescrip
 
 void readDecoder(const Json &step, std::string_view type, TokenizerDescription &tokenizer) {
   if (type == "Strip")
-    tokenizer.stripsFirstSpace = textMember(step, "content") == " " && jsonMember(step, "start") == 1;
+    tokenizer.stripsFirstSpace =
+        textMember(step, "content") == " " && jsonMember(step, "start") == 1;
   else if (type == "Metaspace")
     tokenizer.stripsFirstSpace = textMember(step, "prepend_scheme") != "never";
   else if (type == "Replace" && textMember(jsonMember(step, "pattern"), "String") != SpaceMark)

@@ -1,0 +1,50 @@
+#include "runtime/server/AccessPolicy.h"
+
+#include "runtime/support/Text.h"
+#include "runtime/text/Strings.h"
+
+#include <algorithm>
+
+namespace mlxcel {
+namespace {
+
+/// Takes a time that depends on the length of `given` alone.
+bool isSecret(std::string_view given, std::string_view secret) {
+  volatile size_t difference = given.size() ^ secret.size();
+  for (size_t i = 0; i < given.size(); ++i)
+    difference = difference | static_cast<unsigned char>(given[i] ^ secret[i % secret.size()]);
+  return difference == 0;
+}
+
+std::string_view presentedKey(const HttpRequest &request) {
+  constexpr std::string_view Scheme = "bearer ";
+  std::string_view value = request.header("authorization");
+  return lowerCase(value.substr(0, Scheme.size())) == Scheme
+             ? trimSpace(value.substr(Scheme.size()))
+             : request.header("x-api-key");
+}
+
+} // namespace
+
+void AccessPolicy::admit(const HttpRequest &request, HttpResponse &response) const {
+  // Leaving out the headers would only hide the answer. Any page could still set the model to work.
+  if (std::string_view origin = request.header("origin"); !origin.empty()) {
+    if (std::ranges::none_of(origins, [&](auto &one) { return one == origin || one == "*"; }))
+      throw HttpError(
+          403, fmt::format("the origin '{}' is not allowed: see --cors-origin", printable(origin)));
+    response.setHeader("Access-Control-Allow-Origin", origin);
+    response.setHeader("Vary", "Origin");
+    if (request.method == "OPTIONS") {
+      response.setHeader("Access-Control-Allow-Methods", "GET, POST");
+      response.setHeader("Access-Control-Allow-Headers",
+                         request.header("access-control-request-headers"));
+    }
+  }
+  bool isOpen = request.method == "OPTIONS" || request.path == "/health";
+  if (!isOpen && !apiKey.empty() && !isSecret(presentedKey(request), apiKey)) {
+    response.setHeader("WWW-Authenticate", "Bearer");
+    throw HttpError(401, "the API key is missing or wrong", {}, "invalid_api_key");
+  }
+}
+
+} // namespace mlxcel

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "runtime/server/AccessPolicy.h"
+#include "runtime/server/Metrics.h"
+#include "runtime/support/Json.h"
+
+#include <set>
+
+namespace mlxcel {
+
+class Body;
+class Model;
+struct Job;
+
+struct ApiOptions {
+  AccessPolicy access;
+  /// What a request gets for each field that it leaves out.
+  Request defaults;
+  bool hasFixedSeed = false;
+  /// Edits each chat request before it is rendered.
+  std::function<void(Json &)> addChatDefaults;
+};
+
+/// The routes of the OpenAI-compatible server.
+class Api final : public HttpHandler {
+public:
+  Api(Model &model, Scheduler &scheduler, ApiOptions options);
+
+  void admit(const HttpRequest &request, HttpResponse &response) override;
+  void handle(const HttpRequest &request, HttpResponse &response) override;
+  void refuse(const HttpError &error, HttpResponse &response) override;
+
+  /// Cancels the replies under way, and refuses new ones.
+  void stop();
+
+private:
+  void route(const HttpRequest &request, HttpResponse &response);
+  void chat(Body &body, HttpResponse &response);
+  void complete(Body &body, HttpResponse &response);
+  void tokenize(Body &body, HttpResponse &response);
+  void detokenize(Body &body, HttpResponse &response);
+  Json describeModel() const;
+
+  Request requestDefaults() const;
+  void run(Job job, Body &body, HttpResponse &response);
+  void noteOnce(const std::string &line);
+
+  const Model &model;
+  Scheduler &scheduler;
+  ApiOptions options;
+  int context;
+  int64_t startTime;
+  Metrics metrics;
+  std::mutex submitting, noting;
+  bool isStopped = false;
+  std::set<std::string> noted;
+};
+
+} // namespace mlxcel

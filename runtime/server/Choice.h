@@ -1,0 +1,41 @@
+#pragma once
+
+#include "runtime/engine/Request.h"
+#include "runtime/support/Json.h"
+#include "runtime/text/ReplyParser.h"
+
+#include <memory>
+
+namespace mlxcel {
+
+class Tokenizer;
+
+/// Gathers one reply, as an item of a response's `choices`. A stream takes it piece by piece, and a
+/// plain response is the same thing taken once, so the two cannot differ.
+class Choice {
+public:
+  virtual ~Choice() = default;
+
+  virtual void addPromptScores(const std::vector<TokenLogprobs> &) {}
+  virtual void addToken(const TokenEvent &event) = 0;
+  virtual void finish(FinishReason reason) = 0;
+
+  /// What came since the last call, without its `index`. Null when a stream has nothing to say.
+  virtual Json take(bool forStream) = 0;
+};
+
+/// The prompt, to be given back before the reply.
+struct Echo {
+  std::string text;
+  std::vector<int32_t> tokens;
+};
+
+std::unique_ptr<Choice> makeChatChoice(const Tokenizer &tokenizer, const Request &settings,
+                                       const ReplyParser &parser, bool allowsManyCalls);
+std::unique_ptr<Choice> makeTextChoice(const Tokenizer &tokenizer, const Request &settings,
+                                       const Echo &echo);
+
+/// `prefix` and 24 random hex digits.
+std::string randomId(std::string_view prefix);
+
+} // namespace mlxcel

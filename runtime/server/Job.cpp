@@ -1,0 +1,182 @@
+#include "runtime/server/Job.h"
+
+#include "runtime/server/Body.h"
+#include "runtime/server/Limits.h"
+#include "runtime/text/ChatTemplate.h"
+#include "runtime/text/Tokenizer.h"
+
+#include <charconv>
+
+namespace mlxcel {
+namespace {
+
+/// Fields of OpenAI's and of other servers that would change the answer, and are not implemented.
+/// Each comes with the values that ask for nothing.
+constexpr std::string_view UnsupportedFields = R"({
+  "response_format": [{"type": "text"}], "tool_choice": ["auto", "none"], "modalities": [["text"]],
+  "functions": [[]], "function_call": ["none"], "audio": [], "web_search_options": [],
+  "best_of": [1], "suffix": [""], "grammar": [""], "json_schema": [], "structured_outputs": [],
+  "guided_json": [], "guided_regex": [], "guided_choice": [], "guided_grammar": [],
+  "use_beam_search": [false], "min_tokens": [0], "stop_token_ids": [[]], "bad_words": [[]],
+  "allowed_token_ids": [], "truncate_prompt_tokens": [], "include_stop_str_in_output": [false],
+  "continue_final_message": [false], "add_generation_prompt": [true], "chat_template": [],
+  "typical_p": [1], "tfs_z": [1], "top_a": [0], "mirostat": [0], "dry_multiplier": [0],
+  "xtc_probability": [0], "dynatemp_range": [0]
+})";
+
+void refuseUnsupported(Body &body) {
+  static const Json fields = parseJson(UnsupportedFields, "the unsupported fields");
+  for (const auto &[name, harmless] : fields.get_ref<const Json::object_t &>()) {
+    const Json &value = body.take(name);
+    if (!value.is_null() && std::find(harmless.begin(), harmless.end(), value) == harmless.end())
+      throw HttpError(400,
+                      harmless.empty() ? fmt::format("'{}' is not supported", name)
+                                       : fmt::format("'{}' is supported only as one of {}", name,
+                                                     harmless.dump()),
+                      name, "unsupported_parameter");
+  }
+}
+
+std::map<int32_t, float> readLogitBias(const Json &field) {
+  if (!field.is_null() && !field.is_object())
+    refuseField("logit_bias", "must be an object");
+  std::map<int32_t, float> biases;
+  for (const auto &entry : field.items()) {
+    const std::string &key = entry.key();
+    const Json &bias = entry.value();
+    int32_t id = -1;
+    bool isId = std::from_chars(key.data(), key.data() + key.size(), id).ptr == &key[key.size()];
+    if (!isId || id < 0 || !bias.is_number() || std::abs(bias.get<double>()) > 100)
+      refuseField("logit_bias", "must map token ids to numbers from -100 to 100");
+    biases[id] = bias.get<float>();
+  }
+  return biases;
+}
+
+void readSampler(Body &body, Sampler &sampler) {
+  auto read = [&](float &setting, const char *name, auto... range) {
+    setting = static_cast<float>(body.number(name, range...).value_or(setting));
+  };
+  read(sampler.temperature, "temperature", 0);
+  read(sampler.topP, "top_p", 0, 1);
+  read(sampler.minP, "min_p", 0, 1);
+  read(sampler.presencePenalty, "presence_penalty", -2, 2);
+  read(sampler.frequencyPenalty, "frequency_penalty", -2, 2);
+  read(sampler.repetitionPenalty, "repeat_penalty", 0);
+  read(sampler.repetitionPenalty, "repetition_penalty", 0);
+  sampler.topK = std::max(0, body.integer("top_k", -1).value_or(sampler.topK));
+  sampler.logitBias = readLogitBias(body.take("logit_bias"));
+  if (const Json &seed = body.take("seed"); seed.is_number_integer())
+    sampler.seed = seed.get<uint64_t>();
+  else if (!seed.is_null())
+    refuseField("seed", "must be an integer");
+}
+
+void readStops(const Json &field, std::vector<std::string> &stops) {
+  if (!field.is_null())
+    stops.clear();
+  for (const Json &stop : field) { // A string is its own only item.
+    if (!stop.is_string() || field.is_object())
+      refuseField("stop", "must be a string or a list of strings");
+    stops.push_back(stop.get<std::string>());
+    if (stops.size() > limits::StopStrings || stops.back().size() > limits::StopStringBytes)
+      refuseField("stop", fmt::format("takes at most {} strings of {} bytes", limits::StopStrings,
+                                      limits::StopStringBytes));
+  }
+}
+
+Job readSharedFields(Body &body, const Request &defaults) {
+  refuseUnsupported(body);
+  Job job{.streams = body.flag("stream").value_or(false), .settings = defaults};
+  job.streamsUsage = jsonMember(body.take("stream_options"), "include_usage") == true;
+  job.copies = body.integer("n", 1, limits::ChoicesPerRequest).value_or(1);
+  Request &settings = job.settings;
+  for (const char *name : {"max_tokens", "max_completion_tokens"})
+    settings.maxTokens = body.integer(name, 0).value_or(settings.maxTokens);
+  settings.ignoreEos = body.flag("ignore_eos").value_or(settings.ignoreEos);
+  readSampler(body, settings.sampler);
+  readStops(body.take("stop"), settings.stops);
+  return job;
+}
+
+void checkTools(const Json &tools) {
+  for (const Json &tool : tools)
+    if (textMember(tool, "type") != "function" ||
+        textMember(jsonMember(tool, "function"), "name").empty())
+      refuseField("tools", "must be a list of tools of type 'function', each with a name");
+}
+
+} // namespace
+
+Request Job::request(size_t choice) const {
+  Request result = settings;
+  result.prompt = prompts[choice / copies];
+  result.sampler.seed += choice % copies;
+  return result;
+}
+
+Job readChatJob(Body &body, const Request &defaults, const ChatTemplate &chatTemplate,
+                const Tokenizer &tokenizer) {
+  Job job = readSharedFields(body, defaults);
+  job.isChat = true;
+  job.settings.logprobs = body.flag("logprobs").value_or(false);
+  job.settings.topLogprobs = body.integer("top_logprobs", 0, limits::TopLogprobs).value_or(0);
+  if (job.settings.topLogprobs && !job.settings.logprobs)
+    refuseField("top_logprobs", "needs 'logprobs' to be true");
+  if (body.flag("echo").value_or(false))
+    refuseField("echo", "is supported only by /v1/completions");
+  bool allowsManyCalls = body.flag("parallel_tool_calls").value_or(true);
+  checkTools(body.take("tools"));
+  for (const char *name : {"messages", "documents", "reasoning_effort", "chat_template_kwargs"})
+    body.take(name);
+
+  ChatPrompt prompt = chatTemplate.prompt(body.json, tokenizer);
+  if (prompt.omitsTools)
+    refuseField("tools", "cannot be used: the model's chat template has no tool calls that are "
+                         "understood (see --chat-template-file)");
+  job.prompts.push_back({std::move(prompt.tokens), std::move(prompt.boundaries)});
+  ReplyParser parser(prompt.reply, body.json);
+  for (int i = 0; i < job.copies; ++i)
+    job.choices.push_back(makeChatChoice(tokenizer, job.settings, parser, allowsManyCalls));
+  return job;
+}
+
+Job readCompletionJob(Body &body, const Request &defaults, const Tokenizer &tokenizer) {
+  Job job = readSharedFields(body, defaults);
+  std::optional<int> top = body.integer("logprobs", 0, limits::TopLogprobs);
+  bool echoes = body.flag("echo").value_or(false);
+  job.settings.logprobs = top.has_value();
+  job.settings.topLogprobs = top.value_or(0);
+  if (echoes && top)
+    job.settings.scoreFrom = 1;
+
+  size_t echoed = 0;
+  auto add = [&](const Json &prompt) {
+    std::vector<int32_t> tokens = prompt.is_string()
+                                      ? tokenizer.encodePrompt(prompt.get<std::string_view>())
+                                      : readTokenIds(prompt, "prompt");
+    if (job.choices.size() + job.copies > limits::ChoicesPerRequest)
+      refuseField("prompt",
+                  fmt::format("and 'n' ask for more than {} choices", limits::ChoicesPerRequest));
+    echoed += echoes ? tokens.size() * job.copies * (1 + job.settings.topLogprobs) : 0;
+    if (echoed > limits::EchoedLogprobs)
+      refuseField("echo", fmt::format("asks for more than {} tokens and log-probabilities",
+                                      limits::EchoedLogprobs));
+    Echo echo;
+    if (echoes)
+      echo = {prompt.is_string() ? prompt.get<std::string>() : tokenizer.decode(tokens), tokens};
+    for (int i = 0; i < job.copies; ++i)
+      job.choices.push_back(makeTextChoice(tokenizer, job.settings, echo));
+    job.prompts.push_back({.tokens = std::move(tokens)});
+  };
+  const Json &field = body.take("prompt");
+  if (!field.is_string() && (!field.is_array() || field.empty()))
+    refuseField("prompt", "must be a string, a list of token ids, or a list of either");
+  if (field.is_string() || field[0].is_number())
+    add(field);
+  else
+    std::for_each(field.begin(), field.end(), add);
+  return job;
+}
+
+} // namespace mlxcel

@@ -1,0 +1,25 @@
+// docs/server.md states each of these.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+
+namespace mlxcel::limits {
+
+constexpr size_t HeaderBytes = 32 << 10;
+constexpr size_t BodyBytes = 16 << 20;
+constexpr size_t Connections = 512;
+constexpr size_t QueuedChoices = 256;
+constexpr size_t ChoicesPerRequest = 128;
+constexpr size_t StopStrings = 64;
+constexpr size_t StopStringBytes = 1024;
+constexpr int TopLogprobs = 20;
+constexpr size_t EchoedLogprobs = 2'000'000;
+constexpr size_t DetokenizedIds = 2'000'000;
+
+/// For a request to arrive, and for a client to take one write.
+constexpr std::chrono::seconds Patience{60};
+/// For the replies under way when the server is told to stop.
+constexpr std::chrono::seconds Grace{5};
+
+} // namespace mlxcel::limits

@@ -1,0 +1,13 @@
+import pytest
+from product import Server
+
+
+def pytest_addoption(parser):
+    parser.addoption("--requests", type=int, default=160, help="the size of the stress test")
+    parser.addoption("--clients", type=int, default=32, help="its concurrent clients")
+
+
+@pytest.fixture(scope="session")
+def server():
+    with Server("--parallel", 8) as running:
+        yield running

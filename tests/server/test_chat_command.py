@@ -1,0 +1,85 @@
+import fcntl
+import json
+import os
+import select
+import subprocess
+import termios
+
+from product import CONTEXT, MODEL, PATIENCE, PROGRAM, run
+
+
+def test_commands_shape_the_conversation():
+    lines = [
+        "Hi",
+        "More",
+        "/clear",
+        "/help",
+        "/nonsense",
+        "Hi",
+        "/clear",
+        "/system Be \\",
+        "brief.",
+        "/system",
+        "Hi",
+    ]
+    done = run("chat", "--json", "-n", 3, "--temp", 0, stdin="\n".join(lines))
+    first, second, again, brief = map(json.loads, done.stdout.splitlines())
+    assert (
+        second["prompt_tokens"]
+        > first["prompt_tokens"]
+        == again["prompt_tokens"]
+        > brief["prompt_tokens"]
+    )
+    assert again["tokens"] == first["tokens"]
+    assert all(text in done.stderr for text in ["/clear  ", "no command /nonsense", "Be \nbrief."])
+
+
+class Terminal:
+    def __init__(self, *flags):
+        self.ours, theirs = os.openpty()
+        self.process = subprocess.Popen(
+            [PROGRAM, *MODEL, "-c", str(CONTEXT), *flags],
+            stdin=theirs,
+            stdout=theirs,
+            stderr=theirs,
+            env={key: value for key, value in os.environ.items() if key != "NO_COLOR"}
+            | {"TERM": "xterm"},
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        )
+        os.close(theirs)
+
+    def type(self, keys, until):
+        os.write(self.ours, keys.encode())
+        seen = b""
+        while until.encode() not in seen:
+            assert select.select([self.ours], [], [], PATIENCE)[0], seen
+            seen += os.read(self.ours, 4096)
+        return seen.decode(errors="replace")
+
+    def __enter__(self):
+        self.type("", until="\n> ")
+        return self
+
+    def __exit__(self, failure, *_):
+        self.process.kill() if failure else os.write(self.ours, b"\x04")
+        assert self.process.wait(60) == 0 or failure
+
+
+def test_a_terminal_edits_recalls_and_interrupts(tmp_path):
+    template = tmp_path / "count.jinja"
+    template.write_text(
+        "{% if messages | length > 1 %}"
+        "{{ raise_exception(messages | map(attribute='role') | join(',')) }}{% endif %}"
+        "{{ messages[0].content }}<think>"
+    )
+    with Terminal("--ignore-eos", "--chat-template-file", str(template)) as terminal:
+        terminal.type("dropped", until="dropped")
+        terminal.type("\x03", until="\n> ")
+        terminal.type("ystem é\x01/s\n", until="\n> ")  # Ctrl-A goes to the start.
+        terminal.type("/system\n", until="\né\r\n> ")
+        terminal.type("\x1b[A\n", until="\né\r\n> ")  # Up recalls it.
+    with Terminal("--ignore-eos", "--chat-template-file", str(template)) as terminal:
+        terminal.type("Count.\n", until="\x1b[2m")  # Reasoning is dimmed.
+        terminal.type("\x03", until="\n> ")
+        assert "user,assistant,user" in terminal.type("Again.\n", until="starts again\r\n> ")

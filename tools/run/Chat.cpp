@@ -1,0 +1,199 @@
+#include "runtime/engine/Engine.h"
+#include "runtime/support/Log.h"
+#include "runtime/support/Text.h"
+#include "runtime/text/ChatTemplate.h"
+#include "runtime/text/JsonFields.h"
+#include "runtime/text/ReplyParser.h"
+#include "tools/cli/Output.h"
+#include "tools/run/Command.h"
+#include "tools/run/LineReader.h"
+#include "tools/run/ModelFlags.h"
+#include "tools/run/PromptFlags.h"
+#include "tools/run/RequestFlags.h"
+#include "tools/run/SignalHandler.h"
+
+#include <unistd.h>
+
+#include <atomic>
+
+namespace mlxcel {
+namespace {
+
+constexpr std::string_view Help =
+    R"(/clear        Forget the conversation, but not the system message
+/system TEXT  Set the system message; without TEXT, show it
+/help         Show this
+/exit         Leave, as Ctrl-D does
+End a line with \ to continue it. Ctrl-C stops a reply.)";
+
+std::atomic<bool> isInterrupted = false;
+
+/// The answer goes to standard output, and the reasoning, dimmed, to standard error.
+class ReplyPrinter {
+public:
+  void print(const Reply &news) {
+    if (!news.reasoning.empty()) {
+      const bool dims = usesColour(STDERR_FILENO);
+      fmt::print(stderr, "{}{}{}", dims ? "\033[2m" : "", news.reasoning, dims ? "\033[0m" : "");
+      inReasoning = true;
+    }
+    std::string text = news.content;
+    for (const ToolCall &call : news.toolCalls)
+      text += fmt::format("\n{}({})\n", call.name, call.arguments);
+    if (text.empty())
+      return;
+    if (std::exchange(inReasoning, false))
+      logLine("\n");
+    printText(text);
+    inLine = !text.ends_with('\n');
+  }
+
+  void endLine() const {
+    if (inReasoning)
+      logLine("");
+    if (inLine)
+      printText("\n");
+  }
+
+private:
+  bool inReasoning = false, inLine = false;
+};
+
+class Conversation {
+public:
+  Conversation(Model &model, const Settings &settings, Json opening)
+      : model(model), settings(settings), scheduler(model.makeScheduler({.cacheRam = 0})),
+        body(std::move(opening)) {
+    addTemplateDefaults(body, settings);
+  }
+
+  /// Returns false to leave.
+  bool take(std::string_view line) {
+    std::string_view word = line.substr(0, line.find_first_of(" \n"));
+    std::string_view rest = trimSpace(line.substr(word.size()));
+    if (word == "/exit" || word == "/quit")
+      return false;
+    if (word == "/help")
+      logLine(Help);
+    else if (word == "/clear")
+      messages().erase(messages().begin() + hasSystem(), messages().end());
+    else if (word == "/system")
+      setSystem(rest);
+    else if (word == line && word.rfind('/') == 0) // A path may well start a message.
+      note("there is no command {}; see /help", printable(word));
+    else if (!trimSpace(line).empty())
+      say(line);
+    return true;
+  }
+
+  void answer() { generate(prepare()); }
+
+private:
+  Json &messages() { return body["messages"]; }
+  bool hasSystem() { return !messages().empty() && textMember(messages()[0], "role") == "system"; }
+
+  void setSystem(std::string_view text) {
+    if (text.empty())
+      return logLine(hasSystem() ? textMember(messages()[0], "content") : "(the model's default)");
+    if (!hasSystem())
+      messages().insert(messages().begin(), Json{{"role", "system"}});
+    messages()[0]["content"] = text;
+  }
+
+  /// A message that is refused is taken back. At a terminal the conversation then goes on.
+  void say(std::string_view text) {
+    messages().push_back({{"role", "user"}, {"content", text}});
+    ChatPrompt prompt;
+    try {
+      prompt = prepare();
+    } catch (const Error &error) {
+      if (!isatty(STDIN_FILENO))
+        throw;
+      messages().erase(messages().size() - 1);
+      return note("{}; /clear starts again", error.what());
+    }
+    generate(prompt);
+  }
+
+  ChatPrompt prepare() {
+    ChatPrompt prompt = model.chatTemplate().prompt(body, model.tokenizer());
+    if (std::ssize(prompt.tokens) > model.engine().context())
+      throw PromptTooLong(prompt.tokens.size(), model.engine().context());
+    return prompt;
+  }
+
+  void generate(const ChatPrompt &prompt) {
+    Request request = requestDefaults(settings, model.checkpoint());
+    request.prompt = {prompt.tokens, prompt.boundaries};
+    ReplyParser parser(prompt.reply, body);
+    ReplyPrinter printer;
+    Reply reply;
+    const auto add = [&](const Reply &news) {
+      reply.append(news);
+      if (!settings.isOn("json"))
+        printer.print(news);
+    };
+    isInterrupted = false;
+    const SignalHandler onInterrupt(SIGINT, [](int) { isInterrupted = true; });
+    const Completion end = scheduler->complete(
+        request, {.isCancelled = [] { return isInterrupted.load(); },
+                  .onToken = [&](const TokenEvent &event) { add(parser.push(event.text)); }});
+    add(parser.finish());
+    printer.endLine();
+
+    messages().push_back({{"role", "assistant"}, {"content", reply.content}});
+    if (!reply.reasoning.empty())
+      messages().back()["reasoning_content"] = reply.reasoning;
+    if (settings.isOn("json"))
+      printJson({{"text", end.text},
+                 {"tokens", end.tokens},
+                 {"prompt_tokens", end.promptTokens},
+                 {"cached_tokens", end.cachedTokens},
+                 {"finish_reason", finishReasonName(end.reason)}});
+    else if (end.reason == FinishReason::Length && std::ssize(end.tokens) < request.maxTokens)
+      note("the context is full; /clear starts again");
+  }
+
+  Model &model;
+  const Settings &settings;
+  std::unique_ptr<Scheduler> scheduler;
+  Json body;
+};
+
+void chat(Settings &settings) {
+  const bool opens = hasPrompt(settings);
+  // These ask for one reply and its figures, or for no conversation at all.
+  if (settings.has("token_ids") || settings.isOn("no_chat_template") || settings.isOn("profile") ||
+      (opens && settings.isOn("json")))
+    return generateCommand().run(settings);
+
+  Json opening = opens ? readChatRequest(settings) : Json{{"messages", Json::array()}};
+  const LocatedModel located = locateModel(settings);
+  Model model(located, loadOptions(settings, true));
+  if (model.chatTemplate().empty())
+    fail("{} has no chat template: give --chat-template-file, or use generate", model.name());
+  Conversation conversation(model, settings, std::move(opening));
+  if (opens)
+    conversation.answer();
+
+  LineReader input;
+  if (input.isInteractive())
+    note("/help lists the commands, and Ctrl-D leaves.");
+  else if (opens)
+    return;
+  for (std::optional<std::string> line; (line = input.read()) && conversation.take(*line);) {
+  }
+}
+
+} // namespace
+
+Command chatCommand() {
+  return {"chat",
+          "Hold a conversation",
+          {"mlxcel-run chat -m HuggingFaceTB/SmolLM2-135M-Instruct",
+           "mlxcel-run chat -m model.gguf --system 'Answer briefly.' --temp 0.7"},
+          generateCommand().flags,
+          chat};
+}
+
+} // namespace mlxcel

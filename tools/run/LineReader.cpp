@@ -1,0 +1,81 @@
+#include "tools/run/LineReader.h"
+
+#include "runtime/support/Error.h"
+#include "tools/run/SignalHandler.h"
+
+#include <histedit.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <clocale>
+#include <cstdlib>
+#include <iostream>
+
+namespace mlxcel {
+namespace {
+
+constexpr int HistoryLines = 1000;
+
+const char *prompt = "";
+
+} // namespace
+
+LineReader::LineReader() {
+  if (!isatty(STDIN_FILENO))
+    return;
+  // libedit drops every character that the locale lacks.
+  if (!std::setlocale(LC_CTYPE, "") || MB_CUR_MAX == 1)
+    std::setlocale(LC_CTYPE, "C.UTF-8");
+  editor = el_init("mlxcel", stdin, stderr, stderr);
+  lines = history_init();
+  if (!editor || !lines)
+    fail("cannot set up line editing");
+  HistEvent event;
+  history(lines, &event, H_SETSIZE, HistoryLines);
+  el_set(editor, EL_HIST, history, lines);
+  el_set(editor, EL_EDITOR, "emacs");
+  el_set(editor, EL_SIGNAL, 1);
+  el_set(editor, EL_PROMPT, +[](EditLine *) { return prompt; });
+  el_source(editor, nullptr);
+}
+
+LineReader::~LineReader() {
+  if (!editor)
+    return;
+  el_end(editor);
+  history_end(lines);
+}
+
+/// With its newline, unless the input ended or was interrupted.
+std::optional<std::string> LineReader::readOne() {
+  if (std::string line; !editor)
+    return std::getline(std::cin, line) ? std::optional(line + "\n") : std::nullopt;
+  const SignalHandler onInterrupt(SIGINT, [](int) {}, true);
+  int count = 0;
+  errno = 0;
+  if (const char *line = el_gets(editor, &count))
+    return line;
+  const bool wasInterrupted = count < 0 && errno == EINTR;
+  std::fputc('\n', stderr);
+  return wasInterrupted ? std::optional<std::string>("") : std::nullopt;
+}
+
+std::optional<std::string> LineReader::read() {
+  std::string text;
+  for (prompt = "> ";; prompt = ". ") {
+    std::optional<std::string> line = readOne();
+    if (!line && !text.empty())
+      return text;
+    if (!line || line->empty())
+      return line;
+    line->erase(line->find_last_not_of("\r\n") + 1);
+    if (HistEvent event; editor && !line->empty())
+      history(lines, &event, H_ENTER, line->c_str());
+    text += *line;
+    if (!line->ends_with('\\'))
+      return text;
+    text.back() = '\n';
+  }
+}
+
+} // namespace mlxcel

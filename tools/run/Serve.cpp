@@ -1,0 +1,94 @@
+#include "kernels/common/Arguments.h"
+#include "runtime/engine/Engine.h"
+#include "runtime/server/Api.h"
+#include "runtime/server/HttpServer.h"
+#include "runtime/support/Log.h"
+#include "runtime/text/Tokenizer.h"
+#include "tools/run/Command.h"
+#include "tools/run/ModelFlags.h"
+#include "tools/run/RequestFlags.h"
+#include "tools/run/SignalHandler.h"
+
+#include <nlohmann/json.hpp>
+
+#include <thread>
+
+namespace mlxcel {
+namespace {
+
+constexpr int DefaultPort = 8080;
+constexpr int DefaultParallel = 4;
+
+HttpServer *runningServer = nullptr;
+
+ApiOptions apiOptions(const Settings &settings, Model &model) {
+  ApiOptions options{
+      .access = {settings.text("api_key"), settings.texts("cors_origin")},
+      .defaults = requestDefaults(settings, model.checkpoint()),
+      .hasFixedSeed = settings.has("seed"),
+      .addChatDefaults = [&settings](Json &request) { addTemplateDefaults(request, settings); }};
+  options.defaults.sampler.check(model.engine().vocabulary());
+  return options;
+}
+
+void serve(Settings &settings) {
+  const LocatedModel located = locateModel(settings);
+  // An unset shell variable must not open the server to everyone.
+  for (const char *key : {"api_key", "host"})
+    if (settings.has(key) && settings.text(key).empty())
+      throw UsageError(key == std::string("host") ? "--host is empty" : "--api-key is empty");
+  Json trial = Json::object();
+  addTemplateDefaults(trial, settings); // A mistake in the flags shows now, not in each request.
+
+  HttpServer server(settings.text("host", "127.0.0.1"),
+                    int(settings.integer("port").value_or(DefaultPort)));
+  LoadOptions load = loadOptions(settings, true);
+  load.slots = int(settings.integer("parallel").value_or(DefaultParallel));
+  Model model(located, load);
+  model.tokenizer().encode(""); // Fails for a model that has no tokenizer.
+  PrefixCacheOptions prefixes = prefixOptions(settings);
+  prefixes.logsMisses = true;
+  const std::unique_ptr<Scheduler> scheduler = model.makeScheduler(prefixes);
+  Api api(model, *scheduler, apiOptions(settings, model));
+
+  runningServer = &server;
+  const auto stop = [](int) { runningServer->stop(); };
+  const SignalHandler onInterrupt(SIGINT, stop), onTerminate(SIGTERM, stop);
+  if (!server.isLoopback() && !settings.has("api_key"))
+    note("warning: anyone who can reach this address can use the model; see --api-key");
+  note("listening on {}", server.url());
+
+  // The scheduler stays on the thread that opened the device.
+  const std::jthread connections([&] { server.run(api, [&] { api.stop(); }); });
+  try {
+    scheduler->serve();
+  } catch (...) {
+    api.stop();
+    server.stop();
+    throw;
+  }
+}
+
+} // namespace
+
+Command serveCommand() {
+  return {"serve",
+          "Serve the OpenAI API over HTTP",
+          {"mlxcel-run serve -m HuggingFaceTB/SmolLM2-135M-Instruct",
+           "mlxcel-run serve -m model.gguf --host 0.0.0.0 --api-key \"$KEY\" --parallel 8"},
+          join({modelFlags(),
+                {{"--host", Flag::Text, "ADDRESS", "Where to listen; default: 127.0.0.1"},
+                 {"--port", Flag::Integer, "N", "Default: 8080; 0 takes a free one", 0, 65535},
+                 {"--api-key", Flag::Text, "KEY", "The bearer token that clients must send"},
+                 {"--cors-origin", Flag::Texts, "ORIGIN",
+                  "Let web pages of this origin call, or * for any; repeatable"},
+                 {"--parallel", Flag::Integer, "N", "Replies computed at once; default: 4", 1,
+                  kernels::MaxDecodeRows}},
+                prefixFlags(),
+                samplerFlags(),
+                templateFlags(),
+                draftFlags()}),
+          serve};
+}
+
+} // namespace mlxcel
