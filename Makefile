@@ -1,10 +1,11 @@
 # The short way in: each target first installs what is missing. docs/install.md has the rest.
 
-BUILD ?= build
-PREFIX ?= /usr/local
-CMAKE_FLAGS ?=
-MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
-PROMPT ?= What is the capital of France, and what is it known for?
+# Set these on the command line. The environment is no source: conda sets BUILD and PREFIX itself.
+BUILD = build
+PREFIX = /usr/local
+CMAKE_FLAGS =
+MODEL = HuggingFaceTB/SmolLM2-135M-Instruct
+PROMPT = What is the capital of France, and what is it known for?
 # A compile that includes MLIR needs up to 1.5 GB.
 JOBS ?= $(shell awk -v cores=$$(nproc) '/^MemTotal/ { n = int($$2 / 1500000); print (n < 1 ? 1 : n < cores ? n : cores) }' /proc/meminfo)
 
