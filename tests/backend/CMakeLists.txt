@@ -1,0 +1,15 @@
+# One program, run once for each back end. Rig.h lists the variables that steer it.
+mlxcel_test(backend-test LINK mlxcel-reference mlxcel-models mlxcel-codegen mlxcel-toolchain
+            mlxcel-cpu mlxcel-cuda)
+set(cache MLXCEL_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache)
+set_tests_properties(backend-test PROPERTIES ENVIRONMENT "${cache};MLXCEL_TEST_DEVICE=cpu")
+
+add_test(NAME backend-test-gpu COMMAND backend-test)
+set_tests_properties(backend-test-gpu PROPERTIES ENVIRONMENT "${cache};MLXCEL_TEST_DEVICE=cuda"
+                     SKIP_REGULAR_EXPRESSION "There is no GPU")
+
+if(MLXCEL_CUDA_INCLUDE)
+  add_test(NAME backend-test-emulator COMMAND backend-test)
+  set_tests_properties(backend-test-emulator PROPERTIES ENVIRONMENT
+    "${cache};MLXCEL_EMULATOR_ARCH=sm_121;MLXCEL_CUDA_LIBRARY=${PROJECT_BINARY_DIR}/lib/libmlxcel-emulator.so")
+endif()

@@ -1,0 +1,231 @@
+// One skeleton at a time, on inputs that every type holds exactly, so that tolerances are tight.
+#include "tests/backend/Rig.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+using namespace mlxcel;
+using namespace mlxcel::reference;
+using ir::Tensor;
+using kernels::MaxDecodeRows;
+
+namespace {
+
+/// Sums in float32, of up to some thousand terms that partly cancel.
+constexpr double Summed = 1024 * Float32Rounding;
+
+std::vector<Row> blankRows(const Sequence &sequence, int count) {
+  return sequence.rows(std::vector(count, 0));
+}
+
+/// A decode step ends by sampling something.
+Graph finishWithLogits(GraphMaker &maker, Tensor logits) {
+  maker.builder.sample(logits, /*greedy=*/true);
+  return maker.finish();
+}
+
+void expectOutputs(Rig &rig, const std::vector<std::string> &names, int rows, double tolerance) {
+  for (const std::string &name : names)
+    EXPECT_TRUE(isClose(rig.output(name, rows), rig.evaluator.exchange.at(name), tolerance)) << name;
+}
+
+/// Formats that share a number of columns, and so an input and a kernel.
+struct FormatGroup {
+  int64_t columns;
+  std::vector<std::string> formats;
+};
+
+const FormatGroup FormatGroups[] = {
+    {75, {"f32", "f16", "bf16"}},
+    {160, {"q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "iq4_nl", "mxfp4", "affine5_g32_f16"}},
+    {384, {"affine2_g64_bf16", "affine3_g128_f16", "affine4_g64_bf16", "affine6_g32_f32", "affine8_g64_f16"}},
+    {768, {"q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "iq4_xs"}},
+    {256, {"iq3_s", "iq3_xxs", "iq2_s", "iq2_xs", "iq2_xxs"}},
+};
+
+class Formats : public testing::TestWithParam<FormatGroup> {};
+
+TEST_P(Formats, Multiply) {
+  const auto &[columns, formats] = GetParam();
+  GraphMaker maker;
+  const Tensor x = maker.builder.input("x", columns);
+  int64_t rows = 11;
+  for (const std::string &format : formats)
+    maker.builder.output(format, matmul(maker.weight(format, rows += 13, columns), x));
+  Rig rig(finishWithLogits(maker, maker.builder.input("unused", 4)));
+
+  std::mt19937 random(1);
+  rig.setInput("unused", randomTable(random, MaxDecodeRows, 4));
+  // Residuals go far beyond float16's range, and nothing may assume that they were normed.
+  for (const double scale : {1.0, 0x1p26, 0x1p-26}) {
+    for (const int count : {1, 2, 3, MaxDecodeRows, 45}) {
+      SCOPED_TRACE(fmt::format("{} rows of size {}", count, scale));
+      Table input = randomTable(random, count, columns, scale);
+      for (size_t i = 0; i < input.values.size(); i += 16)
+        input.values[i] = scale * 127 / 128; // Then int8 loses nothing.
+      if (count == 3)
+        std::ranges::fill(input[1], 0);
+      rig.setInput("x", input);
+      const bool decodes = count <= MaxDecodeRows;
+      rig.run(decodes ? Mode::Decode : Mode::Prefill, blankRows({}, count));
+      rig.evaluator.run(blankRows({}, count));
+      expectOutputs(rig, formats, count, decodes ? Summed : BFloat16Rounding);
+    }
+  }
+}
+
+TEST_P(Formats, Gather) {
+  constexpr int Vocabulary = 21;
+  const int64_t columns = GetParam().columns;
+  // Each table costs a kernel, and they all share the decoders that `Multiply` tests.
+  std::vector<std::string> formats = GetParam().formats;
+  if (!isThorough())
+    formats = {formats[2]};
+  GraphMaker maker;
+  for (const std::string &format : formats)
+    maker.builder.output(format, gather(maker.weight(format, Vocabulary, columns)));
+  Rig rig(finishWithLogits(maker, maker.builder.input("unused", 4)));
+
+  std::mt19937 random(2);
+  rig.setInput("unused", randomTable(random, MaxDecodeRows, 4));
+  for (const auto &[mode, count] : {std::pair(Mode::Decode, 5), {Mode::Prefill, 70}}) {
+    std::vector<int> tokens = randomTokens(random, count, Vocabulary);
+    tokens.back() = Vocabulary - 1;
+    rig.run(mode, rowsOf(tokens));
+    rig.evaluator.run(rowsOf(tokens));
+    expectOutputs(rig, formats, count, 16 * Float32Rounding);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Formats, testing::ValuesIn(FormatGroups),
+                         [](const auto &info) { return info.param.formats.front(); });
+
+TEST(Residual, StaysFiniteBeyondFloat16) {
+  constexpr int64_t Width = 512;
+  GraphMaker maker;
+  const Tensor x = maker.builder.input("x", Width);
+  const Tensor sum = x + matmul(maker.weight("bf16", Width, Width), x);
+  Rig rig(finishWithLogits(maker, matmul(maker.weight("q8_0", 33, Width), rmsNorm(sum, 1e-6F))));
+
+  std::mt19937 random(3);
+  for (const auto &[mode, count] : {std::pair(Mode::Decode, 1), {Mode::Score, 20}}) {
+    rig.setInput("x", randomTable(random, count, Width, 65536));
+    EXPECT_TRUE(isClose(rig.run(mode, blankRows({}, count)), rig.evaluator.run(blankRows({}, count)),
+                        2 * Int8Rounding));
+  }
+}
+
+struct AttentionCase {
+  const char *name;
+  int64_t heads, kvHeads, size, window;
+};
+
+class Attention : public testing::TestWithParam<AttentionCase> {};
+
+/// Splits begin at multiples of a power of two, so the steps straddle those.
+TEST_P(Attention, MatchesFloat64AcrossSplitsAndWraps) {
+  const int64_t heads = GetParam().heads, kvHeads = GetParam().kvHeads, size = GetParam().size;
+  const int length = isThorough() ? 65536 : 2048;
+  GraphMaker maker;
+  const auto keysAndValues = [&](ir::Builder &builder) {
+    return std::tuple{builder.input("k", kvHeads * size), builder.input("v", kvHeads * size),
+                      builder.cache("cache", kvHeads, size, GetParam().window)};
+  };
+  {
+    ir::Builder builder(maker.module, "fill");
+    auto [k, v, cache] = keysAndValues(builder);
+    ir::append(k, v, cache);
+  }
+  auto [k, v, cache] = keysAndValues(maker.builder);
+  Rig rig(finishWithLogits(maker, attention(maker.builder.input("q", heads * size), k, v, cache)),
+          {{length + 2 * kernels::CacheBlock, 2}});
+  rig.poison();
+
+  std::mt19937 random(4);
+  Sequence sequence{.slot = 1};
+  const auto draw = [&](int count, bool queries) {
+    // Scores spread widely enough for a few positions to matter at any length.
+    if (queries)
+      rig.setInput("q", randomTable(random, count, heads * size, size > 100 ? 0.5 : 1));
+    rig.setInput("k", randomTable(random, count, kvHeads * size));
+    rig.setInput("v", randomTable(random, count, kvHeads * size));
+    return blankRows(sequence, count);
+  };
+  const auto compare = [&](Mode mode, int count) {
+    const std::vector<Row> rows = draw(count, true);
+    Table got = rig.run(mode, rows);
+    EXPECT_TRUE(isClose(got, rig.evaluator.run(rows), 4 * Float16Rounding))
+        << count << " rows at " << sequence.position;
+    return got;
+  };
+
+  for (int boundary = 32; boundary <= length; boundary += boundary < 256 ? 32 : boundary) {
+    while (sequence.position < boundary - 3) {
+      const int count = std::min(boundary - 3 - sequence.position, rig.plan.target.prefillRows);
+      const std::vector<Row> rows = draw(count, false);
+      rig.run(Mode::Prefill, rows, "fill");
+      rig.evaluator.run(rows, "fill");
+      sequence.prefilled(count);
+    }
+    const Table together = compare(Mode::Decode, MaxDecodeRows);
+    const std::map<std::string, Table> inputs = rig.evaluator.exchange;
+    Table alone;
+    for (int row = 0; row < MaxDecodeRows; ++row) {
+      for (const char *input : {"q", "k", "v"}) {
+        Table one;
+        one.append(inputs.at(input)[row]);
+        rig.setInput(input, one);
+      }
+      alone.append(rig.decode(sequence, std::vector{0})[0]);
+    }
+    EXPECT_TRUE(isIdentical(together, alone)) << "at " << boundary;
+    const int scored = boundary < 256 ? 19 : 70;
+    compare(Mode::Score, scored);
+    sequence.prefilled(scored);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Attention,
+                         testing::Values(AttentionCase{"grouped", 8, 2, 64, 0},
+                                         AttentionCase{"wide", 2, 1, 512, 0},
+                                         AttentionCase{"windowed", 3, 1, 256, 300}),
+                         [](const auto &info) { return info.param.name; });
+
+class Recurrence : public testing::TestWithParam<bool> {};
+
+TEST_P(Recurrence, TracksFloat64For4096Steps) {
+  constexpr int64_t Steps = 4096, Heads = 2, KeySize = 128, ValueSize = 32;
+  const bool deltaRule = GetParam();
+  GraphMaker maker;
+  ir::Builder &builder = maker.builder;
+  ir::State state = builder.recurrentState("state", Heads, KeySize, ValueSize);
+  // With a decay this near 1, a rounding of the state would pile up over a thousand steps.
+  const ir::Recurrence inputs{builder.input("q", KeySize),
+                              l2Norm(builder.input("k", KeySize), 1e-6F, KeySize),
+                              builder.input("v", Heads * ValueSize),
+                              builder.input("decay", Heads) * 0x1p-10F + (1 - 0x1p-10F),
+                              deltaRule ? sigmoid(builder.input("rate", Heads) + -2.0F) : Tensor()};
+  Rig rig(finishWithLogits(maker, recurrence(inputs, state)), {{Steps + 1024, 1}});
+
+  std::mt19937 random(5);
+  Table got, expected;
+  Sequence sequence;
+  for (int step = 0; sequence.position < Steps; ++step) {
+    const bool decodes = step % 200 != 100;
+    const int count = decodes ? 1 + step % MaxDecodeRows : 150;
+    for (const Buffer &buffer : rig.plan.buffers)
+      if (buffer.kind == Buffer::Kind::Exchange && buffer.name != LogitsBuffer)
+        rig.setInput(buffer.name, randomTable(random, count, buffer.rowBytes / sizeof(float)));
+    const std::vector<Row> rows = blankRows(sequence, count);
+    got.append(rig.run(decodes ? Mode::Decode : Mode::Score, rows)[count - 1]);
+    expected.append(rig.evaluator.run(rows)[count - 1]);
+    decodes ? sequence.keep(count) : sequence.prefilled(count);
+  }
+  EXPECT_TRUE(isClose(got, expected, Summed));
+}
+
+INSTANTIATE_TEST_SUITE_P(, Recurrence, testing::Bool(),
+                         [](const auto &info) { return info.param ? "delta" : "plain"; });
+
+} // namespace
