@@ -1,3 +1,7 @@
+if(NOT MLXCEL_COMPILER)
+  return()
+endif()
+
 # One program, run once for each back end. Rig.h lists the variables that steer it.
 mlxcel_test(backend-test LINK mlxcel-reference mlxcel-models mlxcel-codegen mlxcel-toolchain
             mlxcel-cpu mlxcel-cuda)

@@ -1,3 +1,7 @@
+if(NOT MLXCEL_COMPILER)
+  return()
+endif()
+
 # The twins are compiled in, so that the tests run on a machine with no source tree.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS twins.json)
 file(READ twins.json twins)

@@ -1,6 +1,7 @@
 #include "tests/reference/Synthetic.h"
 
 #include "runtime/support/Error.h"
+#include "tests/checkpoint/Samples.h"
 
 #include <nlohmann/json.hpp>
 
@@ -10,6 +11,8 @@
 #include <random>
 
 namespace mlxcel::reference {
+
+using samples::bytesOf;
 
 static uint32_t hashName(std::string_view name) {
   uint32_t hash = 0;
@@ -33,11 +36,6 @@ Synthetic &Synthetic::patch(std::string_view json) {
   return *this;
 }
 
-template <typename Value>
-static void put(std::string &bytes, Value value) {
-  bytes.append(reinterpret_cast<const char *>(&value), sizeof value);
-}
-
 /// Rounds towards zero, and flushes what float16 holds only as a subnormal.
 static std::string encodeFloats(Encoding encoding, const std::vector<float> &values) {
   std::string bytes;
@@ -45,12 +43,11 @@ static std::string encodeFloats(Encoding encoding, const std::vector<float> &val
     const auto bits = std::bit_cast<uint32_t>(value);
     const int exponent = static_cast<int>(bits >> 23 & 255) - 112;
     if (encoding == Encoding::F32)
-      put(bytes, bits);
+      bytes += bytesOf(bits);
     else if (encoding == Encoding::BF16)
-      put<uint16_t>(bytes, bits >> 16);
+      bytes += bytesOf<uint16_t>(bits >> 16);
     else
-      put<uint16_t>(bytes,
-                    exponent < 1 ? 0 : (bits >> 31) << 15 | exponent << 10 | (bits >> 13 & 1023));
+      bytes += bytesOf<uint16_t>(exponent < 1 ? 0 : (bits >> 31) << 15 | exponent << 10 | (bits >> 13 & 1023));
   }
   return bytes;
 }
@@ -99,22 +96,14 @@ static Path newPlace(std::string_view extension) {
 }
 
 std::unique_ptr<Checkpoint> Synthetic::writeFolder() const {
-  Json header = Json::object(), fullConfig = parseJson(config, "config");
-  std::string data;
-  const auto add = [&](const std::string &name, const std::string &type,
-                       const std::vector<int64_t> &shape, const std::string &bytes) {
-    header[name] = {{"dtype", type},
-                    {"shape", shape},
-                    {"data_offsets", {data.size(), data.size() + bytes.size()}}};
-    data += bytes;
-    data.resize((data.size() + 3) / 4 * 4);
-  };
+  Json fullConfig = parseJson(config, "config");
+  std::vector<samples::Tensor> stored;
   const auto addFloats = [&](const std::string &name, Encoding encoding,
                              const std::vector<int64_t> &shape, const std::vector<float> &values) {
     const char *type = encoding == Encoding::F32   ? "F32"
                        : encoding == Encoding::F16 ? "F16"
                                                    : "BF16";
-    add(name, type, shape, encodeFloats(encoding, values));
+    stored.push_back({name, type, shape, encodeFloats(encoding, values)});
   };
 
   for (const auto &[name, tensor] : tensors) {
@@ -128,7 +117,7 @@ std::unique_ptr<Checkpoint> Synthetic::writeFolder() const {
     packed.back() = packed.back() * format.bits / 32;
     groups.back() /= format.group;
     std::mt19937 random(hashName(name));
-    add(name, "U32", packed, randomBytes(random, countOf(tensor) * format.bits / 8));
+    stored.push_back({name, "U32", packed, randomBytes(random, countOf(tensor) * format.bits / 8)});
 
     std::vector<float> biases =
         drawValues(name, countOf(tensor) / format.group, 0, 3 / std::sqrt(tensor.shape.back()));
@@ -141,18 +130,10 @@ std::unique_ptr<Checkpoint> Synthetic::writeFolder() const {
     fullConfig["quantization"][layer] = {{"group_size", format.group}, {"bits", format.bits}};
   }
 
-  std::string text = header.dump(), file;
-  text.resize((text.size() + 7) / 8 * 8, ' ');
-  put<uint64_t>(file, text.size());
   const Path folder = newPlace("");
-  publishFile(folder / "model.safetensors", file + text + data);
+  publishFile(folder / "model.safetensors", samples::safetensors(stored));
   publishFile(folder / "config.json", fullConfig.dump());
   return std::make_unique<Checkpoint>(folder);
-}
-
-static void putText(std::string &bytes, std::string_view text) {
-  put<uint64_t>(bytes, text.size());
-  bytes += text;
 }
 
 static uint32_t ggufValueType(const Json &value) {
@@ -162,21 +143,17 @@ static uint32_t ggufValueType(const Json &value) {
   return value.is_boolean() ? Bool : value.is_string() ? String : Array;
 }
 
-static void putGgufValue(std::string &bytes, const Json &value) {
-  if (value.is_array()) {
-    put(bytes, ggufValueType(value.front()));
-    put<uint64_t>(bytes, value.size());
-    for (const Json &element : value)
-      putGgufValue(bytes, element);
-  } else if (value.is_string()) {
-    putText(bytes, value.get<std::string>());
-  } else if (value.is_boolean()) {
-    put(bytes, value.get<bool>());
-  } else if (value.is_number_float()) {
-    put(bytes, value.get<float>());
-  } else {
-    put(bytes, value.get<int32_t>());
-  }
+static std::string ggufValue(const Json &value) {
+  if (value.is_string())
+    return samples::ggufString(value.get<std::string>());
+  if (value.is_boolean())
+    return bytesOf(value.get<bool>());
+  if (value.is_number())
+    return value.is_number_float() ? bytesOf(value.get<float>()) : bytesOf(value.get<int32_t>());
+  std::string bytes = bytesOf(ggufValueType(value.front())) + bytesOf<uint64_t>(value.size());
+  for (const Json &element : value)
+    bytes += ggufValue(element);
+  return bytes;
 }
 
 static uint32_t ggufTensorType(const Format &format) {
@@ -187,31 +164,18 @@ static uint32_t ggufTensorType(const Format &format) {
 }
 
 std::unique_ptr<Checkpoint> Synthetic::writeGguf() const {
-  const auto align = [](std::string &bytes) { bytes.resize((bytes.size() + 31) / 32 * 32); };
   const Json metadata = parseJson(config, "config");
-  std::string file = "GGUF", data;
-  put<uint32_t>(file, 3);
-  put<uint64_t>(file, tensors.size());
-  put<uint64_t>(file, metadata.size());
-  for (const auto &[key, value] : metadata.items()) {
-    putText(file, key);
-    put(file, ggufValueType(value));
-    putGgufValue(file, value);
-  }
-  for (const auto &[name, tensor] : tensors) {
-    putText(file, tensor.ggufName.empty() ? name : tensor.ggufName);
-    put<uint32_t>(file, tensor.shape.size());
-    for (auto size = tensor.shape.rbegin(); size != tensor.shape.rend(); ++size)
-      put(file, *size);
-    put(file, ggufTensorType(tensor.format));
-    put<uint64_t>(file, data.size());
-    data += tensor.format.isFloat() ? encodeFloats(tensor.format.encoding, tensor.values)
-                                    : randomBlocks(name, tensor);
-    align(data);
-  }
-  align(file);
+  std::vector<std::string> entries;
+  for (const auto &[key, value] : metadata.items())
+    entries.push_back(samples::ggufEntry(key, ggufValueType(value), ggufValue(value)));
+  std::vector<samples::Tensor> stored;
+  for (const auto &[name, tensor] : tensors)
+    stored.push_back({tensor.ggufName.empty() ? name : tensor.ggufName,
+                      std::to_string(ggufTensorType(tensor.format)), tensor.shape,
+                      tensor.format.isFloat() ? encodeFloats(tensor.format.encoding, tensor.values)
+                                              : randomBlocks(name, tensor)});
   const Path path = newPlace(".gguf");
-  publishFile(path, file + data);
+  publishFile(path, samples::gguf(entries, stored));
   return std::make_unique<Checkpoint>(path);
 }
 

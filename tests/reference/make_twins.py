@@ -86,7 +86,11 @@ GEMMA4 = {
     "hidden_size_per_layer_input": 0,
     "rope_parameters": {
         "sliding_attention": {"rope_type": "default", "rope_theta": 50.0},
-        "full_attention": {"rope_type": "proportional", "rope_theta": 900.0, "partial_rotary_factor": 0.25},
+        "full_attention": {
+            "rope_type": "proportional",
+            "rope_theta": 900.0,
+            "partial_rotary_factor": 0.25,
+        },
     },
 }
 
@@ -103,7 +107,11 @@ MODELS: dict[str, tuple[str, Config]] = {
             "model_type": "qwen3",
             "tie_word_embeddings": False,
             "rope_theta": 300.0,
-            "rope_scaling": {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 4096},
+            "rope_scaling": {
+                "rope_type": "yarn",
+                "factor": 4.0,
+                "original_max_position_embeddings": 4096,
+            },
         },
     ),
     "qwen3_5": ("QWEN35", {"model_type": "qwen3_5_text", **QWEN35}),
@@ -120,13 +128,21 @@ MODELS: dict[str, tuple[str, Config]] = {
     ),
     "exaone4": (
         "EXAONE4",
-        {"model_type": "exaone4", **LLAMA3_ROPE, "sliding_window": None, "layer_types": ["full_attention"] * 2},
+        {
+            "model_type": "exaone4",
+            **LLAMA3_ROPE,
+            "sliding_window": None,
+            "layer_types": ["full_attention"] * 2,
+        },
     ),
     "exaone4_sliding": (
         "EXAONE4",
         {"model_type": "exaone4", **LLAMA3_ROPE, "sliding_window": 7, "sliding_window_pattern": 2},
     ),
-    "granite": ("GRANITE_HYBRID", {**GRANITE, "num_local_experts": 0, "position_embedding_type": "nope"}),
+    "granite": (
+        "GRANITE_HYBRID",
+        {**GRANITE, "num_local_experts": 0, "position_embedding_type": "nope"},
+    ),
     "granite_moe": (
         "GRANITE_HYBRID",
         {
@@ -204,7 +220,9 @@ def draw(name: str, shape: list[int], mean: float, spread: float) -> torch.Tenso
     for letter in name.encode():
         seed = (seed * 31 + letter) % 2**32
     words = np.random.RandomState(seed).randint(0, 2**32, math.prod(shape), np.uint32)
-    return torch.tensor(mean + spread * ((words >> 24).astype(np.float32) - 128) / 128).reshape(shape)
+    return torch.tensor(mean + spread * ((words >> 24).astype(np.float32) - 128) / 128).reshape(
+        shape
+    )
 
 
 def distribution(name: str, shape: list[int]) -> tuple[float, float]:
@@ -223,7 +241,9 @@ def gguf_name(name: str, architecture: str) -> str:
         if name.endswith(ending):
             return f"blk.{name.split('.')[2]}.{renamed}"
     table = gguf.get_tensor_name_map(gguf.MODEL_ARCH[architecture], 8)
-    found = table.get_name(name + ".weight" if ".experts." in name else name, try_suffixes=(".weight", ".bias"))
+    found = table.get_name(
+        name + ".weight" if ".experts." in name else name, try_suffixes=(".weight", ".bias")
+    )
     return found or ""
 
 
@@ -233,7 +253,11 @@ def describe(shapes: Shapes, architecture: str | None) -> list[list[Any]]:
     for name, shape in shapes.items():
         number = re.search(r"\.(\d+)\.", name)
         names = stored(name), gguf_name(stored(name), architecture) if architecture else ""
-        key = *(re.sub(r"\.\d+\.", ".#.", each) for each in names), tuple(shape), *distribution(name, shape)
+        key = (
+            *(re.sub(r"\.\d+\.", ".#.", each) for each in names),
+            tuple(shape),
+            *distribution(name, shape),
+        )
         layers[key].append(int(number[1]) if number else 0)
     return [[*key, numbers] for key, numbers in layers.items()]
 
@@ -248,14 +272,24 @@ def instantiate(config: Config) -> tuple[Any, Shapes]:
 
 
 def mtp_shapes(shapes: Shapes, hidden: int) -> Shapes:
-    head = {name.replace("model.layers.1.", "mtp.layers.0."): s for name, s in shapes.items() if ".layers.1." in name}
-    norms = {f"mtp.{name}.weight": [hidden] for name in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden")}
+    head = {
+        name.replace("model.layers.1.", "mtp.layers.0."): s
+        for name, s in shapes.items()
+        if ".layers.1." in name
+    }
+    norms = {
+        f"mtp.{name}.weight": [hidden]
+        for name in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden")
+    }
     return {**head, **norms, "mtp.fc.weight": [hidden, 2 * hidden]}
 
 
 def make_model(architecture: str, config: Config) -> Config:
     model, shapes = instantiate(config)
-    weights = {name: draw(stored(name), shape, *distribution(name, shape)) for name, shape in shapes.items()}
+    weights = {
+        name: draw(stored(name), shape, *distribution(name, shape))
+        for name, shape in shapes.items()
+    }
     model.load_state_dict(weights, strict=False)
     with torch.no_grad():
         logits = model(torch.tensor([TOKENS]), use_cache=False).logits[0, -KEPT_POSITIONS:]
@@ -268,22 +302,38 @@ def make_model(architecture: str, config: Config) -> Config:
 
 
 def make_dflash() -> Config:
-    config = {**BASE, "model_type": "qwen3", "block_size": 6, "num_target_layers": 2, "head_dim": 16}
+    config = {
+        **BASE,
+        "model_type": "qwen3",
+        "block_size": 6,
+        "num_target_layers": 2,
+        "head_dim": 16,
+    }
     config["dflash_config"] = {"mask_token_id": 36, "target_layer_ids": [0, 1]}
-    shapes = {name.removeprefix("model."): s for name, s in instantiate(config)[1].items() if "embed" not in name}
+    shapes = {
+        name.removeprefix("model."): s
+        for name, s in instantiate(config)[1].items()
+        if "embed" not in name
+    }
     shapes |= {"fc.weight": [72, 144], "hidden_norm.weight": [72]}
     return {"config": config, "logits": [], "tensors": describe(shapes, None)}
 
 
 def make_assistant() -> Config:
     text = {**BASE, **GEMMA4, "hidden_size": 40, "num_kv_shared_layers": 2}
-    shapes = instantiate(text)[1] | {"pre_projection.weight": [40, 144], "post_projection.weight": [72, 40]}
+    shapes = instantiate(text)[1] | {
+        "pre_projection.weight": [40, 144],
+        "post_projection.weight": [72, 40],
+    }
     config = {"model_type": "gemma4_assistant", "backbone_hidden_size": 72, "text_config": text}
     return {"config": config, "logits": [], "tensors": describe(shapes, None)}
 
 
 def main() -> None:
-    twins = {name: make_model(architecture, BASE | config) for name, (architecture, config) in MODELS.items()}
+    twins = {
+        name: make_model(architecture, BASE | config)
+        for name, (architecture, config) in MODELS.items()
+    }
     twins |= {"dflash": make_dflash(), "gemma4_assistant": make_assistant()}
     encoder = json.JSONEncoder(separators=(",", ":"))
     lines = ",\n".join(f'"{name}":{encoder.encode(twin)}' for name, twin in twins.items())
