@@ -20,8 +20,8 @@ size_t launchesOf(const std::string &twin, bool fuseRouting = true) {
 }
 
 TEST(Launches, OfDenseLayers) {
-  for (const char *twin :
-       {"llama", "llama_biased", "qwen3", "qwen3_5", "exaone4", "exaone4_sliding", "granite", "gemma3"})
+  for (const char *twin : {"llama", "llama_biased", "qwen3", "qwen3_5", "exaone4",
+                           "exaone4_sliding", "granite", "gemma3"})
     EXPECT_EQ(launchesOf(twin), 2 * (Mixer + Mlp) + Ends) << twin;
 }
 

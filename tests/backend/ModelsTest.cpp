@@ -3,6 +3,9 @@
 #include "runtime/support/Statistics.h"
 #include "tests/backend/RandomModel.h"
 
+#include <algorithm>
+#include <cmath>
+
 using namespace mlxcel;
 using namespace mlxcel::reference;
 using kernels::MaxDecodeRows;
@@ -31,9 +34,9 @@ std::unique_ptr<Rig> makeRig(std::string name) {
     return found;
   };
   const RigOptions options{{256, MaxDecodeRows}, PieceRows, !strip("_unfused"), !strip("_apart")};
-  return std::make_unique<Rig>(
-      name.starts_with("random_") ? randomModel(std::stoi(name.substr(7))) : twinGraph(name),
-      options);
+  return std::make_unique<Rig>(name.starts_with("random_") ? randomModel(std::stoi(name.substr(7)))
+                                                           : twinGraph(name),
+                               options);
 }
 
 /// Rounding may flip a near tie between experts, which spoils a row and fades from the next few.
@@ -97,8 +100,16 @@ TEST_P(Model, MatchesTheEvaluator) {
   const double rounded = quantised ? 4 * Int8Rounding : 6 * BFloat16Rounding;
   compare({{Score, PieceRows}, {Score, 1}, {Score, 37}, {Score, PieceRows}, {Score, 2}}, rounded);
   // Each mode hands over to each other, and the ring wraps within a piece.
-  compare({{Prefill, 19}, {Decode, 1}, {Decode, 7}, {Prefill, PieceRows}, {Prefill, 2}, {Decode, 4},
-           {Score, 3}, {Prefill, 45}, {Decode, 8}, {Decode, 1}},
+  compare({{Prefill, 19},
+           {Decode, 1},
+           {Decode, 7},
+           {Prefill, PieceRows},
+           {Prefill, 2},
+           {Decode, 4},
+           {Score, 3},
+           {Prefill, 45},
+           {Decode, 8},
+           {Decode, 1}},
           rounded);
 }
 
@@ -227,14 +238,10 @@ void compareDrafter(Graph graph) {
                         rig.evaluator.exchange.at(DraftOutputBuffer), tolerance));
 }
 
-TEST(Drafter, Block) {
-  compareDrafter(twinGraph("qwen3_5_moe", "dflash", "dflash"));
-}
+TEST(Drafter, Block) { compareDrafter(twinGraph("qwen3_5_moe", "dflash", "dflash")); }
 
 TEST(Drafter, Chained) { compareDrafter(twinGraph("qwen3_5_moe", "mtp")); }
 
-TEST(Drafter, Borrowed) {
-  compareDrafter(twinGraph("gemma4", "mtp", "gemma4_assistant"));
-}
+TEST(Drafter, Borrowed) { compareDrafter(twinGraph("gemma4", "mtp", "gemma4_assistant")); }
 
 } // namespace

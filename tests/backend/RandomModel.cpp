@@ -28,8 +28,9 @@ private:
   }
 
   ir::Weight weight(int64_t rows, int64_t columns, int64_t experts = 1) {
-    static const char *const Formats[] = {"q4_k", "q6_k", "q8_0", "q5_0", "iq4_nl", "q4_1",
-                                          "affine4_g64_bf16", "affine3_g32_f16", "f16"};
+    static const char *const Formats[] = {
+        "q4_k", "q6_k", "q8_0", "q5_0", "iq4_nl", "q4_1", "affine4_g64_bf16", "affine3_g32_f16",
+        "f16"};
     while (true)
       if (const char *name = Formats[pick(std::size(Formats))];
           columns % Format::parse(name)->blockWeights() == 0)
@@ -73,11 +74,11 @@ private:
     ir::State state = maker.builder.recurrentState("state", heads, keySize, valueSize);
     const Tensor taps = maker.parameter(channels * pick({2, 4, 5}), 0, 1);
     const Tensor mixed = silu(conv1d(projected, taps, history));
-    const Tensor y = ir::recurrence({l2Norm(slice(mixed, 0, keys), 1e-6F, keySize),
-                                     l2Norm(slice(mixed, keys, keys), 1e-6F, keySize),
-                                     slice(mixed, 2 * keys, heads * valueSize), decay, rate,
-                                     pick(2) == 1},
-                                    state);
+    const Tensor y =
+        ir::recurrence({l2Norm(slice(mixed, 0, keys), 1e-6F, keySize),
+                        l2Norm(slice(mixed, keys, keys), 1e-6F, keySize),
+                        slice(mixed, 2 * keys, heads * valueSize), decay, rate, pick(2) == 1},
+                       state);
     return norm(y, valueSize) * silu(gate);
   }
 

@@ -10,6 +10,7 @@
 #include "runtime/support/Environment.h"
 #include "runtime/support/Error.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace mlxcel::reference {
@@ -213,7 +214,8 @@ void Rig::writeState(std::string_view name, int slot, std::span<const std::byte>
 void Rig::poison() {
   for (int index = 0; index < std::ssize(plan.buffers); ++index) {
     const Buffer &buffer = plan.buffers[index];
-    const bool enginesOwn = buffer.name == SamplerSettingsBuffer || buffer.name == SamplerTokensBuffer;
+    const bool enginesOwn =
+        buffer.name == SamplerSettingsBuffer || buffer.name == SamplerTokensBuffer;
     // All ones are a NaN in every float type.
     if ((buffer.kind == Buffer::Kind::State && !enginesOwn) || buffer.kind == Buffer::Kind::Arena)
       executor->write({index}, std::vector(buffer.totalBytes(capacity), std::byte{0xff}));

@@ -2,8 +2,8 @@
 #include "kernels/common/Sampling.h"
 #include "tests/backend/Rig.h"
 
+#include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <set>
 
 using namespace mlxcel;
@@ -51,7 +51,8 @@ int draw(const std::vector<float> &logits, const SamplerSettings &settings, int 
   for (int id = 0; id < std::ssize(logits); ++id)
     if (logits[id] >= least && weight(logits[id]) >= settings.minP * (1 - std::abs(slack)))
       best = std::max(best, {double{logits[id]} / settings.temperature +
-                                 kernels::gumbel(settings.seed, position, id), -id});
+                                 kernels::gumbel(settings.seed, position, id),
+                             -id});
   return -best.second;
 }
 
@@ -78,7 +79,8 @@ protected:
                              .presencePenalty = pick({0.0F, 1.5F, -2.0F}),
                              .frequencyPenalty = pick({0.0F, 0.25F, -1.0F}),
                              .promptLength = promptLength,
-                             .biasCount = pick({0, 3, std::min(GetParam(), kernels::MaxLogitBiases)})};
+                             .biasCount =
+                                 pick({0, 3, std::min(GetParam(), kernels::MaxLogitBiases)})};
     for (int i = 0; i < settings.biasCount; ++i)
       settings.biases[i] = {GetParam() - 1 - i, pick({-100.0F, -1.0F, 0.5F, 3.0F})};
     return settings;
@@ -147,7 +149,8 @@ TEST_P(Sampler, GivesNoTokenForBrokenLogits) {
   logits[2][vocabulary / 2] = -3;
   logits[3][0] = -NAN;
   for (const float temperature : {0.0F, 1.0F}) {
-    const SamplerSettings settings{.temperature = temperature, .topP = 0.9F, .repetitionPenalty = 1};
+    const SamplerSettings settings{
+        .temperature = temperature, .topP = 0.9F, .repetitionPenalty = 1};
     rig.writeState(SamplerSettingsBuffer, 0, std::as_bytes(std::span(&settings, 1)));
     rig.setInput("x", logits);
     rig.run(Mode::Decode, rowsOf(std::vector(4, 0)));

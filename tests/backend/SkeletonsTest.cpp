@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 using namespace mlxcel;
@@ -27,7 +28,8 @@ Graph finishWithLogits(GraphMaker &maker, Tensor logits) {
 
 void expectOutputs(Rig &rig, const std::vector<std::string> &names, int rows, double tolerance) {
   for (const std::string &name : names)
-    EXPECT_TRUE(isClose(rig.output(name, rows), rig.evaluator.exchange.at(name), tolerance)) << name;
+    EXPECT_TRUE(isClose(rig.output(name, rows), rig.evaluator.exchange.at(name), tolerance))
+        << name;
 }
 
 /// Formats that share a number of columns, and so an input and a kernel.
@@ -39,7 +41,9 @@ struct FormatGroup {
 const FormatGroup FormatGroups[] = {
     {75, {"f32", "f16", "bf16"}},
     {160, {"q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "iq4_nl", "mxfp4", "affine5_g32_f16"}},
-    {384, {"affine2_g64_bf16", "affine3_g128_f16", "affine4_g64_bf16", "affine6_g32_f32", "affine8_g64_f16"}},
+    {384,
+     {"affine2_g64_bf16", "affine3_g128_f16", "affine4_g64_bf16", "affine6_g32_f32",
+      "affine8_g64_f16"}},
     {768, {"q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "iq4_xs"}},
     {256, {"iq3_s", "iq3_xxs", "iq2_s", "iq2_xs", "iq2_xxs"}},
 };
@@ -111,8 +115,8 @@ TEST(Residual, StaysFiniteBeyondFloat16) {
   std::mt19937 random(3);
   for (const auto &[mode, count] : {std::pair(Mode::Decode, 1), {Mode::Score, 20}}) {
     rig.setInput("x", randomTable(random, count, Width, 65536));
-    EXPECT_TRUE(isClose(rig.run(mode, blankRows({}, count)), rig.evaluator.run(blankRows({}, count)),
-                        2 * Int8Rounding));
+    EXPECT_TRUE(isClose(rig.run(mode, blankRows({}, count)),
+                        rig.evaluator.run(blankRows({}, count)), 2 * Int8Rounding));
   }
 }
 

@@ -1,6 +1,7 @@
 // The twins, as mlx-lm's and llama.cpp's converters would write them.
 #include "tests/models/Harness.h"
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <numbers>

@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <numeric>
@@ -47,7 +48,8 @@ static std::string encodeFloats(Encoding encoding, const std::vector<float> &val
     else if (encoding == Encoding::BF16)
       bytes += bytesOf<uint16_t>(bits >> 16);
     else
-      bytes += bytesOf<uint16_t>(exponent < 1 ? 0 : (bits >> 31) << 15 | exponent << 10 | (bits >> 13 & 1023));
+      bytes += bytesOf<uint16_t>(
+          exponent < 1 ? 0 : (bits >> 31) << 15 | exponent << 10 | (bits >> 13 & 1023));
   }
   return bytes;
 }
