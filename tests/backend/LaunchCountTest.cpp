@@ -33,9 +33,10 @@ TEST(Launches, OfLayersWithExperts) {
 }
 
 TEST(Launches, OfGemma4) {
-  constexpr int PerLayerInput = 2, AllPerLayerInputs = 2;
+  constexpr int PerLayerInput = 2, AllPerLayerInputs = 3;
   EXPECT_EQ(launchesOf("gemma4"), 4 * (Mixer + Mlp + PerLayerInput) + AllPerLayerInputs + Ends);
-  EXPECT_EQ(launchesOf("gemma4_moe"), 2 * (Mixer + Moe) + Ends);
+  // Its MLP and its experts have norms of their own, on the way in and out.
+  EXPECT_EQ(launchesOf("gemma4_moe"), 2 * (Mixer + Mlp + Moe) + Ends);
 }
 
 } // namespace

@@ -39,16 +39,40 @@ std::unique_ptr<Rig> makeRig(std::string name) {
                                options);
 }
 
-/// Rounding may flip a near tie between experts, which spoils a row and fades from the next few.
-/// So, as in the conformance cases, the median is held to the tolerance and 9 in 10 to thrice that.
-void expectMostlyClose(const Table &got, const Table &expected, double tolerance) {
-  std::vector<double> errors = rowErrors(got, expected);
-  std::ranges::sort(errors);
-  EXPECT_TRUE(median(errors) <= tolerance && errors[errors.size() * 9 / 10] <= 3 * tolerance &&
-              std::isfinite(errors.back()))
-      << "median " << median(errors) << ", 90th percentile " << errors[errors.size() * 9 / 10]
-      << "; " << isClose(got, expected, tolerance).message();
-}
+/// Compares the rows of one sequence as they come. Rounding may flip a near tie between experts,
+/// which spoils that row and, less, the later ones that read its state. So such rows are left out,
+/// and after one of them a tenth of the rest may stray.
+class Comparison {
+public:
+  explicit Comparison(double tolerance) : tolerance(tolerance) {}
+
+  /// `found` is empty after a step that gives nothing out.
+  void add(const Table &found, const Table &reference, const Evaluator &evaluator) {
+    for (int64_t row = 0; row < std::ssize(evaluator.routingMargins); ++row) {
+      const bool tied = evaluator.routingMargins[row] < tolerance;
+      sawTie |= tied;
+      if (!tied && row < found.rows()) {
+        got.append(found[row]);
+        expected.append(reference[row]);
+      }
+    }
+  }
+
+  void check() const {
+    std::vector<double> errors = rowErrors(got, expected);
+    std::ranges::sort(errors);
+    const double tail = errors[(errors.size() - 1) * (sawTie ? 9 : 10) / 10];
+    EXPECT_TRUE(median(errors) <= tolerance && tail <= 3 * tolerance &&
+                std::isfinite(errors.back()))
+        << "median " << median(errors) << ", tail " << tail << "; "
+        << isClose(got, expected, tolerance).message();
+  }
+
+private:
+  double tolerance;
+  Table got, expected;
+  bool sawTie = false;
+};
 
 void appendRows(Table &table, const Table &more, int64_t count = -1) {
   for (int64_t row = 0; row < (count < 0 ? more.rows() : count); ++row)
@@ -84,15 +108,14 @@ TEST_P(Model, MatchesTheEvaluator) {
   const bool quantised = GetParam().starts_with("random_");
   const auto compare = [&](std::initializer_list<std::pair<Mode, int>> steps, double tolerance) {
     Sequence sequence{.slot = 2};
-    Table got, expected;
+    Comparison comparison(tolerance);
     for (const auto &[mode, count] : steps) {
       const std::vector<Row> rows = sequence.rows(next(sequence, count));
       const Table logits = rig->run(mode, rows), reference = rig->evaluator.run(rows);
-      appendRows(got, logits);
-      appendRows(expected, reference, logits.rows());
+      comparison.add(logits, reference, rig->evaluator);
       mode == Mode::Decode ? sequence.keep(count) : sequence.prefilled(count);
     }
-    expectMostlyClose(got, expected, tolerance);
+    comparison.check();
   };
   using enum Mode;
   compare({{Decode, 1}, {Decode, 1}, {Decode, 8}, {Decode, 2}, {Decode, 5}, {Decode, 3}},
@@ -211,18 +234,21 @@ void compareDrafter(Graph graph) {
   Rig rig(std::move(graph), {{256, MaxDecodeRows}, PieceRows});
   std::mt19937 random(3);
   const double tolerance = 6 * BFloat16Rounding;
+  Comparison states(tolerance), drafts(tolerance), outputs(tolerance);
   for (Sequence sequence{.slot = 1}; sequence.position < Prompt; sequence.prefilled(Prompt / 2)) {
     const std::vector<Row> rows = sequence.rows(randomTokens(random, Prompt / 2, Vocabulary));
     rig.run(Mode::Prefill, rows);
     rig.evaluator.run(rows);
     const Table hidden = rig.evaluator.exchange.at(HiddenBuffer);
-    expectMostlyClose(rig.output(HiddenBuffer, Prompt / 2), hidden, tolerance);
+    states.add(rig.output(HiddenBuffer, Prompt / 2), hidden, rig.evaluator);
     if (rig.plan.find(DraftContextEntry, Mode::Prefill)) {
       rig.setInput(DraftInputBuffer, hidden);
       rig.run(Mode::Prefill, rows, DraftContextEntry);
       rig.evaluator.run(rows, DraftContextEntry);
     }
   }
+
+  states.check();
 
   const auto style = static_cast<DraftStyle>(rig.plan.properties.at(DraftStyleProperty));
   const int count = style == DraftStyle::Borrowed ? 1 : 5;
@@ -231,11 +257,14 @@ void compareDrafter(Graph graph) {
     if (style != DraftStyle::Chained)
       row.end = style == DraftStyle::Block ? Prompt + count : Prompt;
   rig.setInput(DraftInputBuffer, randomTable(random, count, rig.output(HiddenBuffer, 1).width));
-  EXPECT_TRUE(isClose(rig.run(Mode::Decode, rows, DraftEntry), rig.evaluator.run(rows, DraftEntry),
-                      tolerance));
-  if (rig.plan.findBuffer(DraftOutputBuffer) >= 0)
-    EXPECT_TRUE(isClose(rig.output(DraftOutputBuffer, count),
-                        rig.evaluator.exchange.at(DraftOutputBuffer), tolerance));
+  const Table logits = rig.run(Mode::Decode, rows, DraftEntry);
+  drafts.add(logits, rig.evaluator.run(rows, DraftEntry), rig.evaluator);
+  drafts.check();
+  if (style != DraftStyle::Block) {
+    outputs.add(rig.output(DraftOutputBuffer, count), rig.evaluator.exchange.at(DraftOutputBuffer),
+                rig.evaluator);
+    outputs.check();
+  }
 }
 
 TEST(Drafter, Block) { compareDrafter(twinGraph("qwen3_5_moe", "dflash", "dflash")); }

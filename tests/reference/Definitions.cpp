@@ -68,7 +68,8 @@ Table matmul(const Matrix &weight, const Table &x, const Table *ids, bool summed
   return result;
 }
 
-void topK(const Table &x, bool softmax, Table &ids, Table &values) {
+std::vector<double> topK(const Table &x, bool softmax, Table &ids, Table &values) {
+  std::vector<double> margins;
   for (int64_t row = 0; row < x.rows(); ++row) {
     std::vector<std::pair<double, int64_t>> order;
     for (int64_t column = 0; column < x.width; ++column)
@@ -80,7 +81,11 @@ void topK(const Table &x, bool softmax, Table &ids, Table &values) {
     }
     if (softmax)
       softmaxInPlace(values[row]);
+    const double lead =
+        ids.width < x.width ? order[ids.width].first - order[ids.width - 1].first : INFINITY;
+    margins.push_back(lead / std::sqrt(dot(x[row], x[row].data()) / x.width));
   }
+  return margins;
 }
 
 Table rmsNorm(const Table &x, int64_t span, double epsilon) {

@@ -31,7 +31,8 @@ using Memories = std::map<int, Memory>; // By slot.
 Table gather(const Matrix &table, Rows rows);
 /// `ids` is null without experts.
 Table matmul(const Matrix &weight, const Table &x, const Table *ids, bool summed);
-void topK(const Table &x, bool softmax, Table &ids, Table &values);
+/// Gives each row's margin: by how much the last choice won, relative to the size of the scores.
+std::vector<double> topK(const Table &x, bool softmax, Table &ids, Table &values);
 Table rmsNorm(const Table &x, int64_t span, double epsilon);
 Table rope(const Table &x, const Table &frequencies, int64_t distance, Rows rows);
 Table conv1d(const Table &x, const Table &weights, Memories &history, Rows rows);

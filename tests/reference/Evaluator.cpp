@@ -137,7 +137,10 @@ private:
           matmul(matrixOf(op.getWeight()), of(op.getInput()), maybe(op.getIds()), op.getSummed());
     } else if (auto op = dyn_cast<TopKOp>(any)) {
       of(op.getIds()) = of(op.getValues()) = Table(std::ssize(rows), widthOf(op.getIds()));
-      topK(of(op.getInput()), op.getSoftmax(), of(op.getIds()), of(op.getValues()));
+      const std::vector<double> margins =
+          topK(of(op.getInput()), op.getSoftmax(), of(op.getIds()), of(op.getValues()));
+      for (auto [least, margin] : llvm::zip(evaluator.routingMargins, margins))
+        least = std::min(least, margin);
     } else if (auto op = dyn_cast<AttentionOp>(any)) {
       Memories &cache = update(op.getCache(), op.getNext());
       const CacheType type = op.getCache().getType();
@@ -237,6 +240,7 @@ Table Evaluator::run(Rows rows, std::string_view entry) {
   if (!op)
     fail("there is no entry {}", entry);
   exchange.erase(LogitsBuffer);
+  routingMargins.assign(rows.size(), INFINITY);
   Step step(*this, rows);
   for (Operation &inner : *op.getBody())
     step.run(inner);

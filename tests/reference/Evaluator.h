@@ -24,6 +24,8 @@ public:
 
   /// The entries' inputs and outputs.
   std::map<std::string, Table> exchange;
+  /// For each row of the last step, the least margin by which it chose experts.
+  std::vector<double> routingMargins;
 
 private:
   class Step;
