@@ -1,5 +1,6 @@
 #include "codegen/PrintHook.h"
 
+#include "codegen/PrintIndex.h"
 #include "ir/Hooks.h"
 #include "runtime/support/Error.h"
 
@@ -46,28 +47,6 @@ StringRef spelling(Operation *op) {
       .Case("dec.position", "float(args.rows[row].position)")
       .Default("");
 }
-
-std::string printIndex(AffineExpr index) {
-  if (auto constant = dyn_cast<AffineConstantExpr>(index))
-    return std::to_string(constant.getValue());
-  auto binary = dyn_cast<AffineBinaryOpExpr>(index);
-  if (!binary)
-    return "column";
-  const std::string left = printIndex(binary.getLHS()), right = printIndex(binary.getRHS());
-  // Sums stay signed, so that loops vectorise; unsigned quotients are shifts and masks.
-  switch (index.getKind()) {
-  case AffineExprKind::Add:
-    return fmt::format("({} + {})", left, right);
-  case AffineExprKind::Mul:
-    return fmt::format("{} * {}", left, right);
-  case AffineExprKind::Mod:
-    return fmt::format("int(u32({}) % {})", left, right);
-  default:
-    return fmt::format("int(u32({}) / {})", left, right);
-  }
-}
-
-std::string printIndex(AffineMap columns) { return printIndex(columns.getResult(0)); }
 
 std::string printConstant(arith::ConstantOp op) {
   if (auto integer = dyn_cast<IntegerAttr>(op.getValue()))
@@ -149,7 +128,7 @@ public:
 private:
   static std::string columnFunction(const char *name, const char *values, const std::string &body) {
     return fmt::format("  static MLXCEL_INLINE void {}(const Arguments &args, int row, int column, "
-                       "{} &values) {{{}}}\n",
+                       "{} &values, int lane = 0) {{{}}}\n",
                        name, values, body.empty() ? "" : "\n" + body + "  ");
   }
 
@@ -283,7 +262,7 @@ std::string printHook(MapOp map, int id, bool remembers) {
 std::string printRememberHook(PastOp past, int id) {
   return fmt::format("struct Hook{} : StoreOnlyHook<{}> {{\n"
                      "  static MLXCEL_INLINE void store(const Arguments &args, int row, int "
-                     "column, const Values &) {{\n"
+                     "column, const Values &, int = 0) {{\n"
                      "    if (row >= args.rowCount - MaxDecodeRows)\n      {}\n  }}\n}};\n",
                      id, widthOf(past.getTensor()), remember(past, "column"));
 }

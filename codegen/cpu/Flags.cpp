@@ -4,8 +4,8 @@ namespace mlxcel {
 
 std::vector<std::string> cpuCompilerFlags(const Target &target) {
   std::vector<std::string> flags = {
-      "-std=c++20", "-O2", "-shared", "-fPIC", "-pipe", "-fno-exceptions", "-fno-rtti",
-      "-fno-semantic-interposition", "-fvisibility-inlines-hidden",
+      "-DMLXCEL_CPU", "-std=c++20", "-O2", "-shared", "-fPIC", "-pipe", "-fno-exceptions",
+      "-fno-rtti", "-fno-semantic-interposition", "-fvisibility-inlines-hidden",
       // A fused multiply-add is written out, so a value has the same bits in every lane and loop.
       "-ffp-contract=off",
       // These let loops over hooks vectorise, and change no result.

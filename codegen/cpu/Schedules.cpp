@@ -28,7 +28,7 @@ int64_t nanosecondsOf(const HookShape &hook) {
 
 int64_t RowRecord::add(int64_t bytes) {
   const int64_t offset = lines * CacheLine;
-  lines += (bytes + CacheLine - 1) / CacheLine + 1;
+  lines += (bytes + CacheLine - 1) / CacheLine + 2;
   return offset;
 }
 

@@ -17,7 +17,7 @@ int64_t nanosecondsOf(const HookShape &hook);
 /// Places the fields of a row's record in a kernel's scratch.
 class RowRecord {
 public:
-  /// Gives the field's offset. A vector may be read from anywhere in it.
+  /// Gives the field's offset. Two vectors may be read from anywhere in it.
   int64_t add(int64_t bytes);
   /// An odd number of cache lines, so that the rows' fields fall in different sets.
   int64_t bytes() const;

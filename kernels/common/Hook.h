@@ -17,12 +17,17 @@
 //                                        and only after its wait.
 //
 // They are called in that order. All are pure but `store`, so a skeleton may repeat them.
+//
+// The three that take a column also take an optional `lane`: how far the column is into a vector of
+// columns that lies within one aligned run of `ColumnRun`. It changes no result.
 #pragma once
 
 #include "kernels/common/Arguments.h"
 #include "kernels/common/Math.h"
 
 namespace mlxcel::kernels {
+
+constexpr int ColumnRun = 16;
 
 template <int Value>
 struct Index {
@@ -46,9 +51,16 @@ struct StoreOnlyHook {
   struct Values {
     float reduced[1], anchor[1];
   };
-  static MLXCEL_INLINE void prepare(const Arguments &, int, int, Values &) {}
-  static MLXCEL_INLINE void load(const Arguments &, int, int, Values &) {}
+  static MLXCEL_INLINE void prepare(const Arguments &, int, int, Values &, int = 0) {}
+  static MLXCEL_INLINE void load(const Arguments &, int, int, Values &, int = 0) {}
 };
+
+/// The CPU's runtime passes real rows only.
+#ifdef MLXCEL_CPU
+constexpr bool PaddingRows = false;
+#else
+constexpr bool PaddingRows = true;
+#endif
 
 /// The input `lag` positions before this row's: from an earlier row of the step, from the slot's
 /// history, or zero before the sequence began. Split so that the history loads before the wait.
@@ -58,23 +70,29 @@ struct History {
     return (u64(slot) * HistoryRing + u32(position) % HistoryRing) * Width;
   }
 
-  static MLXCEL_INLINE float recall(const float *ring, const Row &row, int lag, u32 column) {
+  static MLXCEL_INLINE float recall(const float *ring, const Row &row, int lag, int column) {
     const int position = row.position - lag;
-    const bool held = row.slot >= 0 && position >= 0 && position < row.first;
-    const float value = ring[(held ? entry(row.slot, position) : 0) + column];
-    return held ? value : 0.0F;
+    const bool held = (row.slot >= 0) & (position >= 0) & (position < row.first);
+    return choose(held, (ring + held * entry(row.slot, position))[column], 0.0F);
   }
 
-  static MLXCEL_INLINE float past(const float *input, const Row *rows, int row, int lag, u32 column,
+  static MLXCEL_INLINE float past(const float *input, const Row *rows, int row, int lag, int column,
                                   float recalled) {
     const bool inStep = rows[row].position - lag >= rows[row].first;
-    const float value = input[u64(inStep ? row - lag : row) * Width + column];
-    return inStep ? value : recalled;
+    return choose(inStep, (input + i64(row - inStep * lag) * Width)[column], recalled);
   }
 
-  static MLXCEL_INLINE void remember(float *ring, const Row &row, u32 column, float value) {
-    if (row.slot >= 0)
-      ring[entry(row.slot, row.position) + column] = value;
+  static MLXCEL_INLINE void remember(float *ring, const Row &row, int column, float value) {
+    if (PaddingRows && row.slot < 0)
+      return;
+    (ring + entry(row.slot, row.position))[column] = value;
+  }
+
+private:
+  /// By masks, as g++ does not vectorise a loop that branches on its row.
+  static MLXCEL_INLINE float choose(bool first, float a, float b) {
+    const u32 mask = -u32(first);
+    return math::asFloat((math::asBits(a) & mask) | (math::asBits(b) & ~mask));
   }
 };
 

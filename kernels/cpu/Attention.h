@@ -30,7 +30,7 @@ MLXCEL_INLINE void multiplyHalves(const float *const *scalars, const u16 *halves
     const int q = i / Vectors, v = i % Vectors;
     sums[q][v] = carried ? load(results[q] + first + v * Lanes) * carried[q] : Float{};
   }
-#pragma GCC unroll 1
+  MLXCEL_ROLLED
   for (int k = ks.begin; k < ks.end; ++k) {
     const u16 *source = halves + k * Pitch + first;
     Float vectors[Vectors];
@@ -62,8 +62,7 @@ struct Attention {
       const int kvHead = item / args.rowCount, row = item % args.rowCount;
       if constexpr (Shape::Query::Width > 0)
         for (int head = kvHead * Group; head < (kvHead + 1) * Group; ++head)
-          evaluate<typename Shape::Query>(args, row, head * HeadSize, HeadSize,
-                                          queryOf(args, row, head));
+          evaluate<typename Shape::Query, HeadSize>(args, row, head, queryOf(args, row, head));
       if constexpr (Shape::Key::Width > 0)
         append(args, row, kvHead);
     }
@@ -93,15 +92,15 @@ struct Attention {
         AttentionSums *sums = sumsOf(args, row, head, split, worker.prefill);
         const float weight = math::exp(sums->largest[0] - largest);
         total += weight * sumOf(load(sums->weights));
-#pragma GCC unroll 1
+        MLXCEL_ROLLED
         for (int v = 0; v < Vectors; ++v)
           results[v] = fma(splat(weight), load(valuesOf(sums) + v * Lanes), results[v]);
       }
-#pragma GCC unroll 1
+      MLXCEL_ROLLED
       for (Float &result : results)
         result *= 1 / total;
-      finish<typename Shape::Epilogue>(args, row, head * HeadSize, HeadSize,
-                                       Anchors<1>{reinterpret_cast<const float *>(results)});
+      finish<typename Shape::Epilogue, HeadSize>(
+          args, row, head, Anchors<1>{reinterpret_cast<const float *>(results)});
     }
   }
 
@@ -154,8 +153,8 @@ private:
                                            u16 *halves) {
     alignas(Float) float values[Vectors * Lanes];
     store(values + (Vectors - 1) * Lanes, Float{});
-    evaluate<Hook>(args, row, kvHead * HeadSize, HeadSize, values);
-#pragma GCC unroll 1
+    evaluate<Hook, HeadSize>(args, row, kvHead, values);
+    MLXCEL_ROLLED
     for (int i = 0; i < HeadSize; i += Lanes)
       store(halves + i, toHalves(-larger(splat(-65504), -larger(splat(-65504), load(values + i)))));
   }
@@ -168,7 +167,7 @@ private:
     evaluateHalves<typename Shape::Value>(args, row, kvHead, halves);
     __builtin_memcpy(block + position * HeadSize, halves, 2 * HeadSize);
     evaluateHalves<typename Shape::Key>(args, row, kvHead, halves);
-#pragma GCC unroll 1
+    MLXCEL_ROLLED
     for (int column = 0; column < HeadSize; ++column)
       block[Side + column * CacheBlock + position] = halves[column];
   }
@@ -207,7 +206,7 @@ private:
     float *scores[Quad], *results[Quad];
     AttentionSums *sums[Quad];
     Range seen[Quad], written{CacheBlock, 0};
-#pragma GCC unroll 1
+    MLXCEL_ROLLED
     for (int q = 0; q < Quad; ++q) {
       const int query = first + least(q, count - 1);
       const int row = rows.begin + query / Group, head = kvHead * Group + query % Group;
@@ -224,16 +223,16 @@ private:
     const u16 *values = cacheOf(args, args.rows[rows.begin].slot, block, kvHead);
     const int nextBlock = first == 0 ? Shape::KvHeads * 2 * Side : 0;
     constexpr int KeyVectors = vectorsAtOnce(BlockVectors), ValueVectors = vectorsAtOnce(Vectors);
-#pragma GCC unroll 1
+    MLXCEL_ROLLED
     for (int position = 0; position < written.end; position += KeyVectors * Lanes)
       multiplyHalves<KeyVectors, CacheBlock>(queries, values + Side, {0, HeadSize}, position,
                                              nullptr, scores, first == 0 ? -Side : 0);
     float carried[Quad] = {};
-#pragma GCC unroll 1
+    MLXCEL_ROLLED
     for (int q = 0; q < count; ++q)
       carried[q] = weigh(scores[q], seen[q], *sums[q]);
     // A head's last vector may run on into the next position, in lanes that nothing reads.
-#pragma GCC unroll 1
+    MLXCEL_ROLLED
     for (int column = 0; column < HeadSize; column += ValueVectors * Lanes)
       multiplyHalves<ValueVectors, HeadSize>(scores, values, written, column, carried, results,
                                              nextBlock + Side);

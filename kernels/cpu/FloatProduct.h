@@ -51,12 +51,12 @@ struct FloatBlock {
     return all;
   }
 
-  /// Writes four floats for each input, a vector apart. Meanwhile fetches as many bytes as it reads
-  /// from `ahead`.
+  /// Writes four floats for each input, `TileRows` apart. Meanwhile fetches as many bytes as it
+  /// reads from `ahead`.
   MLXCEL_INLINE void multiply(const u8 *const *weights, const u8 *const *inputs, const u8 *ahead,
                               float *results) {
     constexpr int Whole = Columns / Lanes * Lanes, StepBytes = 4 * Lanes * Format::Bytes;
-#pragma GCC unroll 1
+    MLXCEL_ROLLED
     for (int column = 0; column < Whole; column += Lanes, ahead += StepBytes) {
       MLXCEL_UNROLL
       for (int line = 0; line < StepBytes; line += CacheLine)
@@ -68,7 +68,7 @@ struct FloatBlock {
     MLXCEL_UNROLL
     for (int r = 0; r < Inputs; ++r) {
       const Float all = sumsOf(sums[r]);
-      store(results + r * Lanes, __builtin_shufflevector(all, all, 0, 1, 2, 3));
+      store(results + r * TileRows, __builtin_shufflevector(all, all, 0, 1, 2, 3));
     }
   }
 };
@@ -76,7 +76,7 @@ struct FloatBlock {
 /// The first `rows` lanes of `sums[r]` get those rows of `tile` times `inputs[r]`.
 template <class Format, int Columns>
 MLXCEL_OUTLINED void multiplyFloats(const u8 *tile, int rows, const u8 *const *inputs, int count,
-                                    Float *sums) {
+                                    TileSums *sums) {
   constexpr int Wide = Registers / 8;
   constexpr u64 RowBytes = u64(Columns) * Format::Bytes;
   for (int r = 0; r < count;) {

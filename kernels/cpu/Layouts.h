@@ -20,9 +20,9 @@ struct Matrix {
   void (*readRow)(const Matrix &matrix, int row, float *values);
 };
 
-/// A tile is one quantised row for each vector lane, and is read once from start to end. It is a
-/// run of groups: the halves of the group field, each chunk's field, then each chunk's words, every
-/// one of them for all the lanes. Rows past the matrix's end are zero bytes.
+/// A tile is one quantised row for each lane of a vector or two, and is read once from start to
+/// end. It is a run of groups: the halves of the group field, each chunk's field, then each chunk's
+/// words, every one of them for all the lanes. Rows past the matrix's end are zero bytes.
 struct TileLayout {
   int lanes;
   int words, fieldBytes, groupFieldBytes, chunksPerGroup; // As in the format's decoder.

@@ -8,14 +8,11 @@ namespace mlxcel::kernels::cpu {
 template <class Shape>
 MLXCEL_INLINE void map(const Arguments &args, const Worker &worker) {
   using Body = typename Shape::Body;
-  constexpr int Columns = Body::Reductions > 0 ? Body::Span : Piece;
+  constexpr int Columns = Body::Reductions > 0 ? Body::Span : 256;
   constexpr int Pieces = piecesOf(Body::Width, Columns);
   const Range items = worker.items(args.rowCount * Pieces);
-  for (int item = items.begin; item < items.end; ++item) {
-    const int first = item % Pieces * Columns;
-    finish<Body>(args, item / Pieces, first,
-                 Body::Width % Columns ? least(Columns, Body::Width - first) : Columns);
-  }
+  for (int item = items.begin; item < items.end; ++item)
+    finish<Body, Columns>(args, item / Pieces, item % Pieces);
 }
 
 template <class Shape>
@@ -26,7 +23,7 @@ MLXCEL_INLINE void gather(const Arguments &args, const Worker &worker) {
   const Range rows = worker.items(args.rowCount);
   for (int row = rows.begin; row < rows.end; ++row) {
     table.readRow(table, least(most(args.rows[row].token, 0), Shape::Rows - 1), values);
-    finish<Epilogue>(args, row, 0, Epilogue::Width, Anchors<1>{values});
+    finish<Epilogue>(args, row, 0, Anchors<1>{values});
   }
 }
 

@@ -35,7 +35,7 @@ struct Matmul {
         using Hook = At<input.value, typename Shape::Inputs>;
         constexpr int Floats = Tile::Floats[input.value], Codes = Tile::Codes[input.value];
         float *values = Floats < 0 ? own : rowField<Tile>(args, row, Floats);
-        evaluate<Hook>(args, row, 0, Hook::Width, values);
+        evaluate<Hook>(args, row, 0, values);
         if constexpr (Codes >= 0)
           quantise(values, Hook::Width / 32, rowField<Tile, InputChunk>(args, row, Codes));
       });
@@ -63,12 +63,12 @@ struct Matmul {
 
   static MLXCEL_INLINE void route(const Arguments &args, const Worker &worker) {
     int tiles = 0;
-    eachRoutedTerm([&]<class Term>(Term, int) { tiles += piecesOf(Term::Rows, Lanes); });
+    eachRoutedTerm([&]<class Term>(Term, int) { tiles += piecesOf(Term::Rows, TileRows); });
     const int batches = batchCount(args);
     const Range own = worker.items(batches * tiles);
     int first = 0;
     eachRoutedTerm([&]<class Term>(Term, int products) {
-      const int count = batches * piecesOf(Term::Rows, Lanes);
+      const int count = batches * piecesOf(Term::Rows, TileRows);
       routeTerm<Term>(args, own.within(first, count), products);
       first += count;
     });
@@ -92,7 +92,7 @@ struct Matmul {
 
 private:
   template <int P>
-  static constexpr int TilesOf = piecesOf(At<P, Parts>::Epilogue::Width, Lanes);
+  static constexpr int TilesOf = piecesOf(At<P, Parts>::Epilogue::Width, TileRows);
 
   static MLXCEL_INLINE int &batchCount(const Arguments &args) {
     return *rowField<Tile, int>(args, args.rowCount, 0);
@@ -128,14 +128,14 @@ private:
 
   template <class Term>
   static MLXCEL_INLINE void multiply(const Arguments &args, int expert, int tile,
-                                     const u8 *const *inputs, int count, Float *sums) {
+                                     const u8 *const *inputs, int count, TileSums *sums) {
     using Format = typename Term::Format;
     const Matrix &matrix = matrixOperand(args, Term::WeightOperand);
     const u8 *weights = matrix.data + expert * matrix.expertBytes;
     if constexpr (Format::IsFloat)
       multiplyFloats<Format, Term::Columns>(
-          weights + u64(tile) * Lanes * Term::Columns * Format::Bytes,
-          least(Lanes, Term::Rows - tile * Lanes), inputs, count, sums);
+          weights + u64(tile) * TileRows * Term::Columns * Format::Bytes,
+          least(TileRows, Term::Rows - tile * TileRows), inputs, count, sums);
     else
       multiplyQuantised<Format, Tile::Prefetch>(weights +
                                                     tile * TileOf<Format>.tileBytes(Term::Columns),
@@ -145,9 +145,9 @@ private:
   /// Items are a batch's tiles. A row's products lie side by side, by choice.
   template <class Term>
   MLXCEL_OUTLINED void routeTerm(const Arguments &args, Range items, int products) {
-    constexpr int Tiles = piecesOf(Term::Rows, Lanes);
+    constexpr int Tiles = piecesOf(Term::Rows, TileRows);
     const u8 *inputs[MaxBatch];
-    Float sums[MaxBatch];
+    TileSums sums[MaxBatch];
     for (int item = items.begin; item < items.end; ++item) {
       const ExpertBatch &batch = expertBatches(args)[item / Tiles];
       const int tile = item % Tiles;
@@ -155,17 +155,18 @@ private:
         inputs[r] = inputOf<Term>(args, batch.pairs[r] / Chosen,
                                   Term::Routing == Routed::Summed ? batch.pairs[r] % Chosen : 0);
       multiply<Term>(args, batch.expert, tile, inputs, batch.count, sums);
-      const int width = Term::Rows % Lanes ? least(Lanes, Term::Rows - tile * Lanes) : Lanes;
+      const int width =
+          Term::Rows % TileRows ? least(TileRows, Term::Rows - tile * TileRows) : TileRows;
       for (int r = 0; r < batch.count; ++r) {
         float *results = rowField<Tile>(args, batch.pairs[r] / Chosen, products);
-        __builtin_memcpy(results + batch.pairs[r] % Chosen * Term::Rows + tile * Lanes, sums + r,
+        __builtin_memcpy(results + batch.pairs[r] % Chosen * Term::Rows + tile * TileRows, sums + r,
                          4 * width);
       }
     }
   }
 
   template <class Term, int Products>
-  static MLXCEL_INLINE void anchorsOf(const Arguments &args, Range rows, int tile, Float *sums) {
+  static MLXCEL_INLINE void anchorsOf(const Arguments &args, Range rows, int tile, TileSums *sums) {
     const int count = rows.end - rows.begin;
     if constexpr (Term::Routing == Routed::No) {
       const u8 *inputs[MaxBatch];
@@ -174,11 +175,11 @@ private:
       multiply<Term>(args, 0, tile, inputs, count, sums);
     } else {
       for (int r = 0; r < count; ++r) {
-        const float *products = rowField<Tile>(args, rows.begin + r, Products) + tile * Lanes;
-        Float sum = load(products);
+        const float *products = rowField<Tile>(args, rows.begin + r, Products) + tile * TileRows;
+        sums[r] = load<TileSums>(products);
         for (int k = 1; k < (Term::Routing == Routed::Summed ? Chosen : 1); ++k)
-          sum += load(products + k * Term::Rows);
-        sums[r] = sum;
+          for (int v = 0; v < TileVectors; ++v)
+            sums[r].vectors[v] += load(products + k * Term::Rows + v * Lanes);
       }
     }
   }
@@ -187,17 +188,17 @@ private:
   static MLXCEL_INLINE void projectPart(const Arguments &args, Range rows, Range tiles) {
     using Terms = typename At<P, Parts>::Terms;
     using Epilogue = typename At<P, Parts>::Epilogue;
-    Float sums[Terms::Size][MaxBatch];
+    TileSums sums[Terms::Size][MaxBatch];
     for (int tile = tiles.begin; tile < tiles.end; ++tile) {
       unrolled<Terms::Size>(MLXCEL_EACH(term) {
         anchorsOf<At<term.value, Terms>, Tile::Products[P][term.value]>(args, rows, tile,
                                                                         sums[term.value]);
       });
-      const int first = tile * Lanes;
-      const int width = Epilogue::Width % Lanes ? least(Lanes, Epilogue::Width - first) : Lanes;
+
       for (int row = rows.begin; row < rows.end; ++row) {
         const auto *anchors = reinterpret_cast<const float *>(sums[0] + (row - rows.begin));
-        finish<Epilogue>(args, row, first, width, Anchors<Terms::Size>{anchors, MaxBatch * Lanes});
+        finish<Epilogue, TileRows>(args, row, tile,
+                                   Anchors<Terms::Size>{anchors, MaxBatch * TileRows});
       }
     }
   }

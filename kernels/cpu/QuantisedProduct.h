@@ -32,38 +32,39 @@ MLXCEL_OUTLINED void quantise(const float *values, int chunks, InputChunk *resul
 }
 
 template <class Format>
-constexpr TileLayout TileOf = {Lanes, Format::Words, Format::FieldBytes, Format::GroupFieldBytes,
+constexpr TileLayout TileOf = {TileRows, Format::Words, Format::FieldBytes, Format::GroupFieldBytes,
                                Format::ChunksPerGroup};
 
+/// Vector `v` of a tile's field.
 template <int FieldBytes>
-MLXCEL_INLINE Word loadField(const u8 *address) {
+MLXCEL_INLINE Word loadField(const u8 *field, int v) {
   if constexpr (FieldBytes >= 4)
-    return load<Word>(address);
+    return load<Word>(field + v * sizeof(Word));
   else if constexpr (FieldBytes == 2)
-    return widen(load<Shorts>(address));
+    return widen(load<Shorts>(field + v * sizeof(Shorts)));
   else if constexpr (FieldBytes == 1)
-    return widen(load<Bytes>(address));
+    return widen(load<Bytes>(field + v * sizeof(Bytes)));
   else
     return Word{};
 }
 
-/// One chunk of each row of a tile, in registers.
+/// One chunk of each of a vector of rows, in registers.
 template <class Format>
 struct DecodedChunk {
   Word codes[8];
   format::Scales<Float> scales;
 
-  MLXCEL_INLINE DecodedChunk(const u8 *group, int chunk) {
+  MLXCEL_INLINE void decode(const u8 *group, int chunk, int v) {
     constexpr TileLayout Layout = TileOf<Format>;
     Word words[Format::Words];
     MLXCEL_UNROLL
     for (int word = 0; word < Format::Words; ++word)
-      words[word] = load<Word>(group + Layout.wordOffset(chunk, word));
-    const Word field = loadField<Format::FieldBytes>(group + Layout.fieldOffset(chunk));
+      words[word] = loadField<4>(group + Layout.wordOffset(chunk, word), v);
+    const Word field = loadField<Format::FieldBytes>(group + Layout.fieldOffset(chunk), v);
     Format::template codes<RowLanes>(words, field, codes);
     scales = Format::template scales<RowLanes>(
-        words, field, loadField<Format::GroupFieldBytes>(group),
-        loadField<Format::GroupFieldBytes / 8 * 4>(group + 4 * Lanes), chunk);
+        words, field, loadField<Format::GroupFieldBytes>(group, v),
+        loadField<Format::GroupFieldBytes / 8 * 4>(group + 4 * TileRows, v), chunk);
 
     if constexpr (Format::MaxCode > LargestCode) {
       MLXCEL_UNROLL
@@ -93,22 +94,27 @@ struct DecodedChunk {
 /// number of rows, decodes each weight once, and gives a row the same bits in any company.
 template <class Format, int Prefetch>
 MLXCEL_OUTLINED void multiplyQuantised(const u8 *tile, int chunks, const u8 *const *inputs,
-                                       int count, Float *__restrict sums) {
+                                       int count, TileSums *__restrict sums) {
   constexpr int GroupBytes = TileOf<Format>.groupBytes();
   constexpr int ChunkLines = piecesOf(GroupBytes, Format::ChunksPerGroup * CacheLine);
   for (int r = 0; r < count; ++r)
-    sums[r] = Float{};
+    sums[r] = {};
   for (int first = 0; first < chunks; first += Format::ChunksPerGroup, tile += GroupBytes) {
-#pragma GCC unroll 1
+    MLXCEL_ROLLED
     for (int chunk = 0; chunk < Format::ChunksPerGroup; ++chunk) {
       MLXCEL_UNROLL
       for (int line = 0; line < ChunkLines; ++line)
         __builtin_prefetch(tile + Prefetch + (chunk * ChunkLines + line) * CacheLine);
-      const DecodedChunk<Format> weights(tile, chunk);
+      DecodedChunk<Format> weights[TileVectors];
+      MLXCEL_UNROLL
+      for (int v = 0; v < TileVectors; ++v)
+        weights[v].decode(tile, chunk, v);
       int r = 0;
       do {
         const InputChunk &input = reinterpret_cast<const InputChunk *>(inputs[r])[first + chunk];
-        sums[r] = fma(weights.times(input), splat(input.scale), sums[r]);
+        MLXCEL_UNROLL
+        for (int v = 0; v < TileVectors; ++v)
+          sums[r].vectors[v] = fma(weights[v].times(input), splat(input.scale), sums[r].vectors[v]);
       } while (++r < count);
     }
   }

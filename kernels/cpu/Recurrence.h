@@ -41,12 +41,12 @@ struct Recurrence {
     for (int item = items.begin; item < items.end; ++item) {
       const Range rows = bands[item / Heads];
       const int head = item % Heads;
-#pragma GCC unroll 1
+      MLXCEL_ROLLED
       for (int column = 0; column < ValueSize; column += Strip)
         scanStrip(args, rows, head, column, worker.prefill, strip, results);
       for (int row = rows.begin; row < rows.end; ++row)
-        finish<typename Shape::Epilogue>(args, row, head * ValueSize, ValueSize,
-                                         Anchors<1>{results + (row - rows.begin) * ResultPitch});
+        finish<typename Shape::Epilogue, ValueSize>(
+            args, row, head, Anchors<1>{results + (row - rows.begin) * ResultPitch});
     }
   }
 
@@ -71,7 +71,7 @@ private:
   template <class Hook, int Run>
   static MLXCEL_INLINE void evaluateRuns(const Arguments &args, int row, Range runs, int field) {
     for (int run = runs.begin; run < runs.end; ++run)
-      evaluate<Hook>(args, row, run * Run, Run, rowField<Tile>(args, row, field) + run * Run);
+      evaluate<Hook, Run>(args, row, run, rowField<Tile>(args, row, field) + run * Run);
   }
 
   /// The only pass over a strip: it updates it, and reads it against this row's query and the next

@@ -13,9 +13,10 @@ MLXCEL_OUTLINED float weightFrom(const float *logits, const float *weights, int 
                                  float threshold) {
   Float total{};
   // Summing in two levels keeps small weights from vanishing.
-  for (int first = 0; first < count; first += 4 * Piece) {
+  constexpr int Piece = 1024;
+  for (int first = 0; first < count; first += Piece) {
     Float piece{};
-    for (int i = first; i < least(first + 4 * Piece, count); i += Lanes)
+    for (int i = first; i < least(first + Piece, count); i += Lanes)
       piece += load(logits + i) >= threshold ? (weights ? load(weights + i) : splat(1)) : Float{};
     total += piece;
   }
@@ -111,7 +112,7 @@ private:
     constexpr float Applied = -1;
     const Row &row = args.rows[index];
     const int *tokens = tokensOf(args, row);
-#pragma GCC unroll 1
+    MLXCEL_ROLLED
     for (int walk = 0; walk < 3; ++walk) {
       for (int position = 0; position <= row.position; ++position) {
         const int token = position < row.first ? tokens[position]

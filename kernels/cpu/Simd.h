@@ -34,6 +34,13 @@ constexpr int least(int a, int b) { return a < b ? a : b; }
 constexpr int most(int a, int b) { return a < b ? b : a; }
 constexpr int piecesOf(int count, int piece) { return (count + piece - 1) / piece; }
 
+/// The matrix rows that a product takes at a time. Each load of an input serves all their vectors.
+constexpr int TileVectors = Registers / 16, TileRows = TileVectors * Lanes;
+
+struct TileSums {
+  Float vectors[TileVectors];
+};
+
 /// What the decoders of Formats.h run on: each lane is another row of the matrix.
 struct RowLanes {
   using Word = cpu::Word;

@@ -9,7 +9,7 @@ namespace mlxcel::kernels::cpu {
 template <class Shape>
 MLXCEL_INLINE void topKOfRow(const Arguments &args, int row, float *scores) {
   constexpr int Width = Shape::Input::Width, Count = Shape::Count;
-  evaluate<typename Shape::Input>(args, row, 0, Width, scores);
+  evaluate<typename Shape::Input>(args, row, 0, scores);
   int *ids = static_cast<int *>(args.operand[Shape::IdsOperand]) + row * Count;
   float *values = static_cast<float *>(args.operand[Shape::ValuesOperand]) + row * Count;
 

@@ -5,7 +5,8 @@
 namespace mlxcel {
 
 kernels::cpu::TileLayout hostTileLayout(const Format &format, const Target &target) {
-  const int lanes = target.isa == "avx512" ? 16 : target.isa == "avx2" ? 8 : 4;
+  // `TileRows` of kernels/cpu/Simd.h.
+  const int lanes = target.isa == "avx512" ? 32 : target.isa == "portable" ? 4 : 8;
   const ChunkShape chunk = chunkShape(format);
   return {lanes, chunk.words, chunk.fieldBytes, chunk.groupFieldBytes, chunk.chunksPerGroup};
 }

@@ -5,6 +5,7 @@
 #include "kernels/common/Platform.h"
 
 #define MLXCEL_UNROLL _Pragma("GCC unroll 16")
+#define MLXCEL_ROLLED _Pragma("GCC unroll 1")
 
 namespace mlxcel::kernels::cpu {
 
