@@ -1,0 +1,2 @@
+mlxcel_test(engine-tests LINK mlxcel-engine)
+mlxcel_subdirectories(compiled)

@@ -1,0 +1,240 @@
+#include "tests/engine/ToyDevice.h"
+
+#include "kernels/common/Sampling.h"
+#include "runtime/support/Error.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <deque>
+
+namespace mlxcel {
+namespace {
+
+using kernels::HistoryRing;
+using kernels::mixBits;
+using Word = uint64_t;
+
+constexpr int Window = 8, RingSize = Window + ToyPrefillRows, ScoreRows = 16;
+enum BufferIndex { Logits, Settings, Tokens, Cache, Momentary };
+
+struct RecurrentState {
+  Word state;
+  Word log[HistoryRing];
+};
+
+void require(bool holds, const char *rule) {
+  if (!holds)
+    throw std::logic_error(rule);
+}
+
+class ToyExecutor : public Executor {
+public:
+  ToyExecutor(ToyDevice &device, const Plan &plan, Capacity capacity)
+      : device(device), plan(plan), capacity(capacity) {
+    require(capacity.context % kernels::CacheBlock == 0, "a context is whole blocks");
+    for (const Buffer &buffer : plan.buffers)
+      memory.emplace_back(buffer.totalBytes(capacity), std::byte{0xFF});
+  }
+
+  void submit(const Program &program, std::span<const Row> given) override {
+    require(!given.empty() && int(given.size()) <= program.rows, "the rows fit the program");
+    rows.assign(given.begin(), given.end());
+    run(program);
+  }
+
+  void submitAdvanced(const Program &program) override {
+    require(&program == last, "only the last program advances");
+    ++device.stepsAhead;
+    run(program);
+  }
+
+  std::vector<int> collect() override {
+    require(!uncollected.empty(), "there is a step to collect");
+    const std::vector<int> tokens = uncollected.front();
+    uncollected.pop_front();
+    return tokens;
+  }
+
+  bool isAsynchronous() const override { return device.isAsynchronous; }
+  void finish() override {}
+  void write(BufferRange to, std::span<const std::byte> bytes) override {
+    std::ranges::copy(bytes, at(to, bytes.size()));
+  }
+  void read(BufferRange from, std::span<std::byte> bytes) override {
+    std::copy_n(at(from, bytes.size()), bytes.size(), bytes.begin());
+  }
+  void copy(BufferRange to, BufferRange from, uint64_t bytes) override {
+    std::copy_n(at(from, bytes), bytes, at(to, bytes));
+  }
+  std::vector<std::vector<TimedPhase>> profile(const Program &,
+                                               const std::function<void()> &) override {
+    return {};
+  }
+
+private:
+  std::byte *at(BufferRange range, uint64_t bytes) {
+    require(range.offset + bytes <= memory.at(range.buffer).size(), "a range is in its buffer");
+    return memory[range.buffer].data() + range.offset;
+  }
+
+  template <typename T>
+  T *state(int buffer, const Row &row) {
+    const uint64_t bytes = plan.buffers[buffer].slotBytes(capacity.context);
+    return reinterpret_cast<T *>(at({buffer, bytes * row.slot}, bytes));
+  }
+
+  void run(const Program &program) {
+    if (++device.programs == device.failingProgram)
+      fail("the device fell over");
+    last = &program;
+    const bool decodes = program.mode == Mode::Decode;
+    for (const Row &row : rows) {
+      require(row.position < capacity.context, "a position is in the context");
+      append(row, mixBits(row.token + 1) + (device.roundsByPiece && !decodes ? rows.size() : 0));
+    }
+    std::vector<int> sampled;
+    Word recurrent = 0;
+    for (int index = 0; index < int(rows.size()); ++index) {
+      const Row &row = rows[index];
+      if (plan.rewindsOneStepOnly)
+        recurrent = recur(row, recurrent, decodes);
+      if (program.mode != Mode::Prefill)
+        writeLogits(index, attend(row) ^ recurrent);
+      if (decodes)
+        sampled.push_back(sample(index));
+    }
+    if (!decodes) {
+      device.prefilledRows += int(rows.size());
+      return;
+    }
+
+    ++device.steps;
+    device.widestStep = std::max(device.widestStep, int(rows.size()));
+    uncollected.push_back(sampled);
+    require(uncollected.size() < kernels::Tickets, "steps are collected");
+    for (size_t index = 0; index < rows.size(); ++index) {
+      const int next = rows[index].position + 1;
+      rows[index] = {std::max(sampled[index], 0), rows[index].slot, next, next, next + 1, 1};
+    }
+  }
+
+  void append(const Row &row, Word value) {
+    state<Word>(Cache, row)[row.position] = value;
+    if (plan.ringSlack)
+      state<Word>(Momentary, row)[row.position % RingSize] = value;
+  }
+
+  Word attend(const Row &row) {
+    Word hash = 0;
+    const Word *cache = state<Word>(Cache, row);
+    for (int position = 0; position < row.end; ++position)
+      hash = mixBits(hash + cache[position]);
+    for (int position = std::max(0, row.end - Window); plan.ringSlack && position < row.end;
+         ++position)
+      hash = mixBits(hash + state<Word>(Momentary, row)[position % RingSize]);
+    return hash;
+  }
+
+  Word recur(const Row &row, Word running, bool decodes) {
+    RecurrentState &stored = *state<RecurrentState>(Momentary, row);
+    if (row.position == row.first) {
+      require(row.pending >= 0 && row.pending <= kernels::MaxDecodeRows, "one step is pending");
+      running = row.first == row.pending ? 0 : stored.state;
+      for (int position = row.first - row.pending; position < row.first; ++position)
+        running = mixBits(running + stored.log[position % HistoryRing]);
+      stored.state = running;
+    }
+    running = mixBits(running + row.token + 1);
+    if (decodes)
+      stored.log[row.position % HistoryRing] = row.token + 1;
+    else
+      stored.state = running;
+    return running;
+  }
+
+  float *logits(int index) {
+    return reinterpret_cast<float *>(at({Logits, index * plan.buffers[Logits].rowBytes}, 0));
+  }
+
+  void writeLogits(int index, Word hash) {
+    for (int id = 0; id < ToyVocabulary; ++id)
+      logits(index)[id] = float(mixBits(hash + id) >> 44) * 0x1p-18F;
+    logits(index)[ToyPoison] = rows[index].token == ToyPoison ? NAN : -100;
+  }
+
+  int sample(int index) {
+    const Row &row = rows[index];
+    const auto &settings = *state<kernels::SamplerSettings>(Settings, row);
+    int *tokens = state<int>(Tokens, row);
+    tokens[row.position] = row.token;
+    std::vector<float> scores(logits(index), logits(index) + ToyVocabulary);
+    if (std::isnan(scores[ToyPoison]))
+      return kernels::InvalidToken;
+    for (int bias = 0; bias < settings.biasCount; ++bias)
+      scores.at(settings.biases[bias].token) += settings.biases[bias].bias;
+    for (int position = 0; position <= row.position; ++position) {
+      scores.at(tokens[position]) /= settings.repetitionPenalty;
+      scores[tokens[position]] -= position >= settings.promptLength ? settings.frequencyPenalty : 0;
+    }
+    for (int id = 0; id < ToyVocabulary && settings.temperature > 0; ++id)
+      scores[id] =
+          scores[id] / settings.temperature + kernels::gumbel(settings.seed, row.position, id);
+    return int(std::ranges::max_element(scores) - scores.begin());
+  }
+
+  ToyDevice &device;
+  const Plan &plan;
+  Capacity capacity;
+  std::vector<std::vector<std::byte>> memory;
+  std::vector<Row> rows;
+  const Program *last = nullptr;
+  std::deque<std::vector<int>> uncollected;
+};
+
+} // namespace
+
+Plan toyPlan(ToyState state) {
+  using Kind = Buffer::Kind;
+  constexpr uint64_t RowBytes = 64 * sizeof(float);
+  Plan plan;
+  plan.buffers = {
+      {.kind = Kind::Exchange,
+       .name = LogitsBuffer,
+       .bytes = ScoreRows * RowBytes,
+       .rowBytes = RowBytes},
+      {.kind = Kind::State,
+       .name = SamplerSettingsBuffer,
+       .bytes = sizeof(kernels::SamplerSettings)},
+      {.kind = Kind::State,
+       .name = SamplerTokensBuffer,
+       .bytesPerBlock = kernels::CacheBlock * sizeof(int)},
+      {.kind = Kind::State, .name = "cache", .bytesPerBlock = kernels::CacheBlock * sizeof(Word)}};
+  if (state != ToyState::Flat)
+    plan.buffers.push_back(
+        {.kind = Kind::State,
+         .name = "momentary",
+         .bytes = state == ToyState::Ring ? RingSize * sizeof(Word) : sizeof(RecurrentState)});
+  for (const int rows : {1, 2, 4, 8})
+    plan.programs.push_back({MainEntry, Mode::Decode, rows});
+  plan.programs.push_back({MainEntry, Mode::Prefill, ToyPrefillRows});
+  plan.programs.push_back({MainEntry, Mode::Score, ScoreRows});
+  plan.properties = {{"vocabulary", ToyVocabulary}, {"context", 4096}};
+  plan.rewindsOneStepOnly = state == ToyState::Recurrent;
+  plan.ringSlack = state == ToyState::Ring ? RingSize - Window : 0;
+  return plan;
+}
+
+uint64_t ToyDevice::requiredBytes(const Plan &plan, Capacity capacity) const {
+  uint64_t bytes = 0;
+  for (const Buffer &buffer : plan.buffers)
+    bytes += buffer.totalBytes(capacity);
+  return bytes;
+}
+
+std::unique_ptr<Executor> ToyDevice::load(const Plan &plan, std::span<const Checkpoint *const>,
+                                          Capacity capacity) {
+  return std::make_unique<ToyExecutor>(*this, plan, capacity);
+}
+
+} // namespace mlxcel

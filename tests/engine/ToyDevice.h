@@ -1,0 +1,39 @@
+// A back end whose model is a hash of everything that its state holds. It keeps the kernels'
+// contract to the letter and starts from poisoned memory, so one wrong counter changes the logits.
+#pragma once
+
+#include "runtime/plan/Executor.h"
+
+namespace mlxcel {
+
+enum class ToyState : uint8_t { Flat, Ring, Recurrent };
+
+constexpr int ToyVocabulary = 61;
+constexpr int ToyPrefillRows = 96;
+/// Reading it makes a row's logits NaN. It is never sampled.
+constexpr int ToyPoison = ToyVocabulary - 1;
+
+Plan toyPlan(ToyState state);
+
+class ToyDevice : public Device {
+public:
+  bool isAsynchronous = true;
+  /// Makes prefill's result depend on the size of its piece.
+  bool roundsByPiece = false;
+  uint64_t available = 1 << 30;
+  /// The program with this number, counted from 1, fails as a device would.
+  int failingProgram = 0;
+
+  int programs = 0, steps = 0, stepsAhead = 0, prefilledRows = 0, widestStep = 0;
+
+  Target target() const override { return {}; }
+  std::string description() const override { return "toy"; }
+  uint64_t availableBytes() const override { return available; }
+  uint64_t requiredBytes(const Plan &plan, Capacity capacity) const override;
+  double measureReadBytesPerSecond() override { return 1; }
+  std::map<std::string, uint64_t> driverCalls() const override { return {}; }
+  std::unique_ptr<Executor> load(const Plan &plan, std::span<const Checkpoint *const>,
+                                 Capacity capacity) override;
+};
+
+} // namespace mlxcel
