@@ -6,20 +6,19 @@ namespace mlxcel {
 namespace {
 
 /// The share of its weight that a round keeps with each later one.
-constexpr double Memory = 0.85;
-/// What was seen before a rest says less about the text after it.
-constexpr double MemoryOverRest = 0.5;
+constexpr double Memory = 0.9;
+/// Lets a length that was once measured as slow be tried again while every draft is right.
 constexpr double Forgiveness = 0.995;
-/// A round also gives up lookahead, and the figures are noisy.
-constexpr double LeastGain = 1.03;
-/// Enough for the next rest to be a short one again.
-constexpr double ClearGain = 1.25;
+/// What a further row is taken to cost, in plain steps, until it is measured.
+constexpr double GuessedRowCost = 0.08;
+
+/// In plain steps: what a trial after a rest may lose, and the most that a good run can bank.
+constexpr double TrialCredit = 0.3, MostCredit = 4;
 constexpr int ShortestRest = 16, LongestRest = 256;
+
 constexpr int LeastPlainSteps = 2;
 /// Steps grow slower with the context, so the plain one is timed again.
 constexpr int RoundsBetweenPlainSteps = 48;
-/// What a further row is taken to cost, in plain steps, until it is measured.
-constexpr double GuessedRowCost = 0.08;
 
 /// Interruptions only ever add time, so a slow sample counts for less than a fast one.
 void observe(double &estimate, double sample) {
@@ -41,8 +40,7 @@ double DraftPolicy::roundCost(int drafts) const {
 }
 
 double DraftPolicy::gain(const Record &record, int drafts) const {
-  const double acceptance =
-      (record.hits + record.doubt) / (record.hits + record.misses + 2 * record.doubt);
+  const double acceptance = record.hits / (record.hits + record.misses);
   double tokens = 1;
   for (int draft = 0; draft < drafts; ++draft)
     tokens = 1 + acceptance * tokens;
@@ -54,25 +52,19 @@ DraftPolicy::Choice DraftPolicy::choose(Outlook outlook) {
     return {};
   if (!adapts)
     return {mostDrafts};
-  if (plainSteps < LeastPlainSteps || roundsSincePlainStep >= RoundsBetweenPlainSteps)
-    return {.timesPlainStep = true};
-
   Record &record = records[int(outlook)];
   if (record.restLeft > 0) {
     --record.restLeft;
     return {};
   }
+  if (plainSteps < LeastPlainSteps || roundsSincePlainStep >= RoundsBetweenPlainSteps)
+    return {.timesPlainStep = true};
+
   int best = 1;
   for (int drafts = 2; drafts <= mostDrafts; ++drafts)
     if (gain(record, drafts) > gain(record, best))
       best = drafts;
-  if (record.isProbing || gain(record, best) >= LeastGain)
-    return {best};
-
-  record.lastRest = std::clamp(2 * record.lastRest, ShortestRest, LongestRest);
-  record.restLeft = record.lastRest;
-  record.isProbing = true;
-  return {};
+  return {best};
 }
 
 void DraftPolicy::recordRound(Outlook outlook, int drafts, int accepted, double seconds) {
@@ -80,23 +72,25 @@ void DraftPolicy::recordRound(Outlook outlook, int drafts, int accepted, double 
     return;
   ++roundsSincePlainStep;
   observe(roundCosts[drafts], seconds / plainSeconds);
-  // A length that is no longer chosen would keep one unlucky measurement for ever.
   for (int fewer = 1; fewer < drafts; ++fewer)
     roundCosts[fewer] = std::min(roundCosts[fewer], roundCosts[drafts]);
   for (int more = drafts + 1; more <= mostDrafts && accepted == drafts; ++more)
     roundCosts[more] *= Forgiveness;
 
   Record &record = records[int(outlook)];
-  const double memory = record.isProbing ? MemoryOverRest : Memory;
-  record.hits = record.hits * memory + accepted;
-  record.misses = record.misses * memory + (accepted < drafts);
-  record.doubt *= memory * memory;
-  // A probe that is right goes on until the figures speak for themselves.
-  record.isProbing =
-      record.isProbing && accepted == drafts &&
-      gain(record, drafts)<LeastGain &&double(drafts + 1)> LeastGain * roundCosts[drafts];
-  if (gain(record, drafts) >= ClearGain)
+  record.hits = record.hits * Memory + accepted;
+  record.misses = record.misses * Memory + (accepted < drafts);
+  record.credit += 1 + accepted - roundCosts[drafts];
+  if (record.credit >= MostCredit) {
+    record.credit = MostCredit;
     record.lastRest = 0;
+  } else if (record.credit < 0) {
+    record.restLeft = record.lastRest = std::clamp(2 * record.lastRest, ShortestRest, LongestRest);
+    record.credit = TrialCredit;
+    // What was seen before a rest says less about the text after it.
+    record.hits /= 2;
+    record.misses /= 2;
+  }
 }
 
 void DraftPolicy::recordPlainStep(double seconds) {
@@ -105,9 +99,6 @@ void DraftPolicy::recordPlainStep(double seconds) {
   roundsSincePlainStep = 0;
 }
 
-void DraftPolicy::wake() {
-  for (Record &record : records)
-    record.restLeft = record.lastRest = 0;
-}
+void DraftPolicy::wake() { records = {}; }
 
 } // namespace mlxcel

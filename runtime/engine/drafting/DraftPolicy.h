@@ -7,7 +7,8 @@
 namespace mlxcel {
 
 /// Chooses the draft length that promises the most tokens a second, from the acceptance and the
-/// step times that it is told. When none beats plain decode it rests, each time for longer.
+/// step times that it is told. When drafting has lost more than it won, it rests, each time for
+/// longer.
 class DraftPolicy {
 public:
   /// Without `adapts` it always asks for `mostDrafts`.
@@ -24,15 +25,14 @@ public:
   /// `seconds` includes the drafting.
   void recordRound(Outlook outlook, int drafts, int accepted, double seconds);
   void recordPlainStep(double seconds);
-  /// A new text ends every rest.
+  /// A new text forgets the acceptance, and keeps the times.
   void wake();
 
 private:
   struct Record {
-    double hits = 0, misses = 0; // Older rounds count less.
-    double doubt = 0.5;          // Imagined hits and misses, which real ones replace.
+    double hits = 0.5, misses = 0.5; // Older rounds count less.
+    double credit = 1;               // The plain steps that drafting may yet lose before it rests.
     int restLeft = 0, lastRest = 0;
-    bool isProbing = false;
   };
 
   double roundCost(int drafts) const;
