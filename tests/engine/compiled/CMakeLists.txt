@@ -1,0 +1,5 @@
+if(MLXCEL_COMPILER)
+  mlxcel_test(engine-compiled-tests LINK mlxcel-engine mlxcel-reference)
+  add_dependencies(engine-compiled-tests mlxcel-compile)
+  set_tests_properties(engine-compiled-tests PROPERTIES ENVIRONMENT MLXCEL_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache)
+endif()

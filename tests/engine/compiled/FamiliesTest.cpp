@@ -1,0 +1,87 @@
+// The engine's promises on compiled kernels, for a tiny model of each family. They run on a GPU
+// where there is one, and on the emulator when MLXCEL_CUDA_LIBRARY names it.
+#include "runtime/engine/Model.h"
+#include "tests/engine/Promises.h"
+#include "tests/reference/Synthetic.h"
+#include "tests/support/ExpectError.h"
+#include "tests/support/ScopedEnvironment.h"
+
+namespace mlxcel {
+namespace {
+
+using reference::loadTwin;
+
+std::string folderOf(const std::string &twin) {
+  return loadTwin(twin).checkpoint.writeFolder()->path();
+}
+
+class Family : public testing::TestWithParam<std::string> {};
+
+INSTANTIATE_TEST_SUITE_P(, Family,
+                         testing::Values("llama", "qwen3", "qwen3_5", "qwen3_5_moe",
+                                         "exaone4_sliding", "granite", "gemma3", "gemma4"),
+                         [](const auto &info) { return info.param; });
+
+TEST_P(Family, KeepsItsBitsUnderDraftsBatchesLookaheadAndReuse) {
+  ScopedEnvironment environment;
+  environment.set("MLXCEL_SDPA_DETERMINISTIC", "1");
+  Model model(folderOf(GetParam()), {.threads = 1, .context = 1280, .slots = 8});
+  Engine &engine = model.engine();
+
+  // The drafts straddle the point at which a ring wraps, which is a window past its slack.
+  const int promptLength = std::max(20, engine.plan().ringSlack - 20);
+  expectDraftsChangeNothing(engine, model.tokenizer(),
+                            requestOf(randomTokens(promptLength, 1), 80));
+  expectDraftsChangeNothing(engine, model.tokenizer(), requestOf({1}, 60, seeded(1)));
+  expectBatchesChangeNothing(engine, model.tokenizer(), true);
+  expectLookaheadIsUndone(engine);
+  expectReuseChangesNothing(engine, model.tokenizer(), 2);
+}
+
+struct Pairing {
+  std::string model, drafter;
+};
+
+class Network : public testing::TestWithParam<Pairing> {};
+
+INSTANTIATE_TEST_SUITE_P(, Network,
+                         testing::Values(Pairing{"qwen3_5", ""}, Pairing{"qwen3_5", "dflash"},
+                                         Pairing{"gemma4", "gemma4_assistant"}),
+                         [](const auto &info) { return info.param.model + info.param.drafter; });
+
+TEST_P(Network, IsFoundUnaskedAndDraftsAfterBatchesAndReuse) {
+  const auto &[name, drafter] = GetParam();
+  const DraftOptions draft{"", drafter.empty() ? "" : folderOf(drafter), 3, false};
+  Model model(folderOf(name), {.threads = 1, .context = 1280, .slots = 2, .draft = draft});
+  ScopedEnvironment environment;
+  environment.set("MLXCEL_SDPA_DETERMINISTIC", "1");
+
+  Conversation chat(1), side(50);
+  const std::vector<Request> requests{chat.nextTurn(30), side.nextTurn(5), chat.nextTurn(20)};
+  std::vector<Trace> plain, drafted(3);
+  plain.reserve(requests.size());
+  for (const Request &request : requests)
+    plain.push_back(traceCold(model.engine(), model.tokenizer(), request));
+
+  const std::unique_ptr<Scheduler> scheduler = model.makeScheduler();
+  scheduler->submit(requests[0], drafted[0].listener());
+  scheduler->submit(requests[1], drafted[1].listener());
+  scheduler->drain();
+  scheduler->complete(requests[2], drafted[2].listener());
+  for (size_t index = 0; index < requests.size(); ++index)
+    expectSame(drafted[index], plain[index]);
+  // A hole in the drafter's cache would give NaN, and so no drafts.
+  EXPECT_GT(drafted[0].completion.draftsProposed, 10);
+  EXPECT_GT(drafted[2].completion.draftsProposed, 10);
+}
+
+TEST(Drafters, ThatDoNotFitAreRefused) {
+  EXPECT_ERROR(Model(folderOf("llama"), {.draft = {"mtp"}}), "has no MTP head");
+  EXPECT_ERROR(Model(folderOf("llama"), {.draft = {"dflash"}}), "--draft-model");
+  reference::Synthetic wider = loadTwin("gemma4_assistant").checkpoint;
+  wider.patch(R"({"backbone_hidden_size": 4096})");
+  EXPECT_ERROR(Model(folderOf("gemma4"), {.draft = {"mtp", wider.writeFolder()->path()}}), "4096");
+}
+
+} // namespace
+} // namespace mlxcel
