@@ -20,9 +20,23 @@ class Decode {
 public:
   static MLXCEL_INLINE void run(const Arguments &args) {
     const int firstRow = Tile::Rows == 1 ? 0 : blockIdx.y;
-    const Row at = args.rows[firstRow];
+    Row at = args.rows[firstRow];
     if (at.slot < 0 || at.position != at.first)
       return waitForPredecessor();
+    if constexpr (Tile::Rows == 1) {
+      // With the row in registers, hooks do not fetch it again after the wait, and the compiler
+      // sees that all of their past is history.
+      Arguments local = args;
+      at.first = at.position;
+      local.rows = &at;
+      serve(local, 0, at);
+    } else {
+      serve(args, firstRow, at);
+    }
+  }
+
+private:
+  static MLXCEL_INLINE void serve(const Arguments &args, int firstRow, const Row &at) {
     int rows = 1;
 #pragma unroll
     for (int next = 1; next < Tile::Rows; ++next)
@@ -48,7 +62,7 @@ public:
     } else {
       const int warp = warpIndex() - StateThreads / 32;
 #pragma unroll 1
-      for (int i = warp / 4; i < rows; i += Tile::HookWarps / 4)
+      for (int i = Tile::HookWarps > 4 ? warp / 4 : 0; i < rows; i += Tile::HookWarps / 4)
         evaluate(args, warp % 4, firstRow + i, state, inputs[i]);
       waitForPredecessor();
     }
@@ -70,7 +84,6 @@ public:
       Epilogue::store(args, ownRow, ownColumn, result);
   }
 
-private:
   template <typename Hook>
   static MLXCEL_INLINE void evaluateHead(const Arguments &args, int row, const State &state,
                                          float *to) {
