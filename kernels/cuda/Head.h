@@ -16,6 +16,7 @@ struct Head {
   MLXCEL_INLINE Head(const Arguments &args, int row, int head)
       : columns(row, head * Size, laneIndex()) {
     columns.prepare(args);
+    finishPreparing();
     waitForPredecessor();
     columns.load(args);
     columns.reduce();

@@ -24,6 +24,14 @@ MLXCEL_INLINE void waitForPredecessor() {
 #endif
 }
 
+/// ptxas moves the wait above any arithmetic that it can, which puts that arithmetic on the
+/// critical path. It moves nothing across this signal to the profiler.
+MLXCEL_INLINE void finishPreparing() {
+#if MLXCEL_DEPENDENT_LAUNCH
+  asm volatile("pmevent 0;" ::: "memory");
+#endif
+}
+
 MLXCEL_INLINE u32 sharedAddress(const void *pointer) {
   return u32(__cvta_generic_to_shared(pointer));
 }

@@ -25,6 +25,8 @@ void loadCoherent(unsigned (&words)[Count], const unsigned *from) {
   emulator::notePoll();
   __builtin_memcpy(words, __builtin_assume_aligned(from, sizeof words), sizeof words);
 }
+inline void finishPreparing() {}
+
 inline void storeCoherent(unsigned *to, unsigned first, unsigned second) {
   *reinterpret_cast<uint2 *>(to) = {first, second};
 }
