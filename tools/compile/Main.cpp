@@ -227,7 +227,7 @@ Command compileCommand() {
        {"--no-fuse", Flag::Switch, "", "Compile without fusion"},
        {"--quantize", Flag::Choice, "q8|q4", "Quantise a float checkpoint into the bundle"},
        {"--tune", Flag::Switch, "", "Time each kernel's candidate tiles here, and keep the best"},
-       {"--tune-seconds", Flag::Number, "S", "How long --tune may compile candidates; default 120"},
+       {"--tune-seconds", Flag::Number, "S", "The time budget of --tune; default 120"},
        {"--schedule-for", Flag::Text, "TARGET",
         "Give the GPU targets this one's tiles and features"},
        {"--routing", Flag::Choice, "fused|apart",

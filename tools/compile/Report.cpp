@@ -115,10 +115,9 @@ Json reportAsJson(const Tuning &tuning) {
   Json kernels = Json::array();
   for (const TunedKernel &kernel : tuning.kernels) {
     Json candidates = Json::array();
-    for (size_t index = 0; index < kernel.candidates.size(); ++index)
-      if (kernel.microseconds[index])
+    for (const auto &[index, change] : kernel.change)
         candidates.push_back({{"tiles", kernel.candidates[index]},
-                              {"microseconds", *kernel.microseconds[index]},
+                              {"change_microseconds", change},
                               {"default", index == 0},
                               {"winner", index == kernel.winner}});
     kernels.push_back({{"name", kernel.name},
@@ -134,17 +133,15 @@ Json reportAsJson(const Tuning &tuning) {
 std::string reportAsText(const Tuning &tuning) {
   if (tuning.kernels.empty())
     return "no kernel has other tiles to try\n\n";
-  Table table({"kernel", "tiles", "", "count", "bytes", "us each"}, 3);
+  Table table({"kernel", "tiles", "", "count", "bytes", "us a token"}, 3);
   for (const TunedKernel &kernel : tuning.kernels) {
-    for (size_t index = 0; index < kernel.candidates.size(); ++index) {
-      if (!kernel.microseconds[index])
-        continue;
+    for (const auto &[index, change] : kernel.change) {
       std::string tiles;
       for (const auto &[name, value] : kernel.candidates[index])
         tiles += fmt::format("{}={} ", name, value);
       const char *mark = index == kernel.winner ? "winner" : index == 0 ? "default" : "";
       table.add({kernel.name, tiles, mark, std::to_string(kernel.count), humanBytes(kernel.bytes),
-                 fmt::format("{:.2f}", *kernel.microseconds[index])});
+                 fmt::format("{:+.1f}", change)});
     }
   }
   return fmt::format("{}a token takes {:.1f} us by default and {:.1f} us with the winners{}\n\n",

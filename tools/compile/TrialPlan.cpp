@@ -10,6 +10,10 @@
 namespace mlxcel {
 namespace {
 
+constexpr int Depth = 512;
+constexpr int MostSteps = 64;
+constexpr double SampleMicroseconds = 10'000;
+
 /// Appends the elements of one vector to another as they are first asked for.
 template <typename T>
 class Renumbering {
@@ -62,38 +66,28 @@ std::vector<Launch> adoptTrial(Plan &plan, Plan trial) {
 }
 
 TrialBench::TrialBench(Device &device, const Plan &plan,
-                       std::span<const Checkpoint *const> checkpoints, int steps)
-    : engine(device, plan, checkpoints, {.context = Depth + steps + 1}), sequence(engine.open()) {
+                       std::span<const Checkpoint *const> checkpoints)
+    : engine(device, plan, checkpoints, {.context = Depth + MostSteps + 1}), sequence(engine.open()) {
   prefillMadeUpPrompt(engine, sequence, Depth);
+  microsecondsPerStep(decodeProgram(plan)); // The first is slow.
+  steps = int(std::clamp<double>(SampleMicroseconds / microsecondsPerStep(decodeProgram(plan)), 2, MostSteps));
 }
 
-void TrialBench::submitFirst(const Program &program) {
+double TrialBench::microsecondsPerStep(const Program &program) {
+  Executor &executor = engine.executor();
   const Row row{.slot = sequence, .position = Depth, .first = Depth, .end = Depth + 1};
-  engine.executor().submit(program, {&row, 1});
-}
+  executor.submit(program, {&row, 1}); // Untimed: it brings the program's code into the caches.
+  executor.collect();
 
-std::vector<std::vector<TimedPhase>> TrialBench::profile(const Program &program, int runs) {
-  Executor &executor = engine.executor();
-  return executor.profile(program, [&] {
-    for (int run = 0; run < runs; ++run) {
-      submitFirst(program);
-      executor.finish();
-      executor.collect();
-    }
-  });
-}
-
-double TrialBench::secondsPerStep(const Program &program, int steps) {
-  Executor &executor = engine.executor();
-  executor.finish();
+  // The first and the last wait have nothing queued behind them, so they end promptly.
   const Stopwatch stopwatch;
-  submitFirst(program);
+  executor.submitAdvanced(program);
   for (int step = 1; step < steps; ++step) {
     executor.submitAdvanced(program);
     executor.collect();
   }
   executor.collect();
-  return stopwatch.seconds() / steps;
+  return 1e6 * stopwatch.seconds() / steps;
 }
 
 } // namespace mlxcel

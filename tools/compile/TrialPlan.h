@@ -15,22 +15,15 @@ std::vector<Launch> adoptTrial(Plan &plan, Plan trial);
 /// A plan on a device, with one sequence that has read a prompt.
 class TrialBench {
 public:
-  static constexpr int Depth = 512;
+  TrialBench(Device &device, const Plan &plan, std::span<const Checkpoint *const> checkpoints);
 
-  /// `steps` is the most that one call decodes.
-  TrialBench(Device &device, const Plan &plan, std::span<const Checkpoint *const> checkpoints,
-             int steps);
-
-  /// `program` may be several decode steps, end to end.
-  std::vector<std::vector<TimedPhase>> profile(const Program &program, int runs);
-  /// With lookahead, as the engine decodes.
-  double secondsPerStep(const Program &program, int steps);
+  /// Decodes for some milliseconds, with lookahead as the engine does, and always from one state.
+  double microsecondsPerStep(const Program &program);
 
 private:
-  void submitFirst(const Program &program);
-
   Engine engine;
   Sequence sequence;
+  int steps = 1;
 };
 
 } // namespace mlxcel

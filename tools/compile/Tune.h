@@ -10,8 +10,9 @@ struct TunedKernel {
   std::string name, key;
   int count = 0;
   uint64_t bytes = 0;
-  std::vector<Tiles> candidates;                   // The default first.
-  std::vector<std::optional<double>> microseconds; // A launch of each, if it was timed.
+  std::vector<Tiles> candidates; // The default first.
+  /// By candidate, the microseconds that it alone adds to a token. Some may not have been timed.
+  std::map<size_t, double> change = {{0, 0}};
   size_t winner = 0;
 };
 
@@ -25,7 +26,7 @@ struct Tuning {
   TunedTiles tiles() const;
 };
 
-/// No new candidates are compiled once `seconds` have passed.
+/// Starts nothing new after `seconds`, but tries one candidate a kernel at least.
 Tuning tune(const CompilerInput &input, const CompileOptions &options, Device &device,
             double seconds);
 
