@@ -28,8 +28,9 @@ GPUS = [Gpu("GB10", "sm_121", 0.85 * 273e9, 128e9), Gpu("RTX 4070 Ti", "sm_89", 
 
 def overhead_us(measured: Path, model: Path) -> float:
     """The part of a token, after the shortest prompt, that its bytes do not account for."""
+    wanted = (reports.inert(model.name), "mlxcel")
     with measured.open(newline="", encoding="utf-8") as file:
-        rows = [r for r in csv.DictReader(file) if (r["model"], r["arm"]) == (model.name, "mlxcel")]
+        rows = [r for r in csv.DictReader(file) if (r["model"], r["arm"]) == wanted]
     if not rows:
         raise SystemExit(f"{measured} has no row for {model.name}")
     shortest = min(int(row["prompt_tokens"]) for row in rows)

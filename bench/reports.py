@@ -1,7 +1,7 @@
 """Tables, CSV files and charts. They need only the standard library, as GPU machines are bare."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
 
@@ -20,18 +20,20 @@ def markdown(rows: Sequence[Row]) -> str:
     return line(list(rows[0])) + rule + "".join(line(list(row.values())) for row in rows)
 
 
-def write_csv(path: Path, rows: Sequence[Row]) -> None:
-    def inert(cell: object) -> object:
-        is_formula = isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r"))
-        return f"'{cell}" if is_formula else cell
+def inert(cell: object) -> object:
+    """Keeps a spreadsheet from running text as a formula."""
+    is_formula = isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r"))
+    return f"'{cell}" if is_formula else cell
 
+
+def write_csv(path: Path, rows: Sequence[Row]) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(rows[0])
         writer.writerows([inert(cell) for cell in row.values()] for row in rows)
 
 
-def bar_chart(title: str, series: Sequence[str], groups: dict[str, Sequence[float]]) -> str:
+def bar_chart(title: str, series: Sequence[str], groups: Mapping[str, Sequence[float]]) -> str:
     """SVG, with a horizontal bar for each series in each group."""
     left, width, bar, top = 30 + 8 * max(map(len, groups)), 480, 16, 64
     pitch = bar * len(series) + 12

@@ -75,7 +75,7 @@ def write(folder: Path, results: Results) -> str:
         label(work): [1e6 / typical(arms[arm], "token_us") for arm in (US, PEER)]
         for work, arms in results.items()
     }
-    chart = reports.bar_chart(f"Decode, tokens a second, on {us.device}", [US, PEER], {**rates})
+    chart = reports.bar_chart(f"Decode, tokens a second, on {us.device}", [US, PEER], rates)
     (folder / "versus.md").write_text(table, encoding="utf-8")
     (folder / "versus.svg").write_text(chart, encoding="utf-8")
     reports.write_csv(folder / "versus.csv", samples(results))

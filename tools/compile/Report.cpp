@@ -116,10 +116,10 @@ Json reportAsJson(const Tuning &tuning) {
   for (const TunedKernel &kernel : tuning.kernels) {
     Json candidates = Json::array();
     for (const auto &[index, change] : kernel.change)
-        candidates.push_back({{"tiles", kernel.candidates[index]},
-                              {"change_microseconds", change},
-                              {"default", index == 0},
-                              {"winner", index == kernel.winner}});
+      candidates.push_back({{"tiles", kernel.candidates[index]},
+                            {"change_microseconds", change},
+                            {"default", index == 0},
+                            {"winner", index == kernel.winner}});
     kernels.push_back({{"name", kernel.name},
                        {"count", kernel.count},
                        {"bytes", kernel.bytes},

@@ -67,10 +67,12 @@ std::vector<Launch> adoptTrial(Plan &plan, Plan trial) {
 
 TrialBench::TrialBench(Device &device, const Plan &plan,
                        std::span<const Checkpoint *const> checkpoints)
-    : engine(device, plan, checkpoints, {.context = Depth + MostSteps + 1}), sequence(engine.open()) {
+    : engine(device, plan, checkpoints, {.context = Depth + MostSteps + 1}),
+      sequence(engine.open()) {
   prefillMadeUpPrompt(engine, sequence, Depth);
   microsecondsPerStep(decodeProgram(plan)); // The first is slow.
-  steps = int(std::clamp<double>(SampleMicroseconds / microsecondsPerStep(decodeProgram(plan)), 2, MostSteps));
+  steps = int(std::clamp<double>(SampleMicroseconds / microsecondsPerStep(decodeProgram(plan)), 2,
+                                 MostSteps));
 }
 
 double TrialBench::microsecondsPerStep(const Program &program) {

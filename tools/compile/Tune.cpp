@@ -35,7 +35,8 @@ public:
     for (const Stage &stage : stagesOf(defaults, decodeProgram(defaults))) {
       const Kernel &kernel = defaults.kernels[stage.kernel];
       if (stage.phase == 0 && kernel.candidates.size() > 1)
-        tuning.kernels.push_back({kernel.name, kernel.key, stage.count, kernel.bytes, kernel.candidates});
+        tuning.kernels.push_back(
+            {kernel.name, kernel.key, stage.count, kernel.bytes, kernel.candidates});
     }
     trials.resize(tuning.kernels.size());
   }

@@ -4,11 +4,6 @@
 #include "runtime/support/Error.h"
 
 namespace mlxcel {
-namespace {
-
-constexpr size_t DigestLength = 32;
-
-} // namespace
 
 Path storeBinary(const Path &folder, std::string_view bytes, std::string_view extension) {
   const std::string name = digest({bytes}).append(extension);
@@ -31,10 +26,15 @@ std::optional<Path> findBinary(std::string_view name, std::span<const Path> fold
   return std::nullopt;
 }
 
+bool isDigest(std::string_view text) {
+  return text.size() == digest({}).size() &&
+         text.find_first_not_of("0123456789abcdef") == text.npos;
+}
+
 bool isBinaryName(std::string_view name) {
-  return name.size() > DigestLength &&
-         name.substr(0, DigestLength).find_first_not_of("0123456789abcdef") == name.npos &&
-         (name.substr(DigestLength) == ".so" || name.substr(DigestLength) == ".cubin");
+  const size_t dot = name.find('.');
+  return dot != name.npos && isDigest(name.substr(0, dot)) &&
+         (name.substr(dot) == ".so" || name.substr(dot) == ".cubin");
 }
 
 } // namespace mlxcel

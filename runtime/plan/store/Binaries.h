@@ -18,6 +18,7 @@ Path storeBinary(const Path &folder, std::string_view bytes, std::string_view ex
 /// The first whole copy in these folders.
 std::optional<Path> findBinary(std::string_view name, std::span<const Path> folders);
 
+bool isDigest(std::string_view text);
 /// Whether `storeBinary` could have given this name.
 bool isBinaryName(std::string_view name);
 

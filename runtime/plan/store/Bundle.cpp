@@ -81,11 +81,11 @@ Path copyWeights(const Path &checkpoint, const Path &bundle) {
 bool isOurs(const Path &path) {
   const std::string name = path.filename();
   if (name.starts_with(WeightsPrefix))
-    return isBinaryName(path.stem().string().substr(WeightsPrefix.size()) + ".so");
-  const std::string published = name.ends_with(".partial") ? path.stem().stem().string() : name;
-  return isBinaryName(published) || published == ManifestFile ||
-         ((published.starts_with("cpu") || published.starts_with("sm_")) &&
-          published.ends_with(".plan"));
+    return isDigest(path.stem().string().substr(WeightsPrefix.size()));
+  const Path published = name.ends_with(".partial") ? path.stem().stem() : path.filename();
+  if (published.extension() == ".plan")
+    return fs::is_regular_file(path) && readFile(path).starts_with("mlxcel plan ");
+  return isBinaryName(published.native()) || published == ManifestFile;
 }
 
 void writeFiles(Bundle &bundle, std::span<const StoredPlan> plans) {

@@ -1,0 +1,62 @@
+"""The benchmark scripts' arithmetic and verdicts, over stand-ins whose speeds are known."""
+
+import csv
+import json
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+from xml.etree import ElementTree
+
+
+class Scripts(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    def program(self, path, output):
+        file = self.folder / path
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(f"#!/bin/sh\necho '{json.dumps(output)}'\n")
+        file.chmod(0o755)
+        return file
+
+    def build(self, name, rate):
+        result = {"decode_tok_s": rate, "prefill_ms": 10, "device": "card", "bandwidth_share": 0.6}
+        return self.program(f"{name}/mlxcel-run", result).parent
+
+    def script(self, name, *arguments):
+        command = [sys.executable, "-B", "-m", f"bench.{name}", *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    def test_a_loss_beyond_one_per_cent_fails(self):
+        for rate, status in [(1100, 0), (995, 0), (985, 1)]:
+            builds = ["--old", self.build("old", 1000), "--new", self.build("new", rate)]
+            done = self.script("regression", "a.gguf", *builds, "--rounds", 1)
+            self.assertEqual(done.returncode, status, done.stderr)
+        self.assertIn("decode of a.gguf, 8,192", done.stderr)
+
+    def test_the_race_takes_the_peers_right_rows_and_feeds_the_projection(self):
+        common = {"gpu_info": "card", "build_commit": "abc"}
+        tests = [(512, 0, 0, 30e6), (0, 128, 0, 1), (512, 0, 512, 1), (0, 128, 512, 256e6)]
+        rows = [
+            common | {"n_prompt": prompt, "n_gen": new, "n_depth": depth, "samples_ns": [time]}
+            for prompt, new, depth, time in tests
+        ]
+        ours, peer, name = self.build("ours", 1000), self.program("peer", rows), "=a<b>.gguf"
+        done = self.script("versus", name, "--programs", ours, "--llama-bench", peer, "-o", ours)
+        self.assertIn("| 1,000.0 | 500.0 | 2.00 | +0.0% | 60% | 1,000 | 10.0 | 30.0 |", done.stdout)
+        ElementTree.parse(ours / "versus.svg")
+        with (ours / "versus.csv").open() as file:
+            self.assertEqual([row["model"] for row in csv.DictReader(file)], ["'" + name] * 9)
+
+        decode = {"launches": 100, "bytes": 0, "device_bytes": 0.85 * 273e6, "host_bytes": 0}
+        report = {"device_bytes": 13e9, "decode": decode}
+        self.program("ours/mlxcel-compile", {"targets": {"sm_89": report, "sm_121": report}})
+        done = self.script(
+            "projection", name, "--programs", ours, "--measured", ours / "versus.csv"
+        )
+        self.assertIn("| 1,000 | 400 | 714 |", done.stdout, done.stderr)
+        self.assertIn("does not fit", done.stdout)
