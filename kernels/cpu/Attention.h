@@ -178,9 +178,8 @@ private:
     Float largest = splat(sums.largest[0]);
     for (int i = 0; i < CacheBlock; i += Lanes) {
       const Int positions = laneNumbers() + i;
-      const Float kept = (positions >= seen.begin) & (positions < seen.end)
-                             ? load(scores + i)
-                             : splat(-math::infinity());
+      const Int inside = (positions >= seen.begin) & (positions < seen.end);
+      const Float kept = inside ? load(scores + i) : splat(-math::infinity());
       store(scores + i, kept);
       largest = larger(kept, largest);
     }

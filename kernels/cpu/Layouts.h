@@ -16,7 +16,7 @@ struct Matrix {
   /// Float weights are row-major, where the checkpoint has them. Quantised ones are tiles.
   const u8 *data;
   u64 expertBytes;
-  /// Decodes one row from the checkpoint.
+  /// Decodes one row from the checkpoint. Null for tiles, whose pages of the file are dropped.
   void (*readRow)(const Matrix &matrix, int row, float *values);
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cpu/Hooks.h"
+#include "kernels/cpu/QuantisedProduct.h"
 
 namespace mlxcel::kernels::cpu {
 
@@ -22,7 +23,11 @@ MLXCEL_INLINE void gather(const Arguments &args, const Worker &worker) {
   auto *values = static_cast<float *>(worker.scratch);
   const Range rows = worker.items(args.rowCount);
   for (int row = rows.begin; row < rows.end; ++row) {
-    table.readRow(table, least(most(args.rows[row].token, 0), Shape::Rows - 1), values);
+    const int token = least(most(args.rows[row].token, 0), Shape::Rows - 1);
+    if (table.readRow)
+      table.readRow(table, token, values);
+    else if constexpr (!Shape::Format::IsFloat)
+      readTiledRow<typename Shape::Format>(table.data, Epilogue::Width, token, values);
     finish<Epilogue>(args, row, 0, Anchors<1>{values});
   }
 }

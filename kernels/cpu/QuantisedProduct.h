@@ -12,16 +12,16 @@ MLXCEL_OUTLINED void quantise(const float *values, int chunks, InputChunk *resul
   constexpr int Vectors = 32 / Lanes;
   constexpr float Rounder = 0x1.8p23F; // Adding it leaves the nearest integer in the low bits.
   for (InputChunk *chunk = results; chunk < results + chunks; ++chunk, values += 32) {
-    Float magnitudes{};
+    Float magnitudes = magnitude(load(values));
     MLXCEL_UNROLL
-    for (int v = 0; v < Vectors; ++v)
+    for (int v = 1; v < Vectors; ++v)
       magnitudes = larger(magnitudes, magnitude(load(values + v * Lanes)));
     const float largest = largestOf(magnitudes), inverse = largest > 1e-30F ? 127 / largest : 0;
     Float halves[2] = {};
     MLXCEL_UNROLL
     for (int v = 0; v < Vectors; ++v) {
       const Float shifted = load(values + v * Lanes) * inverse + Rounder;
-      store(chunk->codes + v * Lanes / 4, __builtin_convertvector(Word(shifted), Bytes));
+      store(chunk->codes + v * Lanes / 4, lowBytes(Word(shifted)));
       halves[2 * v / Vectors] += shifted - Rounder;
     }
     chunk->scale = largest * (1.0F / 127);
@@ -89,6 +89,25 @@ struct DecodedChunk {
     }
   }
 };
+
+template <class Format>
+MLXCEL_INLINE void readTiledRow(const u8 *tiles, int columns, int row, float *values) {
+  constexpr TileLayout Layout = TileOf<Format>;
+  constexpr u32 Offset = Format::MaxCode > LargestCode ? 128 : 0;
+  const u8 *tile = tiles + row / TileRows * Layout.tileBytes(columns);
+  const int lane = row % Lanes;
+  for (int chunk = 0; chunk < columns / 32; ++chunk, values += 32) {
+    DecodedChunk<Format> weights;
+    weights.decode(tile + chunk / Layout.chunksPerGroup * Layout.groupBytes(),
+                   chunk % Layout.chunksPerGroup, row % TileRows / Lanes);
+    MLXCEL_ROLLED
+    for (int i = 0; i < 32; ++i) {
+      const u8 code = weights.codes[i / 4][lane] >> i % 4 * 8 ^ Offset;
+      values[i] = weights.scales.scale[i / 16][lane] * float(code - int(Offset)) +
+                  weights.scales.bias[i / 16][lane];
+    }
+  }
+}
 
 /// `sums[r]` gets the tile times `inputs[r]`. The sums live in memory, so this one loop serves any
 /// number of rows, decodes each weight once, and gives a row the same bits in any company.

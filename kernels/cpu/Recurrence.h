@@ -77,8 +77,8 @@ private:
   /// The only pass over a strip: it updates it, and reads it against this row's query and the next
   /// row's key. Replays run it too, and so give the same bits.
   MLXCEL_OUTLINED void advance(const float *from, float *to, const Update &update,
-                               const float *query, const float *nextKey, Columns &result,
-                               Columns &recalled) {
+                               const float *query, const float *nextKey, const float *ahead,
+                               Columns &result, Columns &recalled) {
     const Update own = update;
     Columns byQuery{}, byKey{};
 #pragma GCC unroll 2
@@ -86,6 +86,8 @@ private:
       MLXCEL_UNROLL
       for (int v = 0; v < Vectors; ++v) {
         const int at = i * Strip + v * Lanes;
+        if (v * sizeof(Float) % CacheLine == 0)
+          __builtin_prefetch(ahead + at, 0, 2);
         const Float state =
             fma(splat(own.key[i]), own.change.vectors[v], load(from + at) * own.decay);
         store(to + at, state);
@@ -126,15 +128,17 @@ private:
     if (!fresh && width < Strip)
       copyStrip(stored, width, strip, Strip, width);
 
+    // The next strip comes from memory while this one is worked on.
+    const float *ahead = stored + KeySize * Strip;
     Columns result, recalled{};
     const float *firstKey = keyOf(rows.begin, Tile::Key);
     if (HasRate && lead.pending == 0)
-      advance(state, state, {firstKey, 1, {}}, firstKey, firstKey, result, recalled);
+      advance(state, state, {firstKey, 1, {}}, firstKey, firstKey, ahead, result, recalled);
     for (int position = lead.first - lead.pending; position < lead.first; ++position) {
       const float *entry = entryAt(position);
       const Update logged{entry, entry[KeySize + ValueSize],
                           load<Columns>(entry + KeySize + column, 4 * width)};
-      advance(state, state, logged, firstKey, firstKey, result, recalled);
+      advance(state, state, logged, firstKey, firstKey, ahead, result, recalled);
     }
     if (!prefill && width < Strip)
       copyStrip(strip, Strip, stored, width, width);
@@ -156,8 +160,8 @@ private:
         __builtin_memcpy(entry + KeySize + column, &update.change, 4 * width);
         entry[KeySize + ValueSize] = update.decay;
       }
-      advance(state, next, update, keyOf(row, Tile::Query), keyOf(row + 1, Tile::Key), result,
-              recalled);
+      advance(state, next, update, keyOf(row, Tile::Query), keyOf(row + 1, Tile::Key), ahead,
+              result, recalled);
       store(results + (row - rows.begin) * ResultPitch + column, result);
     }
     if (prefill && width < Strip)

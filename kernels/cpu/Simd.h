@@ -3,6 +3,7 @@
 //
 //   fma(a, b, c)
 //   widen(Shorts or Bytes)       Zero-extends each lane.
+//   lowBytes(Word)               Truncates each lane.
 //   fromHalves, toHalves         IEEE float16, rounding to nearest.
 //   lookupBytes(table, indices)  Each byte picks one of 16, which `table` repeats.
 //   gatherWords(table, indices)

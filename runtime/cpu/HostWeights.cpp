@@ -25,16 +25,8 @@ int64_t HostWeights::Weight::tensorRow(int64_t expert, int64_t row) const {
 
 void HostWeights::readRow(const kernels::cpu::Matrix &matrix, int row, float *values) {
   const auto &weight = static_cast<const Weight &>(matrix);
-  const StoredRows stored = weight.checkpoint->map(*weight.tensor);
-  const int64_t index = weight.tensorRow(0, row);
-  dequantize(weight.slice->format, stored[index], weight.slice->columns, values);
-  // A tied table would come to be held twice. A fault also maps the pages around it.
-  if (weight.tiled) {
-    const auto around = int64_t(PieceBytes / stored.dataStride);
-    const int64_t first = std::max<int64_t>(index - around, 0);
-    weight.checkpoint->release(*weight.tensor, first,
-                               std::min(index + around + 1, weight.tensor->rows()) - first);
-  }
+  dequantize(weight.slice->format, weight.checkpoint->map(*weight.tensor)[weight.tensorRow(0, row)],
+             weight.slice->columns, values);
 }
 
 HostWeights::HostWeights(const Plan &plan, std::span<const Checkpoint *const> checkpoints,
@@ -60,7 +52,8 @@ HostWeights::HostWeights(const Plan &plan, std::span<const Checkpoint *const> ch
         tiled ? hostWeightBytes(buffer.slice, true, target) / buffer.slice.experts
               : tensor.rows() / buffer.slice.experts * stored.dataStride;
     const auto *data = reinterpret_cast<const kernels::u8 *>(stored[buffer.slice.firstRow].data);
-    weights.push_back({{data, expertBytes, readRow}, &checkpoint, &tensor, &buffer.slice, tiled});
+    weights.push_back(
+        {{data, expertBytes, tiled ? nullptr : readRow}, &checkpoint, &tensor, &buffer.slice});
     operands[index] = static_cast<kernels::cpu::Matrix *>(&weights.back());
     tiledBytes += tiled ? wholeLines(expertBytes * buffer.slice.experts) : 0;
   }
@@ -70,7 +63,7 @@ HostWeights::HostWeights(const Plan &plan, std::span<const Checkpoint *const> ch
   std::byte *next = tiles.data();
   std::vector<Piece> pieces;
   for (Weight &weight : weights) {
-    if (!weight.tiled)
+    if (weight.readRow)
       continue;
     weight.data = reinterpret_cast<const kernels::u8 *>(next);
     const TensorSlice &slice = *weight.slice;
@@ -95,11 +88,13 @@ void HostWeights::tile(const std::vector<Piece> &pieces, const Target &target) {
     stored.first = stored[piece.firstRow];
     tileRows(tensor.format, stored, piece.rows, tensor.columns(),
              hostTileLayout(tensor.format, target), piece.tiles);
-    checkpoint.release(tensor, piece.firstRow, piece.rows);
+    // A fault may map a whole huge page, and so bring back the end of an earlier piece.
+    const int64_t first =
+        std::max<int64_t>(piece.firstRow - int64_t(PieceBytes / stored.dataStride) - 1, 0);
+    checkpoint.release(tensor, first, piece.firstRow + piece.rows - first);
   });
-  // A piece's faults also mapped pages of its neighbours.
   for (const Weight &weight : weights)
-    if (weight.tiled)
+    if (!weight.readRow)
       weight.checkpoint->release(*weight.tensor, 0, weight.tensor->rows());
 }
 

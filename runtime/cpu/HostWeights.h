@@ -26,7 +26,6 @@ private:
     const Checkpoint *checkpoint;
     const TensorInfo *tensor;
     const TensorSlice *slice;
-    bool tiled;
 
     int64_t tensorRow(int64_t expert, int64_t row) const;
   };

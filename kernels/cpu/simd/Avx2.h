@@ -45,6 +45,12 @@ MLXCEL_INLINE Word lookupBytes(Word table, Word indices) {
   return entries;
 }
 
+MLXCEL_INLINE Bytes lowBytes(Word values) {
+  const Word packed = lookupBytes(values, Word{} + 0x0c080400);
+  const Word joined = __builtin_shufflevector(packed, packed, 0, 4, 0, 4, 0, 4, 0, 4);
+  return load<Bytes>(&joined);
+}
+
 MLXCEL_INLINE Word gatherWords(const u32 *table, Word indices) {
   Word words{}, wanted = ~Word{};
   asm("vpgatherdd %1, (%2,%3,4), %0" : "+&x"(words), "+&x"(wanted) : "r"(table), "x"(indices));

@@ -13,7 +13,8 @@ constexpr int Registers = 32;
 constexpr int LargestCode = 255;
 
 MLXCEL_INLINE Float fma(Float a, Float b, Float c) {
-  return __builtin_ia32_vfmaddps512_mask(a, b, c, u16(-1), 4); // 4: the current rounding mode.
+  asm("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+  return c;
 }
 
 MLXCEL_INLINE Word widen(Shorts values) {
@@ -26,6 +27,12 @@ MLXCEL_INLINE Word widen(Bytes values) {
   Word wide;
   asm("vpmovzxbd %1, %0" : "=v"(wide) : "v"(values));
   return wide;
+}
+
+MLXCEL_INLINE Bytes lowBytes(Word values) {
+  Bytes bytes;
+  asm("vpmovdb %1, %0" : "=v"(bytes) : "v"(values));
+  return bytes;
 }
 
 MLXCEL_INLINE Float fromHalves(Shorts halves) {

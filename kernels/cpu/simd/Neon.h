@@ -43,6 +43,10 @@ MLXCEL_INLINE Word lookupBytes(Word table, Word indices) {
   return entries;
 }
 
+MLXCEL_INLINE Bytes lowBytes(Word values) {
+  return __builtin_bit_cast(Bytes, lookupBytes(values, Word{} + 0x0c080400)[0]);
+}
+
 MLXCEL_INLINE Word gatherWords(const u32 *table, Word indices) {
   return Word{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
 }

@@ -16,6 +16,8 @@ MLXCEL_INLINE Float fma(Float a, Float b, Float c) { return a * b + c; }
 MLXCEL_INLINE Word widen(Shorts values) { return __builtin_convertvector(values, Word); }
 MLXCEL_INLINE Word widen(Bytes values) { return __builtin_convertvector(values, Word); }
 
+MLXCEL_INLINE Bytes lowBytes(Word values) { return __builtin_convertvector(values, Bytes); }
+
 MLXCEL_INLINE Float fromHalves(Shorts halves) {
   const Int bits = Int(widen(halves)), magnitude = bits & 0x7fff;
   const Int rebias = magnitude >= 0x7c00 ? (255 - 31) << 23 : (127 - 15) << 23;
