@@ -113,15 +113,22 @@ Request Api::requestDefaults() const {
   return request;
 }
 
-void Api::chat(Body &body, HttpResponse &response) {
+void Api::prepareChat(Body &body) const {
   if (!jsonMember(body.json, "messages").is_array() || body.json["messages"].empty())
     refuseField("messages", "must be a list of at least one message");
-  // As a template's variable it would lose to a default for the same one.
+  if (jsonMember(body.json, "chat_template_kwargs").size() > limits::TemplateVariables)
+    refuseField("chat_template_kwargs",
+                fmt::format("has more than {} variables", limits::TemplateVariables));
+  // `reasoning_effort` must not lose to the server's default for `enable_thinking`.
   bool setsEffort = body.text("reasoning_effort").has_value();
   bool setsThinking = jsonMember(body.json, "chat_template_kwargs").contains("enable_thinking");
   options.addChatDefaults(body.json);
   if (setsEffort && !setsThinking && jsonMember(body.json, "chat_template_kwargs").is_object())
     body.json["chat_template_kwargs"].erase("enable_thinking");
+}
+
+void Api::chat(Body &body, HttpResponse &response) {
+  prepareChat(body);
   run(readChatJob(body, requestDefaults(), model.chatTemplate(), model.tokenizer()), body,
       response);
 }
@@ -162,7 +169,7 @@ void Api::run(Job job, Body &body, HttpResponse &response) {
 void Api::tokenize(Body &body, HttpResponse &response) {
   std::vector<int32_t> tokens;
   if (body.json.contains("messages")) {
-    options.addChatDefaults(body.json);
+    prepareChat(body);
     tokens = model.chatTemplate().prompt(body.json, model.tokenizer()).tokens;
   } else if (std::optional<std::string> content = body.text("content")) {
     tokens = model.tokenizer().encode(*content, body.flag("add_special").value_or(false));

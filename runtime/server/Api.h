@@ -42,6 +42,7 @@ private:
   Json describeModel() const;
 
   Request requestDefaults() const;
+  void prepareChat(Body &body) const;
   void run(Job job, Body &body, HttpResponse &response);
   void noteOnce(const std::string &line);
 

@@ -13,6 +13,7 @@ constexpr size_t QueuedChoices = 256;
 constexpr size_t ChoicesPerRequest = 128;
 constexpr size_t StopStrings = 64;
 constexpr size_t StopStringBytes = 1024;
+constexpr size_t TemplateVariables = 256;
 constexpr int TopLogprobs = 20;
 constexpr size_t EchoedLogprobs = 2'000'000;
 constexpr size_t DetokenizedIds = 2'000'000;

@@ -51,12 +51,14 @@ class Server:
             env=ENVIRONMENT if deterministic else os.environ,
         )
         wait_for(lambda: "listening on" in self.log or self.process.poll() is not None)
-        found = re.search(r"listening on (http://127\.0\.0\.1:(\d+))", self.log)
+        found = re.search(r"listening on http://127\.0\.0\.1:(\d+)", self.log)
         assert found, self.log
-        self.port = int(found[2])
-        self.client = openai.OpenAI(
-            base_url=f"{found[1]}/v1", api_key=key, max_retries=0, timeout=PATIENCE
-        )
+        self.port = int(found[1])
+        self.client = self.new_client()
+
+    def new_client(self):
+        url = f"http://127.0.0.1:{self.port}/v1"
+        return openai.OpenAI(base_url=url, api_key=self.key, max_retries=0, timeout=PATIENCE)
 
     def __enter__(self):
         return self

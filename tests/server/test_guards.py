@@ -41,6 +41,7 @@ def read_until(connection, marker):
         ("top_logprobs", 2),
         ("stream", "yes"),
         ("messages", []),
+        ("chat_template_kwargs", dict.fromkeys(map(str, range(257)))),
     ],
 )
 def test_a_field_that_cannot_be_honoured_is_named(server, name, value):

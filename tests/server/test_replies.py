@@ -23,8 +23,8 @@ TOOLS = [
     }
 ]
 CALL = (
-    "<tool_call><function=rain><parameter=zip>12345</parameter>"
-    "<parameter=days>5</parameter></function></tool_call>"
+    "<tool_call>\n<function=rain>\n<parameter=zip>\n12345\n</parameter>\n"
+    "<parameter=days>\n5\n</parameter>\n</function>\n</tool_call>"
 )
 
 

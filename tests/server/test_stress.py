@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from product import Server, joined, user
+from product import Server, joined, user, wait_for
 
 QUESTIONS = ["Name a colour.", "Count to three.", "Say hello.", "What is 2 + 2?"]
 PROMPTS = ["The sky is", "def add(a, b):", "一二三", "Once upon a time " * 6]
@@ -18,7 +18,7 @@ BAD_BODIES = [
     b'{"prompt": [-1]}',
     b'{"prompt": "' + b"a " * 9999 + b'"}',
 ]
-GROWTH_BYTES = 16 << 20  # What the allocator's arenas may still settle by.
+GROWTH_BYTES = 8 << 20  # What the allocator's arenas may still settle by.
 
 
 def ask(server, kind, variant, stream):
@@ -58,22 +58,20 @@ def misbehave(server, draw):
             time.sleep(draw.random() / 2)
 
 
-def held(server):
-    """Anonymous memory, threads and open files."""
-    process = Path(f"/proc/{server.process.pid}")
-    server.wait_until_idle()
-    time.sleep(0.5)
-    status = dict(re.findall(r"(\w+):\s+(\d+)", (process / "status").read_text()))
-    return (
-        int(status["RssAnon"]) << 10,
-        int(status["Threads"]),
-        len(list((process / "fd").iterdir())),
-    )
+def status(server, name):
+    text = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(re.findall(rf"{name}:\s+(\d+)", text)[0])
+
+
+def threads_and_files(server):
+    return status(server, "Threads"), len(list(Path(f"/proc/{server.process.pid}/fd").iterdir()))
 
 
 def test_stress(pytestconfig):
     count, clients = pytestconfig.getoption("requests"), pytestconfig.getoption("clients")
     with Server("--parallel", 8, "--cache-ram", "8M", context=128) as server:
+        time.sleep(1)  # The thread that accepts starts just after the address is printed.
+        at_rest = threads_and_files(server)
         cases = [(kind, variant) for kind in ["chat", "text", "echo"] for variant in range(4)]
         expected = {case: ask(server, *case, stream=False) for case in cases}
         # Each slot's cache is mapped as it is first written.
@@ -91,13 +89,14 @@ def test_stress(pytestconfig):
         def burst(seeds):
             with ThreadPoolExecutor(clients) as pool:
                 list(pool.map(one, seeds))
-            return held(server)
+            server.client.close()
+            server.client = server.new_client()
+            server.wait_until_idle()
+            wait_for(lambda: threads_and_files(server) == at_rest)
+            return status(server, "RssAnon") << 10
 
         warm, last = burst(range(count // 3)), burst(range(count // 3, count))
-        print(f"bytes, threads and files: {warm} after a third, {last} at the end")
-        assert (
-            last[1] <= warm[1] + clients and last[2] <= warm[2] + clients
-        )  # The client keeps some open.
+        print(f"bytes held: {warm} after a third, {last} at the end")
         # A sanitizer holds on to freed memory, and reports leaks itself at exit.
         if not re.search(rb"__[at]san_init", Path(server.process.args[0]).read_bytes()):
-            assert last[0] <= warm[0] + GROWTH_BYTES
+            assert last <= warm + GROWTH_BYTES
