@@ -59,7 +59,7 @@ public:
 
 private:
   static constexpr int ExpertBlockRows = 2 * TileRows * JobList::Warps;
-  static constexpr int ExpertInputBytes = 2 * 64 * 4 * 40 * 2;
+  static constexpr int ExpertInputBytes = 2 * 48 * 4 * 40 * 2;
 
   struct Term : MatmulTerm {
     size_t part;

@@ -79,8 +79,7 @@ Schedule schedulePrefill(const RecurrenceShape &shape, const Division &division,
                      {.call = "Skeleton::scan(args);",
                       .grid = {Extent{int64_t(shape.heads) * division.blocksPerHead}},
                       .threads = StateThreads,
-                      .sharedBytes = sharedBytes,
-                      .blocksPerMultiprocessor = 2},
+                      .sharedBytes = sharedBytes},
                      epilogue.phase("finish")};
   return schedule;
 }

@@ -16,7 +16,7 @@ class Experts {
   static constexpr int Steps = ceilDiv(Term::Columns, StepColumns);
   static constexpr int BlocksPerExpert = ceilDiv(Term::Rows, ExpertBlockRows);
   static constexpr int Tiles = ceilDiv(Term::Rows, TileRows);
-  static constexpr int Batch = 64; // The choices that share one decoding of the weights.
+  static constexpr int Batch = 48; // The choices that share one decoding of the weights.
   using Weights = WeightChunk<Term>;
 
   struct Shared {

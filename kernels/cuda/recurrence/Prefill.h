@@ -47,30 +47,52 @@ public:
     state.restore(at);
     waitForPredecessor();
 
-    constexpr int Width = Shape::Heads * Shape::ValueSize;
-    float *result =
-        scratchAt<float>(args, Tile::Results) + state.head * Shape::ValueSize + state.index();
-    const bool writes = State::lane() == 0 && state.exists();
     fetch(args, state, 0, chunks[0]);
 #pragma unroll 1
     for (int chunk = 0; chunk * ChunkRows < args.rowCount; ++chunk) {
       waitForCopies<0>();
       __syncthreads();
       fetch(args, state, (chunk + 1) * ChunkRows, chunks[(chunk + 1) % 2]);
-      const int rows = rowsFrom(args, chunk * ChunkRows);
-#pragma unroll 4
-      for (int i = 0; i < rows; ++i, result += Width) {
-        const RowInputs &in = chunks[chunk % 2][i];
-        state.advance(State::read(in.key), in.values[State::inBlock()], in.gates[0], in.gates[1]);
-        const float output = state.dot(State::read(in.query));
-        if (writes)
-          *result = output;
-      }
+#pragma unroll 1
+      for (int i = 0; i < rowsFrom(args, chunk * ChunkRows); i += RunRows)
+        runRows(args, state, chunk * ChunkRows + i, &chunks[chunk % 2][i]);
     }
     state.save();
   }
 
 private:
+  static constexpr int RunRows = 8;
+  static_assert(ChunkRows % RunRows == 0 && Tile::Lanes >= RunRows);
+
+  /// The results are summed together afterwards, so that their shuffles hold no step up. Rows past
+  /// the piece's end leave the state as it is.
+  static MLXCEL_INLINE void runRows(const Arguments &args, State &state, int first,
+                                    const RowInputs *inputs) {
+    const int rows = args.rowCount - first, lane = State::lane();
+    float sums[RunRows];
+#pragma unroll
+    for (int i = 0; i < RunRows; ++i) {
+      const bool real = i < rows;
+      const RowInputs &in = inputs[real ? i : 0];
+      const float value = in.values[State::inBlock()], decay = in.gates[0], rate = in.gates[1];
+      state.advance(State::read(in.key), real ? value : 0, real ? decay : 1, real ? rate : 0);
+      sums[i] = state.partialDot(State::read(in.query));
+    }
+    // Lanes trade halves of what they hold, until lane i has row i.
+#pragma unroll
+    for (int half = RunRows / 2; half > 0; half /= 2)
+#pragma unroll
+      for (int i = 0; i < half; ++i) {
+        const float low = sums[i], high = sums[half + i];
+        sums[i] = (lane & half ? high : low) + __shfl_xor_sync(AllLanes, lane & half ? low : high, half);
+      }
+#pragma unroll
+    for (int step = RunRows; step < Tile::Lanes; step *= 2)
+      sums[0] += __shfl_xor_sync(AllLanes, sums[0], step);
+    if (lane < RunRows && lane < rows && state.exists())
+      scratchAt<float>(args, Tile::Results)[((first + lane) * Shape::Heads + state.head) * Shape::ValueSize + state.index()] = sums[0];
+  }
+
   static MLXCEL_INLINE float *keyed(const Arguments &args, u64 offset, int row, int keyHead) {
     return scratchAt<float>(args, offset) + (row * Shape::KeyHeads + keyHead) * KeyPitch;
   }

@@ -78,11 +78,16 @@ public:
   }
 
   MLXCEL_INLINE float dot(const Part &other) const {
+    return laneReduce<false, Lanes>(partialDot(other));
+  }
+
+  /// This lane's share of the product.
+  MLXCEL_INLINE float partialDot(const Part &other) const {
     float sums[4] = {};
     each([&](int r, int c) {
       sums[c] = math::fma(other.runs[r].at[c], state.runs[r].at[c], sums[c]);
     });
-    return laneReduce<false, Lanes>((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
   }
 
   MLXCEL_INLINE void log(int position, const Part &key, float decay, float delta) const {
