@@ -16,8 +16,9 @@ class Experts {
   static constexpr int Steps = ceilDiv(Term::Columns, StepColumns);
   static constexpr int BlocksPerExpert = ceilDiv(Term::Rows, ExpertBlockRows);
   static constexpr int Tiles = ceilDiv(Term::Rows, TileRows);
-  static constexpr int Batch = 48; // The choices that share one decoding of the weights.
   using Weights = WeightChunk<Term>;
+  /// The choices that share one decoding of the weights. Wide chunks leave fewer registers.
+  static constexpr int Batch = sizeof(Weights) > 32 ? 32 : 48;
 
   struct Shared {
     u16 inputs[2][Batch][4][32 + 8]; // Padded, so that a warp's loads meet in no bank.

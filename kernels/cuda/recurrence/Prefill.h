@@ -84,13 +84,16 @@ private:
 #pragma unroll
       for (int i = 0; i < half; ++i) {
         const float low = sums[i], high = sums[half + i];
-        sums[i] = (lane & half ? high : low) + __shfl_xor_sync(AllLanes, lane & half ? low : high, half);
+        sums[i] =
+            (lane & half ? high : low) + __shfl_xor_sync(AllLanes, lane & half ? low : high, half);
       }
 #pragma unroll
     for (int step = RunRows; step < Tile::Lanes; step *= 2)
       sums[0] += __shfl_xor_sync(AllLanes, sums[0], step);
     if (lane < RunRows && lane < rows && state.exists())
-      scratchAt<float>(args, Tile::Results)[((first + lane) * Shape::Heads + state.head) * Shape::ValueSize + state.index()] = sums[0];
+      scratchAt<float>(
+          args, Tile::Results)[((first + lane) * Shape::Heads + state.head) * Shape::ValueSize +
+                               state.index()] = sums[0];
   }
 
   static MLXCEL_INLINE float *keyed(const Arguments &args, u64 offset, int row, int keyHead) {
