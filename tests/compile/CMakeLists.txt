@@ -1,0 +1,8 @@
+if(NOT MLXCEL_COMPILER)
+  return()
+endif()
+mlxcel_test(compile-tests LINK mlxcel-reference mlxcel-toolchain)
+add_dependencies(compile-tests mlxcel-compile mlxcel-run)
+if(MLXCEL_CUDA_INCLUDE)
+  add_dependencies(compile-tests mlxcel-emulator)
+endif()

@@ -1,0 +1,1 @@
+mlxcel_test(plan-tests LINK mlxcel-plan-store)
