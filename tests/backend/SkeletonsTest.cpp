@@ -193,6 +193,7 @@ TEST_P(Attention, MatchesFloat64AcrossSplitsAndWraps) {
 INSTANTIATE_TEST_SUITE_P(, Attention,
                          testing::Values(AttentionCase{"grouped", 8, 2, 64, 0},
                                          AttentionCase{"wide", 2, 1, 512, 0},
+                                         AttentionCase{"odd", 11, 1, 21, 0},
                                          AttentionCase{"windowed", 3, 1, 256, 300}),
                          [](const auto &info) { return info.param.name; });
 
