@@ -51,13 +51,14 @@ struct FloatBlock {
     return all;
   }
 
-  /// Writes four floats for each input, `TileRows` apart. Meanwhile fetches as many bytes as it
-  /// reads from `ahead`.
+  /// Writes four floats for each input, `TileRows` apart. Meanwhile fetches from `ahead` as many
+  /// bytes as it reads, divided by `passes`.
   MLXCEL_INLINE void multiply(const u8 *const *weights, const u8 *const *inputs, const u8 *ahead,
-                              float *results) {
+                              int passes, float *results) {
     constexpr int Whole = Columns / Lanes * Lanes, StepBytes = 4 * Lanes * Format::Bytes;
+    const int step = StepBytes / passes;
     MLXCEL_ROLLED
-    for (int column = 0; column < Whole; column += Lanes, ahead += StepBytes) {
+    for (int column = 0; column < Whole; column += Lanes, ahead += step) {
       MLXCEL_UNROLL
       for (int line = 0; line < StepBytes; line += CacheLine)
         __builtin_prefetch(ahead + line);
@@ -73,27 +74,34 @@ struct FloatBlock {
   }
 };
 
-/// The first `rows` lanes of `sums[r]` get those rows of `tile` times `inputs[r]`.
+/// The first `rows` of `sums[r]` get those rows of `tile` times `inputs[r]`. `sums` has room for a
+/// multiple of four.
 template <class Format, int Columns>
 MLXCEL_OUTLINED void multiplyFloats(const u8 *tile, int rows, const u8 *const *inputs, int count,
                                     TileSums *sums) {
   constexpr int Wide = Registers / 8;
   constexpr u64 RowBytes = u64(Columns) * Format::Bytes;
-  for (int r = 0; r < count;) {
-    const bool wide = r + Wide <= count;
+  // In decode every input meets four weight rows while the next four arrive from memory. In
+  // prefill a few inputs stay in the nearest cache while the tile passes.
+  const int band = count <= MaxDecodeRows ? count : Wide, passes = piecesOf(band, Wide);
+  for (int lead = 0; lead < count; lead += band) {
     for (int first = 0; first < rows; first += 4) {
-      const u8 *weights[4];
+      const u8 *weights[4], *own[Wide];
       MLXCEL_UNROLL
       for (int w = 0; w < 4; ++w)
         weights[w] = tile + least(first + w, rows - 1) * RowBytes;
-      float *results = reinterpret_cast<float *>(sums + r) + first;
       const u8 *ahead = tile + (first + 4) * RowBytes;
-      if (wide)
-        FloatBlock<Format, Columns, Wide>().multiply(weights, inputs + r, ahead, results);
-      else
-        FloatBlock<Format, Columns, 1>().multiply(weights, inputs + r, ahead, results);
+      for (int r = lead; r < lead + band; r += Wide, ahead += 4 * RowBytes / passes) {
+        MLXCEL_UNROLL
+        for (int i = 0; i < Wide; ++i)
+          own[i] = inputs[least(r + i, count - 1)];
+        float *results = reinterpret_cast<float *>(sums + r) + first;
+        if (r + 1 < count)
+          FloatBlock<Format, Columns, Wide>().multiply(weights, own, ahead, passes, results);
+        else
+          FloatBlock<Format, Columns, 1>().multiply(weights, own, ahead, passes, results);
+      }
     }
-    r += wide ? Wide : 1;
   }
 }
 

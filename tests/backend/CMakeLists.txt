@@ -4,9 +4,17 @@ endif()
 
 # One program, run once for each back end. Rig.h lists the variables that steer it.
 mlxcel_test(backend-test LINK mlxcel-reference mlxcel-models mlxcel-codegen mlxcel-toolchain
-            mlxcel-cpu mlxcel-cuda)
+            mlxcel-cpu mlxcel-cuda mlxcel-remote-device)
 set(cache MLXCEL_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache)
 set_tests_properties(backend-test PROPERTIES ENVIRONMENT "${cache};MLXCEL_TEST_DEVICE=cpu")
+
+# The lesser instruction sets, on one model and on each skeleton. NEON: tests/cpu/remote/test-neon.
+foreach(isa avx2 portable)
+  add_test(NAME backend-test-${isa} COMMAND backend-test
+           --gtest_filter=Cpu.*:Formats.*:*/random_1:*/1003:*/grouped:*/delta)
+  set_tests_properties(backend-test-${isa} PROPERTIES SKIP_REGULAR_EXPRESSION "but this CPU runs"
+                       ENVIRONMENT "${cache};MLXCEL_TEST_DEVICE=cpu;MLXCEL_CPU_ISA=${isa}")
+endforeach()
 
 add_test(NAME backend-test-gpu COMMAND backend-test)
 set_tests_properties(backend-test-gpu PROPERTIES ENVIRONMENT "${cache};MLXCEL_TEST_DEVICE=cuda"

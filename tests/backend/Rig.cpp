@@ -9,6 +9,7 @@
 #include "runtime/cuda/CudaDevice.h"
 #include "runtime/support/Environment.h"
 #include "runtime/support/Error.h"
+#include "tests/cpu/remote/RemoteDevice.h"
 
 #include <algorithm>
 #include <cmath>
@@ -39,7 +40,10 @@ public:
       fmt::print("There is no GPU: {}\n", listCudaDevices().whyNone);
       std::exit(0);
     }
-    device = usesCuda() ? openCudaDevice() : openCpuDevice();
+    const std::string server = environmentText("MLXCEL_TEST_REMOTE");
+    device = usesCuda()       ? openCudaDevice()
+             : server.empty() ? openCpuDevice()
+                              : remote::openRemoteDevice(server);
     fmt::print("Testing on {}\n", device->description());
   }
   void TearDown() override { device.reset(); }
@@ -158,7 +162,7 @@ Rig::Rig(Graph built, const RigOptions &options)
     : graph(std::move(built)), plan(planOf(graph, compileOptions(options))),
       evaluator(copyOf(graph.module), checkpointsOf(graph)), capacity(options.capacity) {
   compileModules(plan);
-  executor = testDevice().load(plan, checkpointsOf(graph), capacity);
+  executor = options.device->load(plan, checkpointsOf(graph), capacity);
   if (plan.findBuffer(SamplerSettingsBuffer) < 0)
     return;
   const kernels::SamplerSettings greedy{.topP = 1, .repetitionPenalty = 1};

@@ -2,6 +2,7 @@
 //
 //   MLXCEL_TEST_DEVICE        cpu or cuda. By default cuda if there is a GPU, or the emulator.
 //   MLXCEL_TEST_SCHEDULE_FOR  Run the plans of another GPU, such as sm_89.
+//   MLXCEL_TEST_REMOTE        A command that serves another CPU: see tests/cpu/remote.
 //   MLXCEL_TEST_THOROUGH      1 adds more families, shapes and lengths, as a real GPU does.
 #pragma once
 
@@ -83,6 +84,7 @@ struct RigOptions {
   int prefillRows = 0; // 0 keeps the target's.
   bool fuse = true;
   bool fuseRouting = true;
+  Device *device = &testDevice();
 };
 
 class Rig {

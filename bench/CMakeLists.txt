@@ -1,0 +1,1 @@
+mlxcel_subdirectories(cpu)

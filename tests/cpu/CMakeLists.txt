@@ -1,0 +1,2 @@
+mlxcel_test(cpu-tests LINK mlxcel-cpu)
+add_subdirectory(remote)
