@@ -5,6 +5,7 @@
 #include "runtime/support/Error.h"
 
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlxcel::dec;
@@ -19,7 +20,9 @@ OutputOp outputOf(Value value) {
 }
 
 int BufferBinder::intern(const std::string &key, Type type, Buffer buffer) {
-  const auto [entry, isNew] = known.try_emplace(key, int(plan.buffers.size()), type);
+  buffer.onHost |= bindsOnHost;
+  const auto [entry, isNew] =
+      known.try_emplace(buffer.onHost ? "host " + key : key, int(plan.buffers.size()), type);
   if (entry->second.second != type)
     fail("'{}' is used with two different types", buffer.name);
   if (isNew)
@@ -55,11 +58,24 @@ Operand BufferBinder::bindResult(OpResult result, int rows) {
   if (OutputOp output = outputOf(result))
     return {exchange(output.getName(), result, rows)};
 
-  const int arena = intern("arena", {}, {.kind = Buffer::Kind::Arena, .name = "arena"});
   const uint64_t offset = (*launch.getOffsets())[result.getResultNumber()];
-  uint64_t &bytes = plan.buffers[arena].bytes;
-  bytes = std::max(bytes, rows * (offset + widthOf(result) * sizeof(float)));
-  return {arena, rows * offset};
+  return {reserve("arena", rows * (offset + widthOf(result) * sizeof(float))), rows * offset};
+}
+
+int BufferBinder::reserve(const std::string &name, uint64_t bytes, bool onHost) {
+  const int index = intern(name, {}, {.kind = Buffer::Kind::Arena, .name = name, .onHost = onHost});
+  plan.buffers[index].bytes = std::max(plan.buffers[index].bytes, bytes);
+  return index;
+}
+
+Operand BufferBinder::bindOnHost(Value value) {
+  const llvm::SaveAndRestore onHost(bindsOnHost, true);
+  const Operand operand = bind(value, 0);
+  if (Buffer &buffer = plan.buffers[operand.buffer]; buffer.kind == Buffer::Kind::Weight) {
+    buffer.multiplied = true;
+    buffer.bytes = weightBytes(buffer.slice, true, cpuTarget());
+  }
+  return operand;
 }
 
 Operand BufferBinder::bind(Value value, int rows) {
@@ -98,19 +114,21 @@ Operand BufferBinder::bind(Value value, int rows) {
       .Case([&](LaunchOp) { return bindResult(cast<OpResult>(value), rows); });
 }
 
-std::vector<Operand> BufferBinder::operandsOf(LaunchOp launch, KernelOp kernel, int rows) {
+std::vector<Operand> BufferBinder::operandsOf(LaunchOp launch, KernelOp kernel, int rows,
+                                              function_ref<Operand(Value)> place) {
+  const auto operandOf = [&](Value value) { return place ? place(value) : bind(value, rows); };
   std::vector<Operand> operands;
   for (auto [input, argument] : llvm::zip(launch.getInputs(), kernel.getBody()->getArguments())) {
-    operands.push_back(bind(input, rows));
+    operands.push_back(operandOf(input));
     if (Buffer &buffer = plan.buffers[operands.back().buffer];
-        buffer.kind == Buffer::Kind::Weight) {
+        buffer.kind == Buffer::Kind::Weight && !buffer.onHost) {
       buffer.multiplied |= llvm::any_of(argument.getUsers(), llvm::IsaPred<MatmulOp>);
       buffer.bytes = weightBytes(buffer.slice, buffer.multiplied, plan.target);
     }
   }
   for (const Value result : launch.getResults())
     if (!isState(result.getType()))
-      operands.push_back(bind(result, rows));
+      operands.push_back(operandOf(result));
   return operands;
 }
 

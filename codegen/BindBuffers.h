@@ -11,10 +11,17 @@ public:
   explicit BufferBinder(Plan &plan) : plan(plan) {}
 
   /// The launch's operands in a program of `rows` rows. Buffers are added, and grow, as needed.
-  std::vector<Operand> operandsOf(dec::LaunchOp launch, dec::KernelOp kernel, int rows);
+  /// `place` decides instead of `bind`, if it is given.
+  std::vector<Operand> operandsOf(dec::LaunchOp launch, dec::KernelOp kernel, int rows,
+                                  llvm::function_ref<Operand(mlir::Value)> place = {});
+
+  Operand bind(mlir::Value value, int rows);
+  /// The CPU's own copy of a matrix that it multiplies, a parameter or a constant.
+  Operand bindOnHost(mlir::Value value);
+  /// The arena of this name, grown to `bytes`.
+  int reserve(const std::string &name, uint64_t bytes, bool onHost = false);
 
 private:
-  Operand bind(mlir::Value value, int rows);
   Operand bindResult(mlir::OpResult result, int rows);
   int exchange(llvm::StringRef name, mlir::Value value, int rows);
   int state(dec::StateOp op);
@@ -23,6 +30,7 @@ private:
   int intern(const std::string &key, mlir::Type type, Buffer buffer);
 
   Plan &plan;
+  bool bindsOnHost = false;
   std::map<std::string, std::pair<int, mlir::Type>> known;
 };
 

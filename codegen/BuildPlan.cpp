@@ -2,7 +2,9 @@
 
 #include "codegen/BindBuffers.h"
 #include "codegen/EmitKernel.h"
+#include "codegen/HostLaunches.h"
 #include "ir/Hooks.h"
+#include "ir/Placement.h"
 #include "kernels/common/Arguments.h"
 
 using namespace mlir;
@@ -43,11 +45,11 @@ public:
       addProgram(entry, Mode::Decode, rows);
     if (givesResults && entry.getSymName() != MainEntry)
       return;
-    addProgram(entry, Mode::Prefill, plan.target.prefillRows);
+    addPieces(entry, Mode::Prefill, plan.target.prefillRows);
     for (OutputOp output : entry.getOps<OutputOp>())
       if (output.getName() == LogitsBuffer) {
         const auto fitting = int(ScoreLogitsBytes / sizeof(float) / widthOf(output.getValue()));
-        addProgram(entry, Mode::Score, std::min(fitting, plan.target.prefillRows));
+        addPieces(entry, Mode::Score, std::min(fitting, plan.target.prefillRows));
       }
   }
 
@@ -74,32 +76,53 @@ private:
     return launches;
   }
 
-  int kernelFor(KernelOp op, Mode mode, int rows) {
+  int kernelFor(KernelOp op, Mode mode, int rows, bool onHost) {
     // A prefill schedule serves any smaller number of rows.
     const bool prefill = mode != Mode::Decode;
-    const auto roomy = emitted.find({op, true, plan.target.prefillRows});
-    if (prefill && roomy != emitted.end())
+    const auto roomy = emitted.lower_bound({op, onHost, prefill, rows});
+    if (prefill && roomy != emitted.lower_bound({op, onHost, prefill, INT_MAX}))
       return roomy->second;
-    const auto [entry, isNew] = emitted.try_emplace({op, prefill, rows});
+    const auto [entry, isNew] = emitted.try_emplace({op, onHost, prefill, rows});
     if (isNew)
-      entry->second = emitKernel(op, plan.target, prefill, rows, plan);
+      entry->second = emitKernel(op, onHost ? cpuTarget() : plan.target, prefill, rows, plan);
     return entry->second;
   }
 
-  void addProgram(EntryOp entry, Mode mode, int rows) {
+  /// With experts on the CPU, long pieces fetch them and short ones have a program that does not.
+  void addPieces(EntryOp entry, Mode mode, int rows) {
+    const int hostRows = plan.target.isCuda() ? longestHostPiece(entry, symbols) : 0;
+    if (rows > hostRows)
+      addProgram(entry, mode, rows, /*fetches=*/true);
+    if (hostRows)
+      addProgram(entry, mode, std::min(rows, hostRows));
+  }
+
+  void addProgram(EntryOp entry, Mode mode, int rows, bool fetches = false) {
     Program program{entry.getSymName().str(), mode, rows};
+    HandOverWriter handOvers(plan, buffers, program);
     for (LaunchOp launch : launchesFor(entry, mode)) {
-      const int kernel = kernelFor(kernelOf(launch), mode, rows);
+      const KernelOp op = kernelOf(launch);
+      const bool placedOnHost = plan.target.isCuda() && isOnHost(op);
+      const int kernel = kernelFor(op, mode, rows, placedOnHost && !fetches);
       if (llvm::any_of(launch.getResults(), isLogits))
         plan.kernels[kernel].category = "head";
-      program.launches.push_back({kernel, buffers.operandsOf(launch, kernelOf(launch), rows)});
+      if (plan.kernels[kernel].onHost) {
+        handOvers.addHostLaunch(launch, op, kernel);
+        continue;
+      }
+      handOvers.prepareFor(launch);
+      const std::vector<Operand> operands = placedOnHost
+                                                ? fetchOperands(launch, op, plan, buffers, program)
+                                                : buffers.operandsOf(launch, op, rows);
+      program.launches.push_back({kernel, operands});
     }
+    handOvers.prepareFor(nullptr);
     plan.programs.push_back(std::move(program));
   }
 
   SymbolTable symbols;
   BufferBinder buffers;
-  std::map<std::tuple<Operation *, bool, int>, int> emitted;
+  std::map<std::tuple<Operation *, bool, bool, int>, int> emitted;
 };
 
 } // namespace

@@ -5,6 +5,7 @@
 #include "codegen/Schedule.h"
 #include "codegen/Traffic.h"
 #include "ir/Hooks.h"
+#include "ir/Placement.h"
 #include "passes/tiles/Tiles.h"
 #include "runtime/support/Error.h"
 
@@ -57,11 +58,17 @@ public:
            const ScheduleRequest &request) {
     const Schedule schedule =
         request.target.isCuda() ? scheduleForCuda(shape, request) : scheduleForCpu(shape, request);
+    add(name, fmt::format("{}\nusing Shape = {};\n\n", hooks, printShape(shape, request.target)),
+        schedule, request.target);
+  }
+
+  void add(const std::string &name, const std::string &definitions, const Schedule &schedule,
+           const Target &target) {
     plan.scratchBytes = std::max(plan.scratchBytes, schedule.scratchBytes);
     for (const std::string &header : schedule.includes)
       includes += fmt::format("#include \"{}\"\n", header);
-    text += fmt::format("\nnamespace mlxcel::kernels::{}_kernel {{\n\n{}\nusing Shape = {};\n\n{}",
-                        name, hooks, printShape(shape, request.target), schedule.declarations);
+    text += fmt::format("\nnamespace mlxcel::kernels::{}_kernel {{\n\n{}{}", name, definitions,
+                        schedule.declarations);
     for (const ScheduledPhase &phase : schedule.phases) {
       if (phase.gemm) {
         kernel.phases.push_back({.gemm = phase.gemm});
@@ -70,7 +77,7 @@ public:
       const std::string function = phase.suffix.empty() ? name : name + "_" + phase.suffix;
       // A schedule may launch one function several times.
       if (printed.insert(function).second)
-        text += printFunction(function, phase, request.target);
+        text += printFunction(function, phase, target);
       kernel.phases.push_back({.function = int(plan.functions.size())});
       plan.functions.push_back({function, 0, phase.grid, phase.threads, phase.sharedBytes});
     }
@@ -124,10 +131,14 @@ void writeModule(KernelOp op, const ScheduleRequest &request, Plan &plan, Kernel
 } // namespace
 
 int emitKernel(KernelOp op, const Target &target, bool prefill, int rows, Plan &plan) {
-  Kernel kernel{.name = checkedName(op), .kind = skeletonOf(op).str(), .key = keyOf(op)};
+  Kernel kernel{.name = checkedName(op), .kind = skeletonOf(op).str()};
   kernel.onHost = plan.target.isCuda() && !target.isCuda();
+  // Long prefill pieces run the CPU's kernels on the GPU. Those have default tiles, and no key to
+  // tune them under.
+  const bool isGuest = isOnHost(op) && target.isCuda();
+  kernel.key = isGuest ? "" : keyOf(op);
   try {
-    kernel.tiles = tilesOf(op);
+    kernel.tiles = isGuest ? candidateTiles(shapeOf(op), target).front() : tilesOf(op);
     writeModule(op, {target, kernel.tiles, prefill, rows}, plan, kernel);
   } catch (const Error &error) {
     fail("kernel {}: {}", kernel.name, error.what());
@@ -136,6 +147,18 @@ int emitKernel(KernelOp op, const Target &target, bool prefill, int rows, Plan &
   countTraffic(op, target, kernel);
   plan.kernels.push_back(std::move(kernel));
   return int(plan.kernels.size()) - 1;
+}
+
+int emitHelperKernel(Kernel kernel, const Schedule &schedule, Plan &plan) {
+  const auto isIt = [&](const Kernel &other) { return other.name == kernel.name; };
+  const auto index = int(llvm::find_if(plan.kernels, isIt) - plan.kernels.begin());
+  if (index == int(plan.kernels.size())) {
+    ModuleWriter module(plan, kernel);
+    module.add(kernel.name, "", schedule, plan.target);
+    module.finish(kernel.name);
+    plan.kernels.push_back(std::move(kernel));
+  }
+  return index;
 }
 
 } // namespace mlxcel

@@ -1,12 +1,15 @@
 #pragma once
 
+#include "codegen/Schedule.h"
 #include "ir/Dec.h"
-#include "runtime/plan/Plan.h"
 
 namespace mlxcel {
 
 /// Schedules a kernel for `target`, and adds its source, its functions and itself to the plan.
 /// Gives its index in `Plan::kernels`.
 int emitKernel(dec::KernelOp kernel, const Target &target, bool prefill, int rows, Plan &plan);
+
+/// The same for a kernel that only moves data, and so is not in the IR. One name is one kernel.
+int emitHelperKernel(Kernel kernel, const Schedule &schedule, Plan &plan);
 
 } // namespace mlxcel

@@ -1,5 +1,6 @@
 #include "ir/Hooks.h"
 
+#include "ir/Placement.h"
 #include "kernels/common/Arguments.h"
 #include "runtime/support/Digest.h"
 
@@ -229,7 +230,7 @@ std::string keyOf(KernelOp kernel) {
   llvm::raw_string_ostream stream(text);
   kernel->print(stream, OpPrintingFlags().assumeVerified().useLocalScope());
   // The first line holds the name and the attributes.
-  return digest({std::string_view(text).substr(text.find('\n'))});
+  return digest({std::string_view(text).substr(text.find('\n')), isOnHost(kernel) ? "host" : ""});
 }
 
 } // namespace mlxcel::dec

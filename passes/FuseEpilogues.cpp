@@ -1,6 +1,7 @@
 // map(fusion { anchor }) -> fusion { map(anchor) }, where the map needs only its own column. A map
 // that joins the results of two matmul kernels makes them one.
 #include "ir/Hooks.h"
+#include "ir/Placement.h"
 #include "passes/Fusion.h"
 #include "passes/Passes.h"
 
@@ -44,6 +45,14 @@ Verdict isElementwise(MapOp map, FusionOp producer) {
   return Verdict::yes();
 }
 
+/// The GPU's kernel should run while the CPU works, and not wait for it.
+Verdict keepsOverlap(MapOp map) {
+  const auto comesFromHost = [](Value input) { return isOnHost(input.getDefiningOp()); };
+  return isOnHost(map) || llvm::none_of(inputsOf(map), comesFromHost)
+             ? Verdict::yes()
+             : Verdict::no("the kernel would wait for the CPU");
+}
+
 Value routingOf(FusionOp fusion) {
   for (MatmulOp matmul : fusion.getOps<MatmulOp>())
     if (matmul.getIds())
@@ -73,6 +82,8 @@ struct FuseEpilogues : impl::FuseEpiloguesBase<FuseEpilogues> {
       Verdict verdict = isElementwise(map, producer);
       if (verdict)
         verdict = canFuse({producer, map});
+      if (verdict)
+        verdict = keepsOverlap(map);
       if (explain)
         remark(map, "fused into the epilogue of " + skeletonOf(producer), verdict);
       if (!verdict)

@@ -104,6 +104,8 @@ bool isReadOutside(MapOp map, FusionOp fusion) {
 }
 
 Verdict canTake(MapOp map, FusionOp fusion) {
+  if (Verdict verdict = onOneDevice({map, fusion}); !verdict)
+    return verdict;
   const Reach reach(fusion);
   bool coversEveryColumn = false;
   for (const Reach::Use use : reach.uses.lookup(map)) {

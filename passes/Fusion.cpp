@@ -1,5 +1,7 @@
 #include "passes/Fusion.h"
 
+#include "ir/Placement.h"
+
 #include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
@@ -50,7 +52,15 @@ static FailureOr<SetVector<Operation *>> dependentsAmong(ArrayRef<Operation *> s
   return dependents;
 }
 
+Verdict onOneDevice(ArrayRef<Operation *> members) {
+  return llvm::all_equal(llvm::map_range(members, isOnHost))
+             ? Verdict::yes()
+             : Verdict::no("one runs on the CPU and the other on the GPU");
+}
+
 Verdict canFuse(ArrayRef<Operation *> members) {
+  if (Verdict verdict = onOneDevice(members); !verdict)
+    return verdict;
   return succeeded(dependentsAmong(inOrder(members)))
              ? Verdict::yes()
              : Verdict::no("other work must run in between");
@@ -72,6 +82,7 @@ FusionOp fuse(ArrayRef<Operation *> members) {
   Block *entry = sorted.back()->getBlock();
   const Block::iterator place = ++sorted.back()->getIterator();
 
+  const bool onHost = isOnHost(sorted.front());
   auto body = std::make_unique<Block>();
   SmallVector<Location> locations;
   for (Operation *member : sorted) {
@@ -83,6 +94,7 @@ FusionOp fuse(ArrayRef<Operation *> members) {
                                    --inner->end());
       fusion.erase();
     } else {
+      member->removeAttr(HostAttribute);
       member->moveBefore(body.get(), body->end());
     }
   }
@@ -96,6 +108,8 @@ FusionOp fuse(ArrayRef<Operation *> members) {
   auto fusion =
       FusionOp::create(builder, builder.getFusedLoc(locations), ValueRange(results).getTypes());
   fusion.getRegion().push_back(body.release());
+  if (onHost)
+    placeOnHost(fusion);
   for (auto [inside, outside] : llvm::zip(results, fusion.getResults()))
     inside.replaceUsesWithIf(outside,
                              [&](OpOperand &use) { return !fusion->isAncestor(use.getOwner()); });

@@ -19,7 +19,10 @@ private:
   std::string why;
 };
 
-/// Whether these ops of one entry can be one launch: no other op both follows and precedes them.
+Verdict onOneDevice(llvm::ArrayRef<mlir::Operation *> members);
+
+/// Whether these ops of one entry can be one launch: they are on one device, and no other op both
+/// follows and precedes them.
 Verdict canFuse(llvm::ArrayRef<mlir::Operation *> members);
 
 /// Replaces them, fusions or not, by one fusion, where the last of them stood.

@@ -1,5 +1,6 @@
 // fusion { ... } -> launch @kernel(inputs). Weights are arguments, so equal layers share a kernel.
 #include "ir/Hooks.h"
+#include "ir/Placement.h"
 #include "passes/Fusion.h"
 #include "passes/Origin.h"
 #include "passes/Passes.h"
@@ -27,6 +28,8 @@ std::string readableName(KernelOp kernel) {
   const auto isNamePart = [](char c) { return llvm::isAlnum(c) || c == '_'; };
 
   SmallVector<StringRef> words;
+  if (isOnHost(kernel))
+    words.push_back("host");
   if (!word.empty() && llvm::isAlpha(word.front()) && llvm::all_of(word, isNamePart) &&
       word != skeletonOf(kernel))
     words.push_back(word);
@@ -50,6 +53,8 @@ struct OutlineKernels : impl::OutlineKernelsBase<OutlineKernels> {
         auto kernel =
             KernelOp::create(builder, fusion.getLoc(), "unnamed", nullptr, nullptr, nullptr);
         kernel.getRegion().takeBody(fusion.getRegion());
+        if (isOnHost(fusion))
+          placeOnHost(kernel);
         for (const Value input : inputs)
           replaceAllUsesInRegionWith(input,
                                      kernel.getBody()->addArgument(input.getType(), input.getLoc()),

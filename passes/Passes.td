@@ -11,6 +11,12 @@ def Decompose : EntryPass<"dec-decompose"> {
   let summary = "Replace named ops by their maps, and drop what nothing uses";
 }
 
+def PlaceExperts : Pass<"dec-place-experts", "::mlir::ModuleOp"> {
+  let summary = "Put some layers' routed experts on the CPU";
+  let options = [Option<"layers", "layers", "int", "0", "How many, from the first">,
+                 Option<"routing", "routing", "bool", "true", "The CPU picks the experts too">];
+}
+
 def FormKernels : EntryPass<"dec-form-kernels"> {
   let summary = "Give each anchor a fusion of its own";
   let options = [Option<"maps", "maps", "bool", "false", "Each map too, so that nothing fuses">];
@@ -34,6 +40,10 @@ def FusePrologues : FusionPass<"dec-fuse-prologues"> {
 
 def FlattenHooks : EntryPass<"dec-flatten-hooks"> {
   let summary = "Compose each fusion's maps into one for each hook";
+}
+
+def OverlapHost : EntryPass<"dec-overlap-host"> {
+  let summary = "Move the GPU's independent work behind the CPU's, so that both run at once";
 }
 
 def OutlineKernels : Pass<"dec-outline-kernels", "::mlir::ModuleOp"> {

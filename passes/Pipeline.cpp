@@ -14,6 +14,10 @@ static std::vector<std::unique_ptr<Pass>>
 passesFor(const CompileOptions &options, const std::map<std::string, Tiles> &tuned, bool explain) {
   std::vector<std::unique_ptr<Pass>> passes;
   passes.push_back(dec::createDecompose());
+  const bool splits = options.target.isCuda() && options.cpuExpertLayers > 0;
+  if (options.target.isCuda()) // With none to move, it still counts the layers.
+    passes.push_back(
+        dec::createPlaceExperts({options.cpuExpertLayers, options.target.fuseRouting}));
   passes.push_back(dec::createFormKernels({.maps = !options.fuse}));
   if (options.fuse) {
     passes.push_back(dec::createMergeSiblings({explain}));
@@ -23,6 +27,8 @@ passesFor(const CompileOptions &options, const std::map<std::string, Tiles> &tun
     passes.push_back(dec::createFusePrologues({explain}));
   }
   passes.push_back(dec::createFlattenHooks());
+  if (splits)
+    passes.push_back(dec::createOverlapHost());
   passes.push_back(dec::createOutlineKernels());
   passes.push_back(dec::createTile(options.target, tuned));
   passes.push_back(dec::createPlanBuffers());

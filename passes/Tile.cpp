@@ -1,6 +1,7 @@
 // kernel @k -> kernel @k {target, tiles}. Tiles that a kernel already has for this target stay, so
 // that a dump can be edited.
 #include "ir/Hooks.h"
+#include "ir/Placement.h"
 #include "passes/Passes.h"
 #include "passes/tiles/Tiles.h"
 #include "runtime/support/Error.h"
@@ -23,9 +24,11 @@ struct Tile : impl::TileBase<Tile> {
     // MLIR is built without exceptions, so none may leave a pass.
     try {
       const Target target = given ? *given : namedTarget(targetName.getValue());
-      for (KernelOp kernel : getOperation().getOps<KernelOp>())
-        if (kernel.getTarget() != StringRef(target.name) || !kernel.getTiles())
-          tile(kernel, target);
+      for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
+        const Target own = isOnHost(kernel) && target.isCuda() ? cpuTarget() : target;
+        if (kernel.getTarget() != StringRef(own.name) || !kernel.getTiles())
+          tile(kernel, own);
+      }
     } catch (const Error &error) {
       emitError(UnknownLoc::get(&getContext()), error.what());
       signalPassFailure();

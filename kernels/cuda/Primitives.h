@@ -90,6 +90,23 @@ MLXCEL_INLINE void storeCoherent(u32 *to, u32 first, u32 second) {
                : "memory");
 }
 
+/// Flags shared with the CPU. What was written before the store is seen after the load.
+MLXCEL_INLINE u64 loadAcquire(const u64 *flag) {
+  u64 value;
+  asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(flag) : "memory");
+  return value;
+}
+
+MLXCEL_INLINE void storeRelease(u64 *flag, u64 value) {
+  asm volatile("st.release.sys.u64 [%0], %1;" ::"l"(flag), "l"(value) : "memory");
+}
+
+MLXCEL_INLINE u64 nanoseconds() {
+  u64 time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
+
 /// Four unsigned bytes times four signed bytes.
 MLXCEL_INLINE int dot4(u32 codes, u32 activations, int sum) {
   asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(codes), "r"(activations));

@@ -28,7 +28,7 @@ LoadOptions loadOptions(const ModelSettings &settings, const Generator::Options 
   return {.device = options.device,
           .threads = options.threads,
           .context = setting(settings.run, "context", options.context),
-          .cpuExpertLayers = settings.cpuMoeLayers.value_or(0)};
+          .cpuExpertLayers = settings.cpuMoeLayers};
 }
 
 Request makeRequest(const RunSettings &defaults, const Generator::Sampling &chosen) {

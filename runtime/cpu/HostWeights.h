@@ -20,6 +20,8 @@ public:
 
   /// What a kernel gets as its operand. Null for any other buffer.
   void *operand(int buffer) const { return operands[buffer]; }
+  /// All the tiled matrices, for a GPU to pin.
+  std::span<std::byte> tiledMemory() const { return {tiles.data(), tiles.size()}; }
 
 private:
   struct Weight : kernels::cpu::Matrix {

@@ -10,7 +10,7 @@ constexpr const char *Reason =
 
 CudaDevices listCudaDevices() { return {{}, Reason}; }
 
-std::unique_ptr<Device> openCudaDevice(int, std::optional<uint64_t>) { throw Error(Reason); }
+std::unique_ptr<Device> openCudaDevice(int, std::optional<uint64_t>, int) { throw Error(Reason); }
 
 std::vector<CudaLibrary> cudaLibraries() { return {{"driver", false, Reason}}; }
 

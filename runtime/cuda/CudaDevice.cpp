@@ -58,8 +58,9 @@ CudaDeviceInfo describe(int ordinal) {
 
 class CudaDevice final : public Device {
 public:
-  CudaDevice(int ordinal, std::optional<uint64_t> memoryCap)
-      : info(describe(ordinal)), memoryCap(memoryCap), context(deviceAt(ordinal)) {}
+  CudaDevice(int ordinal, std::optional<uint64_t> memoryCap, int hostThreads)
+      : info(describe(ordinal)), memoryCap(memoryCap), hostThreads(hostThreads),
+        context(deviceAt(ordinal)) {}
 
   Target target() const override { return info.target; }
 
@@ -92,12 +93,13 @@ public:
       fail("the model needs {} of GPU memory at a context of {}, but {} has {} available{}",
            humanBytes(required), capacity.context, info.name, humanBytes(available),
            memoryCap ? " within the limit of " + humanBytes(*memoryCap) : "");
-    return makeExecutor(context, plan, checkpoints, capacity);
+    return makeExecutor(context, plan, checkpoints, capacity, hostThreads);
   }
 
 private:
   const CudaDeviceInfo info;
   const std::optional<uint64_t> memoryCap;
+  const int hostThreads;
   const Context context;
 };
 
@@ -122,11 +124,12 @@ CudaDevices listCudaDevices() {
   return devices;
 }
 
-std::unique_ptr<Device> openCudaDevice(int ordinal, std::optional<uint64_t> memoryCap) {
+std::unique_ptr<Device> openCudaDevice(int ordinal, std::optional<uint64_t> memoryCap,
+                                       int hostThreads) {
   const int count = cuda::countDevices();
   if (ordinal < 0 || ordinal >= count)
     fail("there is no GPU cuda:{}: the last one is cuda:{}", ordinal, count - 1);
-  return std::make_unique<cuda::CudaDevice>(ordinal, memoryCap);
+  return std::make_unique<cuda::CudaDevice>(ordinal, memoryCap, hostThreads);
 }
 
 std::vector<CudaLibrary> cudaLibraries() {

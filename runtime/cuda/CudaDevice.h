@@ -22,8 +22,10 @@ struct CudaDevices {
 /// The GPUs from sm_80 on. It makes no context and never fails.
 CudaDevices listCudaDevices();
 
-/// `memoryCap` bounds all that the process takes of the GPU. An `Error` says why there is none.
-std::unique_ptr<Device> openCudaDevice(int ordinal = 0, std::optional<uint64_t> memoryCap = {});
+/// `memoryCap` bounds all that the process takes of the GPU. `hostThreads` run the experts that a
+/// plan keeps on the CPU; 0 is one for each core. An `Error` says why there is no such GPU.
+std::unique_ptr<Device> openCudaDevice(int ordinal = 0, std::optional<uint64_t> memoryCap = {},
+                                       int hostThreads = 0);
 
 struct CudaLibrary {
   std::string name; // "driver", "NVRTC", "cuBLASLt" or "CUPTI"

@@ -2,10 +2,12 @@
 // kernel by kernel, since its grids follow the length of the piece.
 #include "runtime/cuda/CudaExecutor.h"
 
+#include "runtime/cuda/HostExperts.h"
 #include "runtime/cuda/Launcher.h"
 #include "runtime/cuda/StagingRing.h"
 #include "runtime/cuda/Timeline.h"
 #include "runtime/cuda/Upload.h"
+#include "runtime/plan/Placement.h"
 #include "runtime/support/Error.h"
 
 #include <algorithm>
@@ -21,16 +23,24 @@ bool usesBlas(const Plan &plan) {
 
 class CudaExecutor final : public Executor {
 public:
-  CudaExecutor(const Context &context, const Plan &plan, Capacity capacity)
-      : context(context), plan(plan), buffers(plan, capacity, stream),
-        launcher(plan, capacity, buffers, sampled) {}
+  CudaExecutor(const Context &context, const Plan &plan, Capacity capacity,
+               std::unique_ptr<HostExperts> experts)
+      : context(context), plan(plan), host(std::move(experts)),
+        buffers(plan, capacity, host ? host->deviceArena() : nullptr, stream),
+        launcher(plan, capacity, buffers, sampled, host.get()) {}
 
   ~CudaExecutor() override {
     context.enter();
+    const bool isHostStuck = host && !host->stop();
     stream.drain();
+    if (isHostStuck)
+      std::ignore = host.release(); // Its thread may yet wake.
   }
 
   void load(std::span<const Checkpoint *const> checkpoints) {
+    if (host)
+      host->connect(stream,
+                    [&](const Program &probe) { launcher.enqueue(probe, 0, stream, nullptr); });
     // Capturing needs only addresses. It comes first, so that cuBLASLt can load during the upload.
     captureGraphs();
     if (usesBlas(plan))
@@ -46,7 +56,7 @@ public:
       return submitDecode(program, rows);
     advancing = nullptr;
     staging.upload(buffers.rows(), std::as_bytes(rows), stream);
-    noteSubmitted(program);
+    announce(program, int(rows.size()));
     launcher.enqueue(program, int(rows.size()), stream, blas.get());
   }
 
@@ -60,14 +70,23 @@ public:
 
   std::vector<int> collect() override {
     context.enter();
-    return sampled.collect(stream);
+    if (!host || uncollectedHandOvers.empty())
+      return sampled.collect(stream);
+    awaitHost(uncollectedHandOvers.front());
+    uncollectedHandOvers.pop_front();
+    std::vector<int> tokens = sampled.collect(stream);
+    host->worker().check();
+    return tokens;
   }
 
   bool isAsynchronous() const override { return true; }
 
   void finish() override {
     context.enter();
+    awaitHost(lastHandOver);
     driver().cuStreamSynchronize(stream);
+    if (host)
+      host->worker().check();
   }
 
   void write(BufferRange to, std::span<const std::byte> bytes) override {
@@ -78,6 +97,7 @@ public:
   void read(BufferRange from, std::span<std::byte> bytes) override {
     context.enter();
     const CUdeviceptr source = deviceAddress(buffers.checkedAddress(from, bytes.size()));
+    awaitHost(lastHandOver);
     if (!bytes.empty())
       driver().cuMemcpyDtoHAsync(bytes.data(), source, bytes.size(), stream);
     finish();
@@ -95,15 +115,15 @@ public:
     finish();
     if (blas)
       blas->waitUntilLoaded();
-    const auto log = std::make_shared<std::vector<const Program *>>();
-    submitted = log;
-    const std::vector<KernelRun> runs = traceKernels([&] {
+    const auto trace = std::make_shared<Trace>();
+    tracing = trace;
+    trace->kernels = traceKernels([&] {
       captureGraphs(); // CUPTI instruments a graph as it is instantiated.
       work();
       finish();
     });
     captureGraphs();
-    return timelines(plan, program, *log, runs);
+    return timelines(plan, program, *trace);
   }
 
 private:
@@ -132,17 +152,30 @@ private:
   }
 
   void replay(const Program &program) {
-    noteSubmitted(program);
+    announce(program, realRows);
+    if (host)
+      uncollectedHandOvers.push_back(lastHandOver);
     driver().cuGraphLaunch(graphs.at(&program).get(), stream);
   }
 
-  void noteSubmitted(const Program &program) {
-    if (const auto log = submitted.lock())
-      log->push_back(&program);
+  /// Before a program is queued.
+  void announce(const Program &program, int rows) {
+    const std::shared_ptr<Trace> trace = tracing.lock();
+    if (trace)
+      trace->submitted.push_back(&program);
+    if (host)
+      lastHandOver = host->post(program, rows, trace);
+  }
+
+  /// Sleeps while the CPU's kernels run, since the driver's own waits would spin on one's core.
+  void awaitHost(uint64_t handOver) {
+    if (host)
+      host->worker().await(handOver, [&] { stream.isIdle(); });
   }
 
   const Context &context;
   const Plan &plan;
+  std::unique_ptr<HostExperts> host;
   Stream stream;
   DeviceBuffers buffers;
   StagingRing staging;
@@ -153,7 +186,9 @@ private:
 
   const Program *advancing = nullptr; // The decode program whose rows are in the table.
   int realRows = 0;
-  std::weak_ptr<std::vector<const Program *>> submitted; // Alive while profiling.
+  uint64_t lastHandOver = 0;
+  std::deque<uint64_t> uncollectedHandOvers; // The last of each decode step.
+  std::weak_ptr<Trace> tracing;              // Alive while profiling.
 };
 
 } // namespace
@@ -164,9 +199,12 @@ uint64_t executorBytes(const Plan &plan, Capacity capacity) {
 
 std::unique_ptr<Executor> makeExecutor(const Context &context, const Plan &plan,
                                        std::span<const Checkpoint *const> checkpoints,
-                                       Capacity capacity) {
+                                       Capacity capacity, int hostThreads) {
   context.enter();
-  auto executor = std::make_unique<CudaExecutor>(context, plan, capacity);
+  auto executor = std::make_unique<CudaExecutor>(
+      context, plan, capacity,
+      hasHostKernels(plan) ? std::make_unique<HostExperts>(plan, checkpoints, hostThreads)
+                           : nullptr);
   executor->load(checkpoints);
   return executor;
 }

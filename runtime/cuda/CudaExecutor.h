@@ -10,6 +10,6 @@ uint64_t executorBytes(const Plan &plan, Capacity capacity);
 
 std::unique_ptr<Executor> makeExecutor(const Context &context, const Plan &plan,
                                        std::span<const Checkpoint *const> checkpoints,
-                                       Capacity capacity);
+                                       Capacity capacity, int hostThreads);
 
 } // namespace mlxcel::cuda

@@ -4,6 +4,7 @@
 #include "runtime/support/Error.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace mlxcel::cuda {
 namespace {
@@ -42,16 +43,19 @@ uint64_t DeviceBuffers::requiredBytes(const Plan &plan, Capacity capacity) {
   return total;
 }
 
-DeviceBuffers::DeviceBuffers(const Plan &plan, Capacity capacity, CUstream stream)
+DeviceBuffers::DeviceBuffers(const Plan &plan, Capacity capacity, std::byte *hostArena,
+                             CUstream stream)
     : plan(plan), capacity(capacity), rowTable(rowTableBytes(plan)),
       scratchMemory(plan.scratchBytes), counterMemory(CounterBytes) {
   std::map<Buffer::Kind, std::byte *> next;
   for (const auto &[kind, bytes] : bytesByKind(plan, capacity))
     next[kind] = allocations.emplace_back(bytes).data();
   for (const Buffer &buffer : plan.buffers) {
-    addresses.push_back(buffer.onHost ? nullptr : next[buffer.kind]);
-    if (!buffer.onHost)
-      next[buffer.kind] += alignedBytes(buffer, capacity);
+    std::byte *&free = next[buffer.kind];
+    if (buffer.onHost)
+      addresses.push_back(buffer.kind == Buffer::Kind::Arena ? hostArena : nullptr);
+    else
+      addresses.push_back(std::exchange(free, free + alignedBytes(buffer, capacity)));
   }
   driver().cuMemsetD8Async(deviceAddress(counters()), 0, CounterBytes, stream);
 }

@@ -10,7 +10,8 @@ class DeviceBuffers {
 public:
   static uint64_t requiredBytes(const Plan &plan, Capacity capacity);
 
-  DeviceBuffers(const Plan &plan, Capacity capacity, CUstream stream);
+  /// `hostArena` is the device's address of the arena that is `onHost`, if there is one.
+  DeviceBuffers(const Plan &plan, Capacity capacity, std::byte *hostArena, CUstream stream);
 
   std::byte *address(int buffer) const { return addresses[buffer]; }
   /// An `Error` unless the buffer holds all of the range.

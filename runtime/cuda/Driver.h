@@ -34,6 +34,8 @@ struct Driver {
   MLXCEL_SYMBOL(cuMemHostAlloc);
   MLXCEL_SYMBOL(cuMemHostGetDevicePointer);
   MLXCEL_SYMBOL(cuMemFreeHost);
+  MLXCEL_SYMBOL(cuMemHostRegister);
+  MLXCEL_SYMBOL(cuMemHostUnregister);
   MLXCEL_SYMBOL(cuMemcpyHtoDAsync);
   MLXCEL_SYMBOL(cuMemcpyDtoHAsync);
   MLXCEL_SYMBOL(cuMemcpyDtoDAsync);

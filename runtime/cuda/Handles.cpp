@@ -48,6 +48,15 @@ void PinnedMemory::Free::operator()(std::byte *memory) const {
   driver().cuMemFreeHost.unchecked(memory);
 }
 
+PinnedRange::PinnedRange(std::span<std::byte> range) {
+  if (!range.empty() && !driver().cuMemHostRegister.unchecked(range.data(), range.size(), 0))
+    pinned.reset(range.data());
+}
+
+void PinnedRange::Unpin::operator()(std::byte *memory) const {
+  driver().cuMemHostUnregister.unchecked(memory);
+}
+
 Stream::Stream() {
   CUstream created = nullptr;
   driver().cuStreamCreate(&created, CU_STREAM_NON_BLOCKING);

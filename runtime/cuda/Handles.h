@@ -6,6 +6,7 @@
 #include <array>
 #include <functional>
 #include <memory>
+#include <span>
 
 namespace mlxcel::cuda {
 
@@ -71,6 +72,20 @@ private:
     void operator()(std::byte *memory) const;
   };
   std::unique_ptr<std::byte, Free> memory;
+};
+
+/// Pins memory that is already there. False if the driver would not, which only slows copies.
+class PinnedRange {
+public:
+  explicit PinnedRange(std::span<std::byte> range);
+
+  explicit operator bool() const { return bool(pinned); }
+
+private:
+  struct Unpin {
+    void operator()(std::byte *memory) const;
+  };
+  std::unique_ptr<std::byte, Unpin> pinned;
 };
 
 /// Waits for its work when it is destroyed, so declare it after the memory which that work uses.

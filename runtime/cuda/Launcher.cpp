@@ -1,5 +1,7 @@
 #include "runtime/cuda/Launcher.h"
 
+#include "runtime/cuda/HostExperts.h"
+#include "runtime/plan/Placement.h"
 #include "runtime/support/Error.h"
 
 namespace mlxcel::cuda {
@@ -38,12 +40,12 @@ LaunchShape launchShape(const Function &function, int rowCount, bool dependent) 
 } // namespace
 
 Launcher::Launcher(const Plan &plan, Capacity capacity, const DeviceBuffers &buffers,
-                   const SampledTokens &sampled)
-    : plan(plan), buffers(buffers), common{.rows = buffers.rows(),
-                                           .context = capacity.context,
-                                           .scratch = buffers.scratch(),
-                                           .counters = buffers.counters(),
-                                           .sampled = sampled.deviceTable()} {
+                   const SampledTokens &sampled, HostExperts *host)
+    : plan(plan), buffers(buffers), host(host), common{.rows = buffers.rows(),
+                                                       .context = capacity.context,
+                                                       .scratch = buffers.scratch(),
+                                                       .counters = buffers.counters(),
+                                                       .sampled = sampled.deviceTable()} {
   for (const Module &module : plan.modules)
     modules.push_back(naming(module.name, [&] {
       return module.onHost ? nullptr : loadModule(readFile(module.binary));
@@ -59,8 +61,10 @@ kernels::Arguments Launcher::arguments(const Launch &launch, int rowCount) const
   kernels::Arguments args = common;
   args.rowCount = rowCount;
   void **slot = args.operand;
-  for (const Operand &operand : launch.operands)
-    *slot++ = buffers.address(operand.buffer) + operand.offset;
+  for (const Operand &operand : launch.operands) {
+    std::byte *buffer = buffers.address(operand.buffer);
+    *slot++ = buffer ? buffer + operand.offset : nullptr;
+  }
   return args;
 }
 
@@ -72,27 +76,46 @@ GemmCall Launcher::gemmCall(const Gemm &gemm, const kernels::Arguments &args) co
           scratch + gemm.resultOffset, args.rowCount};
 }
 
-void Launcher::enqueue(const Program &program, int rowCount, CUstream stream, Blas *blas) const {
-  // Only our own kernels keep the promise in `waitForPredecessor`, so only they are overlapped.
-  bool followsOurKernel = false;
-  for (const Launch &launch : program.launches) {
-    kernels::Arguments args = arguments(launch, rowCount);
-    const Kernel &kernel = plan.kernels[launch.kernel];
-    for (const Phase &phase : kernel.phases) {
-      const bool dependent = plan.target.dependentLaunch && followsOurKernel;
-      naming(kernel.name, [&] {
-        if (!phase.gemm)
-          launchKernel(functions[phase.function],
-                       launchShape(plan.functions[phase.function], rowCount, dependent), &args,
-                       stream);
-        else if (blas)
-          blas->multiply(gemmCall(*phase.gemm, args), stream);
-        else
-          fail("a decode program cannot call cuBLASLt");
-      });
-      followsOurKernel = !phase.gemm;
-    }
+void Launcher::enqueuePhases(const Kernel &kernel, kernels::Arguments &args, Queue &queue) const {
+  for (const Phase &phase : kernel.phases) {
+    const bool dependent = plan.target.dependentLaunch && queue.endsInOurKernel;
+    if (!phase.gemm)
+      launchKernel(functions[phase.function],
+                   launchShape(plan.functions[phase.function], args.rowCount, dependent), &args,
+                   queue.stream);
+    else if (queue.blas)
+      queue.blas->multiply(gemmCall(*phase.gemm, args), queue.stream);
+    else
+      fail("a decode program cannot call cuBLASLt");
+    queue.endsInOurKernel = !phase.gemm;
   }
+}
+
+void Launcher::enqueueLaunch(const Launch &launch, int rowCount, Queue &queue) const {
+  const Kernel &kernel = plan.kernels[launch.kernel];
+  kernels::Arguments args = arguments(launch, rowCount);
+  if (kernel.kind == SendKind) {
+    args.scratch = host->deviceLink();
+    enqueuePhases(kernel, args, queue);
+    queue.endsInOurKernel = !host->afterSend(queue.stream);
+  } else if (kernel.kind == ReceiveKind) {
+    args.scratch = host->deviceLink();
+    queue.endsInOurKernel &= !host->beforeReceive(queue.stream);
+    enqueuePhases(kernel, args, queue);
+  } else if (kernel.kind == FetchKind) {
+    queue.endsInOurKernel = false;
+    host->fetch(launch, args.operand[1], queue.stream, [&] { enqueuePhases(kernel, args, queue); });
+    queue.endsInOurKernel = false; // The next kernel loads its weights before it waits.
+  } else {
+    enqueuePhases(kernel, args, queue);
+  }
+}
+
+void Launcher::enqueue(const Program &program, int rowCount, CUstream stream, Blas *blas) const {
+  Queue queue{stream, blas};
+  for (const Launch &launch : program.launches)
+    if (const Kernel &kernel = plan.kernels[launch.kernel]; !kernel.onHost)
+      naming(kernel.name, [&] { enqueueLaunch(launch, rowCount, queue); });
 }
 
 std::vector<GemmCall> Launcher::gemmCalls() const {

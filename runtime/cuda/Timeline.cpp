@@ -1,5 +1,6 @@
 #include "runtime/cuda/Timeline.h"
 
+#include "runtime/plan/Placement.h"
 #include "runtime/support/Error.h"
 
 #include <set>
@@ -9,7 +10,8 @@ namespace {
 
 class Matcher {
 public:
-  Matcher(const Plan &plan, std::span<const KernelRun> runs) : plan(plan), runs(runs) {
+  Matcher(const Plan &plan, const Trace &trace)
+      : plan(plan), runs(trace.kernels), handOvers(trace.handOvers) {
     for (const Function &function : plan.functions)
       ours.insert(function.name);
   }
@@ -21,15 +23,35 @@ public:
     for (size_t launch = 0; launch < program.launches.size(); ++launch) {
       const Kernel &kernel = plan.kernels[program.launches[launch].kernel];
       for (size_t phase = 0; phase < kernel.phases.size(); ++phase) {
-        const std::span<const KernelRun> taken = take(kernel, phase);
-        timeline.push_back(
-            {int(launch), int(phase), since(taken.front().start), since(taken.back().end)});
+        TimedPhase &timed = timeline.emplace_back(TimedPhase{int(launch), int(phase)});
+        if (kernel.onHost) {
+          timed.start = sentAt + hostTime(hostStep);
+          timed.end = sentAt + hostTime(++hostStep);
+        } else {
+          const std::span<const KernelRun> taken = take(kernel, phase);
+          timed.start = since(taken.front().start);
+          timed.end = since(taken.back().end);
+        }
       }
+      if (kernel.kind == SendKind)
+        beginHandOver(timeline.back().end);
     }
     return timeline;
   }
 
 private:
+  /// The two sides have different clocks, so the CPU's phases are drawn from the send's end.
+  void beginHandOver(double time) {
+    sentAt = time;
+    hostStep = 0;
+    ++handOver;
+  }
+
+  double hostTime(size_t step) const {
+    const auto &times = handOvers.at(handOver - 1);
+    return std::chrono::duration<double, std::micro>(times.at(step) - times.front()).count();
+  }
+
   std::span<const KernelRun> take(const Kernel &kernel, size_t index) {
     const Phase &phase = kernel.phases[index];
     size_t count = 0;
@@ -49,17 +71,19 @@ private:
 
   const Plan &plan;
   std::span<const KernelRun> runs;
+  const decltype(Trace::handOvers) &handOvers;
   std::set<std::string_view> ours;
+  size_t handOver = 0, hostStep = 0;
+  double sentAt = 0;
 };
 
 } // namespace
 
 std::vector<std::vector<TimedPhase>> timelines(const Plan &plan, const Program &wanted,
-                                               std::span<const Program *const> submitted,
-                                               std::span<const KernelRun> runs) {
-  Matcher matcher(plan, runs);
+                                               const Trace &trace) {
+  Matcher matcher(plan, trace);
   std::vector<std::vector<TimedPhase>> found;
-  for (const Program *program : submitted)
+  for (const Program *program : trace.submitted)
     if (std::vector<TimedPhase> timeline = matcher.match(*program); program == &wanted)
       found.push_back(std::move(timeline));
   return found;

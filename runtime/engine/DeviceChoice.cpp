@@ -13,25 +13,30 @@ std::unique_ptr<Device> openDevice(std::string_view name, int threads,
                                    std::optional<uint64_t> gpuMemory) {
   if (name == "auto") {
     const std::vector<CudaDeviceInfo> gpus = listCudaDevices().found;
-    return gpus.empty() ? openCpuDevice(threads) : openCudaDevice(gpus[0].ordinal, gpuMemory);
+    return gpus.empty() ? openCpuDevice(threads)
+                        : openCudaDevice(gpus[0].ordinal, gpuMemory, threads);
   }
   if (name == "cpu")
     return openCpuDevice(threads);
   if (name == "cuda")
-    return openCudaDevice(0, gpuMemory);
+    return openCudaDevice(0, gpuMemory, threads);
   if (constexpr std::string_view Prefix = "cuda:"; name.starts_with(Prefix)) {
     int ordinal = -1;
     const char *last = name.data() + name.size();
     if (std::from_chars(name.data() + Prefix.size(), last, ordinal).ptr == last && ordinal >= 0)
-      return openCudaDevice(ordinal, gpuMemory);
+      return openCudaDevice(ordinal, gpuMemory, threads);
   }
   fail("unknown device '{}': expected auto, cpu, cuda or cuda:N", printable(name));
 }
 
+uint64_t plannableBytes(const Device &device) {
+  const uint64_t available = device.availableBytes();
+  return available - available / 64;
+}
+
 int fitContext(const Device &device, int most,
                const std::function<uint64_t(int context)> &requiredBytes) {
-  // The free memory moves between this reading and the one that loading takes.
-  const uint64_t available = device.availableBytes(), budget = available - available / 64;
+  const uint64_t budget = plannableBytes(device);
   int low = 1, high = (most + kernels::CacheBlock - 1) / kernels::CacheBlock;
   while (low < high) {
     const int blocks = high - (high - low) / 2;

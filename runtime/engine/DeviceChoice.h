@@ -8,6 +8,9 @@ namespace mlxcel {
 std::unique_ptr<Device> openDevice(std::string_view name, int threads = 0,
                                    std::optional<uint64_t> gpuMemory = {});
 
+/// A little under what is available, since the free memory moves before loading reads it again.
+uint64_t plannableBytes(const Device &device);
+
 /// The longest context up to `most` at which `requiredBytes` fits on the device. When not even one
 /// cache block does, it gives one, so that loading refuses with the figures.
 int fitContext(const Device &device, int most,

@@ -5,6 +5,7 @@
 #include "runtime/engine/drafting/ModelDrafter.h"
 #include "runtime/engine/drafting/NetworkDrafter.h"
 #include "runtime/engine/drafting/PromptLookup.h"
+#include "runtime/plan/Placement.h"
 #include "runtime/support/Log.h"
 #include "runtime/text/ChatTemplate.h"
 #include "runtime/text/Tokenizer.h"
@@ -17,6 +18,8 @@ namespace {
 
 /// Keeps every position, and a cache's bytes, far from overflow.
 constexpr int64_t LongestContext = 1 << 24;
+/// Unless a context is asked for, experts leave the GPU until this one fits.
+constexpr int64_t RoomyContext = 32768;
 
 void checkSameVocabulary(const Tokenizer &model, const Tokenizer &drafter) {
   for (int32_t id = 0; id < std::min(model.size(), drafter.size()); ++id)
@@ -38,6 +41,8 @@ struct Model::Parts {
   Parts(const LocatedModel &located, const LoadOptions &options);
 
   void obtainPlans(const Path &bundle, const LoadOptions &options);
+  void offloadExperts(const Path &bundle, const LoadOptions &options);
+  uint64_t requiredBytes(Capacity capacity) const;
   int chooseContext(const LoadOptions &options) const;
   void makeDrafter();
   void endPhase(const char *phase) { phases.push_back({phase, clock.lap()}); }
@@ -99,12 +104,42 @@ void Model::Parts::obtainPlans(const Path &bundle, const LoadOptions &options) {
                     .decodeRows =
                         int(std::bit_ceil<unsigned>(std::max(options.slots, draft.most + 1))),
                     .drafter = draft.network,
-                    .cpuExpertLayers = target.isCuda() ? options.cpuExpertLayers : 0};
+                    .cpuExpertLayers = target.isCuda() ? options.cpuExpertLayers.value_or(0) : 0};
   plan = obtainPlan(checkpoints, compileOptions, bundle);
   if (draft.kind == DraftChoice::Kind::SmallModel) {
     const Checkpoint *const small = draft.checkpoint.get();
     smallModelPlan = obtainPlan({&small, 1}, compileOptions);
   }
+  if (target.isCuda() && !target.sharesHostMemory && !options.cpuExpertLayers)
+    offloadExperts(bundle, options);
+  if (options.trunkOnly)
+    dropHostLaunches(plan);
+}
+
+uint64_t Model::Parts::requiredBytes(Capacity capacity) const {
+  return device->requiredBytes(plan, capacity) +
+         (smallModelPlan ? device->requiredBytes(*smallModelPlan, {capacity.context, 1}) : 0);
+}
+
+/// Moving experts takes some memory too, for prefill, so the first estimate may fall short.
+void Model::Parts::offloadExperts(const Path &bundle, const LoadOptions &options) {
+  const int64_t context = std::clamp<int64_t>(
+      options.context.value_or(std::min(plan.properties.at("context"), RoomyContext)), 1,
+      LongestContext);
+  const uint64_t budget = plannableBytes(*device);
+  int &layers = compileOptions.cpuExpertLayers;
+  for (uint64_t required; (required = requiredBytes({int(context), options.slots})) > budget;) {
+    const int more = layersToOffload(plan, layers, required - budget);
+    if (!more)
+      break;
+    layers += more;
+    plan = obtainPlan(checkpoints, compileOptions, bundle);
+  }
+  if (layers)
+    note(
+        "the experts of {} of {} layers stay on the CPU, to leave the GPU room for a context of {} "
+        "(--n-cpu-moe chooses)",
+        layers, plan.properties.at(ExpertLayersProperty), context);
 }
 
 int Model::Parts::chooseContext(const LoadOptions &options) const {
@@ -113,10 +148,8 @@ int Model::Parts::chooseContext(const LoadOptions &options) const {
   if (options.context)
     return *options.context;
   const int own = int(std::clamp<int64_t>(plan.properties.at("context"), 1, LongestContext));
-  return fitContext(*device, own, [&](int context) {
-    return device->requiredBytes(plan, {context, options.slots}) +
-           (smallModelPlan ? device->requiredBytes(*smallModelPlan, {context, 1}) : 0);
-  });
+  return fitContext(*device, own,
+                    [&](int context) { return requiredBytes({context, options.slots}); });
 }
 
 void Model::Parts::makeDrafter() {

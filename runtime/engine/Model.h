@@ -22,7 +22,8 @@ struct LoadOptions {
   bool fuse = true;
   std::optional<bool> fuseRouting;
   std::string scheduleFor;
-  int cpuExpertLayers = 0;
+  std::optional<int> cpuExpertLayers; // Default: as few as let the model fit on the GPU.
+  bool trunkOnly = false;             // Skips the experts on the CPU, for timing.
   DraftOptions draft;
   Path chatTemplateFile;
 };

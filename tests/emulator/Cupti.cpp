@@ -1,10 +1,10 @@
 // CUPTI's records of when kernels ran.
 #include "tests/emulator/Emulator.h"
+#include "tests/emulator/twins/Thread.h"
 
 #include <cupti_activity.h>
 #include <cupti_version.h>
 
-#include <chrono>
 #include <cstring>
 #include <mutex>
 #include <set>
@@ -21,8 +21,6 @@ std::vector<Record> records;
 CUpti_BuffersCallbackRequestFunc requestBuffer;
 CUpti_BuffersCallbackCompleteFunc completeBuffer;
 
-uint64_t now() { return std::chrono::steady_clock::now().time_since_epoch().count(); }
-
 CUptiResult setEnabled(bool value) {
   const std::lock_guard lock(tracing);
   enabled = value;
@@ -34,9 +32,9 @@ CUptiResult setEnabled(bool value) {
 void mlxcel::emulator::traced(const std::string &name, const std::function<void()> &work) {
   Record record{};
   record.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
-  record.start = now();
+  record.start = nanoseconds();
   work();
-  record.end = now();
+  record.end = nanoseconds();
   const std::lock_guard lock(tracing);
   if (enabled) {
     record.name = names.insert(name).first->c_str();

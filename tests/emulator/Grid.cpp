@@ -276,6 +276,10 @@ void finishCopies(int pendingGroups) {
   fiber.copies.erase(fiber.copies.begin(), copy);
 }
 
+unsigned long long nanoseconds() {
+  return std::chrono::steady_clock::now().time_since_epoch().count();
+}
+
 void noteDependencyWait() { block.waitedForPredecessor = true; }
 
 void fault(const char *reason) {

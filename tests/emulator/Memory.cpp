@@ -16,7 +16,7 @@ constexpr size_t PageBytes = 64 << 10; // The largest that a host has.
 constexpr size_t PoisonBytes = 2 << 20;
 
 struct Allocation {
-  std::byte *mapping;
+  std::byte *mapping; // Null for memory that was only registered.
   size_t mappedBytes, bytes;
   bool onDevice;
 };
@@ -73,7 +73,8 @@ CUresult release(const void *address) {
   const auto node = allocations.extract(static_cast<const std::byte *>(address));
   if (!node)
     return CUDA_ERROR_INVALID_VALUE;
-  munmap(node.mapped().mapping - PageBytes, node.mapped().mappedBytes + 2 * PageBytes);
+  if (node.mapped().mapping)
+    munmap(node.mapped().mapping - PageBytes, node.mapped().mappedBytes + 2 * PageBytes);
   return CUDA_SUCCESS;
 }
 
@@ -116,6 +117,14 @@ CUresult cuMemFreeHost(void *address) { return release(address); }
 CUresult cuMemHostAlloc(void **address, size_t bytes, unsigned) {
   return allocate(static_cast<void *>(address), bytes, false);
 }
+
+CUresult cuMemHostRegister(void *address, size_t bytes, unsigned) {
+  const std::lock_guard lock(allocationsLock);
+  allocations[static_cast<std::byte *>(address)] = {.bytes = bytes};
+  return blockingCallStatus();
+}
+
+CUresult cuMemHostUnregister(void *address) { return release(address); }
 
 CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *host, unsigned) {
   *address = reinterpret_cast<CUdeviceptr>(host);

@@ -87,7 +87,7 @@ LoadOptions loadOptions(const Settings &settings, bool draftsByDefault) {
   if (settings.has("routing"))
     options.fuseRouting = settings.text("routing") == "fused";
   options.scheduleFor = settings.text("schedule_for");
-  options.cpuExpertLayers = int(settings.integer("n_cpu_moe").value_or(0));
+  options.cpuExpertLayers = settings.integer("n_cpu_moe");
   options.chatTemplateFile = settings.path("chat_template_file");
 
   const bool mayChoose = draftsByDefault || settings.has("draft_model");

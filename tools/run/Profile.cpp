@@ -1,5 +1,6 @@
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/engine/Engine.h"
+#include "runtime/plan/Placement.h"
 #include "runtime/plan/store/CompileJob.h"
 #include "runtime/support/Log.h"
 #include "tools/cli/Output.h"
@@ -32,8 +33,14 @@ void dumpAnnotatedIr(Model &model, const TokenProfile &profile, const Path &fold
 void profile(Settings &settings) {
   const Workload workload(settings, DefaultNewTokens);
   const LocatedModel located = locateModel(settings);
-  Model model(located, workload.fit(loadOptions(settings)));
+  LoadOptions options = workload.fit(loadOptions(settings));
+  options.trunkOnly = settings.isOn("trunk_only");
+  Model model(located, options);
   const Plan &plan = model.engine().plan();
+  if (options.trunkOnly)
+    note("--trunk-only {}",
+         hasHostKernels(plan) ? "skips the experts on the CPU, so the model's output is meaningless"
+                              : "changes nothing, since no experts are kept on the CPU");
   const Program &program = decodeProgram(plan);
 
   runWorkload(model, workload); // Pages, caches and clocks are cold at first.
@@ -60,6 +67,7 @@ void profile(Settings &settings) {
 
 Command profileCommand() {
   const Flags own = {
+      {"--trunk-only", Flag::Switch, "", "Time the GPU's side without the experts on the CPU"},
       {"--trace", Flag::Text, "FILE", "Write one token's timeline, which Perfetto opens"},
       {"--dump-ir", Flag::Text, "DIR", "Write the fused IR with each kernel's figures beside it"}};
   return {"profile",

@@ -1,5 +1,6 @@
 #include "tools/run/ProfileReport.h"
 
+#include "runtime/plan/Placement.h"
 #include "runtime/support/Log.h"
 #include "tools/cli/Table.h"
 
@@ -34,6 +35,7 @@ struct Totals {
   std::map<std::string, Cost> byCategory;
   Cost kernels;
   double gaps = 0;
+  double handOvers = 0, hostExperts = 0; // The rest of a token is the GPU's trunk.
 
   explicit Totals(const TokenProfile &profile) {
     for (const TimedStage &stage : profile.stages) {
@@ -41,9 +43,14 @@ struct Totals {
       byCategory[kernel.category + (kernel.onHost ? " (CPU)" : "")].add(stage);
       kernels.add(stage);
       gaps += stage.gap;
+      if (kernel.onHost)
+        hostExperts += stage.gap + stage.busy;
+      else if (kernel.category == HandOverCategory)
+        handOvers += stage.gap + stage.busy;
     }
   }
   double token() const { return kernels.microseconds + gaps; }
+  double trunk() const { return token() - handOvers - hostExperts; }
 };
 
 } // namespace
@@ -68,8 +75,13 @@ std::string TokenProfile::asText() const {
     add(category, "", cost);
   table.add({"gaps", "", "", "", decimal(totals.gaps), share(totals.gaps)});
   add("token", "", {totals.kernels.count, totals.token(), totals.kernels.bytes});
-  return fmt::format("{}\nunprofiled, a token takes {:.1f} us; the measured peak is {}/s\n",
-                     table.text(), unprofiledMicroseconds, humanBytes(bandwidth));
+  const std::string sides =
+      hasHostKernels(plan)
+          ? fmt::format("GPU trunk {:.1f} us, hand-over {:.1f} us, CPU experts {:.1f} us\n",
+                        totals.trunk(), totals.handOvers, totals.hostExperts)
+          : "";
+  return fmt::format("{}\n{}unprofiled, a token takes {:.1f} us; the measured peak is {}/s\n",
+                     table.text(), sides, unprofiledMicroseconds, humanBytes(bandwidth));
 }
 
 Json TokenProfile::asJson() const {
@@ -92,6 +104,9 @@ Json TokenProfile::asJson() const {
   return {{"kernels", std::move(kernels)},
           {"totals", std::move(categories)},
           {"gap_microseconds", totals.gaps},
+          {"trunk_microseconds", totals.trunk()},
+          {"hand_over_microseconds", totals.handOvers},
+          {"cpu_experts_microseconds", totals.hostExperts},
           {"token_microseconds", totals.token()},
           {"unprofiled_microseconds", unprofiledMicroseconds},
           {"bandwidth_bytes_s", bandwidth}};

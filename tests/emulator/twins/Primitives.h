@@ -31,6 +31,15 @@ inline void storeCoherent(unsigned *to, unsigned first, unsigned second) {
   *reinterpret_cast<uint2 *>(to) = {first, second};
 }
 
+inline unsigned long long loadAcquire(const unsigned long long *flag) {
+  emulator::pause();
+  return __atomic_load_n(flag, __ATOMIC_ACQUIRE);
+}
+inline void storeRelease(unsigned long long *flag, unsigned long long value) {
+  __atomic_store_n(flag, value, __ATOMIC_RELEASE);
+}
+inline unsigned long long nanoseconds() { return emulator::nanoseconds(); }
+
 inline int dot4(unsigned codes, unsigned activations, int sum) {
   for (int shift = 0; shift < 32; shift += 8)
     sum += int(codes >> shift & 255) * static_cast<signed char>(activations >> shift);

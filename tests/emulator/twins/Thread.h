@@ -35,6 +35,7 @@ void startCopy(void *to, const void *from);
 void commitCopies();
 void finishCopies(int pendingGroups);
 
+unsigned long long nanoseconds();
 void noteDependencyWait();
 [[noreturn]] void fault(const char *reason);
 

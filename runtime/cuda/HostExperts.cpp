@@ -1,0 +1,187 @@
+#include "runtime/cuda/HostExperts.h"
+
+#include "runtime/plan/Placement.h"
+#include "runtime/support/Environment.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/Log.h"
+#include "runtime/support/Memory.h"
+#include "runtime/support/Text.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace mlxcel::cuda {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto ProbePatience = 1s;
+
+std::chrono::milliseconds patience() {
+  const std::string text = environmentText("MLXCEL_HAND_OVER_TIMEOUT");
+  char *end = nullptr;
+  const double seconds = text.empty() ? 10 : std::strtod(text.c_str(), &end);
+  if ((end && *end) || !(seconds >= 0.001 && seconds <= 1e6))
+    fail("MLXCEL_HAND_OVER_TIMEOUT: expected seconds, from 0.001 to 1000000, found '{}'",
+         printable(text));
+  return std::chrono::milliseconds(int64_t(1000 * seconds));
+}
+
+cpu::ThreadPool makePool(const cpu::Machine &machine, int threads) {
+  const int count = threads ? threads : machine.defaultThreads();
+  return cpu::ThreadPool(count, machine.coresToPin(count));
+}
+
+uint64_t hostBytes(const Plan &plan, Buffer::Kind kind) {
+  uint64_t bytes = 0;
+  for (const Buffer &buffer : plan.buffers)
+    bytes += buffer.onHost && buffer.kind == kind ? buffer.bytes : 0;
+  return bytes;
+}
+
+const Plan &refuseIfTooLarge(const Plan &plan, const cpu::Machine &machine) {
+  const uint64_t required = hostBytes(plan, Buffer::Kind::Weight),
+                 available = machine.withinMemoryLimit(availableMemory());
+  if (required > available)
+    fail("the experts on the CPU need {} of memory, and {} is available", humanBytes(required),
+         humanBytes(available));
+  return plan;
+}
+
+/// One hand-over with no work.
+Program probeOf(const Plan &plan) {
+  Program probe{.mode = Mode::Prefill};
+  for (const char *kind : {SendKind, ReceiveKind})
+    if (const auto kernel = std::ranges::find(plan.kernels, kind, &Kernel::kind);
+        kernel != plan.kernels.end())
+      probe.launches.push_back({int(kernel - plan.kernels.begin())});
+  return probe;
+}
+
+} // namespace
+
+/// A program's host kernels at one row count.
+struct HostExperts::Bound {
+  std::vector<std::vector<cpu::Step>> handOvers;
+  std::deque<kernels::Arguments> arguments;
+  uint64_t threadBytes = 0;
+};
+
+HostExperts::HostExperts(const Plan &plan, std::span<const Checkpoint *const> checkpoints,
+                         int threads)
+    : plan(plan), pool(makePool(machine, threads)), modules(plan),
+      weights(refuseIfTooLarge(plan, machine), checkpoints, cpuTarget()),
+      pinnedWeights(weights.tiledMemory()), scratch(plan.scratchBytes, cpu::Pages::Use::Dense),
+      arena(hostBytes(plan, Buffer::Kind::Arena)) {
+  std::memset(arena.data(), 0, hostBytes(plan, Buffer::Kind::Arena));
+  if (!weights.tiledMemory().empty() && !pinnedWeights)
+    note("the driver would not pin the experts' memory, so long prompts will be slower");
+}
+
+void HostExperts::reset(const Stream &stream, std::chrono::milliseconds patience) {
+  connected.reset();
+  connected.emplace(*new (flags.data()) kernels::HandOverFlags{}, patience);
+  const kernels::HandOverLink fresh{
+      usesHostNodes ? nullptr : reinterpret_cast<kernels::HandOverFlags *>(flags.deviceData()), 0,
+      kernels::u64(std::chrono::nanoseconds(patience).count())};
+  driver().cuMemcpyHtoDAsync(deviceAddress(link.data()), &fresh, sizeof fresh, stream);
+  driver().cuStreamSynchronize(stream);
+}
+
+void HostExperts::connect(const Stream &stream,
+                          const std::function<void(const Program &)> &roundTrip) {
+  const std::string method = environmentText("MLXCEL_HAND_OVER");
+  if (!method.empty() && method != "flags" && method != "host-nodes")
+    fail("MLXCEL_HAND_OVER: expected flags or host-nodes, found '{}'", printable(method));
+  usesHostNodes = method == "host-nodes";
+  if (method.empty()) {
+    reset(stream, ProbePatience);
+    const Program probe = probeOf(plan);
+    post(probe, 0);
+    roundTrip(probe);
+    driver().cuStreamSynchronize(stream);
+    usesHostNodes = reinterpret_cast<kernels::HandOverFlags *>(flags.data())->gaveUp;
+    if (usesHostNodes)
+      note("running kernels cannot signal the CPU here, so hand-overs use slower host nodes");
+  }
+  reset(stream, patience());
+}
+
+std::shared_ptr<const HostExperts::Bound> HostExperts::bind(const Program &program, int rows) {
+  const auto bound = std::make_shared<Bound>();
+  for (const Launch &launch : program.launches) {
+    const Kernel &kernel = plan.kernels[launch.kernel];
+    if (kernel.kind == SendKind)
+      bound->handOvers.emplace_back();
+    if (!kernel.onHost)
+      continue;
+    if (bound->handOvers.empty())
+      fail("{} runs on the CPU, but nothing sends it its inputs", kernel.name);
+    kernels::Arguments &args = bound->arguments.emplace_back();
+    args.rowCount = rows;
+    args.scratch = scratch.data();
+    std::ranges::transform(launch.operands, args.operand, [&](const Operand &operand) -> void * {
+      void *weight = weights.operand(operand.buffer);
+      return weight ? weight : arena.data() + operand.offset;
+    });
+    modules.appendSteps(kernel, args, bound->handOvers.back(), bound->threadBytes);
+  }
+  return bound;
+}
+
+uint64_t HostExperts::post(const Program &program, int rows, const std::shared_ptr<Trace> &trace) {
+  const bool prefill = program.mode != Mode::Decode;
+  std::shared_ptr<const Bound> once;
+  std::shared_ptr<const Bound> &bound = prefill ? once : decodePrograms[{&program, rows}];
+  if (!bound)
+    bound = bind(program, rows);
+  return connected->post(int(bound->handOvers.size()), [=, this](int index) {
+    const std::vector<cpu::Step> &steps = bound->handOvers[index];
+    pool.run({steps, prefill, bound->threadBytes,
+              trace ? trace->handOvers.emplace_back(steps.size() + 1).data() : nullptr});
+  });
+}
+
+/// The host node is on a branch of its own, so that the GPU goes on beside it.
+bool HostExperts::afterSend(CUstream stream) {
+  if (!usesHostNodes)
+    return false;
+  driver().cuEventRecord(forked.get(), stream);
+  driver().cuStreamWaitEvent(relays, forked.get(), 0);
+  driver().cuLaunchHostFunc(
+      relays, [](void *worker) { static_cast<HostWorker *>(worker)->relay(); }, &*connected);
+  driver().cuEventRecord(joined.get(), relays);
+  return true;
+}
+
+bool HostExperts::beforeReceive(CUstream stream) {
+  if (usesHostNodes)
+    driver().cuStreamWaitEvent(stream, joined.get(), 0);
+  return usesHostNodes;
+}
+
+/// The copies have a stream of their own, which runs ahead as far as the staging buffers let it.
+void HostExperts::fetch(const Launch &launch, void *staging, CUstream stream,
+                        const std::function<void()> &relay) {
+  const auto [index, offset] = launch.operands[0];
+  const Buffer &weight = plan.buffers[index];
+  const auto &matrix = *static_cast<const kernels::cpu::Matrix *>(weights.operand(index));
+  const uint64_t expertBytes = weight.bytes / weight.slice.experts, first = offset / expertBytes;
+  const int64_t experts =
+      plan.functions[plan.kernels[launch.kernel].phases[0].function].grid[1].base;
+  // In the mapped file, a slice's experts are not adjacent.
+  const int64_t together = matrix.expertBytes == expertBytes ? experts : 1;
+
+  const Staging &events = stagings[launch.operands[1].buffer];
+  driver().cuStreamWaitEvent(copies, events.emptied.get(), 0);
+  for (int64_t expert = 0; expert < experts; expert += together)
+    driver().cuMemcpyHtoDAsync(deviceAddress(staging) + expert * expertBytes,
+                               matrix.data + (first + expert) * matrix.expertBytes,
+                               together * expertBytes, copies);
+  driver().cuEventRecord(events.filled.get(), copies);
+  driver().cuStreamWaitEvent(stream, events.filled.get(), 0);
+  relay();
+  driver().cuEventRecord(events.emptied.get(), stream);
+}
+
+} // namespace mlxcel::cuda
