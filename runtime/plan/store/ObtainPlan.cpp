@@ -83,7 +83,12 @@ Plan obtainPlan(std::span<const Checkpoint *const> checkpoints, const CompileOpt
   if (!bundle.empty()) {
     const Bundle opened = readBundle(bundle);
     try {
-      return readBundledPlan(opened, origin);
+      Plan plan = readBundledPlan(opened, origin);
+      if (plan.target.name == options.target.name &&
+          plan.target.multiprocessors != options.target.multiprocessors)
+        note("note: the bundle is tiled for {} SMs and this GPU has {}; compiling here may be faster",
+             plan.target.multiprocessors, options.target.multiprocessors);
+      return plan;
     } catch (const Error &error) {
       if (opened.isFromIr)
         fail("{}; compile its IR again", error.what());
