@@ -86,7 +86,8 @@ Plan obtainPlan(std::span<const Checkpoint *const> checkpoints, const CompileOpt
       Plan plan = readBundledPlan(opened, origin);
       if (plan.target.name == options.target.name &&
           plan.target.multiprocessors != options.target.multiprocessors)
-        note("note: the bundle is tiled for {} SMs and this GPU has {}; compiling here may be faster",
+        note("note: the bundle is tiled for {} SMs and this GPU has {}; compiling here may be "
+             "faster",
              plan.target.multiprocessors, options.target.multiprocessors);
       return plan;
     } catch (const Error &error) {
