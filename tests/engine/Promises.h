@@ -12,12 +12,12 @@ namespace mlxcel {
 
 using Tokens = std::vector<int32_t>;
 
-/// Of ids from 1 to 50.
+/// Of ids from 1 to 30.
 inline Tokens randomTokens(int count, unsigned seed) {
   std::mt19937 random(seed);
   Tokens tokens(count);
   for (int32_t &token : tokens)
-    token = 1 + int(random() % 50);
+    token = 1 + int(random() % 30);
   return tokens;
 }
 
@@ -48,7 +48,7 @@ public:
     Tokens drafts;
     for (int index = 0; index < count && right >= 0; ++index) {
       const int32_t next = text.at(context.tokens.size() + index);
-      drafts.push_back(index == right ? (next + 1) % 50 : next);
+      drafts.push_back(index == right ? (next + 1) % 30 : next);
     }
     return drafts;
   }
@@ -147,7 +147,7 @@ struct Conversation {
     if (history.boundaries.size() > 1)
       add(Tokens{1, 2} + randomTokens(ReplyLength - 2, ++seed));
     add(randomTokens(length, ++seed));
-    Request request = traced(requestOf(history.tokens + Tokens{1, 2, 51, 52}, maxTokens));
+    Request request = traced(requestOf(history.tokens + Tokens{1, 2, 31, 32}, maxTokens));
     request.prompt.boundaries = history.boundaries;
     return request;
   }
@@ -193,7 +193,7 @@ inline void expectLookaheadIsUndone(Engine &engine) {
     for (int round = 0; round < 4; ++round) {
       for (int count = 0; count <= round; ++count)
         step(lookAhead);
-      tokens.push_back((tokens.back() + 1) % 50);
+      tokens.push_back((tokens.back() + 1) % 30);
       if (round % 2)
         engine.prefill(sequence, {engine.length(sequence), std::span(tokens).last(2)});
     }
