@@ -115,7 +115,9 @@ public:
         "  struct Values {{\n{}    float reduced[{}], anchor[{}];\n  }};\n",
         id, map.getWidth(), reductions.size(), std::max<int64_t>(map.getSpan(), 1), !store.empty(),
         members, std::max<size_t>(reductions.size(), 1), std::max<size_t>(anchors.size(), 1));
-    text += columnFunction("prepare", "Values", prepare) + columnFunction("load", "Values", load);
+    const std::string byQuad = "  template <bool Quad = false>\n";
+    text += byQuad + columnFunction("prepare", "Values", prepare);
+    text += byQuad + columnFunction("load", "Values", load);
     text += printReductions();
     if (anchors.empty()) {
       begin(Stage::Compute);
@@ -193,8 +195,12 @@ private:
   std::string definition(Operation *op) {
     if (auto read = dyn_cast<ReadOp>(op)) {
       const auto *anchor = llvm::find(anchors, read.getTensor());
-      return anchor != anchors.end() ? fmt::format("values.anchor[{}]", anchor - anchors.begin())
-                                     : element(read.getTensor(), printIndex(read.getColumns()));
+      if (anchor != anchors.end())
+        return fmt::format("values.anchor[{}]", anchor - anchors.begin());
+      const std::optional<std::string> start = printQuadStart(read.getColumns());
+      if (start && read.getType().isF32() && widthOf(read.getTensor()) % 4 == 0)
+        return fmt::format("adjacent<Quad>(&{}, lane)", element(read.getTensor(), *start));
+      return element(read.getTensor(), printIndex(read.getColumns()));
     }
     if (auto past = dyn_cast<PastOp>(op))
       return fmt::format("History<{}>::past({}, args.rows, row, {}, {}, values.{})",

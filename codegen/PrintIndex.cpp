@@ -78,4 +78,11 @@ std::string printIndex(AffineMap columns) {
   return line->slope ? fmt::format("({} + lane * {})", start, line->slope) : start;
 }
 
+std::optional<std::string> printQuadStart(AffineMap columns) {
+  const std::optional<Line> line = lineOf(columns.getResult(0));
+  if (!line || line->slope != 1 || line->divisor % 4 != 0)
+    return std::nullopt;
+  return print(columns.getResult(0), "(column - lane)");
+}
+
 } // namespace mlxcel

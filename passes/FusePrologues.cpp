@@ -57,16 +57,22 @@ private:
 
   void follow(Value tensor, Use use) {
     auto map = tensor.getDefiningOp<MapOp>();
-    if (!map || llvm::is_contained(uses[map], use))
+    if (!map)
+      return;
+    visit(map, use);
+    if (const int64_t span = map.getSpan(); span && map->getParentOp() == fusion) {
+      hooks[use.hook].span = span;
+      visit(map, {use.hook, wholeRuns(use.index, hooks[use.hook].width, span)});
+    }
+  }
+
+  void visit(MapOp map, Use use) {
+    if (llvm::is_contained(uses[map], use))
       return;
     uses[map].push_back(use);
     if (map->getParentOp() != fusion)
       return;
     const int64_t width = hooks[use.hook].width;
-    if (const int64_t span = map.getSpan()) {
-      hooks[use.hook].span = span;
-      follow(tensor, {use.hook, wholeRuns(use.index, width, span)});
-    }
     for (ColumnAccess access : map.getOps<ColumnAccess>()) {
       const AffineExpr index = access.getIndexMap();
       follow(access.getAccessed(), {use.hook, index ? compose(index, use.index, width) : index});

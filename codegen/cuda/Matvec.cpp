@@ -21,7 +21,7 @@ using kernels::TileRows;
 constexpr int MaxPartialsBytes = 16 << 10;
 /// A thread's registers for loaded input, of the 64 that let two blocks share a multiprocessor.
 constexpr int InputRegisters = 32;
-constexpr int StaticSharedBytes = 2048;
+constexpr int StaticSharedBytes = 1536;
 
 struct TermWork {
   int slabBytes, slabsPerTile;
@@ -79,11 +79,9 @@ void shareBlocks(std::vector<PartWork> &parts, int blocks) {
   for (PartWork &part : parts)
     part.blocks = 1;
   for (int spare = blocks - int(parts.size()); spare > 0; --spare) {
-    PartWork &heaviest = *std::ranges::max_element(
-        parts, {}, [](const PartWork &part) { return part.tilesPerBlock() * part.tileBytes(); });
-    if (heaviest.tilesPerBlock() == 1)
-      break;
-    ++heaviest.blocks;
+    ++std::ranges::max_element(parts, {}, [](const PartWork &part) {
+        return part.tilesPerBlock() > 1 ? part.tilesPerBlock() * part.tileBytes() : 0;
+      })->blocks;
   }
   for (PartWork &part : parts)
     part.blocks = ceilDiv(part.tiles, part.tilesPerBlock());
@@ -103,19 +101,20 @@ int bestSplit(const TermWork &term, int tiles) {
 
 class Layout {
 public:
-  /// `rows` of the request's rows go through each block.
-  Layout(const MatmulShape &shape, const ScheduleRequest &request, int rows)
-      : shape(shape), request(request), rows(rows), warps(request.tile("warps", 1, 32)) {
+  /// `rows` of the request's rows go through each block, and `resident` blocks share a
+  /// multiprocessor.
+  Layout(const MatmulShape &shape, const ScheduleRequest &request, int rows, int resident)
+      : shape(shape), request(request), rows(rows), resident(resident),
+        warps(request.tile("warps", 1, 32)) {
     for (const MatmulPart &part : shape.parts)
       parts.push_back(workOf(part, shape.chosen, warps));
 
     // Splits set the order of summation, so they come from one row's grid whatever the rows.
-    const int blocks = request.target.multiprocessors * request.tile("blocks", 1, 8);
-    shareBlocks(parts, blocks);
+    shareBlocks(parts, request.target.multiprocessors * request.tile("blocks", 1, 8));
     for (PartWork &part : parts)
       for (TermWork &term : part.terms)
         term.split = bestSplit(term, part.tilesPerBlock());
-    const int share = std::max(blocks / rowGroups(), 1);
+    const int share = std::max(request.target.multiprocessors * resident / rowGroups(), 1);
     int waves = 1;
     do
       shareBlocks(parts, share * waves++);
@@ -125,36 +124,51 @@ public:
 
     for (size_t i = 0; i < shape.inputs.size(); ++i)
       placeInput(int(i));
-    const int inputsEnd = cursor;
+    inputsBytes = cursor;
     for (size_t p = 0; p < parts.size(); ++p) {
-      cursor = inputsEnd;
+      cursor = inputsBytes;
       placePart(int(p));
     }
   }
 
-  bool fits() const {
-    return sharedBytes + StaticSharedBytes <= request.target.sharedBytesPerBlock;
-  }
+  bool fits() const { return sharedBytes <= sharedLimit(); }
 
   Schedule schedule() const {
     const int threads = 32 * warps;
-    std::string text = declarations;
-    text += fmt::format(
-        "struct Tile {{\n  static constexpr int Threads = {}, Rows = {}, RowGroups = {};\n"
-        "  using Inputs = List<{}>;\n  using Parts = List<{}>;\n}};\n",
-        threads, rows, rowGroups(), numbered("InputTile", shape.inputs.size()),
-        numbered("PartTile", parts.size()));
-    return {.includes = {"kernels/cuda/Matvec.h"},
-            .declarations = text,
-            .phases = {{.call = "Matvec<Shape, Tile>::run(args);",
-                        .grid = {Extent{gridBlocks}, Extent{rowGroups()}},
-                        .threads = threads,
-                        .sharedBytes = sharedBytes,
-                        .blocksPerMultiprocessor =
-                            std::max((needsManyRegisters ? 512 : 1024) / threads, 1)}}};
+    const bool apart = rows > 1;
+    const auto residentBlocks = [&](bool stages) {
+      return std::max((stages && needsManyRegisters ? 512 : 1024) / threads, 1);
+    };
+    Schedule schedule{.includes = {"kernels/cuda/Matvec.h"}, .declarations = declarations};
+    schedule.declarations +=
+        fmt::format("struct Tile {{\n  static constexpr int Threads = {}, Rows = {}, RowGroups = "
+                    "{}, ApartBytes = {};\n"
+                    "  using Inputs = List<{}>;\n  using Parts = List<{}>;\n}};\n",
+                    threads, rows, rowGroups(), apart ? inputsBytes : 0,
+                    numbered("InputTile", shape.inputs.size()), numbered("PartTile", parts.size()));
+    if (apart) {
+      schedule.scratchBytes = uint64_t(rowGroups()) * inputsBytes;
+      schedule.phases.push_back({.suffix = "inputs",
+                                 .call = "Matvec<Shape, Tile>::stageApart(args);",
+                                 .grid = {Extent{request.rows}},
+                                 .threads = threads,
+                                 .blocksPerMultiprocessor = residentBlocks(true)});
+    }
+    schedule.phases.push_back({.call = "Matvec<Shape, Tile>::run(args);",
+                               .grid = {Extent{gridBlocks}, Extent{rowGroups()}},
+                               .threads = threads,
+                               .sharedBytes = sharedBytes,
+                               .blocksPerMultiprocessor = residentBlocks(!apart)});
+    return schedule;
   }
 
 private:
+  int sharedLimit() const {
+    const Target &target = request.target;
+    const int reserved = target.sharedBytesPerMultiprocessor - target.sharedBytesPerBlock;
+    return target.sharedBytesPerMultiprocessor / resident - reserved - StaticSharedBytes -
+           (shape.topK ? 8 * shape.topK->input.width : 0);
+  }
   int rowGroups() const { return request.rows / rows; }
 
   static std::string numbered(const std::string &stem, size_t count) {
@@ -191,7 +205,7 @@ private:
         }
     const int padded = slices * roundUp(hook.width / slices, kernels::StepColumns);
     // Two rows are read at once, so a pitch moves the next row to other banks.
-    const int codesPitch = padded + 16,
+    const int codesPitch = 2 * padded + 64,
               metaPitch = roundUp(padded / 32 * (halfSums ? 16 : 8), 128) + 64;
     const int floatsPitch =
         slices * roundUp(hook.width / slices, kernels::FloatPitch) * int(sizeof(float));
@@ -202,30 +216,27 @@ private:
     const int pass = hook.span == hook.width
                          ? hook.width
                          : std::min(hook.width, round * std::max(budget / (4 * reads), 1));
-    const int registers = ceilDiv(pass, round) * 4 * reads;
-    int together = rows;
-    while (together > 1 && together * registers > budget)
-      together /= 2;
-    needsManyRegisters |= registers > budget;
+    needsManyRegisters |= ceilDiv(pass, round) * 4 * reads > budget;
 
-    declarations += constantsStruct(fmt::format("InputTile{}", index),
-                                    {{"Slices", slices},
-                                     {"PassColumns", pass},
-                                     {"RowsTogether", together},
-                                     {"HalfSums", halfSums},
-                                     {"CodesOffset", codes ? allocate(rows * codesPitch) : -1},
-                                     {"CodesPitch", codesPitch},
-                                     {"MetaOffset", codes ? allocate(rows * metaPitch) : -1},
-                                     {"MetaPitch", metaPitch},
-                                     {"FloatsOffset", floats ? allocate(rows * floatsPitch) : -1}});
+    declarations += constantsStruct(
+        fmt::format("InputTile{}", index),
+        {{"Rows", rows},
+         {"Slices", slices},
+         {"PassColumns", pass},
+         {"HalfSums", halfSums},
+         {"CodesOffset",
+          codes ? allocate(rows == 1 ? padded : roundUp(rows, 4) / 2 * codesPitch) : -1},
+         {"CodesPitch", codesPitch},
+         {"MetaOffset", codes ? allocate(rows * metaPitch) : -1},
+         {"MetaPitch", metaPitch},
+         {"FloatsOffset", floats ? allocate(rows * floatsPitch) : -1}});
   }
 
   void placePart(int index) {
     const PartWork &part = parts[index];
-    const int room = request.target.sharedBytesPerBlock - StaticSharedBytes - cursor -
-                     partialsBytes(part) - 256 * int(part.terms.size());
-    const int ring = std::min(request.tile("ring", 1, 1024) << 10, room);
-    const int prefetch = request.tile("prefetch", 0, 1 << 16) << 10;
+    const int room = sharedLimit() - cursor - partialsBytes(part) - 256 * int(part.terms.size());
+    const int ring = std::min(
+        (request.tile("ring", 1, 1024) << 10) * request.tile("blocks", 1, 8) / resident, room);
     const std::string stem = fmt::format("TermTile{}_", index);
     for (size_t t = 0; t < part.terms.size(); ++t) {
       const TermWork &term = part.terms[t];
@@ -239,7 +250,6 @@ private:
                            {"Split", term.split},
                            {"Depth", depth},
                            {"Resident", depth == most},
-                           {"Prefetch", std::min(most - depth, prefetch / warps / term.slabBytes)},
                            {"PartialsOffset", allocate(part.partialsBytes(term, rows))},
                            {"RingOffset", allocate(term.warps * depth * term.slabBytes)}});
     }
@@ -253,11 +263,11 @@ private:
 
   const MatmulShape &shape;
   const ScheduleRequest &request;
-  int rows, warps;
+  int rows, resident, warps;
   std::vector<PartWork> parts;
 
   std::string declarations;
-  int cursor = 0, sharedBytes = 0, gridBlocks = 0;
+  int cursor = 0, inputsBytes = 0, sharedBytes = 0, gridBlocks = 0;
   bool needsManyRegisters = false;
 };
 
@@ -266,8 +276,9 @@ private:
 Schedule scheduleMatvec(const MatmulShape &shape, const ScheduleRequest &request) {
   // Rows choose different experts, so they share no weights.
   for (int rows = shape.chosen ? 1 : request.rows; rows >= 1; rows /= 2)
-    if (const Layout layout(shape, request, rows); layout.fits())
-      return layout.schedule();
+    for (int resident = request.tile("blocks", 1, 8); resident >= 1; resident /= 2)
+      if (const Layout layout(shape, request, rows, resident); layout.fits())
+        return layout.schedule();
   fail("one row of its input and {} warps' weights do not fit {} bytes of shared memory",
        request.tiles.at("warps"), request.target.sharedBytesPerBlock);
 }

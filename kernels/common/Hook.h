@@ -19,7 +19,9 @@
 // They are called in that order. All are pure but `store`, so a skeleton may repeat them.
 //
 // The three that take a column also take an optional `lane`: how far the column is into a vector of
-// columns that lies within one aligned run of `ColumnRun`. It changes no result.
+// columns that lies within one aligned run of `ColumnRun`. With `<true>`, `prepare` and `load` are
+// told that the vector is four aligned columns in one thread, which then share their loads. Neither
+// changes a result.
 #pragma once
 
 #include "kernels/common/Arguments.h"
@@ -43,6 +45,19 @@ MLXCEL_INLINE void unrolled(Body &&body) {
   }
 }
 
+/// A quad's four lanes make the same vector load, which the compiler then makes once.
+template <bool Quad>
+MLXCEL_INLINE float adjacent(const float *start, int lane) {
+  if constexpr (Quad) {
+    struct alignas(16) Four {
+      float x, y, z, w;
+    };
+    const Four four = *reinterpret_cast<const Four *>(start);
+    return lane == 0 ? four.x : lane == 1 ? four.y : lane == 2 ? four.z : four.w;
+  }
+  return start[lane];
+}
+
 /// All of a hook but its `store`.
 template <int Columns>
 struct StoreOnlyHook {
@@ -51,7 +66,9 @@ struct StoreOnlyHook {
   struct Values {
     float reduced[1], anchor[1];
   };
+  template <bool Quad = false>
   static MLXCEL_INLINE void prepare(const Arguments &, int, int, Values &, int = 0) {}
+  template <bool Quad = false>
   static MLXCEL_INLINE void load(const Arguments &, int, int, Values &, int = 0) {}
 };
 

@@ -21,34 +21,54 @@ public:
     if (Tile::RowGroups > 1 && args.rows[firstRow].slot < 0)
       return waitForPredecessor();
 
-    const auto start = [&](bool routed) {
-      ownPart([&](auto part) {
-        ownTerm(args, ids, part, [&](auto &stream, bool isRouted) {
-          if (isRouted == routed)
-            stream.start();
-        });
-      });
+    const int warp = uniformWarpIndex();
+    const auto start = [&] {
+      ownPart(
+          [&](auto part) { ownTerm(args, ids, warp, part, [](auto &stream) { stream.start(); }); });
     };
-    start(false);
-    stageInputs<0>(args, firstRow, [&] {
-      if constexpr (Chosen > 0) {
-        route(args, firstRow, ids);
-        start(true);
-      } else {
-        waitForPredecessor();
-      }
-    });
+    if constexpr (Chosen > 0 && !Chooses) {
+      // See TopK for why these need no wait.
+      if (threadIdx.x < Chosen)
+        ids[threadIdx.x] =
+            __ldcg(operand<int>(args, Routing::IdsOperand) + firstRow * Chosen + threadIdx.x);
+      __syncthreads();
+    }
+    if constexpr (!Chooses)
+      start();
+    if constexpr (Rows > 1) {
+      fetchInputs(args);
+    } else {
+      stageInputs<0>(args, {firstRow, sharedMemory(), 0, blockIdx.x == 0}, [&] {
+        if constexpr (Chooses) {
+          route(args, firstRow, warp, ids, start);
+        } else {
+          finishPreparing();
+          waitForPredecessor();
+        }
+      });
+    }
     __syncthreads();
-    ownPart([&](auto part) { multiply(args, ids, firstRow, part); });
+    if constexpr (Chooses)
+      releaseSuccessor();
+    ownPart([&](auto part) { multiply(args, ids, warp, firstRow, part); });
+  }
+
+  /// With several rows, every block would spend longer on the inputs than on its weights. So a
+  /// launch before `run` stages them once, a row for each block, while `run`'s blocks fetch
+  /// weights.
+  static MLXCEL_INLINE void stageApart(const Arguments &args) {
+    const int row = blockIdx.x;
+    stageInputs<0>(args, {row, apartInputs(args, row / Rows), row % Rows, true},
+                   [] { waitForPredecessor(); });
   }
 
 private:
   using Routing = typename Shape::Routing;
   static constexpr int Threads = Tile::Threads, Rows = Tile::Rows, Chosen = Routing::Count;
+  static constexpr bool Chooses = Routing::Input::Width > 0;
 
   template <int I>
-  using Input =
-      StagedInput<At<I, typename Shape::Inputs>, At<I, typename Tile::Inputs>, Threads, Rows>;
+  using Input = InputLayout<At<I, typename Shape::Inputs>, At<I, typename Tile::Inputs>>;
 
   template <int P>
   struct BlockPart {
@@ -73,52 +93,72 @@ private:
   }
 
   template <typename Part, typename Body>
-  static MLXCEL_INLINE void ownTerm(const Arguments &args, const int *ids, Part part, Body &&body) {
+  static MLXCEL_INLINE void ownTerm(const Arguments &args, const int *ids, int warp, Part part,
+                                    Body &&body) {
     unrolled<Part::Terms::Size>([&](auto index) {
       constexpr int T = decltype(index)::value;
       using Own = At<T, typename Part::Own::Terms>;
-      if (Part::Terms::Size == 1 || u32(warpIndex() - Own::FirstWarp) < Own::Warps) {
-        typename Part::template Stream<T> stream(args, ids, part.firstTile, part.tiles);
-        body(stream, At<T, typename Part::Terms>::Routing != Routed::No);
+      if (const u32 own = warp - Own::FirstWarp; Part::Terms::Size == 1 || own < Own::Warps) {
+        typename Part::template Stream<T> stream(args, ids, own, part.firstTile, part.tiles);
+        body(stream);
       }
     });
   }
 
-  /// Prepares every input, calls `wait`, then stages them.
+  struct Staging {
+    int row;
+    u8 *base;
+    int placedRow;
+    bool stores;
+  };
+
+  /// Prepares every input, calls `wait`, starts all their loads, then stages them.
   template <int I, typename Wait>
-  static MLXCEL_INLINE void stageInputs(const Arguments &args, int firstRow, Wait &&wait) {
+  static MLXCEL_INLINE void stageInputs(const Arguments &args, Staging staging, Wait &&wait) {
     if constexpr (I == Shape::Inputs::Size) {
       wait();
     } else {
-      Input<I> input;
-      input.prepare(args, firstRow);
-      stageInputs<I + 1>(args, firstRow, wait);
-      input.stage(args, firstRow, blockIdx.x == 0);
+      StagedInput<At<I, typename Shape::Inputs>, At<I, typename Tile::Inputs>, Threads> input(
+          args, staging.row, staging.base, staging.placedRow);
+      stageInputs<I + 1>(args, staging, [&] {
+        wait();
+        input.load(args);
+      });
+      input.stage(args, staging.stores);
     }
   }
 
-  /// Waits for the predecessor, then leaves the row's experts in `ids`.
-  static MLXCEL_INLINE void route(const Arguments &args, int row, int *ids) {
-    if constexpr (Routing::Input::Width == 0) {
-      waitForPredecessor();
-      if (threadIdx.x < Chosen)
-        ids[threadIdx.x] = operand<int>(args, Routing::IdsOperand)[row * Chosen + threadIdx.x];
-    } else if (warpIndex() == 0) {
-      TopK<Routing> choice(args, row);
-      waitForPredecessor();
-      const int id = choice.choose(args);
-      if (threadIdx.x < Chosen)
-        ids[threadIdx.x] = id;
-      if (blockIdx.x == 0)
-        choice.store(args);
-    } else {
-      waitForPredecessor();
-    }
+  static MLXCEL_INLINE u8 *apartInputs(const Arguments &args, int group) {
+    return static_cast<u8 *>(args.scratch) + group * Tile::ApartBytes;
+  }
+
+  /// Plain loads, since waiting for a copy would wait for all the weights before it.
+  static MLXCEL_INLINE void fetchInputs(const Arguments &args) {
+    const auto *from = reinterpret_cast<const uint4 *>(apartInputs(args, blockIdx.y));
+    waitForPredecessor();
+#pragma unroll 6
+    for (int piece = threadIdx.x; piece < Tile::ApartBytes / 16; piece += Threads)
+      reinterpret_cast<uint4 *>(sharedMemory())[piece] = from[piece];
+  }
+
+  /// Waits for the predecessor, leaves the row's experts in `ids`, and calls `start`. The last warp
+  /// chooses, since it is the least likely to have input to stage.
+  template <typename Start>
+  static MLXCEL_INLINE void route(const Arguments &args, int row, int warp, int *ids,
+                                  Start &&start) {
+    const bool chooser = warp == Threads / 32 - 1;
+    TopK<Routing> choice(args, row);
+    waitForPredecessor(false);
+    if (chooser)
+      choice.choose(args, ids);
     __syncthreads();
+    start();
+    if (chooser && blockIdx.x == 0)
+      choice.store(args, ids);
   }
 
   template <typename Part>
-  static MLXCEL_INLINE void multiply(const Arguments &args, const int *ids, int firstRow,
+  static MLXCEL_INLINE void multiply(const Arguments &args, const int *ids, int warp, int firstRow,
                                      Part part) {
     using Epilogue = typename Part::Epilogue;
     constexpr u32 BlockColumns = ceilDiv(Part::Own::Tiles, Part::Own::Blocks) * TileRows;
@@ -141,7 +181,7 @@ private:
 
     // The epilogue's first loads are in flight during the products.
     bool holds = load(threadIdx.x);
-    ownTerm(args, ids, part, [](auto &stream, bool) { stream.run(); });
+    ownTerm(args, ids, warp, part, [](auto &stream) { stream.run(); });
     __syncthreads();
 #pragma unroll 1
     for (u32 first = 0; first < Rows * BlockColumns; first += Threads) {

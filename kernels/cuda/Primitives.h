@@ -14,14 +14,22 @@ MLXCEL_INLINE u8 *sharedMemory() {
   return dynamicShared;
 }
 
+/// Lets the next kernel start, once some thread of every block has called it.
+MLXCEL_INLINE void releaseSuccessor() {
+#if MLXCEL_DEPENDENT_LAUNCH
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 /// Every kernel calls this on every path before it reads an activation or writes anything that
-/// its predecessor uses. It lets the successor start only afterwards, so before its own wait a
+/// its predecessor uses. The successor is released only afterwards, so before its own wait a
 /// kernel may rely on all but its immediate predecessor having finished.
-MLXCEL_INLINE void waitForPredecessor() {
+MLXCEL_INLINE void waitForPredecessor(bool release = true) {
 #if MLXCEL_DEPENDENT_LAUNCH
   asm volatile("griddepcontrol.wait;" ::: "memory");
-  asm volatile("griddepcontrol.launch_dependents;");
 #endif
+  if (release)
+    releaseSuccessor();
 }
 
 /// ptxas moves the wait above any arithmetic that it can, which puts that arithmetic on the
@@ -49,11 +57,14 @@ MLXCEL_INLINE u64 streamingPolicy() {
 }
 
 /// The same for data that is read once a token, which should not push code and state out of L2.
+/// Only for grids with no third dimension.
 MLXCEL_INLINE void copyAsync(void *to, const void *from, u64 policy) {
-  asm volatile(
-      "cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(sharedAddress(to)),
-      "l"(from), "l"(policy)
-      : "memory");
+  // ptxas 13.0 emits an illegal instruction when it can put part of this address in a uniform
+  // register. It cannot see through an exclusive or with a zero that it does not know.
+  const u32 address = sharedAddress(to) ^ blockIdx.z;
+  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(address),
+               "l"(from), "l"(policy)
+               : "memory");
 }
 
 MLXCEL_INLINE void commitCopies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
@@ -62,10 +73,6 @@ MLXCEL_INLINE void commitCopies() { asm volatile("cp.async.commit_group;" ::: "m
 template <int Pending>
 MLXCEL_INLINE void waitForCopies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
-}
-
-MLXCEL_INLINE void prefetchToL2(const void *address) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 /// Aligned words that another running block may be writing. Each pair is whole, old or new.

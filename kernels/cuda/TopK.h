@@ -6,6 +6,8 @@
 
 namespace mlxcel::kernels {
 
+/// No kernel releases its successor before the ids that it chose are visible. So any later kernel
+/// may read them before its own wait, and start on the experts' weights.
 template <typename Shape>
 class TopK {
 public:
@@ -13,72 +15,111 @@ public:
     columns.prepare(args);
   }
 
-  /// After the wait. Lane k gets the k-th id.
-  MLXCEL_INLINE int choose(const Arguments &args) {
+  /// After the wait. Leaves the chosen in `ids`, which is shared memory.
+  MLXCEL_INLINE void choose(const Arguments &args, int *ids) {
     columns.load(args);
     columns.reduce();
-    // Keys order as the floats do. 0 marks what is absent or taken.
-    u32 keys[Held];
+    u32 keys[Held], best = 0;
 #pragma unroll
     for (int i = 0; i < Held; ++i) {
-      const u32 bits =
-          columns.holds(i) ? math::asBits(Input::value(columns.values[i][0]) + 0.0F) : 0;
-      const u32 key = bits >> 31 ? ~bits : bits | 0x80000000U;
-      keys[i] = columns.holds(i) ? key + (key == 0) : 0;
+      keys[i] = columns.holds(i) ? keyOf(Input::value(columns.values[i][0])) : 0;
+      best = best < keys[i] ? keys[i] : best;
     }
+
+    // At least `Count` lanes have a best this large, so nothing smaller is chosen.
+    Scratch &own = scratch();
+    own.bests[laneIndex()] = best;
+    __syncwarp();
+    int better[2] = {};
+#pragma unroll
+    for (int lane = 0; lane < 32; ++lane)
+      better[lane % 2] += own.bests[lane] > best;
+    const u32 threshold =
+        __reduce_min_sync(AllLanes, better[0] + better[1] < Shape::Count ? best : ~0U);
+
+    // The few that pass are ranked against each other. The low word breaks ties.
+    int count = 0;
+#pragma unroll
+    for (int i = 0; i < Held; ++i) {
+      const u32 passing = __ballot_sync(AllLanes, keys[i] >= threshold);
+      if (keys[i] >= threshold)
+        own.candidates[count + __popc(passing & ((1U << laneIndex()) - 1))] =
+            u64(keys[i]) << 32 | ~columns.offset(i);
+      count += __popc(passing);
+    }
+    if (laneIndex() < Batch)
+      own.candidates[count + laneIndex()] = 0;
+    __syncwarp();
 #pragma unroll 1
-    for (int rank = 0; rank < Shape::Count; ++rank) {
-      u32 best = 0, where = 0;
+    for (int index = laneIndex(); index < count; index += 32) {
+      const u64 candidate = own.candidates[index];
+      int rank = 0;
+#pragma unroll 1
+      for (int first = 0; first < count; first += Batch)
 #pragma unroll
-      for (int i = 0; i < Held; ++i)
-        best = best < keys[i] ? keys[i] : best;
-      const u32 top = __reduce_max_sync(AllLanes, best);
-#pragma unroll
-      for (int i = Held - 1; i >= 0; --i)
-        where = keys[i] == best ? columns.offset(i) : where;
-      const u32 winner = __reduce_min_sync(AllLanes, best == top ? where : ~0U);
-#pragma unroll
-      for (int i = 0; i < Held; ++i)
-        keys[i] = columns.offset(i) == winner ? 0 : keys[i];
-      if (laneIndex() == rank) {
-        id = int(winner);
-        value = math::asFloat(top >> 31 ? top & 0x7FFFFFFFU : ~top);
+        for (int other = 0; other < Batch; ++other)
+          rank += own.candidates[first + other] > candidate;
+      if (rank < Shape::Count) {
+        ids[rank] = int(~u32(candidate));
+        own.chosen[rank] = u32(candidate >> 32);
       }
     }
-    return id;
+    __syncwarp();
   }
 
-  MLXCEL_INLINE void store(const Arguments &args) {
+  MLXCEL_INLINE void store(const Arguments &args, const int *ids) {
     const bool chosen = laneIndex() < Shape::Count;
+    float value = valueOf(scratch().chosen[chosen ? laneIndex() : 0]);
     if constexpr (Shape::Softmax) {
-      const float largest = __shfl_sync(AllLanes, value, 0);
-      const float weight = chosen ? math::exp(value - largest) : 0.0F;
+      const float weight = chosen ? math::exp(value - valueOf(scratch().chosen[0])) : 0.0F;
       value = math::divide(weight, laneReduce<false>(weight));
     }
     if (chosen) {
       const int at = columns.row * Shape::Count + laneIndex();
-      operand<int>(args, Shape::IdsOperand)[at] = id;
+      operand<int>(args, Shape::IdsOperand)[at] = ids[laneIndex()];
       operand<float>(args, Shape::ValuesOperand)[at] = value;
     }
     columns.store(args);
+    __threadfence();
+    __syncwarp();
   }
 
 private:
   using Input = typename Shape::Input;
-  static constexpr int Held = (Input::Width + 31) / 32;
+  static constexpr int Held = (Input::Width + 31) / 32, Batch = 16;
+
+  struct alignas(16) Scratch {
+    u32 bests[32], chosen[32];
+    u64 candidates[Input::Width + Batch];
+  };
+
+  static MLXCEL_INLINE Scratch &scratch() {
+    __shared__ Scratch shared;
+    return shared;
+  }
+
+  /// Keys order as the floats do, and none is 0.
+  static MLXCEL_INLINE u32 keyOf(float value) {
+    const u32 bits = math::asBits(value + 0.0F), key = bits >> 31 ? ~bits : bits | 0x80000000U;
+    return key + (key == 0);
+  }
+
+  static MLXCEL_INLINE float valueOf(u32 key) {
+    return math::asFloat(key >> 31 ? key & 0x7FFFFFFFU : ~key);
+  }
 
   Columns<Input, Input::Width, 32, 1> columns;
-  int id = 0;
-  float value = 0;
 };
 
 /// A block of one warp for each row.
 template <typename Shape>
 MLXCEL_INLINE void topK(const Arguments &args) {
+  __shared__ int ids[Shape::Count];
   TopK<Shape> choice(args, blockIdx.x);
-  waitForPredecessor();
-  choice.choose(args);
-  choice.store(args);
+  waitForPredecessor(false);
+  choice.choose(args, ids);
+  choice.store(args, ids);
+  releaseSuccessor();
 }
 
 } // namespace mlxcel::kernels

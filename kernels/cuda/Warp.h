@@ -11,6 +11,9 @@ constexpr u32 AllLanes = 0xFFFFFFFFU;
 MLXCEL_INLINE int laneIndex() { return threadIdx.x % 32; }
 MLXCEL_INLINE int warpIndex() { return threadIdx.x / 32; }
 
+/// The same, in a form that the compiler knows to be uniform. The whole warp must call it.
+MLXCEL_INLINE int uniformWarpIndex() { return __shfl_sync(AllLanes, warpIndex(), 0); }
+
 template <bool Max>
 MLXCEL_INLINE float combine(float a, float b) {
   return Max ? math::max(a, b) : a + b;
@@ -90,12 +93,28 @@ struct Columns {
       }
   }
 
+  /// Calls `body(values, column, lane)`, as the hook's loads take them.
+  template <typename Body>
+  MLXCEL_INLINE void eachLane(Body &&body) {
+#pragma unroll
+    for (int r = 0; r < Runs; ++r)
+      if (holds(r)) {
+#pragma unroll
+        for (int c = 0; c < Run; ++c)
+          body(values[r][c], int(first + offset(r)) + c, Run == 4 ? c : 0);
+      }
+  }
+
   MLXCEL_INLINE void prepare(const Arguments &args) {
-    each([&](auto &column, u32 at) { Hook::prepare(args, row, first + at, column); });
+    eachLane([&](auto &own, int column, int lane) {
+      Hook::template prepare<Run == 4>(args, row, column, own, lane);
+    });
   }
 
   MLXCEL_INLINE void load(const Arguments &args) {
-    each([&](auto &column, u32 at) { Hook::load(args, row, first + at, column); });
+    eachLane([&](auto &own, int column, int lane) {
+      Hook::template load<Run == 4>(args, row, column, own, lane);
+    });
   }
 
   /// Runs the hook's reductions over all `Count` columns. More than one warp needs
@@ -103,22 +122,12 @@ struct Columns {
   MLXCEL_INLINE void reduce(float *partials = nullptr) {
     unrolled<Hook::Reductions>([&](auto index) {
       constexpr int K = decltype(index)::value;
-      setReduced<K>(blockReduce<Hook::isMax(K), Threads / 32>(threadTotal<K>(),
-                                                              partials + K * (Threads / 32)));
+      constexpr bool Max = Hook::isMax(K);
+      float total = neutral<Max>();
+      each([&](auto &column, u32) { total = combine<Max>(total, Hook::template term<K>(column)); });
+      total = blockReduce<Max, Threads / 32>(total, partials + K * (Threads / 32));
+      each([&](auto &column, u32) { column.reduced[K] = total; });
     });
-  }
-
-  template <int K>
-  MLXCEL_INLINE float threadTotal() {
-    constexpr bool Max = Hook::isMax(K);
-    float total = neutral<Max>();
-    each([&](auto &column, u32) { total = combine<Max>(total, Hook::template term<K>(column)); });
-    return total;
-  }
-
-  template <int K>
-  MLXCEL_INLINE void setReduced(float total) {
-    each([&](auto &column, u32) { column.reduced[K] = total; });
   }
 
   /// Runs them over each `Span` columns, where that is a power of two that one warp's runs cover.

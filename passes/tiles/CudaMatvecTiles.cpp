@@ -1,23 +1,27 @@
-// A matvec's tiles: `warps` a block, `blocks` a multiprocessor, `ring` KiB of weights in flight a
-// block, and `prefetch` KiB more that it asks of L2.
+// A matvec's tiles:
+//   warps   a block
+//   blocks  a multiprocessor
+//   ring    KiB of weights in flight a block
 #include "passes/tiles/Tiles.h"
-
-#include "kernels/common/Slabs.h"
-#include "runtime/plan/DeviceLayout.h"
 
 namespace mlxcel {
 
-std::vector<Tiles> cudaTiles(const MatmulShape &shape, const Target &target) {
-  // With dependent launch, two kernels share a multiprocessor: one runs while the next one loads.
-  const int sharing = target.dependentLaunch ? 2 : 1;
-  const int ring = std::min(target.sharedBytesPerMultiprocessor / sharing * 3 / 4 / 1024, 88);
-  const auto tiles = [](int warps, int blocks, int ringKib, int prefetch) {
-    return Tiles{{"warps", warps}, {"blocks", blocks}, {"ring", ringKib}, {"prefetch", prefetch}};
+std::vector<Tiles> cudaTiles(const MatmulShape &, const Target &target) {
+  const int whole = target.sharedBytesPerMultiprocessor * 3 / 4 / 1024;
+  const auto tiles = [](int warps, int blocks, int ring) {
+    return Tiles{{"warps", warps}, {"blocks", blocks}, {"ring", ring}};
   };
-  (void)shape;
-  return {tiles(16, 1, ring, 0),       tiles(16, 1, ring, 256),  tiles(16, 1, ring / 2, 0),
-          tiles(8, 1, ring, 0),        tiles(8, 2, ring / 2, 0), tiles(16, 2, ring / 2, 0),
-          tiles(16, 1, ring / 2, 256), tiles(16, 1, 2 * ring, 0)};
+  // With dependent launch, half a multiprocessor lets the next kernel load while this one runs.
+  const Tiles overlapping = tiles(16, 1, whole / 2), alone = tiles(16, 1, whole);
+  // But the GPU may then put two blocks of one kernel on a multiprocessor and none on the next.
+  // Where memory is so fast that this shows, as on the parts with 2,048 threads, two blocks fill
+  // it.
+  const Tiles filling = tiles(16, 2, whole / 4);
+
+  std::vector<Tiles> candidates = {overlapping, alone, filling, tiles(8, 2, whole / 4)};
+  const bool fastMemory = target.threadsPerMultiprocessor >= 2048;
+  std::swap(candidates[0], candidates[fastMemory ? 2 : target.dependentLaunch ? 0 : 1]);
+  return candidates;
 }
 
 } // namespace mlxcel

@@ -159,7 +159,6 @@ void bench(Settings &settings) {
 Command benchCommand() {
   const Flags own = {
       {"--runs", Flag::Integer, "N", "Timed runs, after one to warm up (default 5)", 1},
-      {"--batch", Flag::Integer, "N", "Sequences at once (default 1)", 1, kernels::MaxDecodeRows},
       {"--csv", Flag::Text, "FILE", "Add a row to this file"}};
   return {"bench",
           "Time prefill and decode",

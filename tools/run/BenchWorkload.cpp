@@ -37,11 +37,13 @@ LoadOptions Workload::fit(LoadOptions options) const {
 }
 
 Flags workloadFlags(int defaultNewTokens) {
-  return {{"--prompt-tokens", Flag::Integer, "N",
-           fmt::format("The prompt's length, and so the depth (default {})", DefaultPromptTokens),
-           1, MostTokens},
-          {"-n,--max-tokens", Flag::Integer, "N",
-           fmt::format("Tokens to generate (default {})", defaultNewTokens), 2, MostTokens}};
+  return {
+      {"--prompt-tokens", Flag::Integer, "N",
+       fmt::format("The prompt's length, and so the depth (default {})", DefaultPromptTokens), 1,
+       MostTokens},
+      {"-n,--max-tokens", Flag::Integer, "N",
+       fmt::format("Tokens to generate (default {})", defaultNewTokens), 2, MostTokens},
+      {"--batch", Flag::Integer, "N", "Sequences at once (default 1)", 1, kernels::MaxDecodeRows}};
 }
 
 WorkloadTimes runWorkload(Model &model, const Workload &workload) {

@@ -21,7 +21,7 @@ struct Workload {
   int decodedTokens() const { return batch * (newTokens - 1); }
 };
 
-/// --prompt-tokens and -n
+/// --prompt-tokens, -n and --batch
 Flags workloadFlags(int defaultNewTokens);
 
 struct WorkloadTimes {

@@ -41,10 +41,11 @@ void profile(Settings &settings) {
     note("--trunk-only {}",
          hasHostKernels(plan) ? "skips the experts on the CPU, so the model's output is meaningless"
                               : "changes nothing, since no experts are kept on the CPU");
-  const Program &program = decodeProgram(plan);
+  const Program &program = *plan.find(MainEntry, Mode::Decode, workload.batch);
 
   runWorkload(model, workload); // Pages, caches and clocks are cold at first.
-  const double unprofiled = runWorkload(model, workload).decodeSeconds / workload.decodedTokens();
+  const double unprofiled =
+      runWorkload(model, workload).decodeSeconds * workload.batch / workload.decodedTokens();
   const auto runs =
       model.engine().executor().profile(program, [&] { runWorkload(model, workload); });
   const TokenProfile profile{.plan = plan,

@@ -1,5 +1,5 @@
-// A matvec's prologue: every block evaluates an input hook for its rows and keeps the result in
-// shared memory, as int8 with a scale for each chunk, as floats, or both.
+// A matvec's prologue: a block evaluates an input hook for one row, and keeps the result as int8
+// with a scale for each chunk, as floats, or both.
 #pragma once
 
 #include "kernels/common/Slabs.h"
@@ -7,125 +7,103 @@
 
 namespace mlxcel::kernels {
 
-/// `Tile` gives the input's place in shared memory. A row is `Slices` runs of `SliceColumns`, each
+/// Where an input's rows lie, counted from `base`. A row is `Slices` runs of `SliceColumns`, each
 /// padded as the weights are. An offset of -1 means that no term needs that form.
-template <typename Hook, typename Tile, int Threads, int Rows>
-class StagedInput {
-public:
+template <typename Hook, typename Tile>
+struct InputLayout {
   static constexpr int SliceColumns = Hook::Width / Tile::Slices;
   static constexpr int CodeSlice = roundUp(SliceColumns, StepColumns);
   static constexpr int FloatSlice = roundUp(SliceColumns, FloatPitch);
-  /// A chunk has its scale and the sum of its codes; with `HalfSums`, its scale and two sums.
-  static constexpr bool HalfSums = Tile::HalfSums;
-  static constexpr int MetaFloats = HalfSums ? 4 : 2;
+  /// A chunk has its scale and the sum of its codes; with `HalfSums`, each half's sum too.
+  static constexpr int MetaFloats = Tile::HalfSums ? 4 : 2;
 
-  static MLXCEL_INLINE u8 *codes(int row) {
-    return sharedMemory() + Tile::CodesOffset + row * Tile::CodesPitch;
+  /// The word of a column that 4 divides. One row is in order. Several are in `mma`'s order: 16
+  /// bytes are two words each of rows r and r + 2, and a step's four chunks lie side by side.
+  static MLXCEL_INLINE u8 *codes(u32 row, u32 column, u8 *base = sharedMemory()) {
+    if constexpr (Tile::Rows == 1)
+      return base + Tile::CodesOffset + column;
+    const u32 line = row / 4 * 2 + row % 2, word = column / 4 % 8;
+    return base + Tile::CodesOffset + line * Tile::CodesPitch + column / StepColumns * 256 +
+           word / 2 * 64 + column / 32 % 4 * 16 + word % 2 * 8 + row / 2 % 2 * 4;
   }
-  static MLXCEL_INLINE float *meta(int row) {
-    return reinterpret_cast<float *>(sharedMemory() + Tile::MetaOffset + row * Tile::MetaPitch);
+  static MLXCEL_INLINE float *meta(int row, u8 *base = sharedMemory()) {
+    return reinterpret_cast<float *>(base + Tile::MetaOffset + row * Tile::MetaPitch);
   }
-  static MLXCEL_INLINE float *floats(int row) {
-    return reinterpret_cast<float *>(sharedMemory() + Tile::FloatsOffset) +
-           row * Tile::Slices * FloatSlice;
+  static MLXCEL_INLINE float *floats(int row, u8 *base = sharedMemory()) {
+    return reinterpret_cast<float *>(base + Tile::FloatsOffset) + row * Tile::Slices * FloatSlice;
   }
+};
 
+/// Writes row `row` of an input as row `placedRow` of the layout at `base`.
+template <typename Hook, typename Tile, int Threads>
+class StagedInput {
+public:
   /// Before the wait.
-  MLXCEL_INLINE void prepare(const Arguments &args, int firstRow) {
-    zeroPadding();
-    begin(args, held, firstRow, 0);
+  MLXCEL_INLINE StagedInput(const Arguments &args, int row, u8 *base, int placedRow)
+      : base(base), placedRow(placedRow), held(row, 0, threadIdx.x) {
+    held.prepare(args);
   }
 
-  /// After it. A barrier must follow.
-  MLXCEL_INLINE void stage(const Arguments &args, int firstRow, bool stores) {
+  /// After it.
+  MLXCEL_INLINE void load(const Arguments &args) { held.load(args); }
+
+  /// A barrier must follow.
+  MLXCEL_INLINE void stage(const Arguments &args, bool stores) {
 #pragma unroll 1
-    for (int row = 0; row < Rows; row += Together) {
-#pragma unroll 1
-      for (int first = 0; first < Passes * PassColumns; first += PassColumns) {
-        if (row + first > 0)
-          begin(args, held, firstRow + row, first);
-        finish(args, held, row, stores);
-      }
-      if constexpr (Rest > 0) {
-        Columns<Hook, Rest, Threads, Run> rest[Together];
-        begin(args, rest, firstRow + row, Passes * PassColumns);
-        finish(args, rest, row, stores);
-      }
+    for (int first = 0; first < Hook::Width - Rest; first += PassColumns) {
+      if (first > 0)
+        held = loaded<PassColumns>(args, first);
+      finish(args, held, stores);
     }
+    if constexpr (Rest > 0) {
+      auto rest = loaded<Rest>(args, Hook::Width - Rest);
+      finish(args, rest, stores);
+    }
+    zeroPadding();
   }
 
 private:
-  static constexpr int Together = Tile::RowsTogether, PassColumns = Tile::PassColumns;
-  static constexpr int Passes = Hook::Width / PassColumns, Rest = Hook::Width % PassColumns;
+  using Layout = InputLayout<Hook, Tile>;
+  static constexpr int SliceColumns = Layout::SliceColumns, CodeSlice = Layout::CodeSlice,
+                       FloatSlice = Layout::FloatSlice, MetaFloats = Layout::MetaFloats;
+  static constexpr int PassColumns = Tile::PassColumns, Rest = Hook::Width % PassColumns;
   static constexpr int Run = SliceColumns % 4 == 0 ? 4 : 1, Warps = Threads / 32;
 
-  static MLXCEL_INLINE void zeroPadding() {
+  MLXCEL_INLINE void zeroPadding() {
     constexpr int CodePadding = (CodeSlice - SliceColumns) / 32 * MetaFloats;
     constexpr int FloatPadding = FloatSlice - SliceColumns;
-    for (int slice = warpIndex(); slice < Rows * Tile::Slices; slice += Warps) {
-      const int row = slice / Tile::Slices, end = slice % Tile::Slices + 1;
+    for (int end = warpIndex() + 1; CodePadding + FloatPadding > 0 && end <= Tile::Slices;
+         end += Warps) {
       if (Tile::CodesOffset >= 0 && laneIndex() < CodePadding)
-        meta(row)[end * CodeSlice / 32 * MetaFloats - 1 - laneIndex()] = 0;
+        Layout::meta(placedRow, base)[end * CodeSlice / 32 * MetaFloats - 1 - laneIndex()] = 0;
       for (int i = laneIndex(); Tile::FloatsOffset >= 0 && i < FloatPadding; i += 32)
-        floats(row)[end * FloatSlice - 1 - i] = 0;
+        Layout::floats(placedRow, base)[end * FloatSlice - 1 - i] = 0;
     }
   }
 
-  template <typename Pass>
-  static MLXCEL_INLINE void begin(const Arguments &args, Pass (&rows)[Together], int row,
-                                  int first) {
-#pragma unroll
-    for (int r = 0; r < Together; ++r) {
-      rows[r] = Pass(row + r, first, threadIdx.x);
-      rows[r].prepare(args);
-    }
+  template <int Count>
+  MLXCEL_INLINE Columns<Hook, Count, Threads, Run> loaded(const Arguments &args, int first) const {
+    Columns<Hook, Count, Threads, Run> pass(held.row, first, threadIdx.x);
+    pass.prepare(args);
+    pass.load(args);
+    return pass;
   }
 
   template <typename Pass>
-  static MLXCEL_INLINE void finish(const Arguments &args, Pass (&rows)[Together], int row,
-                                   bool stores) {
-#pragma unroll
-    for (int r = 0; r < Together; ++r)
-      rows[r].load(args);
+  MLXCEL_INLINE void finish(const Arguments &args, Pass &pass, bool stores) {
     if constexpr (Hook::Reductions > 0 && Hook::Span == Hook::Width) {
-      reduceRows(rows, row);
+      __shared__ __align__(16) float partials[Hook::Reductions * Warps];
+      pass.reduce(partials);
     } else if constexpr (Hook::Reductions > 0) {
-#pragma unroll
-      for (int r = 0; r < Together; ++r)
-        rows[r].reduceSpans();
+      pass.reduceSpans();
     }
-#pragma unroll
-    for (int r = 0; r < Together; ++r)
-      write(rows[r], row + r);
-    if (Hook::Stores && stores) {
-#pragma unroll
-      for (int r = 0; r < Together; ++r)
-        rows[r].store(args);
-    }
-  }
-
-  /// The rows share each barrier.
-  template <typename Pass>
-  static MLXCEL_INLINE void reduceRows(Pass (&rows)[Together], int firstRow) {
-    __shared__ __align__(16) float partials[Rows][Hook::Reductions][Warps];
-    unrolled<Hook::Reductions>([&](auto index) {
-      constexpr int K = decltype(index)::value;
-      constexpr bool Max = Hook::isMax(K);
-#pragma unroll
-      for (int r = 0; r < Together; ++r) {
-        const float total = laneReduce<Max>(rows[r].template threadTotal<K>());
-        if (laneIndex() == 0)
-          partials[firstRow + r][K][warpIndex()] = total;
-      }
-      __syncthreads();
-#pragma unroll
-      for (int r = 0; r < Together; ++r)
-        rows[r].template setReduced<K>(combineAll<Max, Warps>(partials[firstRow + r][K]));
-    });
+    write(pass);
+    if (stores)
+      pass.store(args);
   }
 
   template <typename Pass>
-  static MLXCEL_INLINE void write(Pass &pass, int row) {
+  MLXCEL_INLINE void write(Pass &pass) {
 #pragma unroll
     for (int r = 0; r < Pass::Runs; ++r) {
       const bool holds = pass.holds(r);
@@ -136,7 +114,7 @@ private:
       for (int c = 0; c < Run; ++c)
         values[c] = holds ? Hook::value(pass.values[r][c]) : 0.0F;
       if constexpr (Tile::FloatsOffset >= 0) {
-        float *to = floats(row) + column + slice * (FloatSlice - SliceColumns);
+        float *to = Layout::floats(placedRow, base) + column + slice * (FloatSlice - SliceColumns);
         if (holds && Run == 1)
           *to = values[0];
         else if (holds)
@@ -145,12 +123,12 @@ private:
       }
       if constexpr (Tile::CodesOffset >= 0)
         if (pass.warpHolds(r))
-          quantize(values, row, column + slice * (CodeSlice - SliceColumns), holds);
+          quantize(values, column + slice * (CodeSlice - SliceColumns), holds);
     }
   }
 
   /// Eight lanes hold a chunk.
-  static MLXCEL_INLINE void quantize(const float (&values)[4], int row, u32 column, bool holds) {
+  MLXCEL_INLINE void quantize(const float (&values)[4], u32 column, bool holds) {
     // As integers, so that a NaN is the largest and reaches the result through the scale.
     u32 top = 0;
 #pragma unroll
@@ -175,10 +153,10 @@ private:
     const int other = __shfl_xor_sync(AllLanes, sum, 4);
     if (!holds)
       return;
-    *reinterpret_cast<u32 *>(codes(row) + column) = packed;
-    float *to = meta(row) + column / 32 * MetaFloats;
+    *reinterpret_cast<u32 *>(Layout::codes(placedRow, column, base)) = packed;
+    float *to = Layout::meta(placedRow, base) + column / 32 * MetaFloats;
     const float scale = largest * (1.0F / 127);
-    if (laneIndex() % 8 == 0 && HalfSums)
+    if (laneIndex() % 8 == 0 && Tile::HalfSums)
       *reinterpret_cast<float4 *>(to) = {scale, float(sum + other), float(sum), float(other)};
     else if (laneIndex() % 8 == 0)
       *reinterpret_cast<float2 *>(to) = {scale, float(sum + other)};
@@ -186,7 +164,9 @@ private:
 
   static MLXCEL_INLINE u32 larger(u32 a, u32 b) { return a < b ? b : a; }
 
-  Columns<Hook, PassColumns, Threads, Run> held[Together];
+  u8 *base;
+  int placedRow;
+  Columns<Hook, PassColumns, Threads, Run> held;
 };
 
 } // namespace mlxcel::kernels

@@ -15,7 +15,7 @@ template <typename Format, int Width, typename Input>
 struct QuantizedProduct : Slabs<Format, Width> {
   using Base = Slabs<Format, Width>;
   static constexpr int Halves = Format::HalfScales ? 2 : 1;
-  static constexpr int Pieces = Base::Bytes / 16;
+  static constexpr int Pieces = Base::Bytes / 16, SourceStride = 16 * 32;
 
   /// Slab `slab`, counted from the start of the tensor.
   static MLXCEL_INLINE const u8 *source(const u8 *weights, u32 slab, u32 piece) {
@@ -59,7 +59,7 @@ struct OneRowProduct : QuantizedProduct<Format, Width, Input> {
     for (int step = 0; step < Base::Steps; ++step) {
       const typename Base::Chunk weights(slab, step, 4 * rowOfLane() + chunkOfLane());
       const u32 chunk = (index * Base::Steps + step) * 4 + chunkOfLane();
-      const auto *input = reinterpret_cast<const uint4 *>(Input::codes(0)) + 2 * chunk;
+      const auto *input = reinterpret_cast<const uint4 *>(Input::codes(0, 32 * chunk));
       u32 codes[8];
       weights.codes(codes);
       int sums[2];
@@ -113,17 +113,15 @@ struct ManyRowProduct : QuantizedProduct<Format, Width, Input> {
 #pragma unroll
       for (int pair = 0; pair < Pairs; pair += 2) {
         int sums[Base::Halves][4] = {};
+        const u8 *own = Input::codes(2 * pair + rowOfLane(), 32 * chunkOfLane()) +
+                        (index * Base::Steps + step) * 256;
 #pragma unroll
-        for (int half = 0; half < 2; ++half) {
-          uint4 x[2] = {};
-#pragma unroll
-          for (int p = 0; p < 2; ++p)
-            if (pair + p < Pairs && quarter == chunkOfLane())
-              x[p] = reinterpret_cast<const uint4 *>(
-                  Input::codes(2 * (pair + p) + rowOfLane()))[2 * chunk + half];
-          const u32 *w = codes + 4 * half;
-          mmaBytes(sums[half % Base::Halves], {x[0].x, x[1].x, x[0].y, x[1].y}, w[0], w[1]);
-          mmaBytes(sums[half % Base::Halves], {x[0].z, x[1].z, x[0].w, x[1].w}, w[2], w[3]);
+        for (int j = 0; j < 4; ++j) {
+          uint4 x = {};
+          if (quarter == chunkOfLane())
+            x = *reinterpret_cast<const uint4 *>(own + 64 * j);
+          mmaBytes(sums[j / 2 % Base::Halves], {x.x, x.y, x.z, x.w}, codes[2 * j],
+                   codes[2 * j + 1]);
         }
 #pragma unroll
         for (int p = 0; p < 2 && pair + p < Pairs; ++p) {
@@ -159,7 +157,7 @@ template <typename Format, int Width, typename Input, int Rows>
 struct FloatProduct {
   static constexpr int PieceValues = 16 / Format::Bytes, RowPieces = FloatPitch / PieceValues;
   static constexpr int PerTile = ceilDiv(Width, FloatPitch), Pieces = TileRows * RowPieces;
-  static constexpr int Bytes = 16 * Pieces;
+  static constexpr int Bytes = 16 * Pieces, SourceStride = 16 * 32 * PerTile;
   float totals[Rows][2] = {};
 
   static MLXCEL_INLINE const u8 *source(const u8 *weights, u32 slab, u32 piece) {

@@ -12,48 +12,42 @@ namespace mlxcel::kernels {
 template <typename Term, typename Tile, typename Input, int Rows, int Chosen>
 class WeightStream {
 public:
-  /// `ids` are the chosen experts. The block has tiles [firstTile, firstTile + tiles).
-  MLXCEL_INLINE WeightStream(const Arguments &args, const int *ids, u32 firstTile, u32 tiles)
+  /// `ids` are the chosen experts, and `warp` counts within the term. The block has tiles
+  /// [firstTile, firstTile + tiles).
+  MLXCEL_INLINE WeightStream(const Arguments &args, const int *ids, u32 warp, u32 firstTile,
+                             u32 tiles)
       : weights(operand<u8>(args, Term::WeightOperand)), ids(ids), origin(firstTile * PerTile) {
-    const u32 warp = warpIndex() - Tile::FirstWarp, tasks = tiles * Tile::Split;
+    const u32 tasks = tiles * Tile::Split;
     first = warp * tasks / Tile::Warps * PerTask;
     end = (warp + 1) * tasks / Tile::Warps * PerTask;
     ring = sharedMemory() + Tile::RingOffset + warp * Tile::Depth * Product::Bytes;
   }
 
-  /// Fills the ring, and asks L2 for the slabs after those.
+  /// Fills the ring. Every slot commits a group, even an empty one, so that groups count slabs.
   MLXCEL_INLINE void start() {
 #pragma unroll 1
-    for (int slot = 0; slot < Tile::Depth; ++slot)
+    for (int slot = 0; slot < Tile::Depth; ++slot) {
       fetch(first + slot, slot);
-#pragma unroll 1
-    for (u32 item = first + Tile::Depth; item < end && item < first + Tile::Depth + Tile::Prefetch;
-         ++item)
-      for (u32 piece = 4 * laneIndex(); piece < Product::Pieces; piece += 128)
-        prefetchToL2(Product::source(weights, slabOf(item), piece));
+      commitCopies();
+    }
   }
 
   /// Leaves each task's sums in shared memory.
   MLXCEL_INLINE void run() {
     Product product;
-    if constexpr (Tile::Resident) {
-      waitForCopies<0>();
-      __syncwarp();
-    }
     u32 slot = 0;
 #pragma unroll 1
     for (u32 task = first; task < end; task += PerTask) {
-#pragma unroll Unroll
+#pragma unroll 1
       for (u32 item = task; item < task + PerTask; ++item) {
-        if constexpr (!Tile::Resident) {
-          waitForCopies<Tile::Depth - 1>();
-          __syncwarp();
-        }
+        waitForCopies<Tile::Depth - 1>();
+        __syncwarp();
         product.add(ring + slot * Product::Bytes, task % PerTile + (item - task));
         if constexpr (!Tile::Resident) {
           __syncwarp();
           fetch(item + Tile::Depth, slot);
         }
+        commitCopies();
         slot = !Tile::Resident && slot + 1 == Tile::Depth ? 0 : slot + 1;
       }
       product.flush(partials() + task / PerTask * Rows * TileRows);
@@ -76,7 +70,6 @@ private:
   static constexpr u32 PerTile = Product::PerTile * (Term::Routing == Routed::Summed ? Chosen : 1);
   static constexpr u32 PerTask = PerTile / Tile::Split;
   static constexpr u32 PerExpert = ceilDiv(Term::Rows, TileRows) * Product::PerTile;
-  static constexpr int Unroll = Rows == 1 && PerTask % 2 == 0 && Tile::Resident ? 2 : 1;
 
   static MLXCEL_INLINE float *partials() {
     return reinterpret_cast<float *>(sharedMemory() + Tile::PartialsOffset);
@@ -92,18 +85,17 @@ private:
     return at;
   }
 
-  /// Always commits a group, so that counting groups counts slabs.
   MLXCEL_INLINE void fetch(u32 item, u32 slot) {
     if (item < end) {
-      const u32 slab = slabOf(item);
+      // A lane's pieces are a constant distance apart at both ends.
+      const u8 *from = Product::source(weights, slabOf(item), laneIndex());
+      u8 *to = ring + slot * Product::Bytes + Product::place(laneIndex());
 #pragma unroll
-      for (int from = 0; from < Product::Pieces; from += 32)
-        if (const u32 piece = from + laneIndex();
-            from + 32 <= Product::Pieces || piece < Product::Pieces)
-          copyAsync(ring + slot * Product::Bytes + Product::place(piece),
-                    Product::source(weights, slab, piece), streamingPolicy());
+      for (int round = 0; 32 * round < Product::Pieces; ++round)
+        if (32 * round + 32 <= Product::Pieces || laneIndex() < Product::Pieces % 32)
+          copyAsync(to + Product::place(32 * round), from + round * Product::SourceStride,
+                    streamingPolicy());
     }
-    commitCopies();
   }
 
   const u8 *weights;

@@ -6,7 +6,8 @@
 namespace mlxcel::kernels {
 
 inline unsigned char *sharedMemory() { return emulator::place.dynamicShared; }
-inline void waitForPredecessor() { emulator::noteDependencyWait(); }
+inline void releaseSuccessor() {}
+inline void waitForPredecessor(bool = true) { emulator::noteDependencyWait(); }
 
 inline unsigned long long streamingPolicy() { return 0; }
 inline void copyAsync(void *to, const void *from, unsigned long long = 0) {
@@ -17,8 +18,6 @@ template <int Pending>
 void waitForCopies() {
   emulator::finishCopies(Pending);
 }
-
-inline void prefetchToL2(const void *) {}
 
 template <int Count>
 void loadCoherent(unsigned (&words)[Count], const unsigned *from) {

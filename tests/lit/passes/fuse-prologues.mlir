@@ -205,3 +205,18 @@ dec.entry @not_a_reduction_in_an_epilogue {
   }
   dec.output "y", %y : tensor<?x32xf32>
 }
+
+// Two norms side by side: reading their runs whole must not widen the index map for ever.
+// CHECK-LABEL: dec.entry @joined_norms
+// CHECK: dec.fusion
+// CHECK-NOT: dec.fusion
+dec.entry @joined_norms {
+  %x = dec.input "x" : tensor<?x32xf32>
+  // expected-remark @+1 {{fused into a hook of map}}
+  %n = dec.rms_norm %x over 32 epsilon 1.0e-5 : tensor<?x32xf32>
+  %y = dec.map -> tensor<?x64xf32> {
+    %r = dec.read %n[(d0) -> (d0 mod 32)] : tensor<?x32xf32>
+    dec.yield %r : f32
+  }
+  dec.output "y", %y : tensor<?x64xf32>
+}
