@@ -18,10 +18,12 @@ constexpr int Vocabulary = 37; // Or more.
 
 /// A twin's name, perhaps with a variant after it, or "random_SEED".
 std::vector<std::string> modelNames() {
+  if (isSparing())
+    return {"qwen3_5_moe", "granite", "gemma3", "random_1"};
   if (!isThorough())
-    return {"qwen3_5_moe", "granite", "gemma4", "random_1"};
+    return {"qwen3_5_moe", "granite", "gemma4", "random_1", "random_1_unfused"};
   std::vector<std::string> names = TwinModels;
-  names.insert(names.end(), {"qwen3_5_moe_unfused", "gemma4_moe_apart"});
+  names.insert(names.end(), {"random_1_unfused", "gemma4_moe_apart"});
   for (int seed = 1; seed <= 6; ++seed)
     names.push_back("random_" + std::to_string(seed));
   return names;
@@ -271,6 +273,10 @@ TEST(Drafter, Block) { compareDrafter(twinGraph("qwen3_5_moe", "dflash", "dflash
 
 TEST(Drafter, Chained) { compareDrafter(twinGraph("qwen3_5_moe", "mtp")); }
 
-TEST(Drafter, Borrowed) { compareDrafter(twinGraph("gemma4", "mtp", "gemma4_assistant")); }
+TEST(Drafter, Borrowed) {
+  if (isSparing())
+    GTEST_SKIP() << "set MLXCEL_TEST_THOROUGH=1";
+  compareDrafter(twinGraph("gemma4", "mtp", "gemma4_assistant"));
+}
 
 } // namespace

@@ -31,6 +31,8 @@ static bool isRealGpu() { return usesCuda() && environmentText("MLXCEL_CUDA_LIBR
 
 bool isThorough() { return isRealGpu() || environmentFlag("MLXCEL_TEST_THOROUGH"); }
 
+bool isSparing() { return usesCuda() && !isThorough(); }
+
 namespace {
 
 class DeviceEnvironment : public testing::Environment {

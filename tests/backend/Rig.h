@@ -20,6 +20,8 @@ namespace mlxcel::reference {
 
 Device &testDevice();
 bool isThorough();
+/// The emulator compiles slowly, so unless it is thorough it is spared the largest graphs.
+bool isSparing();
 
 // Half a unit in the last place of each type that kernels round to. Errors are relative to a row's
 // norm, and a chain of a few roundings stays within a small multiple.

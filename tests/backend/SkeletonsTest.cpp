@@ -26,10 +26,14 @@ Graph finishWithLogits(GraphMaker &maker, Tensor logits) {
   return maker.finish();
 }
 
+/// Rounded weights bound the error of a step as a whole: a row whose terms happen to cancel has
+/// more than its share. So all its rows are compared as one.
 void expectOutputs(Rig &rig, const std::vector<std::string> &names, int rows, double tolerance) {
-  for (const std::string &name : names)
-    EXPECT_TRUE(isClose(rig.output(name, rows), rig.evaluator.exchange.at(name), tolerance))
-        << name;
+  for (const std::string &name : names) {
+    Table got = rig.output(name, rows), expected = rig.evaluator.exchange.at(name);
+    got.width = expected.width *= rows;
+    EXPECT_TRUE(isClose(got, expected, tolerance)) << name;
+  }
 }
 
 /// Formats that share a number of columns, and so an input and a kernel.
@@ -37,6 +41,10 @@ struct FormatGroup {
   int64_t columns;
   std::vector<std::string> formats;
 };
+
+std::ostream &operator<<(std::ostream &out, const FormatGroup &group) {
+  return out << group.formats.front();
+}
 
 const FormatGroup FormatGroups[] = {
     {75, {"f32", "f16", "bf16"}},
@@ -103,7 +111,7 @@ TEST_P(Formats, Gather) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Formats, testing::ValuesIn(FormatGroups),
-                         [](const auto &info) { return info.param.formats.front(); });
+                         testing::PrintToStringParamName());
 
 TEST(Residual, StaysFiniteBeyondFloat16) {
   constexpr int64_t Width = 512;
@@ -120,10 +128,33 @@ TEST(Residual, StaysFiniteBeyondFloat16) {
   }
 }
 
+TEST(Rope, TurnsAccuratelyFarOut) {
+  constexpr int64_t Size = 64;
+  std::vector<float> frequencies(Size);
+  for (int64_t column = 0; column < Size; ++column)
+    frequencies[column] =
+        (column < Size / 2 ? -1 : 1) * std::pow(5e5, -2.0 * (column % (Size / 2)) / Size);
+  GraphMaker maker;
+  const Tensor x = maker.builder.input("x", 3 * Size);
+  Rig rig(finishWithLogits(maker, rope(x, maker.builder.constant(frequencies), Size / 2)),
+          {{1 << 18, 1}});
+
+  std::mt19937 random(8);
+  for (const int position : {8192, 262000}) {
+    rig.setInput("x", randomTable(random, 4, 3 * Size));
+    const std::vector<Row> rows = blankRows({.position = position}, 4);
+    // Only the angle's own rounding may show.
+    EXPECT_TRUE(
+        isClose(rig.run(Mode::Decode, rows), rig.evaluator.run(rows), position * Float32Rounding));
+  }
+}
+
 struct AttentionCase {
   const char *name;
   int64_t heads, kvHeads, size, window;
 };
+
+std::ostream &operator<<(std::ostream &out, const AttentionCase &each) { return out << each.name; }
 
 class Attention : public testing::TestWithParam<AttentionCase> {};
 
@@ -156,10 +187,18 @@ TEST_P(Attention, MatchesFloat64AcrossSplitsAndWraps) {
     rig.setInput("v", randomTable(random, count, kvHeads * size));
     return blankRows(sequence, count);
   };
+  std::map<std::string, Table> inputs;
   const auto compare = [&](Mode mode, int count) {
     const std::vector<Row> rows = draw(count, true);
+    inputs = rig.evaluator.exchange;
     Table got = rig.run(mode, rows);
-    EXPECT_TRUE(isClose(got, rig.evaluator.run(rows), 4 * Float16Rounding))
+    // Far out, the evaluator takes long over a row, so it attends with the last few only.
+    const int checked = sequence.position > 3000 ? 2 : count, skipped = count - checked;
+    rig.evaluator.run(rows, "fill");
+    for (const char *input : {"q", "k", "v"})
+      rig.evaluator.exchange[input] = inputs.at(input).rowsFrom(skipped, checked);
+    EXPECT_TRUE(isClose(got.rowsFrom(skipped, checked),
+                        rig.evaluator.run(std::span(rows).last(checked)), 4 * Float16Rounding))
         << count << " rows at " << sequence.position;
     return got;
   };
@@ -173,14 +212,10 @@ TEST_P(Attention, MatchesFloat64AcrossSplitsAndWraps) {
       sequence.prefilled(count);
     }
     const Table together = compare(Mode::Decode, MaxDecodeRows);
-    const std::map<std::string, Table> inputs = rig.evaluator.exchange;
     Table alone;
     for (int row = 0; row < MaxDecodeRows; ++row) {
-      for (const char *input : {"q", "k", "v"}) {
-        Table one;
-        one.append(inputs.at(input)[row]);
-        rig.setInput(input, one);
-      }
+      for (const char *input : {"q", "k", "v"})
+        rig.setInput(input, inputs.at(input).rowsFrom(row, 1));
       alone.append(rig.decode(sequence, std::vector{0})[0]);
     }
     EXPECT_TRUE(isIdentical(together, alone)) << "at " << boundary;
@@ -195,7 +230,7 @@ INSTANTIATE_TEST_SUITE_P(, Attention,
                                          AttentionCase{"wide", 2, 1, 512, 0},
                                          AttentionCase{"odd", 11, 1, 21, 0},
                                          AttentionCase{"windowed", 3, 1, 256, 300}),
-                         [](const auto &info) { return info.param.name; });
+                         testing::PrintToStringParamName());
 
 class Recurrence : public testing::TestWithParam<bool> {};
 

@@ -21,11 +21,7 @@ void runTarget(Evaluator &evaluator) {
   evaluator.exchange[DraftInputBuffer] = evaluator.exchange.at(HiddenBuffer);
 }
 
-Table lastRow(const Table &table) {
-  Table last;
-  last.append(table[table.rows() - 1]);
-  return last;
-}
+Table lastRow(const Table &table) { return table.rowsFrom(table.rows() - 1, 1); }
 
 /// The logits of a chained drafter's first two drafts.
 Table chain(const std::vector<const Checkpoint *> &checkpoints, bool throughContext) {
@@ -87,9 +83,7 @@ TEST(DFlash, DraftsABlockWhoseRowsSeeEachOther) {
     std::vector<Row> rows = rowsOf(block, Anchor);
     for (Row &row : rows)
       row.end = rows.back().position + 1;
-    Table logits;
-    logits.append(evaluator.run(rows, DraftEntry)[1]);
-    return logits;
+    return evaluator.run(rows, DraftEntry).rowsFrom(1, 1);
   };
   const Table alone = firstDraft({3, 36});
   EXPECT_GT(worstError(firstDraft({3, 36, 36, 36}), alone), 1e-3);

@@ -21,6 +21,12 @@ struct Table {
     return {&values[rows() == 1 ? 0 : row * width], size_t(width)};
   }
 
+  Table rowsFrom(int64_t first, int64_t count) const {
+    Table part;
+    for (int64_t row = first; row < first + count; ++row)
+      part.append((*this)[row]);
+    return part;
+  }
   void append(std::span<const double> row) {
     width = std::ssize(row);
     values.insert(values.end(), row.begin(), row.end());
