@@ -76,12 +76,12 @@ struct FloatBlock {
 
 /// The first `rows` of `sums[r]` get those rows of `tile` times `inputs[r]`. `sums` has room for a
 /// multiple of four.
-template <class Format, int Columns>
+template <class Format, int Columns, int Prefetch>
 MLXCEL_OUTLINED void multiplyFloats(const u8 *tile, int rows, const u8 *const *inputs, int count,
                                     TileSums *sums) {
   constexpr int Wide = Registers / 8;
   constexpr u64 RowBytes = u64(Columns) * Format::Bytes;
-  // In decode every input meets four weight rows while the next four arrive from memory. In
+  // In decode every input meets four weight rows while later ones arrive from memory. In
   // prefill a few inputs stay in the nearest cache while the tile passes.
   const int band = count <= MaxDecodeRows ? count : Wide, passes = piecesOf(band, Wide);
   for (int lead = 0; lead < count; lead += band) {
@@ -90,7 +90,7 @@ MLXCEL_OUTLINED void multiplyFloats(const u8 *tile, int rows, const u8 *const *i
       MLXCEL_UNROLL
       for (int w = 0; w < 4; ++w)
         weights[w] = tile + least(first + w, rows - 1) * RowBytes;
-      const u8 *ahead = tile + (first + 4) * RowBytes;
+      const u8 *ahead = tile + (first + 3) * RowBytes + Prefetch;
       for (int r = lead; r < lead + band; r += Wide, ahead += 4 * RowBytes / passes) {
         MLXCEL_UNROLL
         for (int i = 0; i < Wide; ++i)

@@ -127,19 +127,29 @@ private:
   }
 
   template <class Term>
-  static MLXCEL_INLINE void multiply(const Arguments &args, int expert, int tile,
-                                     const u8 *const *inputs, int count, TileSums *sums) {
+  static MLXCEL_INLINE const u8 *tileOf(const Arguments &args, int expert, int tile) {
     using Format = typename Term::Format;
     const Matrix &matrix = matrixOperand(args, Term::WeightOperand);
     const u8 *weights = matrix.data + expert * matrix.expertBytes;
     if constexpr (Format::IsFloat)
-      multiplyFloats<Format, Term::Columns>(
-          weights + u64(tile) * TileRows * Term::Columns * Format::Bytes,
-          least(TileRows, Term::Rows - tile * TileRows), inputs, count, sums);
+      return weights + u64(tile) * TileRows * Term::Columns * Format::Bytes;
     else
-      multiplyQuantised<Format, Tile::Prefetch>(weights +
-                                                    tile * TileOf<Format>.tileBytes(Term::Columns),
-                                                Term::Columns / 32, inputs, count, sums);
+      return weights + tile * TileOf<Format>.tileBytes(Term::Columns);
+  }
+
+  /// Each tile prefetches the start of the next, so one that `opens` a stream asks for its own.
+  template <class Term>
+  static MLXCEL_INLINE void multiply(const Arguments &args, int expert, int tile, bool opens,
+                                     const u8 *const *inputs, int count, TileSums *sums) {
+    using Format = typename Term::Format;
+    const u8 *weights = tileOf<Term>(args, expert, tile);
+    for (int offset = 0; opens && offset < Tile::Prefetch; offset += CacheLine)
+      __builtin_prefetch(weights + offset);
+    if constexpr (Format::IsFloat)
+      multiplyFloats<Format, Term::Columns, Tile::Prefetch>(
+          weights, least(TileRows, Term::Rows - tile * TileRows), inputs, count, sums);
+    else
+      multiplyQuantised<Format, Tile::Prefetch>(weights, Term::Columns / 32, inputs, count, sums);
   }
 
   /// Items are a batch's tiles. A row's products lie side by side, by choice.
@@ -154,7 +164,8 @@ private:
       for (int r = 0; r < batch.count; ++r)
         inputs[r] = inputOf<Term>(args, batch.pairs[r] / Chosen,
                                   Term::Routing == Routed::Summed ? batch.pairs[r] % Chosen : 0);
-      multiply<Term>(args, batch.expert, tile, inputs, batch.count, sums);
+      multiply<Term>(args, batch.expert, tile, tile == 0 || item == items.begin, inputs,
+                     batch.count, sums);
       const int width =
           Term::Rows % TileRows ? least(TileRows, Term::Rows - tile * TileRows) : TileRows;
       for (int r = 0; r < batch.count; ++r) {
@@ -166,13 +177,14 @@ private:
   }
 
   template <class Term, int Products>
-  static MLXCEL_INLINE void anchorsOf(const Arguments &args, Range rows, int tile, TileSums *sums) {
+  static MLXCEL_INLINE void anchorsOf(const Arguments &args, Range rows, int tile, bool opens,
+                                      TileSums *sums) {
     const int count = rows.end - rows.begin;
     if constexpr (Term::Routing == Routed::No) {
       const u8 *inputs[MaxBatch];
       for (int r = 0; r < count; ++r)
         inputs[r] = inputOf<Term>(args, rows.begin + r, 0);
-      multiply<Term>(args, 0, tile, inputs, count, sums);
+      multiply<Term>(args, 0, tile, opens, inputs, count, sums);
     } else {
       for (int r = 0; r < count; ++r) {
         const float *products = rowField<Tile>(args, rows.begin + r, Products) + tile * TileRows;
@@ -191,8 +203,8 @@ private:
     TileSums sums[Terms::Size][MaxBatch];
     for (int tile = tiles.begin; tile < tiles.end; ++tile) {
       unrolled<Terms::Size>(MLXCEL_EACH(term) {
-        anchorsOf<At<term.value, Terms>, Tile::Products[P][term.value]>(args, rows, tile,
-                                                                        sums[term.value]);
+        anchorsOf<At<term.value, Terms>, Tile::Products[P][term.value]>(
+            args, rows, tile, tile == tiles.begin, sums[term.value]);
       });
 
       for (int row = rows.begin; row < rows.end; ++row) {

@@ -35,7 +35,7 @@ constexpr int least(int a, int b) { return a < b ? a : b; }
 constexpr int most(int a, int b) { return a < b ? b : a; }
 constexpr int piecesOf(int count, int piece) { return (count + piece - 1) / piece; }
 
-/// The matrix rows that a product takes at a time. Each load of an input serves all their vectors.
+/// The matrix rows that a product takes at a time. Two vectors share the work on an input.
 constexpr int TileVectors = Registers / 16, TileRows = TileVectors * Lanes;
 
 struct TileSums {

@@ -14,7 +14,7 @@ std::vector<Tiles> tilesFor(const MatmulShape &shape) {
       rowBytes = std::max<int64_t>(rowBytes, term.columns * (term.format.isFloat() ? 4 : 1.5));
   const int64_t batch = std::clamp<int64_t>((384 << 10) / rowBytes / 16 * 16, 16, 64);
   std::vector<Tiles> tiles;
-  for (const int prefetch : {4096, 2048, 8192})
+  for (const int prefetch : {8192, 4096, 16384})
     tiles.push_back({{"batch", batch}, {"prefetch", prefetch}});
   return tiles;
 }

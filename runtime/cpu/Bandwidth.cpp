@@ -30,7 +30,7 @@ void read(const Arguments &args, const Worker &worker) {
   const size_t length = bytes.size() / Streams;
   for (const char *line = bytes.data(); line < bytes.data() + length; line += 64)
     for (int stream = 0; stream < Streams; ++stream) {
-      __builtin_prefetch(line + stream * length + 4096 / Streams);
+      __builtin_prefetch(line + stream * length + 8192 / Streams);
       static_cast<void>(*static_cast<const volatile char *>(line + stream * length));
     }
 }

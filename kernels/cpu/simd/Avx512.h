@@ -65,7 +65,7 @@ MLXCEL_INLINE Int dotCodes(const Word *codes, const u32 *input) {
   Int sum{};
   MLXCEL_UNROLL
   for (int j = 0; j < Count; ++j)
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes[j]), "v"(Word{} + input[j]));
+    asm("vpdpbusd %2%{1to16%}, %1, %0" : "+v"(sum) : "v"(codes[j]), "m"(input[j]));
   return sum;
 }
 
