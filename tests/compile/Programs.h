@@ -49,6 +49,7 @@ protected:
     if (fs::is_empty(warm.path())) {
       environment.set("MLXCEL_CACHE_DIR", warm.path());
       compile({model, "--target", "cpu"}).json();
+      fs::remove_all(bundle);
     }
     fs::copy(warm.path(), cache, fs::copy_options::recursive);
     environment.set("MLXCEL_CACHE_DIR", cache);
