@@ -19,6 +19,14 @@ constexpr int MaxHeadSize = 512;
 int paddedSize(const AttentionShape &shape) { return roundUp(shape.headSize, 32); }
 int sharedRowBytes(const AttentionShape &shape) { return 2 * (paddedSize(shape) + 8); }
 
+/// The partial results of one head, over all the levels of a merge.
+int mergeRecords(int splits, int batch) {
+  if (splits <= batch)
+    return splits;
+  const int batches = ceilDiv(splits, batch);
+  return batches * batch + std::max(mergeRecords(batches, batch), batch);
+}
+
 JobList appendJobs(const AttentionShape &shape) {
   JobList jobs;
   if (shape.key)
@@ -44,17 +52,20 @@ Schedule scheduleDecode(const AttentionShape &shape, const ScheduleRequest &requ
 
   const int group = shape.heads / shape.kvHeads, packs = ceilDiv(group, MmaHeads);
   const int headsPerBlock = ceilDiv(group, packs);
-  const int wordsPerHead = kernels::MailboxWords / (kernels::MaxDecodeRows * shape.heads) - 4;
-  // A merge should need one batch of loads for the first 640 positions.
-  const int batch = std::min(ceilDiv(640, positions) + 1, 10);
-  const int recordsPerHead = wordsPerHead / (4 + roundUp(shape.headSize, 4));
-  int maxSplits = std::min(request.tile("splits", 1, 1024), recordsPerHead / batch * batch);
-  if (maxSplits < 1)
-    fail("{} heads of {} are more than a GPU's attention takes", shape.heads, shape.headSize);
+  const int batch = request.tile("batch", 2, 10);
+  int maxSplits = request.tile("splits", 1, 1024);
   if (shape.window)
     maxSplits = std::min(maxSplits, ceilDiv(shape.window, positions));
-  const int spread =
-      std::min(request.target.multiprocessors / (shape.kvHeads * request.rows), group * maxSplits);
+  const int rowWords = shape.heads * (4 + roundUp(shape.headSize, 4));
+  while (maxSplits > 0 &&
+         mergeRecords(maxSplits, batch) > kernels::MailboxWords / kernels::MaxDecodeRows / rowWords)
+    --maxSplits;
+  if (maxSplits == 0)
+    fail("{} heads of {} are more than a GPU's attention takes", shape.heads, shape.headSize);
+  // Sharing out the heads costs more loads, which only a large merge repays.
+  const int shares = ceilDiv(group * shape.headSize, 512);
+  const int spread = std::min(request.target.multiprocessors / (shape.kvHeads * request.rows),
+                              shares * std::min(batch, maxSplits));
   const int blocks = std::max(spread, packs * maxSplits);
 
   return {.includes = {"kernels/cuda/attention/Decode.h"},
@@ -63,8 +74,8 @@ Schedule scheduleDecode(const AttentionShape &shape, const ScheduleRequest &requ
                                                    {"Buffers", buffers},
                                                    {"HeadsPerBlock", headsPerBlock},
                                                    {"MaxSplits", maxSplits},
-                                                   {"Balance", request.tile("balance", 1, 1024)},
                                                    {"Batch", std::min(batch, maxSplits)},
+                                                   {"Records", mergeRecords(maxSplits, batch)},
                                                    {"Spread", spread},
                                                    {"SharedBytes", sharedBytes}}),
           .phases = {{.call = "attention::Decode<Shape, Tile>::run(args);",

@@ -17,12 +17,11 @@ std::vector<Tiles> cudaTiles(const AttentionShape &shape, const Target &target) 
   const int group = shape.heads / shape.kvHeads;
 
   const auto tiles = [&](int positions) -> Tiles {
-    // A merge takes in some 128 KiB of partial results in the time that a block takes over a tile.
-    const int balance = std::clamp(32768 / (std::min(group, 8) * shape.headSize), 4, 64);
+    // A merge is quicker with fewer splits, but one batch should cover a short chat.
     return {{"positions", positions},
+            {"batch", std::min(768 / positions, 10)},
             {"buffers", std::clamp(rowsThatFit / positions, 2, 4)},
-            {"splits", std::max(target.multiprocessors / (shape.kvHeads * ceilDiv(group, 8)), 1)},
-            {"balance", balance}};
+            {"splits", std::max(target.multiprocessors / (shape.kvHeads * ceilDiv(group, 8)), 1)}};
   };
 
   // Three buffers keep two in flight while the third is read.

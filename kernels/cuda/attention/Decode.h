@@ -5,7 +5,7 @@
 // writing them. A block that needs them evaluates their hooks into shared memory.
 //
 // Tile: Rows, Positions a tile, Buffers (each holds a tile's keys or its values), HeadsPerBlock,
-// MaxSplits, Balance, Batch, and Spread: the blocks that a shallow step may use for each KV head.
+// MaxSplits, Batch, Records, and Spread: the blocks that a shallow step may use for each KV head.
 #pragma once
 
 #include "kernels/cuda/attention/Merge.h"
@@ -27,10 +27,9 @@ struct Assignment {
   MLXCEL_INLINE Assignment(int end, int kvHead, int block) {
     const int visible = firstVisible<Shape>(end);
     const int allTiles = ceilDiv(end > visible ? end - visible : 1, Tile::Positions);
-    // One block merges, so `Balance` more splits cost as much as one more tile for each.
-    int perSplit = ceilDiv(allTiles, Tile::MaxSplits);
-    while (perSplit * perSplit * Tile::Balance < allTiles)
-      ++perSplit;
+    // One more tile for each split costs less than one more level of merging.
+    const int fewest = ceilDiv(allTiles, Tile::MaxSplits), flat = ceilDiv(allTiles, Tile::Batch);
+    const int perSplit = flat <= fewest + 1 ? flat : fewest;
     splits = ceilDiv(allTiles, perSplit);
     split = block % splits;
     begin = visible + split * perSplit * Tile::Positions;
@@ -66,7 +65,7 @@ class Decode {
     u16 queries[8][Stride];
     u16 weights[8][Positions + 8];
     float maxima[8][Warps];
-    int merges;
+    int levelsToMerge;
   };
   static_assert(sizeof(Shared) <= Tile::SharedBytes);
 
@@ -92,14 +91,18 @@ private:
       fetch(item);
     clearPadding<Shape, DecodeThreads, Buffers * Positions + 2 * Tile::Rows + 8>(shared.tiles[0]);
     evaluateHooks();
-    const Partials<Shape, Tile> partials(args, row, work.firstHead, work.heads, work.splits);
-    if (threadIdx.x == DecodeThreads - 1)
-      shared.merges = partials.takeLastTicket();
+    const Partials<Shape, Tile> partials(args, row, work.firstHead, work.heads, work.split,
+                                         work.splits);
+    const bool holdsTicket = threadIdx.x == DecodeThreads - 1;
+    const u32 ticket = holdsTicket ? partials.takeTicket() : 0;
 
     int tile = 0;
 #pragma unroll 1
     do {
-      waitForCopies<Buffers - 2>();
+      if (tile == 0)
+        waitForCopies<Buffers - 1>();
+      else
+        waitForCopies<Buffers - 2>();
       __syncthreads();
       if (tile > 0)
         fetch(2 * tile - 1 + Buffers);
@@ -114,10 +117,10 @@ private:
     } while (++tile < work.tiles);
 
     post(partials);
-    if (shared.merges) {
-      __syncthreads(); // No thread may poll for a word that its own block has yet to post.
-      partials.template merge<DecodeThreads>(args);
-    }
+    if (holdsTicket)
+      shared.levelsToMerge = partials.levelsToMerge(ticket);
+    __syncthreads();
+    partials.template merge<DecodeThreads>(args, shared.levelsToMerge);
   }
 
   /// Item 2t is tile t's keys, and item 2t + 1 its values.
@@ -274,7 +277,7 @@ private:
     const int head = laneIndex() / 4, column = laneIndex() % 4 * 2;
     if (head >= work.heads)
       return;
-    u32 *record = partials.record(head, work.split);
+    u32 *record = partials.ownRecord(head);
 #pragma unroll
     for (int run = 0; run < SumRuns; ++run)
       if (sumsRun(run))

@@ -1,37 +1,64 @@
 // How the splits of decode attention meet. Each block takes a ticket as it starts and posts its
 // partial result to the mailbox. The holder of the last ticket knows that all the others are
 // running or done, so it can poll for their words: one trip through L2, and no fence.
+//
+// A block merges at most `Batch` results, whose loads are in flight together. More splits than that
+// form a tree, in which a merged batch is posted and ticketed as a split is.
 #pragma once
 
 #include "kernels/cuda/attention/Cache.h"
 
 namespace mlxcel::kernels::attention {
 
-/// The partial results of some adjacent heads of one row. A record is the split's sum of weights,
-/// its greatest score, two unused words, then its weighted sum of values. The first word of a pair
-/// is never posted as zero, and a record that is still zero reads as an empty split.
+/// The partial results of some adjacent heads of one row. A record is a sum of weights, the
+/// greatest score, a batch's tickets, an unused word, then a weighted sum of values. The first word
+/// of a pair is never posted as zero, and a record that is still zero reads as an empty split.
 template <typename Shape, typename Tile>
 class Partials {
   static constexpr int Quads = ceilDiv(Shape::HeadSize, 4);
-  static constexpr int RecordWords = 4 + 4 * Quads;
-  static constexpr int Batch = Tile::Batch; // Splits whose loads are in flight together.
-  /// The tickets come first.
-  static constexpr int HeadWords = 4 + roundUp(Tile::MaxSplits, Batch) * RecordWords;
+  static constexpr int RecordWords = 4 + 4 * Quads, TicketWord = 2;
+  static constexpr int HeadWords = Tile::Records * RecordWords;
+  static constexpr u32 Batch = Tile::Batch;
   static_assert(MaxDecodeRows * Shape::Heads * HeadWords <= MailboxWords);
 
+  /// Result `index` of a level of `count`, whose records begin at `start`.
+  struct Node {
+    u32 start, index, count;
+
+    MLXCEL_INLINE u32 record() const { return start + index; }
+    MLXCEL_INLINE u32 batch() const { return start + index / Batch * Batch; }
+    MLXCEL_INLINE u32 siblings() const {
+      const u32 rest = start + count - batch();
+      return rest < Batch ? rest : Batch;
+    }
+    MLXCEL_INLINE bool isTop() const { return Tile::MaxSplits <= Batch || count <= Batch; }
+    MLXCEL_INLINE Node parent() const {
+      const u32 batches = (count + Batch - 1) / Batch;
+      return {start + batches * Batch, index / Batch, batches};
+    }
+  };
+
 public:
-  MLXCEL_INLINE Partials(const Arguments &args, int row, int firstHead, int heads, int splits)
+  MLXCEL_INLINE Partials(const Arguments &args, int row, int firstHead, int heads, u32 split,
+                         u32 splits)
       : words(args.counters + CounterCount + u32(row * Shape::Heads + firstHead) * HeadWords),
-        row(row), firstHead(firstHead), heads(heads), splits(splits) {}
+        row(row), firstHead(firstHead), heads(heads), leaf{0, split, splits} {}
 
-  /// One thread a block calls this, after its wait.
-  MLXCEL_INLINE bool takeLastTicket() const {
-    return splits == 1 || atomicAdd(words, 1U) == u32(splits - 1);
+  /// One thread a block calls this after its wait, and later `levelsToMerge`.
+  MLXCEL_INLINE u32 takeTicket() const { return takeTicket(leaf); }
+
+  MLXCEL_INLINE int levelsToMerge(u32 ticket) const {
+    int levels = 0;
+    for (Node node = leaf; ticket == node.siblings() - 1; ticket = takeTicket(node)) {
+      ++levels;
+      if (node.isTop())
+        break;
+      node = node.parent();
+    }
+    return levels;
   }
 
-  MLXCEL_INLINE u32 *record(u32 head, u32 split) const {
-    return words + (head * HeadWords + 4 + split * RecordWords);
-  }
+  MLXCEL_INLINE u32 *ownRecord(u32 head) const { return at(head, leaf.record()); }
 
   static MLXCEL_INLINE void postWeights(u32 *record, float sum, float greatest) {
     storeCoherent(record, nonZero(sum), math::asBits(greatest) ^ math::asBits(LowestScore));
@@ -42,20 +69,18 @@ public:
       storeCoherent(record + 4 + column, nonZero(first), math::asBits(second));
   }
 
-  /// Runs the epilogue, and leaves the mailbox zero.
+  /// At the top it runs the epilogue. It leaves what it has read zero.
   template <int Threads>
-  MLXCEL_INLINE void merge(const Arguments &args) const {
+  MLXCEL_INLINE void merge(const Arguments &args, int levels) const {
 #pragma unroll 1
-    for (u32 i = threadIdx.x; i < u32(heads * Quads); i += Threads)
-      mergeQuad(args, i / Quads, i % Quads * 4);
-    __syncthreads();
+    for (Node node = leaf; levels > 0; --levels, node = node.parent()) {
 #pragma unroll 1
-    for (int head = 0; head < heads; ++head)
-#pragma unroll 1
-      for (int word = 4 * threadIdx.x; word < splits * RecordWords; word += 4 * Threads)
-        storeVector<4>(record(head, 0) + word, {});
-    if (threadIdx.x == 0)
-      *words = 0;
+      for (u32 i = threadIdx.x; i < u32(heads * Quads); i += Threads)
+        mergeQuad(args, node, i / Quads, i % Quads * 4);
+      __syncthreads();
+      if (threadIdx.x < heads * Batch)
+        storeVector<4>(at(threadIdx.x / Batch, node.batch() + threadIdx.x % Batch), {});
+    }
   }
 
 private:
@@ -64,25 +89,33 @@ private:
     return math::asBits(value) ? math::asBits(value) : 0x80000000U;
   }
 
-  static MLXCEL_INLINE void receive(const u32 *record, u32 column, int expected,
+  MLXCEL_INLINE u32 *at(u32 head, u32 record) const {
+    return words + (head * HeadWords + record * RecordWords);
+  }
+
+  MLXCEL_INLINE u32 takeTicket(const Node &node) const {
+    return atomicAdd(at(0, node.batch()) + TicketWord, 1U);
+  }
+
+  static MLXCEL_INLINE void receive(const u32 *record, const u32 *quad, u32 expected,
                                     u32 (&weights)[Batch][2], u32 (&values)[Batch][4]) {
-    const u32 *quad = record + 4 + column;
     bool arrived;
     do {
       arrived = true;
 #pragma unroll
-      for (int i = 0; i < Batch; ++i) {
+      for (u32 i = 0; i < Batch; ++i) {
         loadCoherent(weights[i], record + i * RecordWords);
         loadCoherent(values[i], quad + i * RecordWords);
       }
 #pragma unroll
-      for (int i = 0; i < Batch; ++i)
+      for (u32 i = 0; i < Batch; ++i)
         arrived &=
             (i >= expected) | ((weights[i][0] != 0) & (values[i][0] != 0) & (values[i][2] != 0));
     } while (!arrived);
   }
 
-  MLXCEL_INLINE void mergeQuad(const Arguments &args, int head, int column) const {
+  MLXCEL_INLINE void mergeQuad(const Arguments &args, const Node &node, int head,
+                               int column) const {
     using Epilogue = typename Shape::Epilogue;
     const int start = (firstHead + head) * Shape::HeadSize + column;
     const auto exists = [&](int c) {
@@ -96,44 +129,47 @@ private:
         Epilogue::load(args, row, start + c, results[c]);
       }
 
-    float greatest = LowestScore, total = 0, sum[4] = {};
-#pragma unroll 1
-    for (int first = 0; first < splits; first += Batch) {
-      u32 weights[Batch][2], values[Batch][4];
-      receive(record(head, first), column, splits - first, weights, values);
-      const float before = greatest;
-      float maxima[Batch];
+    u32 *record = at(head, node.batch()), *quad = record + 4 + column;
+    u32 weights[Batch][2], values[Batch][4];
+    receive(record, quad, node.siblings(), weights, values);
+    float maxima[Batch], greatest = LowestScore, total = 0, sum[4] = {};
 #pragma unroll
-      for (int i = 0; i < Batch; ++i) {
-        maxima[i] = math::asFloat(weights[i][1] ^ math::asBits(LowestScore));
-        greatest = math::max(greatest, maxima[i]);
-      }
-      const float shrink = math::exp(before - greatest);
-      total *= shrink;
+    for (u32 i = 0; i < Batch; ++i) {
+      maxima[i] = math::asFloat(weights[i][1] ^ math::asBits(LowestScore));
+      greatest = math::max(greatest, maxima[i]);
+    }
+#pragma unroll
+    for (u32 i = 0; i < Batch; ++i) {
+      const float share = math::exp(maxima[i] - greatest);
+      total = math::fma(share, math::asFloat(weights[i][0]), total);
 #pragma unroll
       for (int c = 0; c < 4; ++c)
-        sum[c] *= shrink;
-#pragma unroll
-      for (int i = 0; i < Batch; ++i) {
-        const float share = math::exp(maxima[i] - greatest);
-        total = math::fma(share, math::asFloat(weights[i][0]), total);
-#pragma unroll
-        for (int c = 0; c < 4; ++c)
-          sum[c] = math::fma(share, math::asFloat(values[i][c]), sum[c]);
-      }
+        sum[c] = math::fma(share, math::asFloat(values[i][c]), sum[c]);
     }
 
-    const float scale = math::divide(1.0F, total);
+    if (node.isTop()) {
+      const float scale = math::divide(1.0F, total);
 #pragma unroll
-    for (int c = 0; c < 4; ++c)
-      if (exists(c)) {
-        results[c].anchor[0] = sum[c] * scale;
-        Epilogue::store(args, row, start + c, results[c]);
-      }
+      for (int c = 0; c < 4; ++c)
+        if (exists(c)) {
+          results[c].anchor[0] = sum[c] * scale;
+          Epilogue::store(args, row, start + c, results[c]);
+        }
+    } else {
+      u32 *parent = at(head, node.parent().record());
+      postValues(parent, column, sum[0], sum[1]);
+      postValues(parent, column + 2, sum[2], sum[3]);
+      if (column == 0)
+        postWeights(parent, total, greatest);
+    }
+#pragma unroll
+    for (u32 i = 0; i < Batch; ++i)
+      storeVector<4>(quad + i * RecordWords, {});
   }
 
   u32 *words;
-  int row, firstHead, heads, splits;
+  int row, firstHead, heads;
+  Node leaf;
 };
 
 } // namespace mlxcel::kernels::attention

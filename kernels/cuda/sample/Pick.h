@@ -125,8 +125,8 @@ private:
     return key;
   }
 
-  /// Gives the key of the `count`th token. At least that many reach the `count`th group's greatest,
-  /// and seldom many more, so those usually fit a shortlist of one a thread.
+  /// Gives a floor from which `each` visits only the top `count` tokens. At least that many reach
+  /// the `count`th group's greatest, and seldom many more, so those usually fit a shortlist.
   MLXCEL_INLINE u32 keepTop(int count) {
     const u32 bound =
         bisect<20>([&](u32 key) { return __syncthreads_count(groupKey >= key) >= count; });
@@ -138,10 +138,16 @@ private:
     const u32 listed = shared.listed;
     isShort = listed <= PickThreads;
     if (isShort) {
-      if (threadIdx.x < listed)
+      if (threadIdx.x < listed) {
         shortlisted = shared.shortlist[threadIdx.x];
-      return bisect<32>(
-          [&](u32 key) { return __syncthreads_count(shortlisted.scored.key >= key) >= count; });
+        int above = 0;
+#pragma unroll 8
+        for (u32 other = 0; other < listed; ++other)
+          above += shared.shortlist[other].scored.key > shortlisted.scored.key;
+        if (above >= count)
+          shortlisted = {};
+      }
+      return bound;
     }
     return bisect<32>([&](u32 key) {
       if (key <= bound)
