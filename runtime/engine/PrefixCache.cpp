@@ -253,6 +253,8 @@ void PrefixCache::release(Sequence sequence, bool isSound) {
   const auto slot = std::ranges::find(slots, sequence, &Entry::sequence);
   if (slot != slots.end() && isSound && engine.length(sequence) > 0) {
     slot->isBusy = false;
+    slot->core =
+        std::min(slot->core, engine.length(sequence)); // Its prefill may have been cut off.
     slots.splice(slots.end(), slots, slot);
     return;
   }

@@ -47,14 +47,15 @@ def test_bash_completes_commands_flags_and_choices():
         ("generate -m m -p x --top-p 2", "--top-p: expected a number from 0 to 1, found '2'"),
         ("generate -m m -p x --temp nan", "--temp: expected a number"),
         ("generate -m m -p x -n 1.5", "--max-tokens: expected a whole number"),
-        ("generate -m m -p x -n 99999999999", "--max-tokens: expected a whole number"),
+        ("generate -m m -p x -n 99999999999", "from 0 to 2147483647"),
         ("generate -m m -p x --gpu-memory 3X", "expected a size"),
         ("generate -m m -p x --quantize q5", "one of q8|q4"),
         ("generate -m m -p x --device tpu", "expected auto, cpu"),
         ("generate -m m -p x --token-ids 1", "cannot be used together"),
         ("generate -m m -p x --prompt-lookup --draft-kind mtp", "cannot be used together"),
         ("generate -m m --token-ids 1,x", "found 'x'"),
-        ("generate -m m -p", "--prompt"),
+        ("generate -m m -p", "-p needs a value"),
+        ("-m m -p two words", "unexpected argument 'words'"),
         ("generate -m m", "standard input is empty"),
     ],
 )
@@ -68,6 +69,8 @@ def test_bad_input_is_status_1(model, tmp_path):
 
     assert "absent.txt" in generate(model, "-f", tmp_path / "absent.txt")
     assert "absent" in generate(tmp_path / "absent", "-p", "x")
+    (tmp_path / "old.txt").write_text("a\ncafé au lait", encoding="cp1252")
+    assert "is not UTF-8, on line 2" in generate(model, "-f", tmp_path / "old.txt")
     assert "token id 264 is outside" in generate(model, "--token-ids", "1,264")
     too_long = commas([1] * (CONTEXT + 1))
     assert f"maximum context length is {CONTEXT}" in generate(model, "--token-ids", too_long)

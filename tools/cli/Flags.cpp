@@ -36,8 +36,8 @@ std::optional<uint64_t> parseSize(std::string_view text) {
   return uint64_t(*count * scale);
 }
 
-std::string describeRange(const Flag &flag, const char *what) {
-  if (flag.most >= std::numeric_limits<int>::max())
+std::string describeRange(const Flag &flag, const char *what, const std::string &value) {
+  if (flag.most >= std::numeric_limits<int>::max() && parse<double>(value) < flag.most)
     return fmt::format("{} from {} up", what, flag.least);
   return fmt::format("{} from {} to {}", what, flag.least, flag.most);
 }
@@ -62,9 +62,9 @@ std::optional<std::string> Flag::refuse(const std::string &value) const {
   if (type == Switch && value != "true" && value != "false")
     return "no value";
   if (type == Integer && !inRange(parse<int64_t>(value)))
-    return describeRange(*this, "a whole number");
+    return describeRange(*this, "a whole number", value);
   if (type == Number && !inRange(parse<double>(value)))
-    return describeRange(*this, "a number");
+    return describeRange(*this, "a number", value);
   if (type == Size && !parseSize(value))
     return "a size such as 512M, 1.5GB or 8GiB";
   if (type == Choice && (value.find('|') != value.npos ||

@@ -17,6 +17,8 @@ ParsedArguments parseArguments(const Flags &flags, std::span<const std::string> 
                           : app.add_option(flag.names)->type_name(flag.valueName)->take_all());
   try {
     app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
+  } catch (const CLI::ArgumentMismatch &) {
+    throw UsageError(fmt::format("{} needs a value", printable(arguments.back())));
   } catch (const CLI::Error &error) {
     throw UsageError(error.what());
   }

@@ -35,7 +35,7 @@ Flags builtInFlags(bool isMain) {
   return flags;
 }
 
-[[noreturn]] void refuseUnknown(const std::string &argument, const Tool &tool,
+[[noreturn]] void refuseUnknown(const std::string &argument, bool isFirst, const Tool &tool,
                                 const Command &command) {
   const bool isFlag = argument.starts_with('-');
   std::vector<std::string> known;
@@ -45,10 +45,11 @@ Flags builtInFlags(bool isMain) {
   else if (&command == &tool.main)
     for (const Command &each : tool.commands)
       known.push_back(each.name);
-  if (known.empty())
-    throw UsageError(fmt::format("unexpected argument '{}'", printable(argument)));
-  if (std::ranges::count(known, argument))
+  if (!isFlag && std::ranges::count(known, argument))
     throw UsageError(fmt::format("the command '{}' must come first", argument));
+  if (!isFlag && (known.empty() || !isFirst))
+    throw UsageError(fmt::format("unexpected argument '{}'; a value with spaces needs quotes",
+                                 printable(argument)));
   const std::vector<std::string_view> words(known.begin(), known.end());
   throw UsageError(fmt::format("unknown {} '{}'; the nearest is '{}'", isFlag ? "flag" : "command",
                                printable(argument), nearestWord(argument, words)));
@@ -60,7 +61,7 @@ void runCommand(const Tool &tool, const Command &command, std::span<const std::s
   if (settings.isOn("help"))
     printText(helpText(tool, command));
   else if (!parsed.unknown.empty())
-    refuseUnknown(parsed.unknown.front(), tool, command);
+    refuseUnknown(parsed.unknown[0], parsed.unknown[0] == arguments[0], tool, command);
   else if (settings.isOn("version"))
     printText(fmt::format("{} {}\n", tool.main.name, MLXCEL_VERSION));
   else if (settings.has("completions"))

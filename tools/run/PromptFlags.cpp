@@ -5,10 +5,12 @@
 #include "runtime/support/Text.h"
 #include "runtime/text/ChatTemplate.h"
 #include "runtime/text/Tokenizer.h"
+#include "runtime/text/Utf8.h"
 #include "tools/run/RequestFlags.h"
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <charconv>
 #include <unistd.h>
 
@@ -23,6 +25,15 @@ std::string readStandardInput() {
   if (std::ferror(stdin))
     fail("cannot read standard input");
   return bytes;
+}
+
+/// Text in a legacy code page would reach the model without its accented letters.
+std::string requireUtf8(std::string text, std::string_view name) {
+  const std::string repaired = repairUtf8(text);
+  if (repaired != text)
+    fail("{} is not UTF-8, on line {}: convert it, as with 'iconv -f cp1252'", name,
+         1 + std::count(text.begin(), std::ranges::mismatch(text, repaired).in1, '\n'));
+  return text;
 }
 
 std::string withoutCarriageReturns(std::string_view text) {
@@ -88,13 +99,13 @@ std::string readPromptBytes(const Settings &settings) {
 std::string readPromptText(const Settings &settings) {
   std::string bytes = readPromptBytes(settings);
   if (settings.has("prompt"))
-    return bytes;
+    return requireUtf8(std::move(bytes), "--prompt");
   const std::string name = settings.text("file", "standard input");
   if (bytes.empty() && !settings.has("file"))
     throw UsageError("give the text with -p or -f: standard input is empty");
   if (bytes.empty())
     fail("{} is empty", name);
-  return withoutCarriageReturns(decodeText(std::move(bytes), name));
+  return withoutCarriageReturns(requireUtf8(decodeText(std::move(bytes), name), name));
 }
 
 Json readChatRequest(const Settings &settings) {
