@@ -111,6 +111,8 @@ std::optional<PrefixCache::Match> PrefixCache::bestMatch(const Generation &gener
 }
 
 void PrefixCache::explain(const std::optional<Match> &best, const Generation &generation) const {
+  if (best && best->length >= std::min(best->entry->core, reuseLimit(generation)))
+    return;
   std::string reason;
   if (!best)
     reason = "nothing is cached yet";
@@ -118,11 +120,9 @@ void PrefixCache::explain(const std::optional<Match> &best, const Generation &ge
     reason = fmt::format("{} match, but {}", best->shared,
                          deterministic ? "MLXCEL_SDPA_DETERMINISTIC allows only a cold run's cuts"
                                        : "the state has no later snapshot");
-  else if (best->shared < std::min(best->entry->core, reuseLimit(generation)))
+  else
     reason = fmt::format("it parts there from the closest cached sequence, of {} tokens",
                          historyOf(*best->entry).tokens.size());
-  else
-    return;
   note("prefix cache: reused {} of a prompt's {} tokens: {}", best ? best->length : 0,
        generation.request.prompt.tokens.size(), reason);
 }

@@ -29,10 +29,9 @@ std::string readStandardInput() {
 
 /// Text in a legacy code page would reach the model without its accented letters.
 std::string requireUtf8(std::string text, std::string_view name) {
-  const std::string repaired = repairUtf8(text);
-  if (repaired != text)
+  if (const size_t valid = validUtf8Prefix(text); valid < text.size())
     fail("{} is not UTF-8, on line {}: convert it, as with 'iconv -f cp1252'", name,
-         1 + std::count(text.begin(), std::ranges::mismatch(text, repaired).in1, '\n'));
+         1 + std::count(text.data(), text.data() + valid, '\n'));
   return text;
 }
 
