@@ -90,7 +90,10 @@ MLXCEL_OUTLINED void multiplyFloats(const u8 *tile, int rows, const u8 *const *i
       MLXCEL_UNROLL
       for (int w = 0; w < 4; ++w)
         weights[w] = tile + least(first + w, rows - 1) * RowBytes;
-      const u8 *ahead = tile + (first + 3) * RowBytes + Prefetch;
+      const u8 *ahead = tile + (first + 3) * RowBytes + Prefetch / 2;
+      // A mapped file has small pages. A line from each, far ahead, gets its translation in time.
+      for (u64 offset = 0; lead == 0 && offset < 4 * RowBytes; offset += 4096)
+        __builtin_prefetch(ahead + (64 << 10) + offset, 0, 1);
       for (int r = lead; r < lead + band; r += Wide, ahead += 4 * RowBytes / passes) {
         MLXCEL_UNROLL
         for (int i = 0; i < Wide; ++i)
