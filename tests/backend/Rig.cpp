@@ -157,7 +157,7 @@ static CompileOptions compileOptions(const RigOptions &options) {
   target.fuseRouting = options.fuseRouting;
   if (options.prefillRows)
     target.prefillRows = options.prefillRows;
-  return {.target = target, .fuse = options.fuse};
+  return {.target = target, .fuse = options.fuse, .cpuExpertLayers = options.cpuExpertLayers};
 }
 
 Rig::Rig(Graph built, const RigOptions &options)

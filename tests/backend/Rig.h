@@ -86,6 +86,7 @@ struct RigOptions {
   int prefillRows = 0; // 0 keeps the target's.
   bool fuse = true;
   bool fuseRouting = true;
+  int cpuExpertLayers = 0;
   Device *device = &testDevice();
 };
 

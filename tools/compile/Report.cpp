@@ -26,7 +26,7 @@ struct Summary {
 Summary summarize(const Plan &plan, int context) {
   Summary summary{.stages = stagesOf(plan, decodeProgram(plan))};
   for (const Stage &stage : summary.stages) {
-    summary.launches += stage.count;
+    summary.launches += plan.kernels[stage.kernel].onHost ? 0 : stage.count;
     summary.token.add(plan, plan.kernels[stage.kernel].onHost, stage.count * stage.bytes);
   }
   for (const Buffer &buffer : plan.buffers)

@@ -1,0 +1,15 @@
+# The CPU's side of the hand-over makes no CUDA call, so ThreadSanitizer sees all of it.
+mlxcel_test(host-worker-test LINK mlxcel-support)
+target_sources(host-worker-test PRIVATE ${PROJECT_SOURCE_DIR}/runtime/cuda/HostWorker.cpp)
+
+include(CheckCXXSourceRuns)
+set(CMAKE_REQUIRED_FLAGS -fsanitize=thread)
+if(NOT CMAKE_CROSSCOMPILING)
+  check_cxx_source_runs("int main() {}" MLXCEL_HAS_TSAN)
+endif()
+if(MLXCEL_HAS_TSAN)
+  target_compile_options(host-worker-test PRIVATE -fsanitize=thread)
+  target_link_options(host-worker-test PRIVATE -fsanitize=thread)
+else()
+  message(NOTICE "ThreadSanitizer does not run here, so host-worker-test goes without it.")
+endif()
