@@ -18,7 +18,7 @@ bool pollUntil(const auto &isOver, Clock::duration spinTime, Clock::time_point d
     if (now > deadline)
       return isOver();
     if (now - start > spinTime)
-      std::this_thread::sleep_for(20us);
+      std::this_thread::sleep_for(20us + std::min<Clock::duration>((now - start) / 128, 1ms));
     else if (now - start > 200us)
       std::this_thread::yield();
   }

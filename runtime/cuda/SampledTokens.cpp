@@ -45,12 +45,13 @@ void SampledTokens::await(Step step, const Stream &stream) const {
   const auto spinTime = uncollected.empty() ? SpinTime : 0ms;
   const auto start = std::chrono::steady_clock::now();
   while (!hasArrived(step)) {
-    if (std::chrono::steady_clock::now() - start < spinTime)
+    const auto waited = std::chrono::steady_clock::now() - start;
+    if (waited < spinTime)
       std::this_thread::yield();
     else if (stream.isIdle()) // A fault never writes a token, but shows here.
       return;
     else
-      std::this_thread::sleep_for(Nap);
+      std::this_thread::sleep_for(Nap + std::min<std::chrono::nanoseconds>(waited / 128, 1ms));
   }
 }
 
