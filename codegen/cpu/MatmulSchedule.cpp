@@ -85,15 +85,17 @@ Schedule schedule(const MatmulShape &shape, const ScheduleRequest &request) {
                                      std::min<int64_t>(2 * preparing, 1500), 4 * widest)},
                     .scratchBytes = uint64_t(request.rows) * record.bytes()};
 
+  // Profiles charge the weights to the phase with no suffix.
+  const bool mostlyRouted = routing > projecting;
   if (shape.chosen > 0) {
     const int64_t pairs = int64_t{request.rows} * shape.chosen;
     const int64_t batches = std::min(pairs, experts + pairs / batch);
     schedule.scratchBytes += CacheLine + batches * sizeof(ExpertBatch);
     schedule.phases.push_back(
         {.suffix = "group", .call = "Kernel::group(args, worker);", .sharedBytes = 4 * experts});
-    schedule.phases.push_back(phase("experts", "Kernel::route(args, worker);", routing));
+    schedule.phases.push_back(phase(mostlyRouted ? "" : "experts", "Kernel::route(args, worker);", routing));
   }
-  schedule.phases.push_back(phase("", "Kernel::project(args, worker);", projecting));
+  schedule.phases.push_back(phase(mostlyRouted ? "finish" : "", "Kernel::project(args, worker);", projecting));
   return schedule;
 }
 

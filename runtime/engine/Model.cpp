@@ -136,10 +136,8 @@ void Model::Parts::offloadExperts(const Path &bundle, const LoadOptions &options
     plan = obtainPlan(checkpoints, compileOptions, bundle);
   }
   if (layers)
-    note(
-        "the experts of {} of {} layers stay on the CPU, to leave the GPU room for a context of {} "
-        "(--n-cpu-moe chooses)",
-        layers, plan.properties.at(ExpertLayersProperty), context);
+    note("the GPU has {} available, so the experts of {} of {} layers stay on the CPU (--n-cpu-moe chooses)",
+         humanBytes(budget), layers, plan.properties.at(ExpertLayersProperty));
 }
 
 int Model::Parts::chooseContext(const LoadOptions &options) const {
