@@ -93,9 +93,11 @@ Schedule schedule(const MatmulShape &shape, const ScheduleRequest &request) {
     schedule.scratchBytes += CacheLine + batches * sizeof(ExpertBatch);
     schedule.phases.push_back(
         {.suffix = "group", .call = "Kernel::group(args, worker);", .sharedBytes = 4 * experts});
-    schedule.phases.push_back(phase(mostlyRouted ? "" : "experts", "Kernel::route(args, worker);", routing));
+    schedule.phases.push_back(
+        phase(mostlyRouted ? "" : "experts", "Kernel::route(args, worker);", routing));
   }
-  schedule.phases.push_back(phase(mostlyRouted ? "finish" : "", "Kernel::project(args, worker);", projecting));
+  schedule.phases.push_back(
+      phase(mostlyRouted ? "finish" : "", "Kernel::project(args, worker);", projecting));
   return schedule;
 }
 

@@ -136,7 +136,8 @@ void Model::Parts::offloadExperts(const Path &bundle, const LoadOptions &options
     plan = obtainPlan(checkpoints, compileOptions, bundle);
   }
   if (layers)
-    note("the GPU has {} available, so the experts of {} of {} layers stay on the CPU (--n-cpu-moe chooses)",
+    note("the GPU has {} available, so the experts of {} of {} layers stay on the CPU (--n-cpu-moe "
+         "chooses)",
          humanBytes(budget), layers, plan.properties.at(ExpertLayersProperty));
 }
 

@@ -34,7 +34,8 @@ TEST(Placement, LayerIsOneTripBesideTheSharedExpert) {
     EXPECT_THAT(outline(plan, Mode::Score, 2), testing::MatchesRegex(R"((\.+shh\.r){2}\.+)"));
     EXPECT_THAT(outline(plan, Mode::Score, 500), testing::MatchesRegex(R"(\.+(f+\.+){4})"));
     for (const Buffer &buffer : plan.buffers)
-      EXPECT_TRUE(buffer.kind != Buffer::Kind::Weight || buffer.onHost == (buffer.slice.experts > 1))
+      EXPECT_TRUE(buffer.kind != Buffer::Kind::Weight ||
+                  buffer.onHost == (buffer.slice.experts > 1))
           << buffer.name;
   }
 }

@@ -43,7 +43,9 @@ protected:
       return;
     environment.set("MLXCEL_HAND_OVER", GetParam());
     compile(Source);
-    plan.modules.push_back({.name = "host", .onHost = true, .binary = programPath().parent_path() / MLXCEL_HOST_KERNEL});
+    plan.modules.push_back({.name = "host",
+                            .onHost = true,
+                            .binary = programPath().parent_path() / MLXCEL_HOST_KERNEL});
     const Operand values{addBuffer(Buffer::Kind::Arena, 16)};
     const Operand input{addBuffer(Buffer::Kind::Arena, 512)}, result{input.buffer, 256};
     plan.buffers.back().onHost = true;
