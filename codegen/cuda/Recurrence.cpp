@@ -1,6 +1,7 @@
 // Schedules kernels/cuda/recurrence/.
 #include "codegen/cuda/JobList.h"
 #include "codegen/cuda/Schedules.h"
+#include "kernels/common/Arguments.h"
 #include "kernels/common/Slabs.h"
 #include "runtime/support/Error.h"
 
@@ -27,20 +28,35 @@ struct Division {
         inputBytes(4 * (2 * roundUp(shape.keySize, 4) + columns + 4)) {}
 };
 
-Schedule scheduleDecode(const RecurrenceShape &shape, const Division &division, int rows) {
-  const int hookWarps = rows == 1 ? 4 : 8, sharedBytes = rows * division.inputBytes;
-  // One row leaves half the registers to the neighbouring kernel.
-  const bool isLight = rows == 1 && shape.keySize <= 128;
-  return {.includes = {"kernels/cuda/recurrence/Decode.h"},
-          .declarations = constantsStruct("Tile", {{"Rows", rows},
+Schedule scheduleDecode(const RecurrenceShape &shape, const Division &division,
+                        const ScheduleRequest &request) {
+  const Extent blocks{int64_t(shape.heads) * division.blocksPerHead};
+  // Half the registers and a third of the shared memory, so as to start beside a matvec.
+  const int blocksPerMultiprocessor = shape.keySize <= 128 ? 2 : 1;
+  if (request.rows == 1)
+    return {
+        .includes = {"kernels/cuda/recurrence/DecodeOne.h"},
+        .phases = {{.call = fmt::format("recurrence::decodeOne<Shape, {}>(args);", division.lanes),
+                    .grid = {blocks},
+                    .threads = StateThreads + 128,
+                    .sharedBytes = division.inputBytes,
+                    .blocksPerMultiprocessor = blocksPerMultiprocessor}}};
+
+  const int stateBytes = 4 * division.columns * roundUp(shape.keySize, 4 * division.lanes);
+  const int slots =
+      std::clamp(request.target.sharedBytesPerMultiprocessor / 3 / stateBytes, 1, request.rows);
+  const int sharedBytes =
+      slots * stateBytes + request.rows * (division.inputBytes + int(sizeof(kernels::Row)));
+  return {.includes = {"kernels/cuda/recurrence/DecodeMany.h"},
+          .declarations = constantsStruct("Tile", {{"Rows", request.rows},
                                                    {"Lanes", division.lanes},
-                                                   {"HookWarps", hookWarps},
+                                                   {"Slots", slots},
                                                    {"SharedBytes", sharedBytes}}),
-          .phases = {{.call = "recurrence::Decode<Shape, Tile>::run(args);",
-                      .grid = {Extent{int64_t(shape.heads) * division.blocksPerHead}, Extent{rows}},
-                      .threads = StateThreads + 32 * hookWarps,
+          .phases = {{.call = "recurrence::DecodeMany<Shape, Tile>::run(args);",
+                      .grid = {blocks, Extent{ceilDiv(request.rows, slots)}},
+                      .threads = 2 * StateThreads,
                       .sharedBytes = sharedBytes,
-                      .blocksPerMultiprocessor = isLight ? 2 : 1}}};
+                      .blocksPerMultiprocessor = blocksPerMultiprocessor}}};
 }
 
 Schedule schedulePrefill(const RecurrenceShape &shape, const Division &division, int rows) {
@@ -95,7 +111,7 @@ Schedule schedule(const RecurrenceShape &shape, const ScheduleRequest &request) 
     fail("the tile 'lanes' must be 8, 16 or 32, found {}", lanes);
   const Division division(shape, lanes);
   return request.prefill ? schedulePrefill(shape, division, request.rows)
-                         : scheduleDecode(shape, division, request.rows);
+                         : scheduleDecode(shape, division, request);
 }
 
 } // namespace mlxcel::cuda

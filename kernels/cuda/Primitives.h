@@ -75,6 +75,10 @@ MLXCEL_INLINE void waitForCopies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 }
 
+MLXCEL_INLINE void prefetchToL2(const void *address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 /// Aligned words that another running block may be writing. Each pair is whole, old or new.
 MLXCEL_INLINE void loadCoherent(u32 (&words)[4], const u32 *from) {
   asm volatile("{ .reg .b64 a, b; ld.relaxed.gpu.global.v2.b64 {a, b}, [%4];"

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "kernels/cuda/Jobs.h"
-#include "kernels/cuda/recurrence/State.h"
+#include "kernels/cuda/recurrence/Inputs.h"
 
 namespace mlxcel::kernels::recurrence {
 

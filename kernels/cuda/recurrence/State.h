@@ -15,19 +15,21 @@ constexpr int StateThreads = 256;
 template <typename Shape, int Lanes>
 class Column {
   static constexpr int KeySize = Shape::KeySize, ValueSize = Shape::ValueSize;
-  static constexpr int Run = KeySize % 4 == 0 ? 4 : 1;
-  static constexpr int Runs = ceilDiv(KeySize, Lanes *Run);
+  static constexpr int RunLength = KeySize % 4 == 0 ? 4 : 1;
 
 public:
+  using Run = Vector<float, RunLength>;
+  static constexpr int Runs = ceilDiv(KeySize, Lanes *RunLength);
   static constexpr int PerBlock = StateThreads / Lanes;
   static constexpr int BlocksPerHead = ceilDiv(ValueSize, PerBlock);
 
   /// This thread's share of a key, a query or the column.
   struct Part {
-    Vector<float, Run> runs[Runs];
+    Run runs[Runs];
   };
 
   const int head, firstColumn;
+  Part state = {};
 
   MLXCEL_INLINE Column(const Arguments &args, int slot, u32 block)
       : head(block / BlocksPerHead), firstColumn(block % BlocksPerHead * PerBlock),
@@ -35,7 +37,7 @@ public:
                u64(slot) * (Shape::StateFloats + Shape::LogFloats)) {}
 
   static MLXCEL_INLINE int lane() { return threadIdx.x % Lanes; }
-  static MLXCEL_INLINE int inBlock() { return threadIdx.x / Lanes; }
+  static MLXCEL_INLINE int inBlock() { return threadIdx.x % StateThreads / Lanes; }
   MLXCEL_INLINE int index() const { return firstColumn + inBlock(); }
   MLXCEL_INLINE bool exists() const { return ValueSize % PerBlock == 0 || index() < ValueSize; }
 
@@ -44,8 +46,23 @@ public:
 #pragma unroll
     for (int r = 0; r < Runs; ++r)
       if (holds(r))
-        part.runs[r] = loadVector<Run>(from + offset(r));
+        part.runs[r] = loadVector<RunLength>(from + offset(r));
     return part;
+  }
+
+  /// Asks for all that `restore` will read, so that its misses overlap.
+  MLXCEL_INLINE void prefetch(const Row &row) const {
+    if (!exists())
+      return;
+    for (int key = 8 * lane(); key < KeySize; key += 8 * Lanes)
+      prefetchToL2(home() + key);
+#pragma unroll 1
+    for (int position = row.first - row.pending; position < row.first; ++position) {
+      if (const int key = threadIdx.x % StateThreads * 8; key < KeySize)
+        prefetchToL2(loggedKey(position) + key);
+      if (lane() < 2)
+        prefetchToL2(lane() ? loggedDecay(position) : loggedDelta(position));
+    }
   }
 
   /// Loads the state and brings it to the step's first position.
@@ -103,9 +120,9 @@ public:
 private:
   static constexpr int Entries = HistoryRing * Shape::Heads;
 
-  static MLXCEL_INLINE int offset(int r) { return (r * Lanes + lane()) * Run; }
+  static MLXCEL_INLINE int offset(int r) { return (r * Lanes + lane()) * RunLength; }
   static MLXCEL_INLINE bool holds(int r) {
-    return (r + 1) * Lanes * Run <= KeySize || offset(r) < KeySize;
+    return (r + 1) * Lanes * RunLength <= KeySize || offset(r) < KeySize;
   }
 
   template <typename Body>
@@ -113,7 +130,7 @@ private:
 #pragma unroll
     for (int r = 0; r < Runs; ++r)
 #pragma unroll
-      for (int c = 0; c < Run; ++c)
+      for (int c = 0; c < RunLength; ++c)
         body(r, c);
   }
 
@@ -135,67 +152,21 @@ private:
   }
 
   MLXCEL_INLINE float *home() const { return memory + (head * ValueSize + index()) * KeySize; }
-  MLXCEL_INLINE int entry(u32 position) const {
+  MLXCEL_INLINE u32 entry(u32 position) const {
     return position % HistoryRing * Shape::Heads + head;
   }
   MLXCEL_INLINE float *loggedKey(int position) const {
     return memory + Shape::StateFloats + entry(position) * KeySize;
   }
   MLXCEL_INLINE float *loggedDelta(int position) const {
-    return memory + Shape::StateFloats + Entries * KeySize + entry(position) * ValueSize + index();
+    return memory + Shape::StateFloats + Entries * KeySize +
+           (entry(position) * ValueSize + index());
   }
   MLXCEL_INLINE float *loggedDecay(int position) const {
     return memory + Shape::StateFloats + Entries * (KeySize + ValueSize) + entry(position);
   }
 
   float *memory;
-  Part state = {};
 };
-
-/// What a block needs of one row.
-template <typename Shape, int ColumnCount>
-struct alignas(16) Inputs {
-  float query[roundUp(Shape::KeySize, 4)], key[roundUp(Shape::KeySize, 4)];
-  float values[ColumnCount];
-  float gates[4]; // The decay, then the rate.
-};
-
-/// Evaluates one column of a hook that does not reduce, if there is such a hook.
-template <typename Hook>
-class Scalar {
-public:
-  MLXCEL_INLINE Scalar(const Arguments &args, int row, int column) : row(row), column(column) {
-    Hook::prepare(args, row, column, values);
-  }
-  MLXCEL_INLINE void load(const Arguments &args) { Hook::load(args, row, column, values); }
-  MLXCEL_INLINE float finish(const Arguments &args, bool stores) {
-    if (stores)
-      Hook::store(args, row, column, values);
-    return Hook::value(values);
-  }
-
-private:
-  typename Hook::Values values;
-  int row, column;
-};
-
-template <>
-class Scalar<Absent> {
-public:
-  MLXCEL_INLINE Scalar(const Arguments &, int, int) {}
-  MLXCEL_INLINE void load(const Arguments &) {}
-  MLXCEL_INLINE float finish(const Arguments &, bool) { return 1; }
-};
-
-/// Writes a head's decay and rate, in that order. It waits for the predecessor.
-template <typename Shape>
-MLXCEL_INLINE void writeGates(const Arguments &args, int row, int head, bool stores, float *to) {
-  Scalar<typename Shape::Decay> decay(args, row, head);
-  Scalar<typename Shape::Rate> rate(args, row, head);
-  waitForPredecessor();
-  decay.load(args);
-  rate.load(args);
-  storeVector<2>(to, {decay.finish(args, stores), rate.finish(args, stores)});
-}
 
 } // namespace mlxcel::kernels::recurrence

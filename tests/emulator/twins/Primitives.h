@@ -25,6 +25,7 @@ void loadCoherent(unsigned (&words)[Count], const unsigned *from) {
   __builtin_memcpy(words, __builtin_assume_aligned(from, sizeof words), sizeof words);
 }
 inline void finishPreparing() {}
+inline void prefetchToL2(const void *) {}
 
 inline void storeCoherent(unsigned *to, unsigned first, unsigned second) {
   *reinterpret_cast<uint2 *>(to) = {first, second};

@@ -1,0 +1,110 @@
+// The recurrence for a step of several rows, with the very bits of DecodeOne.h. A block serves the
+// same columns of several slots, so that all blocks are running before the wait. Until then it
+// brings their states up to date and parks them in shared memory. That frees the registers of all
+// its warps for the hooks. Its two halves then take the slots in turn.
+//
+// Tile: Rows, Lanes a column, and Slots: a block has those that begin within that many rows.
+#pragma once
+
+#include "kernels/cuda/recurrence/Inputs.h"
+
+namespace mlxcel::kernels::recurrence {
+
+template <typename Shape, typename Tile>
+class DecodeMany {
+  static constexpr int Halves = 2, Warps = Halves * StateThreads / 32;
+  using State = Column<Shape, Tile::Lanes>;
+  using Epilogue = typename Shape::Epilogue;
+  static_assert(Tile::Lanes >= Tile::Rows, "lane r of a column finishes row r");
+
+  struct Shared {
+    typename State::Run parked[Tile::Slots][State::Runs][StateThreads];
+    Inputs<Shape, State::PerBlock> inputs[Tile::Rows];
+    Row rows[Tile::Rows];
+  };
+  static_assert(sizeof(Shared) <= Tile::SharedBytes);
+
+public:
+  static MLXCEL_INLINE void run(const Arguments &launched) {
+    Shared &shared = *reinterpret_cast<Shared *>(sharedMemory());
+    // Hooks read the row table after the wait, which empties L1.
+    if (threadIdx.x < Tile::Rows)
+      shared.rows[threadIdx.x] = launched.rows[threadIdx.x];
+    __syncthreads();
+    Arguments args = launched;
+    args.rows = shared.rows;
+
+    eachOwnSlot(args, [&](const Row &at, int, State &state) { state.prefetch(at); });
+    eachOwnSlot(args, [&](const Row &at, int row, State &state) {
+      state.restore(at);
+      if (at.pending > 0)
+        state.save();
+#pragma unroll
+      for (int r = 0; r < State::Runs; ++r)
+        parked(shared, row, r) = state.state.runs[r];
+    });
+
+    // The last warps come first, as the first have the most state to restore.
+    const State columns(args, 0, blockIdx.x);
+    const int first = blockIdx.y * Tile::Slots;
+#pragma unroll 1
+    for (int row = first + (Warps - 1 - warpIndex()) / InputParts; row < Tile::Rows;
+         row += Warps / InputParts)
+      if (slotIndex(args, row) < Tile::Slots)
+        evaluateInputs<Shape>(args, warpIndex() % InputParts, row, columns, shared.inputs[row]);
+    waitForPredecessor();
+
+    const int ownRow = State::lane(), column = columns.head * Shape::ValueSize + columns.index();
+    const u32 ownSlot = ownRow < Tile::Rows ? slotIndex(args, ownRow) : Tile::Slots;
+    const bool finishes = ownSlot < Tile::Slots && ownSlot % Halves == half() && columns.exists();
+    typename Epilogue::Values result;
+    if (finishes) {
+      Epilogue::prepare(args, ownRow, column, result);
+      Epilogue::load(args, ownRow, column, result);
+    }
+    __syncthreads();
+
+    eachOwnSlot(args, [&](const Row &at, int row, State &state) {
+#pragma unroll
+      for (int r = 0; r < State::Runs; ++r)
+        state.state.runs[r] = parked(shared, row, r);
+#pragma unroll 1
+      for (int position = at.first; row < Tile::Rows && args.rows[row].slot == at.slot; ++row) {
+        const float output = decodeRow(state, shared.inputs[row], position++);
+        if (row == ownRow)
+          result.anchor[0] = output;
+      }
+    });
+    if (finishes)
+      Epilogue::store(args, ownRow, column, result);
+  }
+
+private:
+  static MLXCEL_INLINE u32 half() { return threadIdx.x / StateThreads; }
+
+  /// Below `Slots` if this block serves the row.
+  static MLXCEL_INLINE u32 slotIndex(const Arguments &args, int row) {
+    const Row &at = args.rows[row];
+    return at.slot < 0 ? Tile::Slots : row + at.first - at.position - blockIdx.y * Tile::Slots;
+  }
+
+  static MLXCEL_INLINE auto &parked(Shared &shared, int firstRow, int run) {
+    return shared.parked[firstRow - blockIdx.y * Tile::Slots][run][threadIdx.x % StateThreads];
+  }
+
+  /// Calls `body(row, its index, a zero state)` with the first row of each slot of this half.
+  template <typename Body>
+  static MLXCEL_INLINE void eachOwnSlot(const Arguments &args, Body &&body) {
+#pragma unroll 1
+    for (u32 index = half(); index < Tile::Slots; index += Halves) {
+      const int row = blockIdx.y * Tile::Slots + index;
+      if (row >= Tile::Rows || slotIndex(args, row) != index)
+        continue;
+      const Row at = args.rows[row];
+      State state(args, at.slot, blockIdx.x);
+      body(at, row, state);
+    }
+  }
+};
+
+} // namespace mlxcel::kernels::recurrence

@@ -1,0 +1,52 @@
+// The recurrence for a step of one row. Before the wait a block's first warps load the state,
+// replay the log and store it, while the others prepare the hooks. After it only the hooks'
+// activations, one barrier and the row's own update remain.
+#pragma once
+
+#include "kernels/cuda/recurrence/Inputs.h"
+
+namespace mlxcel::kernels::recurrence {
+
+template <typename Shape, int Lanes>
+MLXCEL_INLINE void decodeOne(const Arguments &launched) {
+  using State = Column<Shape, Lanes>;
+  using Epilogue = typename Shape::Epilogue;
+  Row at = launched.rows[0];
+  if (at.slot < 0)
+    return waitForPredecessor();
+  // With the row in registers, hooks do not fetch it again after the wait, and the compiler sees
+  // that all of their past is history.
+  Arguments args = launched;
+  at.first = at.position;
+  args.rows = &at;
+
+  auto &inputs = *reinterpret_cast<Inputs<Shape, State::PerBlock> *>(sharedMemory());
+  State state(args, at.slot, blockIdx.x);
+  const bool holdsState = threadIdx.x < StateThreads;
+  const bool finishes = holdsState && State::lane() == 0 && state.exists();
+  const int column = state.head * Shape::ValueSize + state.index();
+  typename Epilogue::Values result;
+
+  if (holdsState) {
+    state.prefetch(at);
+    if (finishes)
+      Epilogue::prepare(args, 0, column, result);
+    state.restore(at);
+    if (at.pending > 0)
+      state.save();
+    waitForPredecessor();
+    if (finishes)
+      Epilogue::load(args, 0, column, result);
+  } else {
+    evaluateInputs<Shape>(args, warpIndex() % InputParts, 0, state, inputs);
+    waitForPredecessor();
+  }
+  __syncthreads();
+  if (!holdsState)
+    return;
+  result.anchor[0] = decodeRow(state, inputs, at.position);
+  if (finishes)
+    Epilogue::store(args, 0, column, result);
+}
+
+} // namespace mlxcel::kernels::recurrence
