@@ -1,6 +1,7 @@
 """Runs `mlxcel-run bench` and `llama-bench`, and takes turns between them."""
 
 import argparse
+import csv
 import json
 import shlex
 import statistics
@@ -81,6 +82,22 @@ def llama_bench(program: Path, flags: Sequence[str]) -> Arm:
             decode["gpu_info"] or decode["cpu_info"],
             decode["build_commit"],
         )
+
+    return measure
+
+
+def recorded(figures: Path) -> Arm:
+    """An engine that is not at hand: its figures for each model and prompt, from a CSV file."""
+    with figures.open(encoding="utf-8-sig", newline="") as file:
+        rows = {(row["model"], int(row["prompt_tokens"])): row for row in csv.DictReader(file)}
+
+    def measure(work: Workload) -> Timing:
+        row = rows.get((work.model.name.removesuffix(".gguf"), work.prompt_tokens))
+        if row is None:
+            sys.exit(f"{figures} has no row for {work.model.name} at {work.prompt_tokens} tokens")
+        fixed_ms = 1e3 * work.prompt_tokens / float(row["prefill_tok_s"])
+        version = f"{row['version']} (recorded earlier on {row['hardware']})"
+        return Timing(fixed_ms, 1e6 / float(row["decode_tok_s"]), row["hardware"], version)
 
     return measure
 

@@ -88,11 +88,14 @@ def main() -> None:
     parser.add_argument("--programs", type=Path, default=engines.PROGRAMS, metavar="DIR")
     parser.add_argument("--llama-bench", type=Path, default="llama-bench", metavar="PROGRAM")
     parser.add_argument("--peer-flags", type=shlex.split, default="-ngl 99 -fa on")
+    parser.add_argument("--recorded", type=Path, metavar="CSV", help="in place of llama-bench")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
     arguments = parser.parse_args()
 
     ours = engines.mlxcel(arguments.programs, arguments.flags)
     peer = engines.llama_bench(arguments.llama_bench, arguments.peer_flags)
+    if arguments.recorded:
+        peer = engines.recorded(arguments.recorded)
     arguments.output.mkdir(parents=True, exist_ok=True)
     results: Results = {}
     for work in engines.workloads(arguments):

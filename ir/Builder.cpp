@@ -47,11 +47,11 @@ struct Builder::Contents {
     return {{&owner, value.getAsOpaquePointer()}};
   }
 
-  Tensor map(int64_t width, function_ref<Scalar(MapBuilder &)> body) {
+  Tensor map(StringRef label, int64_t width, function_ref<Scalar(MapBuilder &)> body) {
     if (width < 1 || width > MaxWidth)
       fail("a tensor has 1 to {} columns, not {}", MaxWidth, width);
     const Value result = MapBuilder::build(builder, location, width, body);
-    checked(result.getDefiningOp());
+    cast<MapOp>(checked(result.getDefiningOp())).setLabel(label);
     return handle(result);
   }
 
@@ -138,79 +138,79 @@ State Builder::recurrentState(const std::string &name, int64_t heads, int64_t ke
   return hidden->state(hidden->type<RecurrentType>(heads, keySize, valueSize), name);
 }
 
-static Tensor unary(Tensor x, function_ref<Scalar(Scalar)> body) {
-  return in(x).map(x.width(), [&](MapBuilder &map) { return body(map.read(valueOf(x))); });
+static Tensor unary(StringRef label, Tensor x, function_ref<Scalar(Scalar)> body) {
+  return in(x).map(label, x.width(), [&](MapBuilder &map) { return body(map.read(valueOf(x))); });
 }
 
-static Tensor binary(StringRef op, Tensor a, Tensor b) {
+static Tensor binary(StringRef label, StringRef op, Tensor a, Tensor b) {
   const int64_t width = std::max(a.width(), b.width());
   if (width % a.width() || width % b.width())
     fail("cannot combine tensors of {} and {} columns", a.width(), b.width());
-  return in(a).map(width, [&](MapBuilder &map) {
+  return in(a).map(label, width, [&](MapBuilder &map) {
     const Scalar left = map.read(valueOf(a));
     return apply(op, left, map.read(valueOf(b)));
   });
 }
 
 static Tensor view(Tensor x, int64_t width, function_ref<AffineExpr(AffineExpr)> index) {
-  return in(x).map(width,
+  return in(x).map("view", width,
                    [&](MapBuilder &map) { return map.read(valueOf(x), index(map.column())); });
 }
 
 static Scalar onePlusExpOfMinus(Scalar x) { return apply("math.exp", -x) + 1.0F; }
 
-Tensor operator+(Tensor a, Tensor b) { return binary("arith.addf", a, b); }
-Tensor operator-(Tensor a, Tensor b) { return binary("arith.subf", a, b); }
-Tensor operator*(Tensor a, Tensor b) { return binary("arith.mulf", a, b); }
-Tensor operator/(Tensor a, Tensor b) { return binary("arith.divf", a, b); }
+Tensor operator+(Tensor a, Tensor b) { return binary("add", "arith.addf", a, b); }
+Tensor operator-(Tensor a, Tensor b) { return binary("subtract", "arith.subf", a, b); }
+Tensor operator*(Tensor a, Tensor b) { return binary("multiply", "arith.mulf", a, b); }
+Tensor operator/(Tensor a, Tensor b) { return binary("divide", "arith.divf", a, b); }
 
 Tensor operator+(Tensor a, float b) {
-  return unary(a, [&](Scalar x) { return x + b; });
+  return unary("add", a, [&](Scalar x) { return x + b; });
 }
 
 Tensor operator*(Tensor a, float b) {
-  return b == 1 ? a : unary(a, [&](Scalar x) { return x * b; });
+  return b == 1 ? a : unary("scale", a, [&](Scalar x) { return x * b; });
 }
 
 Tensor operator-(Tensor a) {
-  return unary(a, [](Scalar x) { return -x; });
+  return unary("negate", a, [](Scalar x) { return -x; });
 }
 
 Tensor exp(Tensor x) {
-  return unary(x, [](Scalar x) { return apply("math.exp", x); });
+  return unary("exp", x, [](Scalar x) { return apply("math.exp", x); });
 }
 
 Tensor tanh(Tensor x) {
-  return unary(x, [](Scalar x) { return apply("math.tanh", x); });
+  return unary("tanh", x, [](Scalar x) { return apply("math.tanh", x); });
 }
 
 Tensor sigmoid(Tensor x) {
-  return unary(x, [](Scalar x) {
+  return unary("sigmoid", x, [](Scalar x) {
     const Scalar divisor = onePlusExpOfMinus(x);
     return x.builder.constant(1) / divisor;
   });
 }
 
 Tensor silu(Tensor x) {
-  return unary(x, [](Scalar x) { return x / onePlusExpOfMinus(x); });
+  return unary("silu", x, [](Scalar x) { return x / onePlusExpOfMinus(x); });
 }
 
 // (1 + tanh(u)) / 2 is the sigmoid of 2u.
 Tensor geluTanh(Tensor x) {
-  return unary(x, [](Scalar x) {
+  return unary("gelu", x, [](Scalar x) {
     return x / onePlusExpOfMinus(x * (x * x * (1.5957691216F * 0.044715F) + 1.5957691216F));
   });
 }
 
 Tensor softplus(Tensor x) {
-  return unary(x, [](Scalar x) {
+  return unary("softplus", x, [](Scalar x) {
     const Scalar tail = apply("math.log1p", apply("math.exp", -apply("math.absf", x)));
     return apply("arith.maxnumf", x, x.builder.constant(0)) + tail;
   });
 }
 
 Tensor clamp(Tensor x, float low, float high) {
-  return unary(x, [&](Scalar x) {
+  return unary("clamp", x, [&](Scalar x) {
     const Scalar raised = apply("arith.maxnumf", x, x.builder.constant(low));
     return apply("arith.minnumf", raised, x.builder.constant(high));
   });
@@ -237,7 +237,7 @@ Tensor concat(const std::vector<Tensor> &parts) {
       llvm::any_of(parts, [&](Tensor part) { return part.width() != parts[0].width(); }))
     fail("only tensors of one width can be joined");
   const int64_t width = parts[0].width();
-  return in(parts[0]).map(width * int64_t(parts.size()), [&](MapBuilder &map) {
+  return in(parts[0]).map("concat", width * int64_t(parts.size()), [&](MapBuilder &map) {
     const Scalar part = map.index(map.column().floorDiv(width));
     Value joined = map.read(valueOf(parts[0])).value;
     for (size_t i = 1; i < parts.size(); ++i) {
@@ -249,7 +249,7 @@ Tensor concat(const std::vector<Tensor> &parts) {
 }
 
 Tensor lookup(Tensor parameter, ExpertIds ids) {
-  return in(ids).map(widthOf(valueOf(ids)), [&](MapBuilder &map) {
+  return in(ids).map("lookup", widthOf(valueOf(ids)), [&](MapBuilder &map) {
     return map.lookup(valueOf(parameter), map.read(valueOf(ids)));
   });
 }
@@ -260,14 +260,14 @@ Tensor rmsNorm(Tensor x, float epsilon, int64_t span) {
 }
 
 Tensor l2Norm(Tensor x, float epsilon, int64_t span) {
-  return unary(x, [&](Scalar value) {
+  return unary("l2_norm", x, [&](Scalar value) {
     const Scalar squares = value.builder.sum(value * value, span ? span : x.width());
     return value * apply("math.rsqrt", squares + epsilon);
   });
 }
 
 Tensor softmax(Tensor x) {
-  return unary(x, [&](Scalar value) {
+  return unary("softmax", x, [&](Scalar value) {
     const Scalar weight = apply("math.exp", value - value.builder.largest(value, x.width()));
     return weight / value.builder.sum(weight, x.width());
   });

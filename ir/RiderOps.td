@@ -9,11 +9,12 @@ def Dec_MapOp : Dec_Op<"map", [SingleBlock, NoRegionArguments, RecursiveMemoryEf
   let summary = "Runs its region for each column of each row";
   let description = [{
     The region holds `arith`, `math` and the scalar ops below, whose index maps take the column as
-    `d0`. A view is a map that only reads.
+    `d0`. A view is a map that only reads. `label` is for people: "silu".
   }];
+  let arguments = (ins OptionalAttr<StrAttr>:$label);
   let results = (outs Variadic<Dec_Rows>:$results);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "attr-dict-with-keyword `->` type($results) $region";
+  let assemblyFormat = "($label^)? attr-dict-with-keyword `->` type($results) $region";
   let hasVerifier = 1;
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{

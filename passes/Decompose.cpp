@@ -12,11 +12,9 @@ namespace mlxcel::dec {
 
 namespace {
 
-/// A map goes by its last operation.
 StringRef nameOf(Operation &op) {
   auto map = dyn_cast<MapOp>(op);
-  Operation *last = map ? map.getBody()->back().getOperand(0).getDefiningOp() : &op;
-  return isa<ReadOp>(last) ? "view" : last->getName().stripDialect();
+  return map && map.getLabel() ? *map.getLabel() : op.getName().stripDialect();
 }
 
 struct Decompose : impl::DecomposeBase<Decompose> {

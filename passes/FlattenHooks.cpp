@@ -38,7 +38,7 @@ public:
     builder.setInsertionPoint(before);
     auto map =
         MapOp::create(builder, before->getLoc(),
-                      SmallVector<Type>(results.size(), rowsType(fusion.getContext(), width)));
+                      SmallVector<Type>(results.size(), rowsType(fusion.getContext(), width)), StringAttr());
     map.getRegion().push_back(body.release());
     return map;
   }
