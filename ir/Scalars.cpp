@@ -10,7 +10,8 @@ namespace mlxcel::dec {
 
 Value MapBuilder::build(OpBuilder &builder, Location location, int64_t width,
                         function_ref<Scalar(MapBuilder &)> body) {
-  auto map = MapOp::create(builder, location, TypeRange{rowsType(builder.getContext(), width)}, StringAttr());
+  auto map = MapOp::create(builder, location, TypeRange{rowsType(builder.getContext(), width)},
+                           StringAttr());
   const OpBuilder::InsertionGuard guard(builder);
   builder.createBlock(&map.getRegion());
   MapBuilder scalars(builder, location, width);

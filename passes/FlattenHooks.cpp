@@ -36,9 +36,9 @@ public:
   MapOp finish(Operation *before) {
     YieldOp::create(builder, fusion.getLoc(), results);
     builder.setInsertionPoint(before);
-    auto map =
-        MapOp::create(builder, before->getLoc(),
-                      SmallVector<Type>(results.size(), rowsType(fusion.getContext(), width)), StringAttr());
+    auto map = MapOp::create(
+        builder, before->getLoc(),
+        SmallVector<Type>(results.size(), rowsType(fusion.getContext(), width)), StringAttr());
     map.getRegion().push_back(body.release());
     return map;
   }
