@@ -15,8 +15,8 @@ Schedule schedule(const SampleShape &shape, const ScheduleRequest &request) {
   const int groupSize = kernels::roundUp(ceilDiv(shape.vocabulary, MaxGroups), 32);
   const int blocks = ceilDiv(shape.vocabulary, groupSize * GroupsPerBlock);
   const int groups = blocks * GroupsPerBlock;
-  const int64_t scratchBytes = int64_t(request.rows) * (20 * MaxGroups + 8 * groups * groupSize);
-  constexpr int PickBytes = 18 * MaxGroups;
+  const int64_t scratchBytes = int64_t(request.rows) * (24 * MaxGroups + 8 * groups * groupSize);
+  constexpr int PickBytes = 23 * MaxGroups;
 
   return {.includes = {"kernels/cuda/sample/Pick.h"},
           .declarations = constantsStruct("Tile", {{"Rows", request.rows},

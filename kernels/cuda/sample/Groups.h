@@ -44,12 +44,17 @@ struct alignas(8) Scored {
   u32 key, score;
 };
 
-/// A row's scratch. Greedy rows use only `greatest`.
+/// Likely tokens have near ids, so adjacent groups go to different warps of the second phase. This
+/// gives a group's thread there, and a thread's group.
+MLXCEL_INLINE u32 transposed(u32 index) { return index % 32 * 32 + index / 32; }
+
+/// A row's scratch. The groups' figures are by thread. Greedy rows use only `greatest`.
 template <typename Tile>
 struct Summary {
   Best greatest[MaxGroups];
-  Best drawn[MaxGroups]; // By score.
-  float mass[MaxGroups]; // Relative to the group's greatest.
+  Best drawn[MaxGroups];   // By score.
+  float mass[MaxGroups];   // Relative to the group's greatest.
+  u32 runnerUp[MaxGroups]; // The greatest key but one.
   Scored tokens[Tile::Groups * Tile::GroupSize];
 
   static MLXCEL_INLINE Summary &of(const Arguments &args, int row) {
@@ -159,9 +164,9 @@ public:
         for (int i = 0; i < PerLane; ++i)
           group.logits[i] = adjustments.apply(group.token(i) % PerBlock, group.logits[i]);
       }
-      const u32 greatest = group.writeGreatest();
+      const Best greatest = group.writeGreatest();
       if (temperature > 0)
-        group.writeScores(valueOf(greatest) / temperature, temperature, noise);
+        group.writeScores(greatest, temperature, noise);
     } else {
       group.load(args, row);
       group.writeGreatest();
@@ -183,19 +188,21 @@ private:
       logits[i] = token(i) < Shape::Vocabulary ? from[token(i)] : -math::infinity();
   }
 
-  MLXCEL_INLINE u32 writeGreatest() {
+  MLXCEL_INLINE Best writeGreatest() {
     Best best = {};
 #pragma unroll
     for (int i = 0; i < PerLane; ++i)
       best.offer(keyOf(logits[i]), token(i));
     best = best.ofWarp();
     if (laneIndex() == 0)
-      summary.greatest[index] = best;
-    return best.key;
+      summary.greatest[transposed(index)] = best;
+    return best;
   }
 
-  MLXCEL_INLINE void writeScores(float greatest, float temperature, const float (&noise)[PerLane]) {
+  MLXCEL_INLINE void writeScores(Best greatest, float temperature, const float (&noise)[PerLane]) {
+    const float top = valueOf(greatest.key) / temperature;
     Best drawn = {};
+    u32 runnerUp = 0;
     float mass = 0;
 #pragma unroll
     for (int i = 0; i < PerLane; ++i) {
@@ -204,13 +211,17 @@ private:
       summary.tokens[token(i)] = scored;
       drawn.offer(scored.score, token(i));
       if (scored.key > MinusInfinityKey)
-        mass += math::exp(scaled - greatest);
+        mass += math::exp(scaled - top);
+      if (token(i) != greatest.token && scored.key > runnerUp)
+        runnerUp = scored.key;
     }
     drawn = drawn.ofWarp();
     mass = laneReduce<false>(mass);
+    runnerUp = __reduce_max_sync(AllLanes, runnerUp);
     if (laneIndex() == 0) {
-      summary.drawn[index] = drawn;
-      summary.mass[index] = mass;
+      summary.drawn[transposed(index)] = drawn;
+      summary.mass[transposed(index)] = mass;
+      summary.runnerUp[transposed(index)] = runnerUp;
     }
   }
 

@@ -33,6 +33,8 @@ class Pick {
     Survey surveys[Warps];
     Entry shortlist[PickThreads];
     u32 listed;
+    u32 octaves[32], gaps[32 * 32]; // Groups by how far below the top they lie.
+    bool dropped[PickThreads];
   };
   static_assert(sizeof(Shared) <= Tile::PickBytes);
 
@@ -64,9 +66,7 @@ private:
       : summary(Summary<Tile>::of(args, row)), shared(*reinterpret_cast<Shared *>(sharedMemory())) {
   }
 
-  /// Likely tokens have near ids, so adjacent groups go to different warps.
-  static MLXCEL_INLINE int groupOf(int lane) { return lane * Warps + warpIndex(); }
-
+  /// Only thread 0's answer counts.
   MLXCEL_INLINE int choose(const Arguments &args, int slot) {
     float temperature = 0, topP = 1, minP = 0;
     int topK = 0;
@@ -77,10 +77,19 @@ private:
       topP = settings.topP;
       minP = settings.minP;
     }
+    shared.gaps[threadIdx.x] = 0;
+    if (threadIdx.x < 32)
+      shared.octaves[threadIdx.x] = 0;
     waitForPredecessor();
 
-    const int group = temperature > 0 ? groupOf(laneIndex()) : threadIdx.x;
-    const Best own = group < Tile::Groups ? summary.greatest[group] : Best{};
+    const bool hasGroup = transposed(threadIdx.x) < Tile::Groups;
+    const Best own = hasGroup ? summary.greatest[threadIdx.x] : Best{};
+    Scored ownScored = {};
+    u32 runnerUp = 0;
+    if (hasGroup && temperature > 0) {
+      runnerUp = summary.runnerUp[threadIdx.x];
+      ownScored = summary.tokens[own.token];
+    }
     const Best ofWarp = own.ofWarp();
     if (laneIndex() == 0)
       shared.greatest[warpIndex()] = ofWarp;
@@ -96,12 +105,14 @@ private:
     top = valueOf(best.key) / temperature;
     if (math::abs(top) == math::infinity())
       return best.token;
-    groupKey = own.key ? keyOf(valueOf(own.key) / temperature) : 0;
-    return draw(topK, topP, minP);
+    groupKey = ownScored.key;
+    if (topK <= 0 || topK >= Shape::Vocabulary)
+      return draw(surveyAll(), topP, minP);
+    const u32 floor = keepTop(topK, {ownScored, own.token}, runnerUp);
+    return isShort && warpIndex() > 0 ? 0 : draw(survey(floor), topP, minP);
   }
 
-  MLXCEL_INLINE int draw(int topK, float topP, float minP) {
-    Survey kept = topK > 0 && topK < Shape::Vocabulary ? survey(keepTop(topK)) : surveyAll();
+  MLXCEL_INLINE int draw(Survey kept, float topP, float minP) {
     const float share = topP * float(kept.mass);
     const u32 floor = minP > 0 ? keyOf(top + math::log(math::min(minP, 1.0F))) : 0;
     while (kept.key < floor || topP < 1) {
@@ -114,62 +125,87 @@ private:
     return kept.drawn.token;
   }
 
-  /// The greatest key, in its top `Bits` bits, of which `isReached` holds.
-  template <int Bits, typename Test>
-  static MLXCEL_INLINE u32 bisect(Test &&isReached) {
+  /// The first of 32 counts at which their sum reaches `wanted`, or 32. Takes those before it off.
+  static MLXCEL_INLINE u32 findReaching(const u32 *counts, u32 &wanted) {
+    const u32 own = counts[laneIndex()];
+    u32 sum = own;
+#pragma unroll
+    for (int step = 1; step < 32; step *= 2) {
+      const u32 earlier = __shfl_up_sync(AllLanes, sum, step);
+      sum += laneIndex() >= step ? earlier : 0;
+    }
+    const bool isBefore = sum < wanted;
+    wanted -= __reduce_add_sync(AllLanes, isBefore ? own : 0U);
+    return __popc(__ballot_sync(AllLanes, isBefore));
+  }
+
+  /// A key that `count` groups reach, and not many more. Bins are the leading bits of the gap.
+  MLXCEL_INLINE u32 boundOf(u32 count) {
+    constexpr int Shift = 18, FirstBin = (127 - 16) * 32;
+    const int bin = int(math::asBits(math::abs(top - valueOf(groupKey))) >> Shift) - FirstBin;
+    if (groupKey > MinusInfinityKey && bin < 32 * 32) {
+      atomicAdd(&shared.gaps[bin > 0 ? bin : 0], 1U);
+      atomicAdd(&shared.octaves[bin > 0 ? bin / 32 : 0], 1U);
+    }
+    __syncthreads();
+    const u32 octave = findReaching(shared.octaves, count);
+    if (octave == 32)
+      return MinusInfinityKey + 1;
+    const u32 last = 32 * octave + findReaching(shared.gaps + 32 * octave, count);
+    return keyOf(top - math::asFloat((FirstBin + last + 1) << Shift));
+  }
+
+  /// Gives a floor from which `survey` sees only the top `count` tokens. At least that many reach
+  /// the `count`th group's greatest, and seldom many more, so those usually fit a shortlist.
+  MLXCEL_INLINE u32 keepTop(int count, const Entry &greatest, u32 runnerUp) {
+    const u32 bound = boundOf(count);
+    const auto list = [&](const Entry &entry) {
+      if (const u32 index = atomicAdd(&shared.listed, 1U); index < PickThreads)
+        shared.shortlist[index] = entry;
+    };
+    if (groupKey >= bound && runnerUp < bound)
+      list(greatest);
+    eachInGroups(runnerUp >= bound, bound, list);
+    __syncthreads();
+    listed = shared.listed;
+    isShort = listed <= PickThreads;
+    if (!isShort)
+      return bisect(count, bound);
+
+    if (threadIdx.x < listed) {
+      const u32 key = shared.shortlist[threadIdx.x].scored.key;
+      int above = 0;
+#pragma unroll 8
+      for (u32 other = 0; other < listed; ++other)
+        above += shared.shortlist[other].scored.key > key;
+      shared.dropped[threadIdx.x] = above >= count;
+    }
+    __syncthreads();
+    return bound;
+  }
+
+  /// The key of the `count`th token, which is `bound` or more, a bit at a time.
+  MLXCEL_INLINE u32 bisect(int count, u32 bound) {
     u32 key = 0;
 #pragma unroll 1
-    for (u32 bit = 1U << 31; bit >= 1U << (32 - Bits); bit >>= 1)
-      if (isReached(key | bit))
-        key |= bit;
+    for (u32 bit = 1U << 31; bit; bit >>= 1) {
+      const u32 trial = key | bit;
+      Survey counted = {};
+      if (trial > bound)
+        eachInGroups(groupKey >= trial, trial, [&](const Entry &) { ++counted.mass; });
+      if (trial <= bound || ofBlock(counted).mass >= u64(count))
+        key = trial;
+    }
     return key;
   }
 
-  /// Gives a floor from which `each` visits only the top `count` tokens. At least that many reach
-  /// the `count`th group's greatest, and seldom many more, so those usually fit a shortlist.
-  MLXCEL_INLINE u32 keepTop(int count) {
-    const u32 bound =
-        bisect<20>([&](u32 key) { return __syncthreads_count(groupKey >= key) >= count; });
-    each(bound, [&](const Entry &entry) {
-      if (const u32 index = atomicAdd(&shared.listed, 1U); index < PickThreads)
-        shared.shortlist[index] = entry;
-    });
-    __syncthreads();
-    const u32 listed = shared.listed;
-    isShort = listed <= PickThreads;
-    if (isShort) {
-      if (threadIdx.x < listed) {
-        shortlisted = shared.shortlist[threadIdx.x];
-        int above = 0;
-#pragma unroll 8
-        for (u32 other = 0; other < listed; ++other)
-          above += shared.shortlist[other].scored.key > shortlisted.scored.key;
-        if (above >= count)
-          shortlisted = {};
-      }
-      return bound;
-    }
-    return bisect<32>([&](u32 key) {
-      if (key <= bound)
-        return true;
-      Survey counted = {};
-      each(key, [&](const Entry &) { ++counted.mass; });
-      return ofBlock(counted).mass >= u64(count);
-    });
-  }
-
-  /// Visits each token that reaches `floor` and is not minus infinity, in one thread or another.
+  /// Visits each token that reaches `floor`, in the groups of the threads that want it.
   template <typename Body>
-  MLXCEL_INLINE void each(u32 floor, Body &&body) {
-    floor = floor > MinusInfinityKey ? floor : MinusInfinityKey + 1;
-    if (isShort) {
-      if (shortlisted.scored.key >= floor)
-        body(shortlisted);
-      return;
-    }
+  MLXCEL_INLINE void eachInGroups(bool wanted, u32 floor, Body &&body) {
     constexpr int PerLane = Tile::GroupSize / 32, InFlight = PerLane < 8 ? PerLane : 8;
-    for (u32 lanes = __ballot_sync(AllLanes, groupKey >= floor); lanes; lanes &= lanes - 1) {
-      const int first = groupOf(__ffs(lanes) - 1) * Tile::GroupSize + laneIndex();
+    for (u32 lanes = __ballot_sync(AllLanes, wanted); lanes; lanes &= lanes - 1) {
+      const int first =
+          transposed(32 * warpIndex() + __ffs(lanes) - 1) * Tile::GroupSize + laneIndex();
 #pragma unroll 1
       for (int done = 0; done < PerLane; done += InFlight) {
         Scored some[InFlight];
@@ -188,23 +224,32 @@ private:
     return u64(count * math::exp(valueOf(key) - top) * 0x1p40F);
   }
 
+  /// With a shortlist, one warp calls this alone.
   MLXCEL_INLINE Survey survey(u32 floor) {
     Survey own = {};
-    each(floor, [&](const Entry &entry) {
+    const auto add = [&](const Entry &entry) {
       own.drawn.offer(entry.scored.score, entry.token);
       if (own.drawn.token == entry.token)
         own.key = entry.scored.key;
       own.mass += massOf(entry.scored.key);
-    });
-    return ofBlock(own);
+    };
+    if (!isShort) {
+      eachInGroups(groupKey >= floor, floor, add);
+      return ofBlock(own);
+    }
+#pragma unroll 1
+    for (u32 i = laneIndex(); i < listed; i += 32)
+      if (!shared.dropped[i] && shared.shortlist[i].scored.key >= floor)
+        add(shared.shortlist[i]);
+    return ofWarp(own);
   }
 
   MLXCEL_INLINE Survey surveyAll() {
     Survey own = {};
-    if (const int group = groupOf(laneIndex()); groupKey > MinusInfinityKey) {
-      own.drawn = summary.drawn[group];
+    if (groupKey > MinusInfinityKey) {
+      own.drawn = summary.drawn[threadIdx.x];
       own.key = summary.tokens[own.drawn.token].key;
-      own.mass = massOf(groupKey, summary.mass[group]);
+      own.mass = massOf(groupKey, summary.mass[threadIdx.x]);
     }
     return ofBlock(own);
   }
@@ -234,7 +279,7 @@ private:
   float top = 0;    // The greatest logit, over the temperature as all are from here on.
   u32 groupKey = 0; // The greatest in this thread's group.
   bool isShort = false;
-  Entry shortlisted = {};
+  u32 listed = 0;
 };
 
 } // namespace mlxcel::kernels::sample
