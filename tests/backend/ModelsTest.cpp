@@ -23,7 +23,8 @@ std::vector<std::string> modelNames() {
   if (!isThorough())
     return {"qwen3_5_moe", "granite", "gemma4", "random_1", "random_1_unfused"};
   std::vector<std::string> names = TwinModels;
-  names.insert(names.end(), {"random_1_unfused", "gemma4_moe_apart"});
+  names.insert(names.end(), {"random_1_unfused", "gemma4_moe_apart", "gemma4_moe_host",
+                             "granite_moe_host_unfused", "qwen3_5_moe_host_apart"});
   for (int seed = 1; seed <= 6; ++seed)
     names.push_back("random_" + std::to_string(seed));
   return names;
@@ -35,7 +36,11 @@ std::unique_ptr<Rig> makeRig(std::string name) {
     name.resize(name.size() - (found ? suffix.size() : 0));
     return found;
   };
-  const RigOptions options{{256, MaxDecodeRows}, PieceRows, !strip("_unfused"), !strip("_apart")};
+  const RigOptions options{{256, MaxDecodeRows},
+                           PieceRows,
+                           !strip("_unfused"),
+                           !strip("_apart"),
+                           strip("_host") ? 2 : 0};
   return std::make_unique<Rig>(name.starts_with("random_") ? randomModel(std::stoi(name.substr(7)))
                                                            : twinGraph(name),
                                options);
