@@ -58,9 +58,10 @@ public:
   template <int Count, int Threads>
   MLXCEL_INLINE void fetch(u16 *tile, int side, int first, int limit) const {
     constexpr u32 Run = Size % 8 == 0 ? 8 : 1, Runs = Size / Run;
+    const u32 thread = threadIdx.x % Threads;
     if constexpr (Shape::Window == 0 && Size >= 64 && Run == 8 && Threads % Runs == 0) {
       // A thread's pieces are constant distances apart.
-      const u32 row = threadIdx.x / Runs, column = threadIdx.x % Runs * Run;
+      const u32 row = thread / Runs, column = thread % Runs * Run;
       u16 *to = tile + row * Pitch<Shape> + column;
       const u16 *from = at(side, first + row) + column;
       const int remaining = limit - first - int(row);
@@ -72,7 +73,7 @@ public:
     } else {
       const int runs = (limit - first < Count ? limit - first : Count) * int(Runs);
 #pragma unroll 1
-      for (int i = threadIdx.x; i < runs; i += Threads) {
+      for (int i = thread; i < runs; i += Threads) {
         const u32 row = u32(i) / Runs, column = u32(i) % Runs * Run;
         u16 *to = tile + row * Pitch<Shape> + column;
         const u16 *from = at(side, first + row) + column;

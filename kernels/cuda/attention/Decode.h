@@ -86,9 +86,10 @@ private:
         at(at), work(work), cache(args, at.slot, kvHead), cachedEnd(Appends ? at.first : at.end) {}
 
   MLXCEL_INLINE void attend() {
+    // The first warps leave this to the others, or their hooks' loads would queue behind it.
 #pragma unroll 1
     for (int item = 0; item < Buffers; ++item)
-      fetch(item);
+      fetch<DecodeThreads / 2>(item);
     clearPadding<Shape, DecodeThreads, Buffers * Positions + 2 * Tile::Rows + 8>(shared.tiles[0]);
     evaluateHooks();
     const Partials<Shape, Tile> partials(args, row, work.firstHead, work.heads, work.split,
@@ -126,10 +127,12 @@ private:
   /// Item 2t is tile t's keys, and item 2t + 1 its values.
   MLXCEL_INLINE u16 *buffer(u32 item) { return shared.tiles[item % Buffers * Positions]; }
 
+  /// By the block's last `Threads` threads.
+  template <int Threads = DecodeThreads>
   MLXCEL_INLINE void fetch(int item) {
-    if (item < 2 * work.tiles)
-      cache.template fetch<Positions, DecodeThreads>(
-          buffer(item), item & 1, work.begin + (item >> 1) * Positions, cachedEnd);
+    if (item < 2 * work.tiles && int(threadIdx.x) >= DecodeThreads - Threads)
+      cache.template fetch<Positions, Threads>(buffer(item), item & 1,
+                                               work.begin + (item >> 1) * Positions, cachedEnd);
     commitCopies();
   }
 
