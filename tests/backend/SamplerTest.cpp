@@ -131,10 +131,11 @@ TEST_P(Sampler, DrawsAsDefined) {
         const SamplerSettings &own = settings[row.slot];
         const std::vector<float> adjusted =
             adjust(logits[i], own, std::span(texts[row.slot]).first(row.position + 1));
-        if (rig.sampled.at(i) != draw(adjusted, own, row.position, -1e-5))
+        if (rig.sampled.at(i) != draw(adjusted, own, row.position, -1e-5)) {
           EXPECT_EQ(rig.sampled.at(i), draw(adjusted, own, row.position, 1e-5))
               << "round " << round << ", temperature " << own.temperature << ", top-k " << own.topK
               << ", top-p " << own.topP << ", min-p " << own.minP << ", biases " << own.biasCount;
+        }
       }
     }
   }

@@ -27,8 +27,9 @@ TEST_P(Family, NamesAnyTensorThatIsMissingOrMisshapen) {
     damaged.checkpoint.tensors[name].values.resize(tensor.values.size() * 2);
     EXPECT_THAT(refusalOf(damaged), HasSubstr(name + ": expected"));
     damaged.checkpoint.tensors.erase(name);
-    if (!name.ends_with(".bias"))
+    if (!name.ends_with(".bias")) {
       EXPECT_THAT(refusalOf(damaged), AllOf(HasSubstr("layers.1."), HasSubstr("is missing")));
+    }
   }
 }
 
