@@ -7,7 +7,12 @@
 namespace mlxcel {
 namespace {
 
+// g++ 12 spells it differently on Arm.
+#ifdef __aarch64__
+using Half = __fp16;
+#else
 using Half = _Float16;
+#endif
 
 void appendHalf(std::string &bytes, float value) {
   const auto half = static_cast<Half>(value);

@@ -86,7 +86,8 @@ public:
 
   std::unique_ptr<Executor> load(const Plan &plan, std::span<const Checkpoint *const> checkpoints,
                                  Capacity capacity) override {
-    channel.send(Call::Load, ++loaded, serializePlan({{}, plan}), capacity,
+    const PlanOrigin origin = originOf(checkpoints, {plan.target});
+ channel.send(Call::Load, ++loaded, serializePlan({origin, plan}), capacity,
                  int(checkpoints.size()));
     for (const Checkpoint *checkpoint : checkpoints)
       channel.send(checkpoint->path().string());
