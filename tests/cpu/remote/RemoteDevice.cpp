@@ -87,7 +87,7 @@ public:
   std::unique_ptr<Executor> load(const Plan &plan, std::span<const Checkpoint *const> checkpoints,
                                  Capacity capacity) override {
     const PlanOrigin origin = originOf(checkpoints, {plan.target});
- channel.send(Call::Load, ++loaded, serializePlan({origin, plan}), capacity,
+    channel.send(Call::Load, ++loaded, serializePlan({origin, plan}), capacity,
                  int(checkpoints.size()));
     for (const Checkpoint *checkpoint : checkpoints)
       channel.send(checkpoint->path().string());
