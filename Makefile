@@ -12,8 +12,8 @@ JOBS ?= $(shell awk -v cores=$$(nproc) '/^MemTotal/ { n = int($$2 / 1500000); pr
 SHELL := bash
 TOOLS := . "$(BUILD)/environment" &&
 # Through the environment, so that quotes and dollar signs in them stay text.
-override export MLXCEL_MODEL := $(value MODEL)
-override export MLXCEL_PROMPT := $(value PROMPT)
+run: export MLXCEL_MODEL := $(value MODEL)
+run: export MLXCEL_PROMPT := $(value PROMPT)
 unexport MODEL PROMPT
 
 .PHONY: build run test install package lint clean
