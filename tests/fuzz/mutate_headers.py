@@ -32,6 +32,11 @@ def mutate(data: bytes, length: int, draw: random.Random) -> bytes:
     if draw.random() < 0.2:
         return data[: draw.randrange(draw.choice([length, len(data)]))]
     changed = bytearray(data)
+    if not data.startswith(b"GGUF") and draw.random() < 0.5:
+        # The JSON stays valid, so that the change reaches the model.
+        digits = [at for at in range(length) if data[at] in b"0123456789"]
+        changed[draw.choice(digits)] = draw.choice(b"00123456789")
+        return bytes(changed)
     for _ in range(draw.randint(1, 3)):
         # A GGUF's vocabulary is most of its header. The sizes and offsets lie at the two ends.
         near = draw.randrange(min(length, 1500))
