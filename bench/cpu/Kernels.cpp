@@ -185,7 +185,7 @@ void recurrence(benchmark::State &state) {
 }
 
 template <typename Function, typename... Arguments>
-void add(const std::string &name, Function function, Arguments... arguments) {
+void add(const std::string &name, Function function, const Arguments &...arguments) {
   benchmark::RegisterBenchmark(name.c_str(), function, arguments...)
       ->ArgName("rows")
       ->ArgsProduct({{1, 4, 8, PrefillRows}})

@@ -56,6 +56,7 @@ MLXCEL_INLINE float log(float x) {
   const float rest = asFloat(asBits(x) - (u32(twos) << 23));
   const float s = (rest - 1.0F) / (rest + 1.0F), s2 = s * s;
   const float series = fma(fma(fma(fma(2.0F / 9, s2, 2.0F / 7), s2, 0.4F), s2, 2.0F / 3), s2, 2.0F);
+  // NOLINTNEXTLINE(misc-redundant-expression): the difference passes NaN on
   return fma(float(twos), 0.693147181F, series * s) + (x - x);
 }
 

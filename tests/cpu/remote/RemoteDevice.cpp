@@ -59,7 +59,9 @@ class RemoteDevice final : public Device {
 public:
   explicit RemoteDevice(const std::string &command) {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 || (server = fork()) < 0)
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0)
+      server = fork();
+    if (server < 0)
       fail("cannot start {}", command);
     if (server == 0) {
       dup2(ends[1], STDIN_FILENO);
