@@ -85,7 +85,8 @@ PrefixCache::Match PrefixCache::match(Entries::iterator entry, const Generation 
     int cuts = sharedLength(history.cuts, generation.prefillPlan.cuts());
     for (; cuts > 0; --cuts) {
       const int cut = history.cuts[cuts - 1];
-      if (cut <= shared && (found = reach(entry, cut)).length == cut)
+      found = reach(entry, std::min(cut, shared));
+      if (found.length == cut)
         break;
     }
     if (cuts == 0)

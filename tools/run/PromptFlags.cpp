@@ -49,9 +49,9 @@ std::vector<int32_t> parseTokenIds(std::string_view text) {
   std::vector<int32_t> ids;
   for (size_t at = 0; (at = text.find_first_not_of(Separators, at)) != text.npos;) {
     const std::string_view word = text.substr(at, text.find_first_of(Separators, at) - at);
-    const char *last = word.data() + word.size();
-    const auto [end, error] = std::from_chars(word.data(), last, ids.emplace_back());
-    if (error != std::errc() || end != last)
+    const auto [end, error] =
+        std::from_chars(word.data(), word.data() + word.size(), ids.emplace_back());
+    if (error != std::errc() || end != word.data() + word.size())
       throw UsageError(
           fmt::format("--token-ids: expected ids such as 1,2,3, found '{}'", printable(word)));
     at += word.size();
