@@ -57,6 +57,9 @@ static LogicalResult verifyColumns(Operation *op, AffineMap columns, int64_t lim
 }
 
 LogicalResult EntryOp::verify() {
+  for (Operation &op : *getBody())
+    if (op.getDialect() != (*this)->getDialect())
+      return op.emitOpError("can only be inside a map");
   llvm::StringSet<> names;
   for (InputOp input : getOps<InputOp>())
     names.insert(input.getName());

@@ -21,6 +21,7 @@ using kernels::TileRows;
 constexpr int MaxPartialsBytes = 16 << 10;
 /// A thread's registers for loaded input, of the 64 that let two blocks share a multiprocessor.
 constexpr int InputRegisters = 32;
+constexpr int FewestWarps = 2;
 constexpr int StaticSharedBytes = 1536;
 
 struct TermWork {
@@ -103,9 +104,9 @@ class Layout {
 public:
   /// `rows` of the request's rows go through each block, and `resident` blocks share a
   /// multiprocessor.
-  Layout(const MatmulShape &shape, const ScheduleRequest &request, int rows, int resident)
-      : shape(shape), request(request), rows(rows), resident(resident),
-        warps(request.tile("warps", 1, 32)) {
+  Layout(const MatmulShape &shape, const ScheduleRequest &request, int warps, int rows,
+         int resident)
+      : shape(shape), request(request), rows(rows), resident(resident), warps(warps) {
     for (const MatmulPart &part : shape.parts)
       parts.push_back(workOf(part, shape.chosen, warps));
 
@@ -274,13 +275,21 @@ private:
 } // namespace
 
 Schedule scheduleMatvec(const MatmulShape &shape, const ScheduleRequest &request) {
+  // A wide input leaves room for fewer rings. Warps set the order of summation, so one row decides.
+  int warps = request.tile("warps", 1, 32);
+  const ScheduleRequest oneRow{request.target, request.tiles};
+  while (!Layout(shape, oneRow, warps, 1, 1).fits())
+    if ((warps /= 2) < FewestWarps)
+      fail("an input of {} columns does not fit the {} bytes of shared memory of {}; quantised "
+           "weights need less",
+           shape.inputs.front().width, request.target.sharedBytesPerBlock, request.target.name);
+
   // Rows choose different experts, so they share no weights.
   for (int rows = shape.chosen ? 1 : request.rows; rows >= 1; rows /= 2)
     for (int resident = request.tile("blocks", 1, 8); resident >= 1; resident /= 2)
-      if (const Layout layout(shape, request, rows, resident); layout.fits())
+      if (const Layout layout(shape, request, warps, rows, resident); layout.fits())
         return layout.schedule();
-  fail("one row of its input and {} warps' weights do not fit {} bytes of shared memory",
-       request.tiles.at("warps"), request.target.sharedBytesPerBlock);
+  fail("{} rows do not fit the shared memory of {}", request.rows, request.target.name);
 }
 
 } // namespace mlxcel::cuda

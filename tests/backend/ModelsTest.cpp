@@ -46,7 +46,8 @@ std::unique_ptr<Rig> makeRig(std::string name) {
                                options);
 }
 
-/// Compares the rows of one sequence as they come. Rounding may flip a near tie between experts,
+/// Compares the rows of one sequence as they come: the median within the tolerance, and every row
+/// within three times it. Rounding may flip a near tie between experts,
 /// which spoils that row and, less, the later ones that read its state. So such rows are left out,
 /// and after one of them a tenth of the rest may stray.
 class Comparison {
@@ -66,6 +67,7 @@ public:
   }
 
   void check() const {
+    ASSERT_GT(got.rows(), 0) << "every row was a near tie";
     std::vector<double> errors = rowErrors(got, expected);
     std::ranges::sort(errors);
     const double tail = errors[(errors.size() - 1) * (sawTie ? 9 : 10) / 10];

@@ -26,13 +26,20 @@ Graph finishWithLogits(GraphMaker &maker, Tensor logits) {
   return maker.finish();
 }
 
-/// Rounded weights bound the error of a step as a whole: a row whose terms happen to cancel has
-/// more than its share. So all its rows are compared as one.
+/// Rounded weights err as much in a row whose terms happen to cancel as in any other. So each row's
+/// error is measured against its own size or the step's typical one, whichever is larger.
 void expectOutputs(Rig &rig, const std::vector<std::string> &names, int rows, double tolerance) {
+  const auto squares = [](std::span<const double> values) {
+    return std::inner_product(values.begin(), values.end(), values.begin(), 0.0);
+  };
   for (const std::string &name : names) {
-    Table got = rig.output(name, rows), expected = rig.evaluator.exchange.at(name);
-    got.width = expected.width *= rows;
-    EXPECT_TRUE(isClose(got, expected, tolerance)) << name;
+    const Table &expected = rig.evaluator.exchange.at(name);
+    const std::vector<double> errors = rowErrors(rig.output(name, rows), expected);
+    const double typical = squares(expected.values) / rows;
+    for (int row = 0; row < rows; ++row)
+      EXPECT_LE(errors.at(row),
+                tolerance * std::sqrt(std::max(1.0, typical / squares(expected[row]))))
+          << name << ", row " << row;
   }
 }
 
@@ -58,8 +65,8 @@ const FormatGroup FormatGroups[] = {
 
 class Formats : public testing::TestWithParam<FormatGroup> {};
 
-TEST_P(Formats, Multiply) {
-  const auto &[columns, formats] = GetParam();
+void multiply(const FormatGroup &group, std::initializer_list<int> counts) {
+  const auto &[columns, formats] = group;
   GraphMaker maker;
   const Tensor x = maker.builder.input("x", columns);
   int64_t rows = 11;
@@ -71,7 +78,7 @@ TEST_P(Formats, Multiply) {
   rig.setInput("unused", randomTable(random, MaxDecodeRows, 4));
   // Residuals go far beyond float16's range, and nothing may assume that they were normed.
   for (const double scale : {1.0, 0x1p26, 0x1p-26}) {
-    for (const int count : {1, 2, 3, MaxDecodeRows, 45}) {
+    for (const int count : counts) {
       SCOPED_TRACE(fmt::format("{} rows of size {}", count, scale));
       Table input = randomTable(random, count, columns, scale);
       for (size_t i = 0; i < input.values.size(); i += 16)
@@ -85,6 +92,14 @@ TEST_P(Formats, Multiply) {
       expectOutputs(rig, formats, count, decodes ? Summed : BFloat16Rounding);
     }
   }
+}
+
+TEST_P(Formats, Multiply) { multiply(GetParam(), {1, 2, 3, MaxDecodeRows, 45}); }
+
+/// These leave a small GPU too little shared memory for the usual number of warps.
+TEST(WideInput, IsDecoded) {
+  multiply({21504, {"bf16"}}, {1, 3});
+  multiply({28672, {"q6_k", "q8_0"}}, {1, 3});
 }
 
 TEST_P(Formats, Gather) {

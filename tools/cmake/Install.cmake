@@ -24,9 +24,9 @@ foreach(program mlxcel-run mlxcel-compile)
   endif()
 endforeach()
 
-install(FILES README.md DESTINATION share/doc/mlxcel OPTIONAL)
+install(FILES README.md DESTINATION share/doc/mlxcel)
 install(DIRECTORY docs DESTINATION share/doc/mlxcel)
-install(DIRECTORY models/examples/ DESTINATION share/mlxcel/models OPTIONAL)
+install(DIRECTORY models/examples/ DESTINATION share/mlxcel/models)
 
 if(TARGET mlxcel)
   include(CMakePackageConfigHelpers)

@@ -57,6 +57,9 @@ Plan planModel(const CompilerInput &input, const CompileOptions &options, const 
     publishFile(folder / "final.mlir", module.print());
   }
   // IR may have been edited, or dumped before its checkpoint changed.
+  for (const char *property : {"vocabulary", "context"})
+    if (!plan.properties.contains(property))
+      fail("the IR's dec.properties must give its {}", property);
   for (const Buffer &buffer : plan.buffers)
     if (buffer.kind == Buffer::Kind::Weight)
       weightTensor(buffer.slice, input.checkpoints());

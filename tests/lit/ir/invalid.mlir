@@ -435,3 +435,10 @@ dec.kernel @k {
   }
   dec.yield %x : tensor<?x24xf32>
 }
+
+// -----
+
+dec.entry @e {
+  // expected-error @+1 {{can only be inside a map}}
+  %c = arith.constant dense<1.0> : tensor<8xf32>
+}
