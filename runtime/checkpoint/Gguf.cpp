@@ -6,7 +6,6 @@
 #include <nlohmann/json.hpp>
 
 #include <bit>
-#include <cstring>
 
 namespace mlxcel {
 namespace {
@@ -43,7 +42,7 @@ public:
   template <typename T>
   T read() {
     T value;
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    take(sizeof value).copy(reinterpret_cast<char *>(&value), sizeof value);
     return value;
   }
 

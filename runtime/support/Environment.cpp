@@ -12,7 +12,7 @@ namespace mlxcel {
 namespace {
 
 Path homeFolder() {
-  if (const std::string home = environmentText("HOME"); !home.empty())
+  if (std::string home = environmentText("HOME"); !home.empty())
     return home;
   if (const passwd *user = getpwuid(getuid()))
     return user->pw_dir;

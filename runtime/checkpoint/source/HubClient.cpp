@@ -153,7 +153,8 @@ Listing HubClient::list(const std::string &revision) const {
   const HttpRequest request{.url = fmt::format("{}/api/models/{}/revision/{}", endpoint, repository,
                                                percentEncode(revision)),
                             .body = [&](int, std::string_view bytes) {
-                              if ((body += bytes).size() > MaxListingBytes)
+                              body += bytes;
+                              if (body.size() > MaxListingBytes)
                                 fail("{}: the hub's list of files is over {}", repository,
                                      humanBytes(MaxListingBytes));
                             }};
