@@ -49,9 +49,10 @@ private:
     const int64_t size = pick({16, 40, 48, 80, 96, 112, 160}), window = pick({0, 5, 33, 64});
     const int64_t distance = pick({1, size / 4, size / 2});
     std::vector<float> frequencies(size);
-    for (int64_t column = 0; column < size; ++column)
-      frequencies[column] = (column / distance % 2 ? 1.0F : -1.0F) /
-                            (1 + column / (2 * distance) * distance + column % distance);
+    for (int64_t column = 0; column < size; ++column) {
+      const int64_t pair = column / (2 * distance) * distance + column % distance;
+      frequencies[column] = (column / distance % 2 ? 1.0F : -1.0F) / (1 + pair);
+    }
     const auto turned = [&](int64_t count) {
       const Tensor normed = norm(linear(count * size, x), size);
       return rope(normed, maker.builder.constant(frequencies), distance);

@@ -100,6 +100,7 @@ std::vector<int> randomTokens(std::mt19937 &random, int count, int vocabulary) {
 
 static std::vector<const Checkpoint *> checkpointsOf(const Graph &graph) {
   std::vector<const Checkpoint *> pointers;
+  pointers.reserve(graph.checkpoints.size());
   for (const auto &checkpoint : graph.checkpoints)
     pointers.push_back(checkpoint.get());
   return pointers;

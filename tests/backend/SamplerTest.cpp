@@ -43,9 +43,11 @@ int draw(const std::vector<float> &logits, const SamplerSettings &settings, int 
   double total = 0, share = 0;
   for (const float logit : sorted)
     total += logit >= least ? weight(logit) : 0;
-  for (size_t i = 0; settings.topP < 1 && i < sorted.size() && sorted[i] >= least; ++i)
-    if ((share += weight(sorted[i])) >= (settings.topP + slack) * total)
+  for (size_t i = 0; settings.topP < 1 && i < sorted.size() && sorted[i] >= least; ++i) {
+    share += weight(sorted[i]);
+    if (share >= (settings.topP + slack) * total)
       least = sorted[i];
+  }
 
   std::pair<double, int> best{-INFINITY, 0};
   for (int id = 0; id < std::ssize(logits); ++id)

@@ -72,6 +72,7 @@ std::vector<double> topK(const Table &x, bool softmax, Table &ids, Table &values
   std::vector<double> margins;
   for (int64_t row = 0; row < x.rows(); ++row) {
     std::vector<std::pair<double, int64_t>> order;
+    order.reserve(x.width);
     for (int64_t column = 0; column < x.width; ++column)
       order.emplace_back(-x[row][column], column);
     std::ranges::sort(order);

@@ -171,6 +171,7 @@ std::unique_ptr<Checkpoint> Synthetic::writeGguf() const {
   for (const auto &[key, value] : metadata.items())
     entries.push_back(samples::ggufEntry(key, ggufValueType(value), ggufValue(value)));
   std::vector<samples::Tensor> stored;
+  stored.reserve(tensors.size());
   for (const auto &[name, tensor] : tensors)
     stored.push_back({tensor.ggufName.empty() ? name : tensor.ggufName,
                       std::to_string(ggufTensorType(tensor.format)), tensor.shape,
