@@ -60,8 +60,10 @@ private:
 // A member of a struct that has a `library`. The name is expanded before it is quoted, so that a
 // header's `#define cuMemAlloc cuMemAlloc_v2` picks the symbol that goes with the type.
 #define MLXCEL_QUOTE(name) #name
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares a member
 #define MLXCEL_SYMBOL(name)                                                                        \
   Symbol<decltype(::name)> name { library, MLXCEL_QUOTE(name) }
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// "13.0 (/usr/lib/libcuda.so.1)". Each loads its library.
 std::string describeDriver();

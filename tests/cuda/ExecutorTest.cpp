@@ -171,8 +171,9 @@ TEST_F(CudaExecutor, PrefillMultipliesAndIsProfiled) {
   };
   work();
   const std::vector<float> values = read<float>(result);
-  for (int at = 0; at < 3 * 8; ++at)
-    EXPECT_EQ(values[at], float((2 + at / 8) * (at % 8)) + 31.5F);
+  for (int row = 0; row < 3; ++row)
+    for (int column = 0; column < 8; ++column)
+      EXPECT_EQ(values[8 * row + column], float((2 + row) * column) + 31.5F);
 
   EXPECT_THAT(executor->profile(plan.programs[2], work), ElementsAre(testing::SizeIs(3)));
   const auto steps = executor->profile(plan.programs[0], work);

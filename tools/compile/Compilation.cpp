@@ -34,6 +34,7 @@ IrModule CompilerInput::ir() const {
   IrModule module =
       irName.empty() ? buildModel(pointers, drafter) : IrModule::parse(irText, irName);
   std::vector<std::string> paths;
+  paths.reserve(pointers.size());
   for (const Checkpoint *checkpoint : pointers)
     paths.push_back(checkpoint->path());
   module.setCheckpoints(paths);

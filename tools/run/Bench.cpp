@@ -94,6 +94,7 @@ Json asJson(Model &model, const Workload &workload, const BenchResult &result) {
 std::string asText(const Workload &workload, const BenchResult &result) {
   const auto line = [&](const char *name, auto rate) {
     std::vector<double> rates;
+    rates.reserve(result.runs.size());
     for (const WorkloadTimes &times : result.runs)
       rates.push_back(rate(workload, times));
     const auto [least, most] = std::ranges::minmax(rates);
