@@ -39,13 +39,14 @@ uint64_t hostBytes(const Plan &plan, Buffer::Kind kind) {
   return bytes;
 }
 
-const Plan &refuseIfTooLarge(const Plan &plan, const cpu::Machine &machine) {
+/// The CPU, unless the experts are too large for it.
+Target hostWithRoom(const Plan &plan, const cpu::Machine &machine) {
   const uint64_t required = hostBytes(plan, Buffer::Kind::Weight),
                  available = machine.withinMemoryLimit(availableMemory());
   if (required > available)
     fail("the experts on the CPU need {} of memory, and {} is available", humanBytes(required),
          humanBytes(available));
-  return plan;
+  return cpuTarget();
 }
 
 /// One hand-over with no work.
@@ -70,8 +71,8 @@ struct HostExperts::Bound {
 HostExperts::HostExperts(const Plan &plan, std::span<const Checkpoint *const> checkpoints,
                          int threads)
     : plan(plan), pool(makePool(machine, threads)), modules(plan),
-      weights(refuseIfTooLarge(plan, machine), checkpoints, cpuTarget()),
-      pinnedWeights(weights.tiledMemory()), scratch(plan.scratchBytes, cpu::Pages::Use::Dense),
+      weights(plan, checkpoints, hostWithRoom(plan, machine)), pinnedWeights(weights.tiledMemory()),
+      scratch(plan.scratchBytes, cpu::Pages::Use::Dense),
       arena(hostBytes(plan, Buffer::Kind::Arena)) {
   std::memset(arena.data(), 0, hostBytes(plan, Buffer::Kind::Arena));
   if (!weights.tiledMemory().empty() && !pinnedWeights)

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <nvrtc.h>
 
+#include <algorithm>
 #include <cstring>
 #include <map>
 #include <span>
@@ -72,7 +73,7 @@ bool compile(_nvrtcProgram &program, std::span<const char *const> options) {
       MLXCEL_HOST_COMPILER, "-std=c++20", "-O1", "-march=native", "-w", "-ffp-contract=off",
       "-fno-math-errno", "-fno-strict-aliasing", "-fno-exceptions", "-fno-threadsafe-statics",
       "-fno-stack-protector", "-fvisibility=hidden", "-fPIC", "-shared", "-nostdlib",
-      "-fuse-ld=" MLXCEL_HOST_LINKER,
+      std::string("-fuse-ld=") + MLXCEL_HOST_LINKER,
       // A GPU faults on a misaligned access, which the host would forgive.
       "-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"};
   for (const std::string_view option : options)
@@ -97,7 +98,7 @@ nvrtcResult give(size_t *result, size_t size) {
 }
 
 nvrtcResult give(char *result, const std::string &bytes, size_t terminator) {
-  std::memcpy(result, bytes.c_str(), bytes.size() + terminator);
+  std::copy_n(bytes.c_str(), bytes.size() + terminator, result);
   return NVRTC_SUCCESS;
 }
 
