@@ -278,8 +278,8 @@ Schedule scheduleMatvec(const MatmulShape &shape, const ScheduleRequest &request
   // A wide input leaves room for fewer rings. Warps set the order of summation, so one row decides.
   int warps = request.tile("warps", 1, 32);
   const ScheduleRequest oneRow{request.target, request.tiles};
-  while (!Layout(shape, oneRow, warps, 1, 1).fits())
-    if ((warps /= 2) < FewestWarps)
+  for (; !Layout(shape, oneRow, warps, 1, 1).fits(); warps /= 2)
+    if (warps / 2 < FewestWarps)
       fail("an input of {} columns does not fit the {} bytes of shared memory of {}; quantised "
            "weights need less",
            shape.inputs.front().width, request.target.sharedBytesPerBlock, request.target.name);
