@@ -92,7 +92,8 @@ struct Layout {
 };
 
 /// Codes split into planes of 4, 2 and 1 bits, low bits first. A plane's byte b belongs to weights
-/// 4j + b, so one shift and one mask take four weights' bits out of it.
+/// 4j + b, so one shift and one mask take four weights' bits out of it. The bits of j and j + 4 lie
+/// a nibble apart.
 template <int Bits, int FieldSize, int GroupFieldSize, int GroupChunks>
 struct Planes : Layout<Bits, FieldSize, GroupFieldSize, GroupChunks> {
   static constexpr int MaxCode = (1 << Bits) - 1;
@@ -101,18 +102,22 @@ struct Planes : Layout<Bits, FieldSize, GroupFieldSize, GroupChunks> {
   static MLXCEL_INLINE void codes(const Word<L> (&words)[Bits], Word<L>, Word<L> (&codes)[8]) {
     // A plane starts at the word whose index is the position of its bits in the code.
     constexpr int Pairs = Bits & 4, Singles = Bits & 6;
+    // Codes that fit a nibble are put together two at a time.
+    constexpr bool InNibbles = Bits == 3;
+    constexpr u32 Ones = InNibbles ? 0x11111111 : 0x01010101;
     MLXCEL_UNROLL_CHUNK
     for (int j = 0; j < 8; ++j) {
+      const int first = j % 4, nibble = j / 4 * 4, from = InNibbles ? 0 : nibble;
       Word<L> code{};
       if constexpr (Bits == 8)
         code = words[j];
       if constexpr ((Bits & 4) != 0)
-        code = move(words[j % 4], j / 4 * 4, 0, 0x0f0f0f0f);
+        code = move(words[first], from, 0, 15 * Ones);
       if constexpr ((Bits & 2) != 0)
-        code |= move(words[Pairs + j / 4], j % 4 * 2, Pairs, 0x03030303);
+        code |= move(words[Pairs + first / 2], from + first % 2 * 2, Pairs, 3 * Ones);
       if constexpr ((Bits & 1) != 0)
-        code |= move(words[Singles], j, Singles, 0x01010101);
-      codes[j] = code;
+        code |= move(words[Singles], from + first, Singles, Ones);
+      codes[j] = InNibbles ? code >> nibble & 0x0f0f0f0f : code;
     }
   }
 
@@ -166,24 +171,30 @@ struct Q2K : Planes<2, 2, 4, 8> {
   }
 };
 
-/// The halves' 6-bit scales: the low nibbles are the field, the rest a nibble of `groupHigh`.
+/// The field is a 6-bit number and the low 2 bits of a second, whose rest is a nibble of
+/// `groupHigh`.
+template <class Word>
+MLXCEL_INLINE Word secondSixBits(Word field, Word groupHigh, unsigned chunkInGroup) {
+  return field >> 6 | (groupHigh >> 4 * chunkInGroup & 15) << 2;
+}
+
+/// The two 6-bit numbers are the halves' scales plus 32.
 struct Q3K : Planes<3, 1, 8, 8> {
   static constexpr bool HalfScales = true;
 
   MLXCEL_SCALES {
     const Float<L> factor = L::half(groupLow);
-    const Word<L> high = groupHigh >> 4 * chunkInGroup;
-    return centred<4>(factor * (L::toFloat((field & 15) | (high & 3) << 4) - 32.0f),
-                      factor * (L::toFloat(field >> 4 | (high & 12) << 2) - 32.0f));
+    const Word<L> second = secondSixBits(field, groupHigh, chunkInGroup);
+    return centred<4>(factor * (L::toFloat(field & 63) - 32.0f),
+                      factor * (L::toFloat(second) - 32.0f));
   }
 };
 
-/// The field is a 6-bit scale and the low 2 bits of a 6-bit minimum, whose rest is a nibble of
-/// `groupHigh`. `groupLow` has their factors.
+/// The two 6-bit numbers are a scale and a minimum. `groupLow` has their factors.
 template <int Bits>
 struct ScaledMinimum : Planes<Bits, 1, 8, 8> {
   MLXCEL_SCALES {
-    const Word<L> minimum = field >> 6 | (groupHigh >> 4 * chunkInGroup & 15) << 2;
+    const Word<L> minimum = secondSixBits(field, groupHigh, chunkInGroup);
     return affine(L::half(groupLow) * L::toFloat(field & 63),
                   -L::half(groupLow >> 16) * L::toFloat(minimum));
   }

@@ -62,17 +62,14 @@ Codes fromStream(Block stream) {
 /// Writes `Bits` words, from codes below 2^Bits.
 template <int Bits>
 void putPlane(Codes codes, uint32_t *words) {
-  const auto merge = [](Half half) {
-    return half[0] | half[1] << Bits | half[2] << 2 * Bits | half[3] << 3 * Bits;
-  };
+  const Half nibbles = codes.low | codes.high << 4;
   if constexpr (Bits == 4) {
-    const Half nibbles = codes.low | codes.high << 4;
     std::memcpy(words, &nibbles, sizeof nibbles);
   } else if constexpr (Bits == 2) {
-    words[0] = merge(codes.low);
-    words[1] = merge(codes.high);
+    words[0] = nibbles[0] | nibbles[1] << 2;
+    words[1] = nibbles[2] | nibbles[3] << 2;
   } else {
-    words[0] = merge(codes.low | codes.high << 4);
+    words[0] = nibbles[0] | nibbles[1] << 1 | nibbles[2] << 2 | nibbles[3] << 3;
   }
 }
 
@@ -150,14 +147,16 @@ inline uint64_t pack(format::Q2K, Block block, uint32_t *words, uint16_t *fields
 
 inline uint64_t pack(format::Q3K, Block block, uint32_t *words, uint16_t *fields) {
   const Block scales = block + 96;
-  const auto low = [&](int half) { return scales[half % 8] >> half / 8 * 4 & 15; };
-  const auto high = [&](int half) { return scales[8 + half % 4] >> half / 4 * 2 & 3u; };
+  const auto scale = [&](int half) {
+    return (scales[half % 8] >> half / 8 * 4 & 15u) | (scales[8 + half % 4] >> half / 4 * 2 & 3u)
+                                                          << 4;
+  };
   uint32_t highs = 0;
   for (int chunk = 0; chunk < 8; ++chunk) {
     putPlane<2>(interleaved<2>(block + 32, chunk), words + 3 * chunk);
     putPlane<1>(interleaved<1>(block, chunk), words + 3 * chunk + 2);
-    fields[chunk] = low(2 * chunk) | low(2 * chunk + 1) << 4;
-    highs |= (high(2 * chunk) | high(2 * chunk + 1) << 2) << 4 * chunk;
+    fields[chunk] = scale(2 * chunk) | (scale(2 * chunk + 1) & 3) << 6;
+    highs |= scale(2 * chunk + 1) >> 2 << 4 * chunk;
   }
   return joined(load<uint16_t>(block + 108), highs);
 }
