@@ -1,5 +1,12 @@
-mlxcel_subdirectories(cpu)
-
 # Beside mlxcel-compile, which the engine runs when it has no plan.
 add_executable(verify-cost VerifyCost.cpp)
 target_link_libraries(verify-cost PRIVATE mlxcel-engine)
+add_executable(draft-overhead DraftOverhead.cpp)
+target_link_libraries(draft-overhead PRIVATE mlxcel-engine)
+
+find_package(benchmark QUIET)
+if(MLXCEL_COMPILER AND benchmark_FOUND)
+  add_executable(kernel-bench Kernels.cpp)
+  target_link_libraries(kernel-bench PRIVATE mlxcel-reference mlxcel-codegen mlxcel-toolchain
+                                             mlxcel-engine benchmark::benchmark)
+endif()

@@ -1,11 +1,12 @@
 // verify-cost MODEL [DEVICE]: what a step of 2, 4 and 8 rows of one sequence costs, in plain steps.
-// That is the price of verifying a draft. Row counts take turns, so drift favours none.
+// That is the price of verifying a draft. Row counts take turns, so drift favours none. A
+// second table says which kernels the further rows are paid in.
+#include "bench/ModelBenchmark.h"
 #include "runtime/engine/Engine.h"
 #include "runtime/engine/MadeUpPrompt.h"
 #include "runtime/engine/Model.h"
 #include "runtime/engine/Stopwatch.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Log.h"
+#include "runtime/plan/Timeline.h"
 #include "runtime/support/Statistics.h"
 
 using namespace mlxcel;
@@ -28,6 +29,32 @@ double secondsOfStep(Engine &engine, Sequence sequence, int count) {
   return stopwatch.seconds();
 }
 
+/// Each kernel's microseconds a launch, all its phases together, at each row count.
+void printKernels(Engine &engine, Sequence sequence) {
+  const Plan &plan = engine.plan();
+  std::map<std::string, std::map<int, double>> microseconds;
+  std::map<std::string, int> counts;
+  for (int rows = 1; rows <= kernels::MaxDecodeRows; rows *= 2) {
+    const Program &program = *plan.find(MainEntry, Mode::Decode, rows);
+    const auto runs = engine.executor().profile(program, [&] {
+      for (int turn = 0; turn < Turns; ++turn)
+        secondsOfStep(engine, sequence, rows);
+    });
+    for (const TimedStage &stage : timeStages(plan, program, Depth, runs)) {
+      const std::string &kernel = plan.kernels[stage.kernel].name;
+      microseconds[kernel][rows] += (stage.gap + stage.busy) / stage.count;
+      counts[kernel] = stage.count;
+    }
+  }
+  fmt::print("\n| Kernel | Count | 1 row, us | 2 | 4 | 8 |\n|---|---:|---:|---:|---:|---:|\n");
+  for (const auto &[kernel, times] : microseconds) {
+    fmt::print("| {} | {} |", kernel, counts[kernel]);
+    for (const auto &[rows, time] : times)
+      fmt::print(" {:.2f} |", time);
+    fmt::print("\n");
+  }
+}
+
 void measure(const char *name, const char *device) {
   Model model(name, {.device = device, .context = 2 * Depth, .slots = kernels::MaxDecodeRows});
   const Sequence sequence = model.engine().open();
@@ -40,19 +67,9 @@ void measure(const char *name, const char *device) {
   for (const auto &[rows, times] : seconds)
     fmt::print("| {} | {:.0f} | {:.2f} |\n", rows, 1e6 * median(times),
                median(times) / median(seconds[1]));
+  printKernels(model.engine(), sequence);
 }
 
 } // namespace
 
-int main(int argc, char **argv) {
-  if (argc < 2 || argc > 3) {
-    note("usage: verify-cost MODEL [DEVICE]");
-    return 2;
-  }
-  try {
-    measure(argv[1], argc == 3 ? argv[2] : "auto");
-  } catch (const Error &error) {
-    note("error: {}", error.what());
-    return 1;
-  }
-}
+int main(int argc, char **argv) { return runModelBenchmark(argc, argv, measure); }

@@ -1,10 +1,13 @@
-// Single CPU kernels, as the compiler makes them, on all the allowed cores (see taskset). Weights
-// are far larger than the caches, and `share` is of the read bandwidth measured in the same run.
+// kernel-bench [DEVICE]: single kernels, as the compiler makes them, from the launch to the end of
+// the wait. Weights are far larger than the caches, and `share` is of the read bandwidth measured
+// in the same run.
 #include "codegen/BuildPlan.h"
 #include "codegen/toolchain/CompileModules.h"
 #include "ir/Builder.h"
 #include "passes/Pipeline.h"
-#include "runtime/cpu/CpuDevice.h"
+#include "runtime/engine/DeviceChoice.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/Log.h"
 #include "tests/reference/Synthetic.h"
 
 #include <benchmark/benchmark.h>
@@ -20,9 +23,11 @@ namespace {
 
 constexpr int Width = 2048, PrefillRows = 256, Context = 8192;
 
+const char *deviceName = "auto";
+
 Device &device() {
-  static const std::unique_ptr<Device> Cpu = openCpuDevice();
-  return *Cpu;
+  static const std::unique_ptr<Device> Opened = openDevice(deviceName);
+  return *Opened;
 }
 
 /// A graph from the input "x" to the output "y", compiled and loaded when it is first run.
@@ -69,6 +74,7 @@ public:
     executor->submit(*plan.find(MainEntry, mode, rowCount), rows);
     if (mode == Mode::Decode)
       executor->collect();
+    executor->finish();
   }
 
   uint64_t weightBytes() const {
@@ -193,12 +199,7 @@ void add(const std::string &name, Function function, const Arguments &...argumen
       ->Unit(benchmark::kMicrosecond);
 }
 
-} // namespace
-
-int main(int count, char **arguments) {
-  benchmark::Initialize(&count, arguments);
-  if (benchmark::ReportUnrecognizedArguments(count, arguments))
-    return 2;
+void runBenchmarks() {
   benchmark::AddCustomContext("device", device().description());
   for (const std::string format : {"q4_k", "q6_k", "q3_k", "q8_0", "iq4_xs", "iq2_xs", "bf16"})
     add("matmul/" + format, matmul, format);
@@ -207,4 +208,22 @@ int main(int count, char **arguments) {
   add("attention", attention);
   add("recurrence", recurrence);
   benchmark::RunSpecifiedBenchmarks();
+}
+
+} // namespace
+
+int main(int count, char **arguments) {
+  benchmark::Initialize(&count, arguments);
+  if (count > 2 || (count == 2 && arguments[1][0] == '-')) {
+    note("usage: kernel-bench [DEVICE] [--benchmark_...]");
+    return 2;
+  }
+  if (count == 2)
+    deviceName = arguments[1];
+  try {
+    runBenchmarks();
+  } catch (const Error &error) {
+    note("error: {}", error.what());
+    return 1;
+  }
 }
