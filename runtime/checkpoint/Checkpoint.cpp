@@ -86,16 +86,22 @@ void Checkpoint::release(const TensorInfo &tensor, int64_t firstRow, int64_t row
   if (firstRow < 0 || rows < 0 || rows > tensor.rows() - firstRow)
     fail("{} has no rows {} to {}", tensor.name, firstRow, firstRow + rows);
   const StoredRows stored = map(tensor);
-  const StoredRow first = stored[firstRow];
-  MappedFile::release(first.data, rows * stored.dataStride);
-  MappedFile::release(first.scales, rows * stored.scaleStride);
-  MappedFile::release(first.biases, rows * stored.scaleStride);
+  stored.forEachRun(firstRow, rows, [&](int64_t row, int64_t count) {
+    const StoredRow first = stored[row];
+    MappedFile::release(first.data, count * stored.dataStride);
+    MappedFile::release(first.scales, count * stored.scaleStride);
+    MappedFile::release(first.biases, count * stored.scaleStride);
+  });
 }
 
 std::vector<float> Checkpoint::readFloats(const TensorInfo &tensor) const {
-  // Rows are consecutive, so the tensor reads as one long row.
-  std::vector<float> values(tensor.rows() * tensor.columns());
-  dequantize(tensor.format, map(tensor).first, static_cast<int64_t>(values.size()), values.data());
+  const int64_t columns = tensor.columns();
+  std::vector<float> values(tensor.rows() * columns);
+  const StoredRows stored = map(tensor);
+  // Adjacent rows read as one long row.
+  stored.forEachRun(0, tensor.rows(), [&](int64_t row, int64_t count) {
+    dequantize(tensor.format, stored[row], count * columns, values.data() + row * columns);
+  });
   return values;
 }
 

@@ -9,13 +9,16 @@
 #include "runtime/support/File.h"
 #include "runtime/support/Json.h"
 
+#include <algorithm>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
 namespace mlxcel {
 
-/// An MLX layer's `P.weight`, `P.scales` and `P.biases` are one tensor, named `P.weight`.
+/// An MLX layer's `P.weight`, `P.scales` and `P.biases` are one tensor, named `P.weight`. So
+/// are experts that the files hold one by one: see StackExperts.h.
 struct TensorInfo {
   std::string name;
   std::vector<int64_t> shape; // In values, outermost first. A row is the last dimension.
@@ -26,15 +29,28 @@ struct TensorInfo {
   int64_t rows() const; // The product of the other dimensions.
 };
 
-/// Consecutive rows of a tensor, in the mapped file.
+/// The rows of a tensor, in the mapped files.
 struct StoredRows {
   StoredRow first;
   size_t dataStride = 0;
   size_t scaleStride = 0;
+  /// If the rows lie apart in runs of `partRows`, each run's first.
+  std::span<const StoredRow> parts;
+  int64_t partRows = 0;
 
   StoredRow operator[](int64_t row) const {
-    return {first.data + row * dataStride, first.scales + row * scaleStride,
-            first.biases + row * scaleStride};
+    const StoredRow &start = parts.empty() ? first : parts[row / partRows];
+    row = parts.empty() ? row : row % partRows;
+    return {start.data + row * dataStride, start.scales + row * scaleStride,
+            start.biases + row * scaleStride};
+  }
+
+  /// Cuts these rows into runs that are adjacent in memory, and calls `visit(row, count)` for each.
+  void forEachRun(int64_t row, int64_t count, const auto &visit) const {
+    for (const int64_t end = row + count; row < end; row += count) {
+      count = parts.empty() ? end - row : std::min(end - row, partRows - row % partRows);
+      visit(row, count);
+    }
   }
 };
 

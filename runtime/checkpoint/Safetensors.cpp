@@ -1,5 +1,6 @@
 #include "runtime/checkpoint/Safetensors.h"
 
+#include "runtime/checkpoint/StackExperts.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Text.h"
@@ -220,6 +221,7 @@ void readSafetensors(const Path &folder, const Json &config, TensorTable &table)
     if (!entry.packed && !companions.contains(name))
       table.add(entry.tensor, {{entry.data}, entry.tensor.format.rowBytes(entry.tensor.columns())},
                 entry.file->path());
+  stackExperts(table, folder);
 }
 
 std::string affineLayer(const std::string &tensor) {

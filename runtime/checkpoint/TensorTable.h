@@ -13,7 +13,8 @@ namespace mlxcel {
 struct TensorTable {
   std::deque<MappedFile> files;
   std::vector<TensorInfo> tensors;
-  std::vector<StoredRows> rows; // One for each tensor.
+  std::vector<StoredRows> rows;             // One for each tensor.
+  std::deque<std::vector<StoredRow>> parts; // What their `parts` refer to.
   std::map<std::string, size_t, std::less<>> indices;
 
   void add(TensorInfo tensor, StoredRows stored, const Path &file);

@@ -6,6 +6,7 @@
 #include "runtime/support/Parallel.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace mlxcel::cpu {
 namespace {
@@ -47,7 +48,8 @@ HostWeights::HostWeights(const Plan &plan, std::span<const Checkpoint *const> ch
     const TensorInfo &tensor = weightTensor(buffer.slice, checkpoints);
     const Checkpoint &checkpoint = *checkpoints[buffer.slice.checkpoint];
     const StoredRows stored = checkpoint.map(tensor);
-    const bool tiled = isTiledOnHost(buffer.slice, buffer.multiplied);
+    const bool tiled = isTiledOnHost(buffer.slice, buffer.multiplied) ||
+                       (buffer.multiplied && !stored.parts.empty());
     const uint64_t expertBytes =
         tiled ? hostWeightBytes(buffer.slice, true, target) / buffer.slice.experts
               : tensor.rows() / buffer.slice.experts * stored.dataStride;
@@ -67,13 +69,13 @@ HostWeights::HostWeights(const Plan &plan, std::span<const Checkpoint *const> ch
       continue;
     weight.data = reinterpret_cast<const kernels::u8 *>(next);
     const TensorSlice &slice = *weight.slice;
-    const kernels::cpu::TileLayout layout = hostTileLayout(slice.format, target);
-    const uint64_t tileBytes = layout.tileBytes(int(slice.columns));
-    const auto step = int64_t(PieceBytes / tileBytes + 1) * layout.lanes;
+    const int64_t lanes = slice.format.isFloat() ? 1 : hostTileLayout(slice.format, target).lanes;
+    const uint64_t tileBytes = weight.expertBytes / ((slice.rows + lanes - 1) / lanes);
+    const auto step = int64_t(PieceBytes / tileBytes + 1) * lanes;
     for (int64_t expert = 0; expert < slice.experts; ++expert)
       for (int64_t row = 0; row < slice.rows; row += step)
         pieces.push_back({&weight, weight.tensorRow(expert, row), std::min(step, slice.rows - row),
-                          next + expert * weight.expertBytes + row / layout.lanes * tileBytes});
+                          next + expert * weight.expertBytes + row / lanes * tileBytes});
     next += wholeLines(weight.expertBytes * slice.experts);
   }
   tile(pieces, target);
@@ -84,10 +86,15 @@ void HostWeights::tile(const std::vector<Piece> &pieces, const Target &target) {
     const Piece &piece = pieces[index];
     const Checkpoint &checkpoint = *piece.weight->checkpoint;
     const TensorInfo &tensor = *piece.weight->tensor;
-    StoredRows stored = checkpoint.map(tensor);
-    stored.first = stored[piece.firstRow];
-    tileRows(tensor.format, stored, piece.rows, tensor.columns(),
-             hostTileLayout(tensor.format, target), piece.tiles);
+    const StoredRows stored = checkpoint.map(tensor);
+    if (tensor.format.isFloat())
+      stored.forEachRun(piece.firstRow, piece.rows, [&](int64_t row, int64_t count) {
+        std::memcpy(piece.tiles + (row - piece.firstRow) * stored.dataStride, stored[row].data,
+                    count * stored.dataStride);
+      });
+    else
+      tileRows(tensor.format, stored, piece.firstRow, piece.rows, tensor.columns(),
+               hostTileLayout(tensor.format, target), piece.tiles);
     // A fault may map a whole huge page, and so bring back the end of an earlier piece.
     const int64_t first =
         std::max<int64_t>(piece.firstRow - int64_t(PieceBytes / stored.dataStride) - 1, 0);

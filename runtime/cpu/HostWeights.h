@@ -11,7 +11,8 @@
 namespace mlxcel::cpu {
 
 /// A plan's weights, parameters and constants as the CPU's kernels read them. Quantised matrices
-/// are tiled, and their pages of the file are dropped. The rest stay in the mapped file.
+/// are tiled, float experts that lie apart are put together, and their pages of the file are
+/// dropped. The rest stay in the mapped file.
 class HostWeights {
 public:
   /// In a GPU's plan, only the buffers that are `onHost`. `target` is the CPU's.

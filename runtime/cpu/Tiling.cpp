@@ -26,15 +26,16 @@ void scatter(const Value *values, int count, int bytes, int lanes, int lane, std
 
 } // namespace
 
-void tileRows(const Format &format, const StoredRows &stored, int64_t rows, int64_t columns,
-              TileLayout layout, std::byte *tiles) {
+void tileRows(const Format &format, const StoredRows &stored, int64_t first, int64_t rows,
+              int64_t columns, TileLayout layout, std::byte *tiles) {
   const int64_t chunks = columns / ChunkWeights, groups = chunks / layout.chunksPerGroup;
   const int groupWords = layout.chunksPerGroup * layout.words;
   std::vector<uint32_t> words(chunks * layout.words);
   std::vector<uint16_t> fields(chunks);
   std::vector<uint64_t> groupFields(groups);
   for (int64_t row = 0; row < rows; ++row) {
-    packChunks(format, stored[row], columns, words.data(), fields.data(), groupFields.data());
+    packChunks(format, stored[first + row], columns, words.data(), fields.data(),
+               groupFields.data());
     const int lane = int(row % layout.lanes);
     std::byte *to = tiles + row / layout.lanes * layout.tileBytes(int(columns));
     for (int64_t group = 0; group < groups; ++group, to += layout.groupBytes()) {

@@ -20,6 +20,7 @@ static bool declaresMtpHead(const Json &config) {
 MtpHead findMtpHead(const Checkpoint &checkpoint) {
   bool present = false;
   for (const TensorInfo &tensor : checkpoint.tensors()) {
+    // Experts that could not be stacked: some are missing, or their formats differ.
     if (tensor.name.find("mtp.layers.0.mlp.experts.0.") != std::string::npos)
       return MtpHead::Absent;
     present |= tensor.name.ends_with("mtp.fc.weight") || tensor.name.ends_with(".eh_proj.weight");

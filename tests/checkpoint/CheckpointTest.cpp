@@ -229,6 +229,8 @@ TEST_F(Quantize, WritesAnMlxFolderUnderTheSameNames) {
         safetensors({{"model.embed_tokens.weight", "F32", {9, 128}, randomFloats(9 * 128)},
                      {"mlp.up.weight", "F32", {3000, 96}, randomFloats(3000 * 96)},
                      {"mlp.experts.down_proj", "F32", {2, 4, 64}, randomFloats(512)},
+                     {"self_attn.v_proj.weight", "F32", {4, 64}, randomFloats(256)},
+                     {"self_attn.o_proj.weight", "F32", {4, 64}, randomFloats(256)},
                      {"mlp.gate.weight", "F32", {4, 64}, randomFloats(256)},
                      {"zeros.weight", "F32", {2, 32}, std::string(256, 0)},
                      {"odd.weight", "F32", {3, 33}, randomFloats(99)}}));
@@ -237,6 +239,11 @@ TEST_F(Quantize, WritesAnMlxFolderUnderTheSameNames) {
   const Checkpoint q8(quantizeCheckpoint(original, "q8", folder.path() / "q8"));
   EXPECT_EQ(q4.find("model.embed_tokens.weight")->format.name(), "affine6_g64_f16");
   EXPECT_EQ(q4.find("mlp.up.weight")->format.name(), "affine4_g32_f16");
+  for (const auto &[name, bits] : {std::pair("self_attn.v_proj.weight", 8),
+                                   {"mlp.experts.down_proj", 6},
+                                   {"self_attn.o_proj.weight", 5}})
+    EXPECT_EQ(q4.find(name)->format.bits, bits) << name;
+  EXPECT_LT(relativeError(original, q4, "self_attn.o_proj.weight"), 0.045);
   EXPECT_EQ(q8.find("mlp.experts.down_proj")->format.name(), "affine8_g64_f16");
   // Plain rounding of 32 normal values to 16 levels errs by 0.079.
   EXPECT_LT(relativeError(original, q4, "mlp.up.weight"), 0.075);
@@ -251,15 +258,42 @@ TEST_F(Quantize, WritesAnMlxFolderUnderTheSameNames) {
   EXPECT_ERROR(quantizeCheckpoint(original, "q5", folder.path() / "q5"), "the choices are");
 }
 
+TEST_F(Safetensors, StacksExpertsThatLieApart) {
+  constexpr int Experts = 12; // Past 9, names sort in another order than numbers.
+  std::vector<Tensor> apart{{"gap.experts.0.w", "F32", {1, 1}, randomFloats(1)},
+                            {"gap.experts.2.w", "F32", {1, 1}, randomFloats(1)}};
+  std::string all;
+  for (int expert = 0; expert < Experts; ++expert) {
+    const std::string values = randomFloats(3 * 64, expert);
+    apart.insert(apart.begin(),
+                 {fmt::format("a.experts.{}.up.weight", expert), "F32", {3, 64}, values});
+    all += values;
+  }
+  write("model.safetensors", safetensors(apart));
+  write("../whole/model.safetensors",
+        safetensors({{"a.experts.up.weight", "F32", {Experts, 3, 64}, all}}));
+  const Checkpoint checkpoint(root), whole(folder.path() / "whole");
+  EXPECT_EQ(checkpoint.tensors().size(), 3u);
+  const TensorInfo *stack = checkpoint.find("a.experts.up.weight");
+  ASSERT_NE(stack, nullptr);
+  checkpoint.release(*stack, 2, 30);
+  EXPECT_EQ(relativeError(whole, checkpoint, "a.experts.up.weight"), 0);
+  const Checkpoint q8(quantizeCheckpoint(checkpoint, "q8", folder.path() / "q8"));
+  EXPECT_LT(relativeError(whole, q8, "a.experts.up.weight"), 0.006);
+}
+
 TEST_F(Quantize, WritesAGgufWithItsMetadata) {
   const Checkpoint original(
       write("f32.gguf", gguf({ggufArray("tokenizer.ggml.tokens", 8, 1, ggufString("a"))},
                              {{"norm", "0", {3}, randomFloats(3)},
                               {"token_embd.weight", "0", {9, 64}, randomFloats(576)},
+                              {"blk.0.ffn_down.weight", "0", {9, 64}, randomFloats(576)},
                               {"up.weight", "0", {99, 64}, randomFloats(99 * 64)}})));
   const Checkpoint copy(quantizeCheckpoint(original, "q4", folder.path() / "q4"));
   EXPECT_EQ(copy.find("up.weight")->format.name(), "q4_1");
   EXPECT_LT(relativeError(original, copy, "up.weight"), 0.075);
+  EXPECT_EQ(copy.find("blk.0.ffn_down.weight")->format.name(), "q5_1");
+  EXPECT_LT(relativeError(original, copy, "blk.0.ffn_down.weight"), 0.04);
   EXPECT_LT(relativeError(original, copy, "token_embd.weight"), 0.006);
   EXPECT_EQ(relativeError(original, copy, "norm"), 0);
   EXPECT_THAT(copy.strings("tokenizer.ggml.tokens"), ElementsAre("a"));

@@ -46,6 +46,8 @@ TEST(Mtp, DraftsAlikeFromEveryFormatAndEitherEntry) {
     EXPECT_LT(worstError(chain({qwen35AsMlx(model).writeFolder().get()}, true), expected), Exact);
     EXPECT_LT(worstError(chain({qwen35AsGguf(model).writeGguf().get()}, true), expected), Exact);
 
+    EXPECT_EQ(chain({Synthetic(model).unstackExperts().writeFolder().get()}, true), expected);
+
     Synthetic headOnly = qwen35AsGguf(model);
     std::erase_if(headOnly.tensors, [](auto &each) { return !each.first.starts_with("mtp"); });
     EXPECT_LT(worstError(chain({folder.get(), headOnly.writeGguf().get()}, true), expected), Exact);

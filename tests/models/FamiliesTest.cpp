@@ -1,4 +1,5 @@
 // Every family against transformers, and the ways in which published checkpoints differ.
+#include "runtime/checkpoint/source/Quantize.h"
 #include "tests/models/Harness.h"
 
 #include <cmath>
@@ -122,6 +123,24 @@ TEST(Head, IsTheEmbeddingOnlyWhenTied) {
   Twin untied = loadTwin("qwen3");
   untied.checkpoint.tensors.erase("lm_head.weight");
   EXPECT_THAT(refusalOf(untied), HasSubstr("lm_head is missing, though tie_word_embeddings"));
+}
+
+TEST(Head, MayBeStoredBesideAQuantisedEmbeddingThatItIsTiedTo) {
+  Synthetic model = patched("llama", R"({"hidden_size": 64, "head_dim": 24})").checkpoint;
+  for (auto &[name, tensor] : model.tensors) {
+    std::ranges::replace(tensor.shape, 72, 64);
+    tensor.values.resize(tensor.values.size() / 72 * 64);
+  }
+  const auto withHead = [&] {
+    model.tensors["lm_head.weight"] = model.tensors["model.embed_tokens.weight"];
+    return model.writeFolder();
+  };
+  const TemporaryFolder folder;
+  const Checkpoint bare(quantizeCheckpoint(*model.writeFolder(), "q4", folder.path() / "bare"));
+  const Checkpoint both(quantizeCheckpoint(*withHead(), "q4", folder.path() / "both"));
+  ASSERT_EQ(both.find("lm_head.weight")->format.encoding, Encoding::Affine);
+  const std::vector<Row> rows = rowsOf(std::vector{1, 2, 3});
+  EXPECT_EQ(evaluatorOf({&both}).run(rows), evaluatorOf({&bare}).run(rows));
 }
 
 TEST(Qwen35, AddsOneToItsNormsOnce) {

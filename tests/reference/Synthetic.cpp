@@ -37,6 +37,27 @@ Synthetic &Synthetic::patch(std::string_view json) {
   return *this;
 }
 
+Synthetic &Synthetic::unstackExperts() {
+  for (const auto &[name, stack] : std::map(tensors)) {
+    const size_t mark = name.find(".experts.");
+    if (mark == std::string::npos)
+      continue;
+    const std::vector<std::string> parts = name.ends_with("gate_up_proj")
+                                               ? std::vector<std::string>{"gate_proj", "up_proj"}
+                                               : std::vector<std::string>{"down_proj"};
+    const int64_t rows = stack.shape[1] / std::ssize(parts), size = rows * stack.shape[2];
+    auto next = stack.values.begin();
+    for (int64_t expert = 0; expert < stack.shape[0]; ++expert)
+      for (const std::string &part : parts) {
+        tensors[fmt::format("{}.experts.{}.{}.weight", name.substr(0, mark), expert, part)] = {
+            {rows, stack.shape[2]}, stack.format, {next, next + size}};
+        next += size;
+      }
+    tensors.erase(name);
+  }
+  return *this;
+}
+
 /// Rounds towards zero, and flushes what float16 holds only as a subnormal.
 static std::string encodeFloats(Encoding encoding, const std::vector<float> &values) {
   std::string bytes;

@@ -28,6 +28,9 @@ struct Synthetic {
   /// A JSON merge patch: null removes a key.
   Synthetic &patch(std::string_view json);
 
+  /// Stores each routed expert's gate, up and down as tensors of their own.
+  Synthetic &unstackExperts();
+
   /// Each call writes to a new place, which lasts as long as the process.
   std::unique_ptr<Checkpoint> writeFolder() const;
   std::unique_ptr<Checkpoint> writeGguf() const;

@@ -68,7 +68,7 @@ std::string nameOf(const Path &checkpoint) {
   return checkpoint.extension() == ".gguf" ? checkpoint.stem() : checkpoint.filename();
 }
 
-/// Changes when any of the checkpoint's files does, without reading the weights.
+/// Changes when any of the checkpoint's files or the quantiser does, without reading the weights.
 std::string stamp(const Checkpoint &checkpoint) {
   const Path folder = checkpoint.isGguf() ? checkpoint.path().parent_path() : checkpoint.path();
   const std::string prefix = checkpoint.isGguf() ? nameOf(checkpoint.path()) : "";
@@ -76,7 +76,8 @@ std::string stamp(const Checkpoint &checkpoint) {
   for (const std::string &name : filesIn(folder))
     if (name.starts_with(prefix) && !name.ends_with(".toml") && fs::is_regular_file(folder / name))
       identities += name + fileIdentity(folder / name);
-  return digest({checkpoint.path().native(), checkpoint.fingerprint(), identities});
+  return digest({checkpoint.path().native(), checkpoint.fingerprint(), identities,
+                 std::to_string(QuantizerVersion)});
 }
 
 Path quantizedCopy(const ModelSource &source, const std::string &mode) {

@@ -52,12 +52,22 @@ Format chooseFormat(const TensorInfo &tensor, int bits, bool gguf) {
       tensor.columns() % ChunkWeights != 0 ||
       named({"conv", "norm", ".bias", ".gate.", "router", "gate_inp", ".vis", ".audio"}))
     return tensor.format;
-  // Four bits cost more in the vocabulary's tables than anywhere else.
-  const bool vocabulary = named({".embed_tokens.", ".lm_head.", ".token_embd.", ".output.weight"});
-  if (gguf)
-    return {bits == 8 || vocabulary ? Encoding::Q8_0 : Encoding::Q4_1};
-  return {Encoding::Affine, bits == 4 && vocabulary ? 6 : bits,
-          tensor.columns() % 64 == 0 ? 64 : 32, Encoding::F16};
+  const auto with = [&](int affineBits, Encoding inGguf) -> Format {
+    if (gguf)
+      return {inGguf};
+    return {Encoding::Affine, affineBits, tensor.columns() % 64 == 0 ? 64 : 32, Encoding::F16};
+  };
+  // Where more bits lower the perplexity most for their bytes. Values are few, and by far the
+  // first.
+  if (bits == 8 || named({".v_proj", ".attn_v."}))
+    return with(8, Encoding::Q8_0);
+  if (named({".embed_tokens.", ".lm_head.", ".token_embd.", ".output.weight"}))
+    return with(6, Encoding::Q8_0);
+  if (named({".k_proj", ".attn_k.", ".down_proj", ".output_linear", ".ffn_down"}))
+    return with(6, Encoding::Q5_1);
+  if (named({".o_proj", ".out_proj", ".attn_output.", ".ssm_out."}))
+    return with(5, Encoding::Q5_1);
+  return with(4, Encoding::Q4_1);
 }
 
 FileLayout layOutGguf(const Checkpoint &checkpoint, int bits) {
@@ -170,10 +180,12 @@ void writeFile(const Checkpoint &checkpoint, const FileLayout &layout, std::stri
       continue;
     const int64_t rows = placed.source->rows();
     const int64_t step = std::max<int64_t>(1, (1 << 17) / placed.source->columns());
+    const auto write = [&](int64_t first, int64_t count) {
+      writeRows(checkpoint, placed, first, count, output, layout.header.size());
+    };
     parallelFor((rows + step - 1) / step, [&](size_t piece) {
       const int64_t first = static_cast<int64_t>(piece) * step;
-      writeRows(checkpoint, placed, first, std::min(step, rows - first), output,
-                layout.header.size());
+      checkpoint.map(*placed.source).forEachRun(first, std::min(step, rows - first), write);
     });
     progress.update(placed.data);
   }

@@ -92,12 +92,19 @@ void appendQ8(std::span<const float> values, std::string &data) {
         static_cast<char>(scale == 0 ? 0 : std::clamp<long>(std::lrint(value / scale), -127, 127));
 }
 
-void appendQ4(std::span<const float> values, std::string &data) {
-  const Line line = fitLine(values, 4);
+/// Q4_1, or Q5_1, which has a word of the fifth bits before the same nibbles.
+void appendNibbles(std::span<const float> values, int bits, std::string &data) {
+  const Line line = fitLine(values, bits);
   appendHalf(data, line.scale);
   appendHalf(data, line.bias);
+  if (bits == 5) {
+    uint32_t fifths = 0;
+    for (size_t i = 0; i < 32; ++i)
+      fifths |= static_cast<uint32_t>(line.code(values[i]) >> 4) << i;
+    data.append(reinterpret_cast<const char *>(&fifths), sizeof fifths);
+  }
   for (size_t i = 0; i < 16; ++i)
-    data += static_cast<char>(line.code(values[i]) | line.code(values[i + 16]) << 4);
+    data += static_cast<char>((line.code(values[i]) & 15) | line.code(values[i + 16]) << 4);
 }
 
 void appendAffine(std::span<const float> values, int bits, EncodedRows &rows) {
@@ -120,8 +127,8 @@ void quantizeRow(const Format &format, std::span<const float> values, EncodedRow
     const std::span<const float> block = values.subspan(first, size);
     if (format.encoding == Encoding::Q8_0)
       appendQ8(block, rows.data);
-    else if (format.encoding == Encoding::Q4_1)
-      appendQ4(block, rows.data);
+    else if (format.encoding == Encoding::Q4_1 || format.encoding == Encoding::Q5_1)
+      appendNibbles(block, format.encoding == Encoding::Q4_1 ? 4 : 5, rows.data);
     else
       appendAffine(block, format.bits, rows);
   }

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "runtime/checkpoint/TensorTable.h"
+
+namespace mlxcel {
+
+/// Makes one tensor `A.experts.B` of the matrices `A.experts.0.B`, `A.experts.1.B` and so on,
+/// without moving their bytes. A set with a gap, or of unequal shapes or formats, stays as it is.
+void stackExperts(TensorTable &table, const Path &place);
+
+} // namespace mlxcel
