@@ -28,12 +28,11 @@ public:
     return available - std::min<uint64_t>(available / 16, 1 << 30);
   }
 
-  /// Caches take memory only as they fill, so every slot may use the whole context, and one full
-  /// one is counted.
+  /// Caches take memory only as they fill. All count, as running out later would end in a kill.
   uint64_t requiredBytes(const Plan &plan, Capacity capacity) const override {
     uint64_t bytes = plan.scratchBytes;
     for (const Buffer &buffer : plan.buffers)
-      bytes += buffer.totalBytes({capacity.context, buffer.bytesPerBlock ? 1 : capacity.slots});
+      bytes += buffer.totalBytes(capacity);
     return bytes;
   }
 
@@ -49,8 +48,10 @@ public:
       fail("a plan for {} cannot run on the CPU", plan.target.name);
     const uint64_t required = requiredBytes(plan, capacity), available = availableBytes();
     if (required > available)
-      fail("the model needs {} of memory at a context of {}, and {} is available",
-           humanBytes(required), capacity.context, humanBytes(available));
+      fail("the model needs {} of memory at a context of {}{}, and {} is available",
+           humanBytes(required), capacity.context,
+           capacity.slots > 1 ? fmt::format(" for each of {} sequences", capacity.slots) : "",
+           humanBytes(available));
     return std::make_unique<cpu::CpuExecutor>(plan, checkpoints, capacity, pool);
   }
 

@@ -84,9 +84,10 @@ Model::Parts::Parts(const LocatedModel &located, const LoadOptions &options)
   const int context = chooseContext(options);
   engine = std::make_unique<Engine>(*device, plan, checkpoints, Capacity{context, options.slots});
   const int64_t own = plan.properties.at("context");
+  const std::string times = options.slots > 1 ? fmt::format(" {} times", options.slots) : "";
   note("{} on {}, context {}{}", name, device->description(), context,
        context > own                       ? fmt::format(" (the model was trained for {})", own)
-       : context < own && !options.context ? fmt::format(" (its own {} does not fit)", own)
+       : context < own && !options.context ? fmt::format(" (its own {} does not fit{})", own, times)
                                            : "");
   endPhase("weights");
 

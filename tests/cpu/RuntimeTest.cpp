@@ -161,7 +161,7 @@ long peakKibibytes() {
 
 TEST(CpuDevice, CommitsStateOnlyWhereItIsTouched) {
   const auto device = openCpuDevice(1);
-  const Plan plan = planWithCache(128 << 10);
+  const Plan plan = planWithCache(16 << 10);
   const Capacity capacity{.context = 131072, .slots = 8};
   const long before = peakKibibytes();
   const auto executor = device->load(plan, {}, capacity);
@@ -179,6 +179,13 @@ TEST(CpuDevice, CommitsStateOnlyWhereItIsTouched) {
 TEST(CpuDevice, RefusesAPlanThatDoesNotFit) {
   EXPECT_ERROR(openCpuDevice(1)->load(planWithCache(1'000'000'000'000'000), {}, {64, 1}),
                "of memory at a context of 64");
+}
+
+TEST(CpuDevice, CountsEverySlotsCache) {
+  const auto device = openCpuDevice(1);
+  const Plan plan = planWithCache(device->availableBytes() / 3);
+  EXPECT_NO_THROW(device->load(plan, {}, {64, 1}));
+  EXPECT_ERROR(device->load(plan, {}, {64, 8}), "a context of 64 for each of 8 sequences");
 }
 
 TEST(CpuDevice, RefusesRowsOutsideItsState) {
