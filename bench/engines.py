@@ -3,10 +3,13 @@
 import argparse
 import csv
 import json
+import os
 import shlex
 import statistics
 import subprocess
 import sys
+import tempfile
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,6 +37,15 @@ class Timing:
     bandwidth_share: float | None = None
 
 
+@dataclass(frozen=True)
+class Cost:
+    """Of a whole process."""
+
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: int
+
+
 Arm = Callable[[Workload], Timing]
 
 
@@ -47,6 +59,20 @@ def run(*command: object) -> str:
     if done.returncode:
         sys.exit(f"{shlex.join(words)[:300]} ended with status {done.returncode}:\n{done.stderr}")
     return done.stdout
+
+
+def cost_of(*command: object) -> Cost:
+    """Drops the standard output. A failure ends the script, with the program's own message."""
+    words = [str(word) for word in command]
+    with tempfile.TemporaryFile("w+") as notes:
+        start = time.perf_counter()
+        with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=notes) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        if status:
+            notes.seek(0)
+            sys.exit(notes.read())
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, 1024 * usage.ru_maxrss)
 
 
 def run_json(*command: object) -> Any:
@@ -128,11 +154,15 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def lengths(text: str) -> list[int]:
+    return [positive(part) for part in text.split(",")]
+
+
 def add_workload_arguments(parser: argparse.ArgumentParser, prompts: str, rounds: int) -> None:
     parser.add_argument("models", type=Path, nargs="+", metavar="MODEL")
     parser.add_argument(
         "--prompt-tokens",
-        type=lambda text: [positive(part) for part in text.split(",")],
+        type=lengths,
         default=prompts,
         help="lengths, with commas between (default %(default)s)",
     )

@@ -3,29 +3,12 @@
 import argparse
 import os
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 from bench import engines, reports
 
 CONTEXT = 2048
-
-
-def timed(*command: object) -> tuple[float, int]:
-    """Its seconds from start to exit, and its peak resident bytes."""
-    words = [str(word) for word in command]
-    with tempfile.TemporaryFile("w+") as output:
-        start = time.perf_counter()
-        with subprocess.Popen(words, stdout=output, stderr=output) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        if status:
-            output.seek(0)
-            sys.exit(output.read())
-    return seconds, 1024 * usage.ru_maxrss
 
 
 def main() -> None:
@@ -40,16 +23,17 @@ def main() -> None:
         os.environ["MLXCEL_CACHE_DIR"] = folder
         compiler = [arguments.programs / "mlxcel-compile", arguments.model, "-o", f"{folder}/out"]
         for target in arguments.targets.split(","):
-            seconds, _ = timed(*compiler, "--target", target)
+            seconds = engines.cost_of(*compiler, "--target", target).seconds
             figures[f"Cold compile for {target}"] = f"{seconds:.1f} s"
         planned = engines.run_json(*compiler, "--target", "cpu", "-c", CONTEXT, "--json")
 
         runner = [arguments.programs / "mlxcel-run", "-m", arguments.model, "--device", "cpu"]
         runner += ["-c", CONTEXT, "-p", "Why is the sky blue?", "--ignore-eos"]
-        timed(*runner, "-n", 1)
-        first = statistics.median(timed(*runner, "-n", 1)[0] for _ in range(5))
+        engines.cost_of(*runner, "-n", 1)
+        first = statistics.median(engines.cost_of(*runner, "-n", 1).seconds for _ in range(5))
         figures["A whole run of one token, warm"] = f"{first:.2f} s"
-        figures["Peak memory over 64 tokens"] = f"{timed(*runner, '-n', 64)[1] / 1e6:,.0f} MB"
+        peak = engines.cost_of(*runner, "-n", 64).peak_bytes
+        figures["Peak memory over 64 tokens"] = f"{peak / 1e6:,.0f} MB"
         needed = planned["targets"]["cpu"]["host_bytes"]
         figures[f"The plan's memory at a context of {CONTEXT}"] = f"{needed / 1e6:,.0f} MB"
     print(

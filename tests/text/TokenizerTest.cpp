@@ -80,6 +80,8 @@ TEST(Tokenizer, FallsBackToBytesAndMergesAcrossSpaces) {
                                      Tokenizer(toy.asGguf("llama"))}) {
     EXPECT_EQ(cut(tokenizer, "a b\n\n\né"), "a b|\n\n|\n|\xC3|\xA9");
     EXPECT_EQ(tokenizer.decode(tokenizer.encode(" a é")), " a é");
+    for (size_t newlines = 1; newlines <= 40; ++newlines)
+      EXPECT_EQ(tokenizer.encode(std::string(newlines, '\n'), false).size(), (newlines + 1) / 2);
   }
 }
 
