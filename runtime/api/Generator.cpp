@@ -1,54 +1,36 @@
 #include "runtime/api/mlxcel/Generator.h"
 
 #include "runtime/engine/Model.h"
+#include "runtime/engine/RequestSettings.h"
 #include "runtime/text/ChatTemplate.h"
 #include "runtime/text/Tokenizer.h"
 
 #include <nlohmann/json.hpp>
 
-#include <charconv>
-
 namespace mlxcel {
 namespace {
-
-/// `chosen`, else the setting of that name.
-template <typename Number>
-std::optional<Number> setting(const RunSettings &settings, const char *key,
-                              std::optional<Number> chosen = std::nullopt) {
-  const auto found = settings.find(key);
-  if (chosen || found == settings.end())
-    return chosen;
-  const std::string &text = found->second.at(0);
-  if (std::from_chars(text.data(), text.data() + text.size(), chosen.emplace()).ec != std::errc())
-    fail("`{}` is out of range: {}", key, text);
-  return chosen;
-}
 
 LoadOptions loadOptions(const ModelSettings &settings, const Generator::Options &options) {
   return {.device = options.device,
           .threads = options.threads,
-          .context = setting(settings.run, "context", options.context),
+          .context =
+              options.context ? options.context : numberSetting<int>(settings.run, "context"),
           .cpuExpertLayers = settings.cpuMoeLayers};
 }
 
-Request makeRequest(const RunSettings &defaults, const Generator::Sampling &chosen) {
-  Request request{.stops = chosen.stops};
-  request.maxTokens = setting(defaults, "max_tokens", chosen.maxTokens).value_or(request.maxTokens);
-  const auto topK = setting(defaults, "top_k", chosen.topK);
-  const auto topP = setting(defaults, "top_p", chosen.topP),
-             minP = setting<float>(defaults, "min_p");
-  request.sampler = {
-      // A filter would mean nothing at temperature 0.
-      .temperature =
-          setting(defaults, "temp", chosen.temperature).value_or(topK || topP || minP ? 1 : 0),
-      .topK = topK.value_or(0),
-      .topP = topP.value_or(1),
-      .minP = minP.value_or(0),
-      .repetitionPenalty = setting<float>(defaults, "repetition_penalty").value_or(1),
-      .presencePenalty = setting<float>(defaults, "presence_penalty").value_or(0),
-      .frequencyPenalty = setting<float>(defaults, "frequency_penalty").value_or(0),
-      .seed = setting(defaults, "seed", chosen.seed).value_or(randomSeed())};
-  return request;
+RunSettings withChoices(RunSettings settings, const Generator::Sampling &chosen) {
+  const auto set = [&](const char *key, const auto &value) {
+    if (value)
+      settings[key] = {fmt::format("{}", *value)};
+  };
+  set("max_tokens", chosen.maxTokens);
+  set("temp", chosen.temperature);
+  set("top_k", chosen.topK);
+  set("top_p", chosen.topP);
+  set("seed", chosen.seed);
+  if (!chosen.stops.empty())
+    settings["stop"] = chosen.stops;
+  return settings;
 }
 
 } // namespace
@@ -60,7 +42,7 @@ struct Generator::Parts {
   }
 
   Result run(Prompt prompt, const Sampling &sampling, const OnText &onText) {
-    Request request = makeRequest(defaults, sampling);
+    Request request = requestFrom(withChoices(defaults, sampling));
     request.prompt = std::move(prompt);
     // The caller's exception ends this reply only. Inside the scheduler it would end all to come.
     bool cancelled = false;

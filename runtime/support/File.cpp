@@ -1,5 +1,6 @@
 #include "runtime/support/File.h"
 
+#include "runtime/support/Environment.h"
 #include "runtime/support/Error.h"
 
 #include <unistd.h>
@@ -41,9 +42,12 @@ void publishFile(const Path &path, std::string_view bytes) {
 }
 
 TemporaryFolder::TemporaryFolder() {
-  std::string pattern = std::filesystem::temp_directory_path() / "mlxcel-XXXXXX";
+  const std::string chosen = environmentText("TMPDIR");
+  const Path parent = std::filesystem::absolute(chosen.empty() ? "/tmp" : chosen);
+  std::string pattern = parent / "mlxcel-XXXXXX";
   if (!mkdtemp(pattern.data()))
-    fail("cannot make a temporary folder {}: {}", pattern, std::strerror(errno));
+    fail("cannot make a temporary folder in {}: {}; TMPDIR names another place", parent.string(),
+         std::strerror(errno));
   folder = pattern;
 }
 

@@ -139,6 +139,8 @@ ChatTemplate::ChatTemplate(const Checkpoint &checkpoint, const Path &file) {
       tokens.emplace_back(Value::string(name), Value::string(value.get<std::string_view>()));
   Parts loaded{
       {file.empty() ? findSource(checkpoint, config, "default") : readTextFile(file), tokens}};
+  if (!file.empty() && loaded.plain.source.empty())
+    fail("the chat template {} is empty", file.string());
   if (std::string source = findSource(checkpoint, config, "tool_use");
       file.empty() && !source.empty())
     loaded.withTools.emplace(source, tokens);

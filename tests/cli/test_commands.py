@@ -6,7 +6,7 @@ import math
 from array import array
 
 import pytest
-from tiny import BOS, CONTEXT, END, VOCABULARY, commas, result, run, write_model
+from tiny import BOS, CONTEXT, END, VOCABULARY, commas, refusal, result, run, write_model
 
 
 def generate(model, *flags):
@@ -85,6 +85,18 @@ def test_a_flag_beats_the_file_which_beats_the_checkpoint(model, tmp_path):
     assert generate(toml)["tokens"] == sampled(0.5)
     assert generate(toml, "--temp", 0)["tokens"] == sampled(0)
     assert result("generate", toml, "-p", "Hi")["tokens"] == sampled(0.5)[:3]
+
+
+def test_a_requests_sampling_beats_the_file_and_yields_to_flags(model, tmp_path):
+    toml, file = tmp_path / "model.toml", tmp_path / "request.json"
+    toml.write_text(f"[model]\nsource = '{model}'\n[run]\ntemp = 0.5\nn = 3\n")
+    request = {"messages": [{"role": "user", "content": "Hi"}], "ignore_eos": True, "top_p": None}
+    file.write_text(json.dumps(request | {"temperature": 3, "seed": 4, "max_completion_tokens": 9}))
+    expected = generate(model, "--temp", 3, "--seed", 4)["tokens"]
+    assert result("generate", toml, "--request", file)["tokens"] == expected[:9]
+    assert result("generate", toml, "--request", file, "-n", 5)["tokens"] == expected[:5]
+    file.write_text(json.dumps(request | {"top_p": 2}))
+    assert "request.json: top_p: expected" in refusal(1, "generate", "-m", toml, "--request", file)
 
 
 def test_an_unseeded_reply_can_be_repeated(model):

@@ -42,6 +42,8 @@ def test_bash_completes_commands_flags_and_choices():
     [
         ("generate -p x", "name a model with -m"),
         ("genrate", "the nearest is 'generate'"),
+        ("model.gguf -p x", "a model is named with -m"),
+        ("serve tiny", "a model is named with -m"),
         ("-m m score", "'score' must come first"),
         ("generate --tmp 1", "the nearest is '--temp'"),
         ("generate -m m -p x --top-p 2", "--top-p: expected a number from 0 to 1, found '2'"),
@@ -71,10 +73,15 @@ def test_bad_input_is_status_1(model, tmp_path):
     assert "absent" in generate(tmp_path / "absent", "-p", "x")
     (tmp_path / "old.txt").write_text("a\ncafé au lait", encoding="cp1252")
     assert "is not UTF-8, on line 2" in generate(model, "-f", tmp_path / "old.txt")
+    done = run("chat", "-m", model, "-n", 1, stdin=(tmp_path / "old.txt").read_bytes())
+    assert (done.returncode, b"is not UTF-8, on line 2" in done.stderr) == (1, True)
     assert "token id 264 is outside" in generate(model, "--token-ids", "1,264")
     too_long = commas([1] * (CONTEXT + 1))
     assert f"maximum context length is {CONTEXT}" in generate(model, "--token-ids", too_long)
     assert "maximum context" in refusal(1, "score", "-m", model, "--token-ids", too_long)
+    (tmp_path / "blank.jinja").touch()
+    blank = ["--chat-template-file", tmp_path / "blank.jinja"]
+    assert "blank.jinja is empty" in generate(model, "-p", "x", *blank)
     assert "JSON object" in generate(model, "-p", "x", "--chat-template-kwargs", "[1]")
     assert "parrot" in generate(write_model(tmp_path / "odd", model_type="parrot"), "-p", "x")
     assert "[64, 64]" in generate(write_model(tmp_path / "wide", intermediate_size=96), "-p", "x")
@@ -100,6 +107,11 @@ def test_files_are_read_as_people_save_them(model, tmp_path, encoding):
     file.write_text(text, encoding=encoding, newline="\r\n")
     assert result("score", model, "-f", file)["tokens"] == [BOS, *text.encode()]
     assert result("score", model, stdin=file.read_bytes())["tokens"] == [BOS, *text.encode()]
+
+    def chat(lines):
+        return run("chat", "-m", model, "--json", "-n", 2, "--threads", 1, stdin=lines).stdout
+
+    assert chat(file.read_bytes()) == chat(text.encode()) != b""
 
     request = {"messages": [{"role": "user", "content": text}]}
     file.write_text(json.dumps(request, indent=1, ensure_ascii=False), encoding, newline="\r\n")

@@ -97,6 +97,15 @@ TEST_F(Programs, FusionChangesTheLaunchesAndNotTheResult) {
   expectClose(logprobs(bundle), logprobs(model), 1e-3);
 }
 
+TEST_F(Programs, ExpertsThatLieApartGiveTheSameBitsAndDrafts) {
+  reference::Synthetic moe = reference::loadTwin("qwen3_5_moe").checkpoint;
+  const Path stacked = moe.writeFolder()->path(),
+             apart = moe.unstackExperts().writeFolder()->path();
+  EXPECT_EQ(logprobs(apart), logprobs(stacked));
+  const Words flags = {"--token-ids", "1,2,3", "-n", "9", "--ignore-eos", "--draft-max", "1"};
+  EXPECT_GT(run("generate", apart, flags).json()["draft"]["proposed"], 0);
+}
+
 TEST_F(Programs, ABundleRunsWithNoCompilerOrSaysWhyNot) {
   const Json expected = logprobs(model);
   publishFile(root / "model.toml", "[model]\nsource = 'tiny'\n[compile]\ntargets = ['cpu']\n"
@@ -179,6 +188,8 @@ TEST_F(Programs, BadInputGivesOneMessage) {
   EXPECT_EQ(compile({root / "broken.mlir"}).status, 1);
   EXPECT_EQ(compile({model, "--target", "sm_x"}).status, 2);
   EXPECT_EQ(compile({}).status, 2);
+  EXPECT_THAT(compile({model, "-o", ""}).notes, HasSubstr("--output: expected a path"));
+  EXPECT_THAT(launch({programs / "mlxcel-compile", "-m", model}).notes, HasSubstr("without -m"));
   environment.set("CXX", "no-such-compiler");
   both(model, "no-such-compiler");
 
@@ -279,14 +290,20 @@ TEST_F(Programs, DoctorNamesTheOneKernelThatDiffers) {
 }
 
 TEST_F(Programs, ClearingTheCacheSparesOtherFiles) {
-  publishFile(cache / "mine.txt", "mine");
+  const Words mine = {"mine.txt", "kernels/mine.cu", "quantized/q4-mine/model.gguf"};
+  for (const std::string &name : mine)
+    publishFile(cache / name, "mine");
+  logprobs(model, {"--quantize", "q8"});
   const auto command = [&](const char *action) {
     return launch({programs / "mlxcel-run", "cache", action, "--json"}).json();
   };
   EXPECT_GT(command("list")["kernels"]["bytes"], 0);
+  EXPECT_GT(command("list")["quantized"]["bytes"], 1000);
   command("clear");
   EXPECT_EQ(command("list")["kernels"]["bytes"], 0);
-  EXPECT_TRUE(fs::exists(cache / "mine.txt"));
+  Words left;
+  forEachFile(cache, [&](const Path &path) { left.push_back(path.lexically_relative(cache)); });
+  EXPECT_THAT(left, testing::UnorderedElementsAreArray(mine));
 }
 
 } // namespace

@@ -183,6 +183,23 @@ TEST_F(Stored, ABundleFindsItsCheckpointMovedAloneOrTogether) {
   EXPECT_ERROR(readBundledPlan(moved, stored.origin), "missing or damaged");
 }
 
+TEST_F(Stored, ABundleCarriesItsChatTemplate) {
+  const Path root = fs::canonical(folder.path());
+  Bundle bundle = bundleAt(root / "b");
+  bundle.model.settings.run["chat_template_file"] = {root / "chat.jinja"};
+  for (const char *text : {"old", "new"}) {
+    publishFile(root / "chat.jinja", text);
+    writeBundle(bundle, {&stored, 1});
+  }
+  fs::remove(root / "chat.jinja");
+  fs::rename(root / "b", root / "moved");
+  EXPECT_EQ(readFile(readBundle(root / "moved").model.settings.run["chat_template_file"].at(0)),
+            "new");
+  EXPECT_EQ(std::ranges::count_if(fs::directory_iterator(root / "moved"),
+                                  [](const Path &path) { return path.extension() == ".jinja"; }),
+            1);
+}
+
 TEST_F(Stored, ANewBundleReplacesTheOldAndSparesOtherFiles) {
   const Path place = folder.path() / "b";
   Bundle bundle = bundleAt(place);

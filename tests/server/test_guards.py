@@ -3,7 +3,7 @@ import signal
 
 import openai
 import pytest
-from product import CONTEXT, Server, run, user, wait_for
+from product import CONTEXT, ENVIRONMENT, Server, run, user, wait_for
 
 ENDLESS = {"prompt": "Once", "ignore_eos": True}
 CANCELLED = 'requests_finished_total{reason="cancelled"}'
@@ -116,6 +116,16 @@ def test_key_and_origins(server):
             page["Origin"],
         )
         assert locked.fetch("/health", headers={"Origin": "http://other.test"}).status == 403
+
+
+def test_the_environment_gives_a_key_unless_a_flag_does(monkeypatch):
+    monkeypatch.setitem(ENVIRONMENT, "MLXCEL_API_KEY", "quiet")
+    with Server(key="quiet") as locked:
+        assert [locked.fetch("/metrics", headers=h).status for h in (None, {})] == [200, 401]
+    with Server("--api-key", "loud", key="quiet") as locked:
+        assert locked.fetch("/metrics").status == 401
+    monkeypatch.setitem(ENVIRONMENT, "MLXCEL_API_KEY", "")
+    assert run("serve", "--port", 0).returncode == 2
 
 
 def test_mistakes_in_the_flags_show_at_once(server):

@@ -86,6 +86,12 @@ TEST(File, NamesWhatCannotBeReadOrWritten) {
   EXPECT_ERROR(MappedFile{pipe}, "not a plain file");
 }
 
+TEST(File, NamesATemporaryFolderThatIsNotThere) {
+  ScopedEnvironment environment;
+  environment.set("TMPDIR", "/absent");
+  EXPECT_ERROR(TemporaryFolder().path(), "in /absent: No such file or directory; TMPDIR");
+}
+
 TEST(File, ReleasedPagesReadTheSame) {
   const TemporaryFolder folder;
   const std::string bytes(300'000, 'x');

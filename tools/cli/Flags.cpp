@@ -61,6 +61,9 @@ std::optional<std::string> Flag::refuse(const std::string &value) const {
   };
   if (type == Switch && value != "true" && value != "false")
     return "no value";
+  // As from an unset shell variable. A path would otherwise mean the current folder.
+  if (value.empty() && (valueName == "DIR" || valueName.starts_with("FILE")))
+    return "a path";
   if (type == Integer && !inRange(parse<int64_t>(value)))
     return describeRange(*this, "a whole number", value);
   if (type == Number && !inRange(parse<double>(value)))
@@ -83,7 +86,7 @@ Flags join(std::initializer_list<Flags> groups) {
 void Settings::addDefaults(const RunSettings &defaults, std::string_view origin) {
   for (const auto &[name, given] : defaults)
     for (const Flag &flag : flags) {
-      if ((name != flag.key() && !flag.names.starts_with('-' + name + ',')) || has(flag.key()))
+      if (name != flag.key() || has(flag.key()))
         continue;
       for (const std::string &value : given)
         if (const auto expected = flag.refuse(value))

@@ -54,6 +54,7 @@ public:
   void addDefaults(const RunSettings &defaults, std::string_view origin);
   void set(const std::string &key, const std::string &value) { values[key] = {value}; }
 
+  const RunSettings &all() const { return values; }
   bool has(const std::string &key) const { return values.contains(key); }
   bool isOn(const std::string &key) const { return text(key) == "true"; }
   std::string text(const std::string &key, const std::string &otherwise = {}) const;

@@ -35,18 +35,33 @@ Flags builtInFlags(bool isMain) {
   return flags;
 }
 
+/// The two programs take their model differently, and people mix them up.
+void refuseMisplacedModel(const std::string &argument, const Command &command, bool mayBeCommand) {
+  const auto model = std::ranges::find(command.flags, "model", &Flag::key);
+  if (model == command.flags.end())
+    return;
+  if (model->isPositional() && (argument == "-m" || argument == "--model"))
+    throw UsageError(fmt::format("give the model by itself, without {}", argument));
+  if (!model->isPositional() && !argument.starts_with('-') && !mayBeCommand)
+    throw UsageError(
+        fmt::format("unexpected argument '{}'; a model is named with -m", printable(argument)));
+}
+
 [[noreturn]] void refuseUnknown(const std::string &argument, bool isFirst, const Tool &tool,
                                 const Command &command) {
   const bool isFlag = argument.starts_with('-');
   std::vector<std::string> known;
-  if (isFlag)
-    for (const Flag &flag : command.flags)
+  for (const Flag &flag : command.flags)
+    if (isFlag && !flag.help.empty())
       known.push_back(flag.label());
-  else if (&command == &tool.main)
-    for (const Command &each : tool.commands)
+  for (const Command &each : tool.commands)
+    if (!isFlag && &command == &tool.main)
       known.push_back(each.name);
   if (!isFlag && std::ranges::count(known, argument))
     throw UsageError(fmt::format("the command '{}' must come first", argument));
+  if (isFirst)
+    refuseMisplacedModel(argument, command,
+                         !known.empty() && argument.find_first_of("./") == argument.npos);
   if (!isFlag && (known.empty() || !isFirst))
     throw UsageError(fmt::format("unexpected argument '{}'; a value with spaces needs quotes",
                                  printable(argument)));

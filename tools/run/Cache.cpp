@@ -1,3 +1,4 @@
+#include "runtime/plan/store/Binaries.h"
 #include "runtime/support/Environment.h"
 #include "runtime/support/Log.h"
 #include "tools/cli/Output.h"
@@ -15,7 +16,6 @@ struct Section {
   const char *folder, *contents;
 };
 
-/// Nothing else is touched, as MLXCEL_CACHE_DIR may name a folder that holds other things too.
 constexpr Section Sections[] = {
     {"plans", "compiled models"},
     {"kernels", "their binaries"},
@@ -24,21 +24,32 @@ constexpr Section Sections[] = {
     {"quantized", "what --quantize wrote"},
 };
 
-struct Usage {
-  uint64_t entries = 0, bytes = 0;
-};
+/// MLXCEL_CACHE_DIR may name a folder that holds other things too, even a `kernels` of its own.
+/// Each of ours is named by a digest, perhaps after a mode ("q4-") and before extensions.
+std::vector<Path> entriesOf(const Path &folder) {
+  std::vector<Path> entries;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    std::string name = entry->path().filename();
+    name = name.substr(0, name.find('.'));
+    if (isDigest(name.starts_with('q') ? name.substr(name.find('-') + 1) : name))
+      entries.push_back(entry->path());
+  }
+  return entries;
+}
 
 /// Files may come and go meanwhile.
-Usage usageOf(const Path &folder) {
-  Usage usage;
-  std::error_code error, gone;
-  for (fs::recursive_directory_iterator file(folder, error), end; !error && file != end;
-       file.increment(error)) {
-    usage.entries += file.depth() == 0;
-    const uint64_t bytes = file->file_size(gone);
-    usage.bytes += gone ? 0 : bytes;
-  }
-  return usage;
+uint64_t bytesOf(const Path &entry) {
+  std::error_code error;
+  const uint64_t size = fs::file_size(entry, error);
+  if (!error)
+    return size;
+  uint64_t bytes = 0;
+  for (fs::directory_iterator inner(entry, error), end; !error && inner != end;
+       inner.increment(error))
+    bytes += bytesOf(inner->path());
+  return bytes;
 }
 
 void cache(Settings &settings) {
@@ -47,17 +58,20 @@ void cache(Settings &settings) {
   Json json = {{"path", cacheFolder().string()}};
   uint64_t total = 0;
   for (const Section &section : Sections) {
-    const Path folder = cacheFolder() / section.folder;
-    const Usage usage = usageOf(folder);
+    const std::vector<Path> entries = entriesOf(cacheFolder() / section.folder);
+    uint64_t bytes = 0;
+    for (const Path &entry : entries) {
+      bytes += bytesOf(entry);
+      std::error_code error;
+      if (clears)
+        fs::remove_all(entry, error);
+      if (error)
+        fail("cannot remove {}: {}", entry.string(), error.message());
+    }
     table.add(
-        {section.folder, section.contents, std::to_string(usage.entries), humanBytes(usage.bytes)});
-    json[section.folder] = {{"entries", usage.entries}, {"bytes", usage.bytes}};
-    total += usage.bytes;
-    std::error_code error;
-    if (clears)
-      fs::remove_all(folder, error);
-    if (error)
-      fail("cannot clear {}: {}", folder.string(), error.message());
+        {section.folder, section.contents, std::to_string(entries.size()), humanBytes(bytes)});
+    json[section.folder] = {{"entries", entries.size()}, {"bytes", bytes}};
+    total += bytes;
   }
   if (settings.isOn("json"))
     printJson(json);

@@ -1,6 +1,8 @@
 #include "tools/run/LineReader.h"
 
 #include "runtime/support/Error.h"
+#include "runtime/support/Text.h"
+#include "tools/run/PromptFlags.h"
 #include "tools/run/SignalHandler.h"
 
 #include <histedit.h>
@@ -46,10 +48,29 @@ LineReader::~LineReader() {
   history_end(lines);
 }
 
+/// A line at a time, so that a program can converse through pipes. UTF-16 and UTF-32 cannot be cut
+/// into lines before they are decoded, so they are read to their end.
+std::optional<std::string> LineReader::readPiped() {
+  std::string line;
+  if (!std::getline(decoded.view().empty() ? std::cin : decoded, line))
+    return std::nullopt;
+  if (++pipedLines == 1) {
+    if (line.find('\0') != line.npos || line.starts_with("\xff\xfe") ||
+        line.starts_with("\xfe\xff")) {
+      line.append(std::cin.eof() ? "" : "\n").append(std::istreambuf_iterator<char>(std::cin), {});
+      decoded.str(decodeText(std::move(line), "standard input"));
+      std::getline(decoded, line = "");
+    } else {
+      line = decodeText(std::move(line), "standard input");
+    }
+  }
+  return requireUtf8(line + '\n', "standard input", pipedLines);
+}
+
 /// With its newline, unless the input ended or was interrupted.
 std::optional<std::string> LineReader::readOne() {
-  if (std::string line; !editor)
-    return std::getline(std::cin, line) ? std::optional(line + "\n") : std::nullopt;
+  if (!editor)
+    return readPiped();
   const SignalHandler onInterrupt(SIGINT, [](int) {}, true);
   int count = 0;
   errno = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <sstream>
 #include <string>
 
 struct editline;
@@ -23,9 +24,12 @@ public:
 
 private:
   std::optional<std::string> readOne();
+  std::optional<std::string> readPiped();
 
   editline *editor = nullptr;
   struct history *lines = nullptr;
+  std::istringstream decoded; // Piped input that was not UTF-8.
+  int pipedLines = 0;
 };
 
 } // namespace mlxcel

@@ -27,14 +27,6 @@ std::string readStandardInput() {
   return bytes;
 }
 
-/// Text in a legacy code page would reach the model without its accented letters.
-std::string requireUtf8(std::string text, std::string_view name) {
-  if (const size_t valid = validUtf8Prefix(text); valid < text.size())
-    fail("{} is not UTF-8, on line {}: convert it, as with 'iconv -f cp1252'", name,
-         1 + std::count(text.data(), text.data() + valid, '\n'));
-  return text;
-}
-
 std::string withoutCarriageReturns(std::string_view text) {
   std::string plain;
   for (size_t at = 0; at < text.size(); ++at)
@@ -65,6 +57,13 @@ Json userMessage(const std::string &text) {
 
 } // namespace
 
+std::string requireUtf8(std::string text, std::string_view name, int firstLine) {
+  if (const size_t valid = validUtf8Prefix(text); valid < text.size())
+    fail("{} is not UTF-8, on line {}: convert it, as with 'iconv -f cp1252'", name,
+         firstLine + std::count(text.data(), text.data() + valid, '\n'));
+  return text;
+}
+
 Flags textFlags() {
   return {{"-p,--prompt", Flag::Text, "TEXT", "The text; default: standard input"},
           {"-f,--file", Flag::Text, "FILE", "A file that holds the text"}};
@@ -72,7 +71,7 @@ Flags textFlags() {
 
 Flag requestFlag() {
   return {"--request", Flag::Text, "FILE",
-          "An OpenAI chat-completions body, for its messages and tools"};
+          "An OpenAI chat-completions body, for its messages, tools and sampling"};
 }
 
 Flags promptFlags() {
@@ -107,15 +106,18 @@ std::string readPromptText(const Settings &settings) {
   return withoutCarriageReturns(requireUtf8(decodeText(std::move(bytes), name), name));
 }
 
-Json readChatRequest(const Settings &settings) {
+Json readChatRequest(Settings &settings) {
   if (!hasPrompt(settings) || !settings.has("request"))
     return userMessage(readPromptText(settings));
-  if (settings.text("request") == "-")
-    return parseJson(decodeText(readStandardInput(), "standard input"), "standard input");
-  return readJsonFile(settings.path("request"));
+  Json request =
+      settings.text("request") == "-"
+          ? parseJson(decodeText(readStandardInput(), "standard input"), "standard input")
+          : readJsonFile(settings.path("request"));
+  addSamplerFields(settings, request);
+  return request;
 }
 
-PromptInput::PromptInput(const Settings &settings) : settings(settings) {
+PromptInput::PromptInput(Settings &settings) : settings(settings) {
   if (hasPrompt(settings) && settings.has("token_ids"))
     ids = parseTokenIds(settings.text("token_ids"));
   else if (settings.has("request"))

@@ -16,18 +16,22 @@ Flag requestFlag();
 Flags promptFlags();
 bool hasPrompt(const Settings &settings);
 
+/// Gives `text` back. In a legacy code page it would reach the model without its accented letters.
+std::string requireUtf8(std::string text, std::string_view name, int firstLine = 1);
+
 /// -p, -f or else standard input, unchanged.
 std::string readPromptBytes(const Settings &settings);
 /// The same as UTF-8 with plain line ends, however the file was saved.
 std::string readPromptText(const Settings &settings);
-/// The body that --request names, or one user message of `readPromptText`.
-Json readChatRequest(const Settings &settings);
+/// The body that --request names, or one user message of `readPromptText`. The body's sampler
+/// fields become defaults for the flags.
+Json readChatRequest(Settings &settings);
 
 /// A prompt as the user gave it. It is read before the model loads, so that a mistake shows at
 /// once.
 class PromptInput {
 public:
-  explicit PromptInput(const Settings &settings);
+  explicit PromptInput(Settings &settings);
 
   /// Text goes through the chat template if `asChat` and the model has one. --request always does.
   Prompt encode(const Model &model, bool asChat) const;

@@ -2,6 +2,7 @@
 
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/checkpoint/source/ModelSource.h"
+#include "runtime/engine/RequestSettings.h"
 
 #include <nlohmann/json.hpp>
 
@@ -35,25 +36,33 @@ Flags templateFlags() {
 }
 
 Request requestDefaults(Settings settings, const Checkpoint &checkpoint) {
-
   settings.addDefaults(samplingDefaults(checkpoint), checkpoint.path().string());
-  // A filter would mean nothing at temperature 0.
-  const bool samples = settings.has("top_k") || settings.has("top_p") || settings.has("min_p");
+  return requestFrom(settings.all());
+}
 
-  Request request;
-  Sampler &sampler = request.sampler;
-  sampler.temperature = float(settings.number("temp").value_or(samples ? 1 : 0));
-  sampler.topK = int(settings.integer("top_k").value_or(0));
-  sampler.topP = float(settings.number("top_p").value_or(1));
-  sampler.minP = float(settings.number("min_p").value_or(0));
-  sampler.repetitionPenalty = float(settings.number("repetition_penalty").value_or(1));
-  sampler.presencePenalty = float(settings.number("presence_penalty").value_or(0));
-  sampler.frequencyPenalty = float(settings.number("frequency_penalty").value_or(0));
-  sampler.seed = settings.has("seed") ? *settings.integer("seed") : randomSeed();
-  request.maxTokens = int(settings.integer("max_tokens").value_or(request.maxTokens));
-  request.stops = settings.texts("stop");
-  request.ignoreEos = settings.isOn("ignore_eos");
-  return request;
+void addSamplerFields(Settings &settings, const Json &request) {
+  constexpr std::pair<const char *, const char *> KeyOfField[] = {
+      {"max_tokens", "max_tokens"},
+      {"max_completion_tokens", "max_tokens"},
+      {"temperature", "temp"},
+      {"top_k", "top_k"},
+      {"top_p", "top_p"},
+      {"min_p", "min_p"},
+      {"repetition_penalty", "repetition_penalty"},
+      {"presence_penalty", "presence_penalty"},
+      {"frequency_penalty", "frequency_penalty"},
+      {"seed", "seed"},
+      {"stop", "stop"},
+      {"ignore_eos", "ignore_eos"}};
+  RunSettings fields;
+  for (const auto &[field, key] : KeyOfField) {
+    std::vector<std::string> values;
+    for (const Json &value : jsonMember(request, field)) // A scalar is its own only item.
+      values.push_back(value.is_string() ? value.get<std::string>() : value.dump());
+    if (!values.empty())
+      fields[key] = values;
+  }
+  settings.addDefaults(fields, settings.text("request"));
 }
 
 void addTemplateDefaults(Json &request, const Settings &settings) {

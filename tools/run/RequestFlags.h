@@ -18,6 +18,9 @@ Flags templateFlags();
 /// each call draws a new one.
 Request requestDefaults(Settings settings, const Checkpoint &checkpoint);
 
+/// Sets those of the sampler's flags that are not set yet, from a chat-completions body.
+void addSamplerFields(Settings &settings, const Json &request);
+
 /// Puts --system first in a chat-completions body that has no system message, and
 /// --chat-template-kwargs under the body's own.
 void addTemplateDefaults(Json &request, const Settings &settings);

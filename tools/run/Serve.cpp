@@ -11,6 +11,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <cstdlib>
 #include <thread>
 
 namespace mlxcel {
@@ -32,11 +33,15 @@ ApiOptions apiOptions(const Settings &settings, Model &model) {
 }
 
 void serve(Settings &settings) {
+  // Other users of the machine can read a flag, in the list of processes.
+  if (const char *key = std::getenv("MLXCEL_API_KEY"); key && !settings.has("api_key"))
+    settings.set("api_key", key);
   const LocatedModel located = locateModel(settings);
   // An unset shell variable must not open the server to everyone.
   for (const char *key : {"api_key", "host"})
     if (settings.has(key) && settings.text(key).empty())
-      throw UsageError(key == std::string("host") ? "--host is empty" : "--api-key is empty");
+      throw UsageError(key == std::string("host") ? "--host is empty"
+                                                  : "--api-key or MLXCEL_API_KEY is empty");
   Json trial = Json::object();
   addTemplateDefaults(trial, settings); // A mistake in the flags shows now, not in each request.
 
@@ -79,7 +84,8 @@ Command serveCommand() {
           join({modelFlags(),
                 {{"--host", Flag::Text, "ADDRESS", "Where to listen; default: 127.0.0.1"},
                  {"--port", Flag::Integer, "N", "Default: 8080; 0 takes a free one", 0, 65535},
-                 {"--api-key", Flag::Text, "KEY", "The bearer token that clients must send"},
+                 {"--api-key", Flag::Text, "KEY",
+                  "The bearer token that clients must send; default: $MLXCEL_API_KEY"},
                  {"--cors-origin", Flag::Texts, "ORIGIN",
                   "Let web pages of this origin call, or * for any; repeatable"},
                  {"--parallel", Flag::Integer, "N", "Replies computed at once; default: 4", 1,

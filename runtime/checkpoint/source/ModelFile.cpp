@@ -190,7 +190,7 @@ private:
       values.push_back(spell(key, value));
 
     if (key.table == "run")
-      settings.run[std::string(key.name)] = values;
+      settings.run[key.name == "n" ? "max_tokens" : std::string(key.name)] = values;
     else if (key.name == "targets")
       settings.targets = values;
     else if (key.name == "cpu_moe")

@@ -19,7 +19,8 @@ namespace fs = std::filesystem;
 
 constexpr int ManifestVersion = 1;
 constexpr const char *ManifestFile = "mlxcel-bundle.json";
-constexpr std::string_view WeightsPrefix = "weights-";
+constexpr std::string_view WeightsPrefix = "weights-", TemplatePrefix = "template-";
+constexpr const char *TemplateKey = "chat_template_file";
 
 std::string planFileName(const CompileOptions &options) {
   return options.target.deviceName() + (options.drafter.empty() ? "" : "-") + options.drafter +
@@ -38,6 +39,9 @@ Bundle parseManifest(const Json &manifest, const Path &folder) {
   settings.quantize = manifest.at("quantize");
   manifest.at("targets").get_to(settings.targets);
   manifest.at("run").get_to(settings.run);
+  if (const auto files = settings.run.find(TemplateKey); files != settings.run.end())
+    for (std::string &file : files->second)
+      file = folder / file;
   manifest.at("plans").get_to(bundle.planFiles);
   if (manifest.contains("cpu_moe"))
     settings.cpuMoeLayers = manifest["cpu_moe"].get<int>();
@@ -83,6 +87,8 @@ bool isOurs(const Path &path) {
   if (name.starts_with(WeightsPrefix))
     return isDigest(path.stem().string().substr(WeightsPrefix.size()));
   const Path published = name.ends_with(".partial") ? path.stem().stem() : path.filename();
+  if (name.starts_with(TemplatePrefix) && published.extension() == ".jinja")
+    return isDigest(published.stem().string().substr(TemplatePrefix.size()));
   if (published.extension() == ".plan")
     return fs::is_regular_file(path) && readFile(path).starts_with("mlxcel plan ");
   return isBinaryName(published.native()) || published == ManifestFile;
@@ -103,6 +109,14 @@ void writeFiles(Bundle &bundle, std::span<const StoredPlan> plans) {
     places = {copy};
     current.insert(folder / copy.parent_path());
   }
+  RunSettings &run = bundle.model.settings.run;
+  if (const auto files = run.find(TemplateKey); files != run.end())
+    for (std::string &file : files->second) {
+      const std::string text = readFile(file);
+      file = fmt::format("{}{}.jinja", TemplatePrefix, digest({text}));
+      publishFile(folder / file, text);
+      current.insert(folder / file);
+    }
   bundle.planFiles.clear();
   for (const StoredPlan &stored : plans) {
     for (const Module &module : stored.plan.modules)

@@ -3,6 +3,7 @@
 //   TARGET.plan          one for each target, and TARGET-DRAFTER.plan if it has a drafter
 //   kernels/             their binaries
 //   weights-DIGEST/      the checkpoint, if the compiler quantised it
+//   template-DIGEST.jinja   the chat template, if the model.toml named one
 #pragma once
 
 #include "runtime/checkpoint/source/ModelSource.h"
