@@ -21,3 +21,6 @@ target_link_libraries(mlxcel-emulator PRIVATE mlxcel-support ${MLXCEL_BOOST_CONT
 target_link_options(mlxcel-emulator PRIVATE -Wl,--exclude-libs,ALL -Wl,-Bsymbolic)
 set_source_files_properties(Nvrtc.cpp PROPERTIES COMPILE_DEFINITIONS
   "MLXCEL_HOST_COMPILER=\"${CMAKE_CXX_COMPILER}\";MLXCEL_HOST_LINKER=\"$<IF:$<BOOL:${MLXCEL_HAS_LLD}>,lld,bfd>\"")
+
+# So that `make build` is enough to try the CUDA path on a machine without a GPU.
+add_dependencies(programs mlxcel-emulator)
