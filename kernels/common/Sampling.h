@@ -4,8 +4,7 @@
 //      logit, multiplying a negative one), those from `promptLength` on by the other two;
 //   3. at temperature 0 take the largest logit, the lowest id on a tie; else divide by it;
 //   4. keep the `topK` largest, of those the fewest largest whose share reaches `topP`, and of
-//   those
-//      the ones at least `minP` times as likely as the best. Equal logits stay or go together;
+//      those the ones at least `minP` times as likely as the best. Equal logits stay or go as one;
 //   5. take the largest logit + gumbel(seed, position, id).
 // A draw depends on no other row and on no earlier draw, so batching and drafting change no token.
 //

@@ -6,16 +6,15 @@
 // caches only, and it writes nothing of the model's, so a rejected draft needs no undoing: the same
 // positions are written again.
 //
-//   style     entry    row at position   token              input row    end
-//   Chained   context  p                 t[p + 1]           h[p]         p + 1
-//             draft    p <= n - 1        t[p + 1]           h[p]         p + 1   n - 1 gives draft
-//             1 draft    n - 1 + j         draft j            last output  n + j   gives draft j +
-//             1
-//   Block     context  p <= n - 1        any                h[p]         p + 1
-//             draft    n                 t[n]               none         n + k + 1
-//                      n + j, j = 1..k   the mask token     none         n + k + 1   gives draft j
-//   Borrowed  draft    n                 t[n]               h[n - 1]     n       gives draft 1
-//             draft    n                 draft j            last output  n       gives draft j + 1
+//   style     entry    row at position   token           input row    end        gives draft
+//   Chained   context  p                 t[p + 1]        h[p]         p + 1
+//             draft    p <= n - 1        t[p + 1]        h[p]         p + 1      1, at n - 1
+//             draft    n - 1 + j         draft j         last output  n + j      j + 1
+//   Block     context  p <= n - 1        any             h[p]         p + 1
+//             draft    n                 t[n]            none         n + k + 1
+//                      n + j, j = 1..k   the mask token  none         n + k + 1  j
+//   Borrowed  draft    n                 t[n]            h[n - 1]     n          1
+//             draft    n                 draft j         last output  n          j + 1
 //
 // Chained and Block drafters must have been shown every verified position once, the prompt's too,
 // before they draft. A Chained one learns them from either entry, so one `draft` step over a
@@ -54,7 +53,7 @@ constexpr const char *DraftMaskProperty = "draft_mask_token"; // Block.
 /// A multi-token prediction head inside a model's own checkpoint.
 enum class MtpHead {
   None,
-  Absent, // The config declares one, but conversion dropped it, or left its experts unstacked.
+  Absent, // The config declares one, but the files lack all or part of it.
   Present,
 };
 

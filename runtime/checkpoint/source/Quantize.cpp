@@ -57,8 +57,7 @@ Format chooseFormat(const TensorInfo &tensor, int bits, bool gguf) {
       return {inGguf};
     return {Encoding::Affine, affineBits, tensor.columns() % 64 == 0 ? 64 : 32, Encoding::F16};
   };
-  // Where more bits lower the perplexity most for their bytes. Values are few, and by far the
-  // first.
+  // Where more bits lower the perplexity most for their bytes. The values gain by far the most.
   if (bits == 8 || named({".v_proj", ".attn_v."}))
     return with(8, Encoding::Q8_0);
   if (named({".embed_tokens.", ".lm_head.", ".token_embd.", ".output.weight"}))
