@@ -9,7 +9,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-option(MLXCEL_COMPILER "Build the compiler, which needs MLIR 22" ON)
+option(MLXCEL_COMPILER "Build the compiler, which needs MLIR 21 or 22" ON)
 option(MLXCEL_TESTS "Build the tests and benchmarks" ON)
 option(MLXCEL_CUDA "Support NVIDIA GPUs, if the CUDA toolkit is found" ON)
 option(MLXCEL_WERROR "Treat warnings as errors" ON)

@@ -1,6 +1,10 @@
-# Finds MLIR 22 and links it statically: the shared MLIR and LLVM weigh 257 MB, our part of them 6.
+# Finds MLIR and links it statically: the shared MLIR and LLVM weigh 257 MB, our part of them 6.
 
-find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+# MLIR's package accepts no range of versions.
+find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir /usr/lib/llvm-21/lib/cmake/mlir)
+if(NOT LLVM_VERSION_MAJOR MATCHES "^2[12]$")
+  message(FATAL_ERROR "MLIR 21 or 22 is needed, but ${MLIR_DIR} has ${LLVM_VERSION}. -DMLIR_DIR names another.")
+endif()
 
 get_property(imported DIRECTORY PROPERTY IMPORTED_TARGETS)
 list(FILTER imported INCLUDE REGEX "^MLIR.")
