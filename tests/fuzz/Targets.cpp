@@ -146,7 +146,15 @@ Seeds jinjaSeeds() {
 {% for k, v in tools[0].function | dictsort %}{{ show(v) }}{% endfor %}{% set t %}x{% endset %}
 {{ messages | selectattr('role', 'equalto', 'user') | map(attribute='content') | list | join(',') | upper }}
 {{ range(1, 9, 2) | list | length if t.startswith('x') else {'a': (1, none)}.get('a') }}
-{{ u | default('é\n') | replace('é', 'e') }}{{ 'ab' * 3 }}{{ '7' | int + 2 ** 3 }}{{ [3, 1][0:1] + [true] }})"};
+{{ u | default('é\n') | replace('é', 'e') }}{{ 'ab' * 3 }}{{ '7' | int + 2 ** 3 }}{{ [3, 1][0:1] + [true] }})",
+      // Short ones, since one error hides all that follows it.
+      R"({{ [2, 1.5, 2] | unique | sort(reverse=true) | reverse | sum }}{{ 'ba' | min }}{{ [0] | last }})",
+      R"({{ 2.5 | round(1, 'ceil') | abs | float }}{{ '<a\nb' | e | indent(2, true) | title }})",
+      R"({{ '{}{a}{{'.format(1, a=[2]) }}{{ '%s%r%d%%' % ('a', {1: none}, 3) }}{{ 7 / -2 <= 1 }})",
+      R"({{ 'a é'.rsplit(' ', 1) }}{{ 'é\r\n'.splitlines() }}{{ 'aé'.rfind('é') }}{{ 'aé'.rstrip('é') }})",
+      R"({{ dict([[1, 2]], b=3).values() | reject('odd') | first }}{{ [1].index(1) is divisibleby 2 }})",
+      R"({% for c in 'aé' %}{{ loop.cycle(1, 2) ~ loop.previtem }}{% endfor %}{{ strftime_now('%Y') }})",
+      R"({{ {'é': [1e9, ()]} | tojson(true, separators=(',', ':'), sort_keys=true) }})"};
 }
 
 /// The first byte picks the syntax and how the reply is cut. Cutting must not change the result.

@@ -200,6 +200,22 @@ TEST_F(Stored, ABundleCarriesItsChatTemplate) {
             1);
 }
 
+TEST_F(Stored, AManifestsCountsAreNotRoundedOrWrapped) {
+  const Path place = folder.path() / "b", file = place / "mlxcel-bundle.json";
+  Bundle bundle = bundleAt(place);
+  bundle.model.settings.cpuMoeLayers = AllLayers;
+  writeBundle(bundle, {&stored, 1});
+  EXPECT_EQ(readBundle(place).model.settings.cpuMoeLayers, AllLayers);
+  const std::string manifest = readFile(file);
+  for (const char *key : {"format", "cpu_moe"})
+    for (const char *number : {"1.5", "4294967297", "-1", "1e20", "true"}) {
+      // The last of two equal keys counts.
+      publishFile(file, manifest.substr(0, manifest.rfind('}')) +
+                            fmt::format(R"(, "{}": {}}})", key, number));
+      EXPECT_ERROR(readBundle(place), fmt::format("'{}' is not an integer", key));
+    }
+}
+
 TEST_F(Stored, ANewBundleReplacesTheOldAndSparesOtherFiles) {
   const Path place = folder.path() / "b";
   Bundle bundle = bundleAt(place);

@@ -28,7 +28,14 @@ std::string planFileName(const CompileOptions &options) {
 }
 
 Bundle parseManifest(const Json &manifest, const Path &folder) {
-  if (const int version = manifest.at("format"); version != ManifestVersion)
+  const auto count = [&](const char *key) {
+    const Json &value = manifest.at(key);
+    if (!value.is_number_unsigned() || value.get<uint64_t>() > INT32_MAX)
+      fail("{} is damaged: '{}' is not an integer from 0 to {}", (folder / ManifestFile).string(),
+           key, INT32_MAX);
+    return value.get<int>();
+  };
+  if (const int version = count("format"); version != ManifestVersion)
     fail("{} has format version {}, and this program reads {}: compile it again", folder.string(),
          version, ManifestVersion);
   Bundle bundle{.folder = folder, .isFromIr = manifest.at("from_ir")};
@@ -44,7 +51,7 @@ Bundle parseManifest(const Json &manifest, const Path &folder) {
       file = folder / file;
   manifest.at("plans").get_to(bundle.planFiles);
   if (manifest.contains("cpu_moe"))
-    settings.cpuMoeLayers = manifest["cpu_moe"].get<int>();
+    settings.cpuMoeLayers = count("cpu_moe");
   for (const Json &place : manifest.at("checkpoint")) {
     std::error_code missing;
     bundle.model.checkpoint = fs::canonical(folder / place.get<std::string>(), missing);
