@@ -227,6 +227,11 @@ TEST_F(Hub, WorksOfflineFromAWarmCacheOnly) {
   EXPECT_ERROR(resolveModel("owner/other"), "cannot reach the hub");
 }
 
+TEST_F(Hub, IsUnreachableWhenTheHandshakeFails) {
+  environment.set("HF_ENDPOINT", "https" + hub.url.substr(hub.url.find(':')));
+  EXPECT_ERROR(resolveModel("owner/name"), "cannot reach the hub");
+}
+
 TEST_F(Hub, NamesACacheThatCannotBeWritten) {
   publishFile(home.path() / "hub", "a file in the way");
   EXPECT_ERROR(resolveModel("owner/name"), "cannot write");

@@ -69,9 +69,10 @@ public:
 
 private:
   void serve(int connection) {
+    constexpr std::string_view TlsHandshake = "\x16";
     Request request;
     for (char byte; !request.head.ends_with("\r\n\r\n"); request.head += byte)
-      if (read(connection, &byte, 1) != 1)
+      if (request.head == TlsHandshake || read(connection, &byte, 1) != 1)
         return;
     const size_t space = request.head.find(' ');
     request.method = request.head.substr(0, space);

@@ -15,10 +15,11 @@ template <typename T, auto Release>
 using Handle = std::unique_ptr<T, decltype([](T *handle) { Release(handle); })>;
 
 struct Transfer {
-  const HttpRequest &request;
+  const FetchRequest &request;
   CURL *curl;
-  HttpResponse response;
+  FetchResponse response;
   std::exception_ptr thrown; // Exceptions must not cross libcurl's frames.
+  bool connected = false;
 
   int status() const {
     long code = 0;
@@ -26,6 +27,11 @@ struct Transfer {
     return static_cast<int>(code);
   }
 };
+
+int onConnected(void *context, char *, char *, int, int) {
+  static_cast<Transfer *>(context)->connected = true;
+  return CURL_PREREQFUNC_OK;
+}
 
 size_t onHeader(char *bytes, size_t, size_t count, void *context) {
   const std::string_view line(bytes, count);
@@ -82,12 +88,12 @@ std::string origin(const std::string &url) {
 
 } // namespace
 
-std::string HttpResponse::header(const std::string &name) const {
+std::string FetchResponse::header(const std::string &name) const {
   const auto found = headers.find(name);
   return found == headers.end() ? "" : found->second;
 }
 
-HttpResponse exchange(const HttpRequest &request) {
+FetchResponse exchange(const FetchRequest &request) {
   // One handle a thread keeps its connections open between requests.
   thread_local const Handle<CURL, curl_easy_cleanup> Session(curl_easy_init());
   CURL *curl = Session.get();
@@ -100,6 +106,8 @@ HttpResponse exchange(const HttpRequest &request) {
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "mlxcel");
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
   curl_easy_setopt(curl, CURLOPT_NOBODY, request.body ? 0L : 1L);
+  curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, onConnected);
+  curl_easy_setopt(curl, CURLOPT_PREREQDATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, onHeader);
   curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, onBody);
@@ -112,14 +120,12 @@ HttpResponse exchange(const HttpRequest &request) {
   }
 
   const CURLcode result = curl_easy_perform(curl);
-  HttpResponse &response = transfer.response;
+  FetchResponse &response = transfer.response;
   response.status = transfer.status();
   if (result != CURLE_OK)
     response.failure = *detail ? detail : curl_easy_strerror(result);
-  curl_off_t requestSent = 0;
-  curl_easy_getinfo(curl, CURLINFO_PRETRANSFER_TIME_T, &requestSent);
   response.unreachable =
-      result != CURLE_OK && (result == CURLE_COULDNT_CONNECT || requestSent == 0);
+      result != CURLE_OK && (result == CURLE_COULDNT_CONNECT || !transfer.connected);
   if (char *next = nullptr;
       curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &next) == CURLE_OK && next)
     response.location = next;

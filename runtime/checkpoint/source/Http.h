@@ -9,7 +9,7 @@
 
 namespace mlxcel {
 
-struct HttpResponse {
+struct FetchResponse {
   int status = 0;
   std::map<std::string, std::string> headers; // By lower-case name.
   std::string location;                       // Absolute, when this is a redirect.
@@ -20,7 +20,7 @@ struct HttpResponse {
   std::string header(const std::string &name) const;
 };
 
-struct HttpRequest {
+struct FetchRequest {
   std::string url;
   std::string token; // Sent as a bearer token.
   uint64_t from = 0; // The first byte wanted.
@@ -29,7 +29,7 @@ struct HttpRequest {
 };
 
 /// One exchange. Redirects are the caller's to follow, since it knows who may see the token.
-HttpResponse exchange(const HttpRequest &request);
+FetchResponse exchange(const FetchRequest &request);
 
 /// Whether both have the same scheme, host and port.
 bool sameOrigin(const std::string &first, const std::string &second);

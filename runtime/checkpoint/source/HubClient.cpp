@@ -86,10 +86,10 @@ HubClient::HubClient(std::string repository)
     endpoint = "https://huggingface.co";
 }
 
-HttpResponse HubClient::follow(HttpRequest request) const {
+FetchResponse HubClient::follow(FetchRequest request) const {
   for (int hop = 0; hop <= MaxRedirects; ++hop) {
     request.token = sameOrigin(request.url, endpoint) ? token : "";
-    HttpResponse response = exchange(request);
+    FetchResponse response = exchange(request);
     // The redirect to a large file's storage is what carries its checksum and size.
     const bool described = !request.body && response.headers.contains("x-linked-size");
     if (response.location.empty() || described)
@@ -99,11 +99,12 @@ HttpResponse HubClient::follow(HttpRequest request) const {
   fail("{}: the hub redirected more than {} times", repository, MaxRedirects);
 }
 
-HttpResponse HubClient::persist(std::string_view what, const std::function<HttpResponse()> &attempt,
-                                const uint64_t &progress) const {
+FetchResponse HubClient::persist(std::string_view what,
+                                 const std::function<FetchResponse()> &attempt,
+                                 const uint64_t &progress) const {
   uint64_t furthest = progress;
   for (int failures = 0;;) {
-    HttpResponse response = attempt();
+    FetchResponse response = attempt();
     if (response.isSuccess() || !response.location.empty())
       return response;
     if (progress > furthest) {
@@ -123,7 +124,7 @@ HttpResponse HubClient::persist(std::string_view what, const std::function<HttpR
   }
 }
 
-void HubClient::refuse(std::string_view what, const HttpResponse &response) const {
+void HubClient::refuse(std::string_view what, const FetchResponse &response) const {
   if (response.unreachable)
     throw HubUnreachable(
         fmt::format("cannot reach the hub for {}: {}", repository, response.failure));
@@ -150,14 +151,14 @@ void HubClient::refuse(std::string_view what, const HttpResponse &response) cons
 
 Listing HubClient::list(const std::string &revision) const {
   std::string body;
-  const HttpRequest request{.url = fmt::format("{}/api/models/{}/revision/{}", endpoint, repository,
-                                               percentEncode(revision)),
-                            .body = [&](int, std::string_view bytes) {
-                              body += bytes;
-                              if (body.size() > MaxListingBytes)
-                                fail("{}: the hub's list of files is over {}", repository,
-                                     humanBytes(MaxListingBytes));
-                            }};
+  const FetchRequest request{.url = fmt::format("{}/api/models/{}/revision/{}", endpoint,
+                                                repository, percentEncode(revision)),
+                             .body = [&](int, std::string_view bytes) {
+                               body += bytes;
+                               if (body.size() > MaxListingBytes)
+                                 fail("{}: the hub's list of files is over {}", repository,
+                                      humanBytes(MaxListingBytes));
+                             }};
   persist(revision == "main" ? "the repository" : "the revision " + revision, [&] {
     body.clear();
     return follow(request);
@@ -177,7 +178,7 @@ Listing HubClient::list(const std::string &revision) const {
 RemoteFile HubClient::describe(const std::string &commit, const std::string &name) const {
   RemoteFile file{name, fmt::format("{}/{}/resolve/{}/{}", endpoint, repository, commit,
                                     percentEncode(name, "/"))};
-  const HttpResponse response = persist(printable(name), [&] { return follow({file.url}); });
+  const FetchResponse response = persist(printable(name), [&] { return follow({file.url}); });
   const bool linked = response.headers.contains("x-linked-size");
   const auto size = toInteger(response.header(linked ? "x-linked-size" : "content-length"));
   if (!size)
@@ -215,9 +216,9 @@ void HubClient::download(const RemoteFile &file, const Path &partial) const {
     };
     const auto attempt = [&] {
       starting = true;
-      HttpResponse response = follow({.url = file.url, .from = done, .body = append});
+      FetchResponse response = follow({.url = file.url, .from = done, .body = append});
       if (done == file.size)
-        return HttpResponse{200};
+        return FetchResponse{200};
       if (response.isSuccess())
         response.failure = "the connection closed early";
       return response;

@@ -42,11 +42,11 @@ public:
   void download(const RemoteFile &file, const Path &partial) const;
 
 private:
-  HttpResponse follow(HttpRequest request) const;
+  FetchResponse follow(FetchRequest request) const;
   /// Repeats `attempt` while its failure may pass. `progress` is a count that grows with success.
-  HttpResponse persist(std::string_view what, const std::function<HttpResponse()> &attempt,
-                       const uint64_t &progress = 0) const;
-  [[noreturn]] void refuse(std::string_view what, const HttpResponse &response) const;
+  FetchResponse persist(std::string_view what, const std::function<FetchResponse()> &attempt,
+                        const uint64_t &progress = 0) const;
+  [[noreturn]] void refuse(std::string_view what, const FetchResponse &response) const;
 
   std::string repository, endpoint, token;
 };
