@@ -32,6 +32,7 @@ install: build
 	$(TOOLS) cmake --install "$(BUILD)" --prefix "$(PREFIX)" --strip
 
 package: build
+	@! grep -qx conda "$(BUILD)/route" || { echo "error: a package cannot depend on conda-forge's libraries, which this build uses. Use make install." >&2; exit 1; }
 	tools/setup/apt-install dpkg-dev file
 	$(TOOLS) cmake --build "$(BUILD)" -j $(JOBS) --target package
 

@@ -6,7 +6,8 @@
 namespace mlxcel {
 
 constexpr const char *Reason =
-    "this build is CPU only: install the CUDA toolkit, or set CUDA_HOME, and build again";
+    "this build is CPU only: install the CUDA toolkit, or set CUDA_HOME, and "
+    "run make build CMAKE_FLAGS=-DMLXCEL_CUDA=ON";
 
 CudaDevices listCudaDevices() { return {{}, Reason}; }
 

@@ -93,10 +93,13 @@ class Installation(unittest.TestCase):
 
     def test_the_embedding_example_answers_as_the_program_does(self):
         build = self.root / "example"
-        compiler = f"-DCMAKE_CXX_COMPILER={os.environ['CMAKE_CXX_COMPILER']}"
+        # A user's program is built by the system's compiler, wherever mlxcel's came from.
+        path = "/usr/bin:" + os.environ["PATH"]
+        system = shutil.which("c++", path="/usr/bin")
+        compiler = f"-DCMAKE_CXX_COMPILER={system or os.environ['CMAKE_CXX_COMPILER']}"
         where = f"-DCMAKE_PREFIX_PATH={self.prefix}"
-        self.call(CMAKE, "-S", EXAMPLE, "-B", build, "-G", "Ninja", compiler, where)
-        self.call(CMAKE, "--build", build)
+        self.call(CMAKE, "-S", EXAMPLE, "-B", build, "-G", "Ninja", compiler, where, path=path)
+        self.call(CMAKE, "--build", build, path=path)
         shutil.rmtree(self.root / ".cache", ignore_errors=True)  # So it must find the compiler.
         self.assertEqual(self.call(build / "ask", self.model, "Why?"), self.answer(self.model))
 

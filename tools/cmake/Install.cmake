@@ -31,6 +31,8 @@ install(DIRECTORY models/examples/ DESTINATION share/mlxcel/models)
 if(TARGET mlxcel)
   include(CMakePackageConfigHelpers)
   add_dependencies(programs mlxcel)
+  # conda-forge's libstdc++ is newer than the system's, and a program can load only one.
+  target_link_directories(mlxcel INTERFACE ${CMAKE_INSTALL_RPATH})
   install(TARGETS mlxcel EXPORT mlxcel LIBRARY DESTINATION lib FILE_SET HEADERS DESTINATION include)
   install(EXPORT mlxcel NAMESPACE mlxcel:: FILE mlxcelConfig.cmake DESTINATION lib/cmake/mlxcel)
   write_basic_package_version_file(mlxcelConfigVersion.cmake COMPATIBILITY SameMinorVersion)
