@@ -43,7 +43,7 @@ struct Arguments {
 
 constexpr int CounterCount = 1024;
 /// On a GPU this many more words follow the counters, under the same rule. Blocks of one launch
-/// pass results through them: a word that is no longer zero has arrived.
+/// pass results through them: any word but zero has arrived.
 constexpr int MailboxWords = 1 << 22;
 
 template <typename T>

@@ -27,7 +27,7 @@ public:
   uint64_t post(int handOvers, Serve serve);
   /// Sleeps until that one is answered, calling `checkDevice` now and then.
   void await(uint64_t number, const std::function<void()> &checkDevice);
-  /// An `Error` once either side has failed. The GPU is then no longer kept waiting.
+  /// An `Error` once either side has failed. The GPU is then let go.
   void check() const;
 
   /// What a host node does in place of the kernels' signalling: sends, and waits for the answer.

@@ -15,7 +15,7 @@ namespace {
 
 void endOnLostFile(int) {
   constexpr std::string_view Message =
-      "error: a mapped file could no longer be read: was the checkpoint changed or cut short?\n";
+      "error: a mapped file became unreadable: was the checkpoint changed or cut short?\n";
   [[maybe_unused]] const auto written = write(STDERR_FILENO, Message.data(), Message.size());
   _exit(1);
 }

@@ -124,7 +124,7 @@ private:
     }
   }
 
-  /// Each winner was timed among default neighbours, which it may no longer have.
+  /// Each winner was timed among default neighbours, and will run among other winners.
   void confirm() {
     note("confirming the winners together");
     TunedTiles winners;
