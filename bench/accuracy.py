@@ -3,7 +3,6 @@
 import argparse
 import math
 import shlex
-import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -134,15 +133,14 @@ def main() -> None:
     trained.add_argument("--text", type=Path, default="/usr/share/common-licenses/GFDL-1.3")
     trained.add_argument("--quantize", action="append", choices=["q8", "q4"], default=[])
     random = checks.add_parser("random", help=check_random.__doc__)
-    for check, function, tokens in [(trained, check_trained, 1500), (random, check_random, 2000)]:
-        check.set_defaults(check=function)
-        check.add_argument("model", metavar="MODEL")
+    for check, tokens in [(trained, 1500), (random, 2000)]:
         check.add_argument("--tokens", type=engines.positive, default=tokens)
         check.add_argument("--flags", type=shlex.split, default=[], help="more for mlxcel-run")
-        check.add_argument("--programs", type=Path, default=engines.PROGRAMS, metavar="DIR")
-    arguments = parser.parse_args()
-    if not arguments.check(arguments):
-        sys.exit("mlxcel is further from transformers than it may be")
+    engines.run_check(
+        parser,
+        {trained: check_trained, random: check_random},
+        "mlxcel is further from transformers than it may be",
+    )
 
 
 if __name__ == "__main__":

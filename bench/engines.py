@@ -178,3 +178,19 @@ def workloads(arguments: argparse.Namespace) -> list[Workload]:
         for model in arguments.models
         for prompt in arguments.prompt_tokens
     ]
+
+
+Check = Callable[[argparse.Namespace], bool]
+
+
+def run_check(
+    parser: argparse.ArgumentParser, checks: dict[argparse.ArgumentParser, Check], failure: str
+) -> None:
+    """Runs the check whose subcommand was named, and exits with `failure` if it does not hold."""
+    for command, check in checks.items():
+        command.set_defaults(check=check)
+        command.add_argument("model", metavar="MODEL")
+        command.add_argument("--programs", type=Path, default=PROGRAMS, metavar="DIR")
+    arguments = parser.parse_args()
+    if not arguments.check(arguments):
+        sys.exit(failure)

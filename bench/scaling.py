@@ -3,7 +3,6 @@
 import argparse
 import random
 import statistics
-import sys
 import tempfile
 from pathlib import Path
 
@@ -93,13 +92,11 @@ def main() -> None:
     tokenizer.add_argument("--rounds", type=engines.positive, default=5)
     prefill = checks.add_parser("prefill", help=check_prefill.__doc__)
     prefill.add_argument("--prompt-tokens", type=engines.lengths, default="512,2048,8192")
-    for check, function in [(tokenizer, check_tokenizer), (prefill, check_prefill)]:
-        check.set_defaults(check=function)
-        check.add_argument("model", metavar="MODEL")
-        check.add_argument("--programs", type=Path, default=engines.PROGRAMS, metavar="DIR")
-    arguments = parser.parse_args()
-    if not arguments.check(arguments):
-        sys.exit("the cost grows faster than it may")
+    engines.run_check(
+        parser,
+        {tokenizer: check_tokenizer, prefill: check_prefill},
+        "the cost grows faster than it may",
+    )
 
 
 if __name__ == "__main__":
