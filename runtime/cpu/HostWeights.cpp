@@ -48,8 +48,8 @@ HostWeights::HostWeights(const Plan &plan, std::span<const Checkpoint *const> ch
     const TensorInfo &tensor = weightTensor(buffer.slice, checkpoints);
     const Checkpoint &checkpoint = *checkpoints[buffer.slice.checkpoint];
     const StoredRows stored = checkpoint.map(tensor);
-    const bool tiled = isTiledOnHost(buffer.slice, buffer.multiplied) ||
-                       (buffer.multiplied && !stored.parts.empty());
+    const bool tiled =
+        buffer.multiplied && (!buffer.slice.format.isFloat() || !stored.parts.empty());
     const uint64_t expertBytes =
         tiled ? hostWeightBytes(buffer.slice, true, target) / buffer.slice.experts
               : tensor.rows() / buffer.slice.experts * stored.dataStride;

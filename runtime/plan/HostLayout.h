@@ -9,11 +9,6 @@ namespace mlxcel {
 /// For a quantised format.
 kernels::cpu::TileLayout hostTileLayout(const Format &format, const Target &target);
 
-/// Other weights stay in the mapped file.
-inline bool isTiledOnHost(const TensorSlice &slice, bool multiplied) {
-  return multiplied && !slice.format.isFloat();
-}
-
 /// All the experts. Where they are tiled, each is a whole number of tiles.
 uint64_t hostWeightBytes(const TensorSlice &slice, bool multiplied, const Target &target);
 
