@@ -5,7 +5,7 @@ import select
 import subprocess
 import termios
 
-from product import CONTEXT, MODEL, PATIENCE, PROGRAM, run
+from product import CONTEXT, MODEL, PATIENCE, PROGRAM, run, wait_for
 
 
 def test_commands_shape_the_conversation():
@@ -37,6 +37,7 @@ def test_commands_shape_the_conversation():
 class Terminal:
     def __init__(self, *flags):
         self.ours, theirs = os.openpty()
+        self.settings = termios.tcgetattr(self.ours)
         self.process = subprocess.Popen(
             [PROGRAM, *MODEL, "-c", str(CONTEXT), *flags],
             stdin=theirs,
@@ -57,6 +58,12 @@ class Terminal:
             seen += os.read(self.ours, 4096)
         return seen.decode(errors="replace")
 
+    def is_editing(self):
+        """Whether every key, Ctrl-C too, goes to the program as it is typed."""
+        assert self.process.poll() is None
+        *_, modes, _, _, characters = termios.tcgetattr(self.ours)
+        return not modes & termios.ICANON and characters[termios.VINTR] != b"\x03"
+
     def __enter__(self):
         self.type("", until="\n> ")
         return self
@@ -64,6 +71,7 @@ class Terminal:
     def __exit__(self, failure, *_):
         self.process.kill() if failure else os.write(self.ours, b"\x04")
         assert self.process.wait(60) == 0 or failure
+        assert termios.tcgetattr(self.ours) == self.settings or failure
 
 
 def test_a_terminal_edits_recalls_and_interrupts(tmp_path):
@@ -83,3 +91,21 @@ def test_a_terminal_edits_recalls_and_interrupts(tmp_path):
         terminal.type("Count.\n", until="\x1b[2m")  # Reasoning is dimmed.
         terminal.type("\x03", until="\n> ")
         assert "user,assistant,user" in terminal.type("Again.\n", until="starts again\r\n> ")
+
+
+def test_ctrl_c_counts_however_soon_after_the_prompt():
+    with Terminal() as terminal:
+        for _ in range(200):
+            assert terminal.is_editing()
+            terminal.type("dropped\x03", until="\n> ")
+            terminal.type("/system\n", until="default)\r\n> ")
+
+
+def test_ctrl_c_held_down_keeps_the_conversation():
+    with Terminal("--ignore-eos") as terminal:
+        for _ in range(5):
+            terminal.type("Count.\n", until="\n")
+            wait_for(lambda: not terminal.is_editing())
+            while not terminal.is_editing():
+                os.write(terminal.ours, b"\x03")
+            terminal.type("\x03/system\n", until="default)\r\n> ")

@@ -28,6 +28,8 @@ End a line with \ to continue it. Ctrl-C stops a reply.)";
 
 std::atomic<bool> isInterrupted = false;
 
+void interrupt(int) { isInterrupted = true; }
+
 /// The answer goes to standard output, and the reasoning, dimmed, to standard error.
 class ReplyPrinter {
 public:
@@ -69,6 +71,7 @@ public:
 
   /// Returns false to leave.
   bool take(std::string_view line) {
+    isInterrupted = false;
     std::string_view word = line.substr(0, line.find_first_of(" \n"));
     std::string_view rest = trimSpace(line.substr(word.size()));
     if (word == "/exit" || word == "/quit")
@@ -133,8 +136,7 @@ private:
       if (!settings.isOn("json"))
         printer.print(news);
     };
-    isInterrupted = false;
-    const SignalHandler onInterrupt(SIGINT, [](int) { isInterrupted = true; });
+    const SignalHandler onInterrupt(SIGINT, interrupt);
     const Completion end = scheduler->complete(
         request, {.isCancelled = [] { return isInterrupted.load(); },
                   .onToken = [&](const TokenEvent &event) { add(parser.push(event.text)); }});
@@ -173,10 +175,14 @@ void chat(Settings &settings) {
   if (model.chatTemplate().empty())
     fail("{} has no chat template: give --chat-template-file, or use generate", model.name());
   Conversation conversation(model, settings, std::move(opening));
+  LineReader input;
+  // At a terminal, a Ctrl-C that just misses its reply must not end the conversation.
+  std::optional<SignalHandler> onInterrupt;
+  if (input.isInteractive())
+    onInterrupt.emplace(SIGINT, interrupt);
   if (opens)
     conversation.answer();
 
-  LineReader input;
   if (input.isInteractive())
     note("/help lists the commands, and Ctrl-D leaves.");
   else if (opens)

@@ -19,6 +19,20 @@ namespace {
 constexpr int HistoryLines = 1000;
 
 const char *prompt = "";
+bool isLineDropped = false;
+
+/// Makes Ctrl-C a key of the editor. As a signal it is lost unless it finds the editor in `read`.
+void bindCtrlC(EditLine *editor) {
+  const auto dropLine = [](EditLine *, int) -> unsigned char {
+    isLineDropped = true;
+    return CC_EOF;
+  };
+  // "-intr" keeps it off when libedit adopts the terminal's own control characters.
+  el_set(editor, EL_SETTY, "-d", "intr=", "-intr", nullptr);
+  el_set(editor, EL_ADDFN, "drop-line", "Drop the line", +dropLine);
+  el_set(editor, EL_BIND, "^C", "drop-line", nullptr);
+  el_set(editor, EL_BIND, "-a", "^C", "drop-line", nullptr); // vi's command mode.
+}
 
 } // namespace
 
@@ -39,6 +53,7 @@ LineReader::LineReader() {
   el_set(editor, EL_SIGNAL, 1);
   el_set(editor, EL_PROMPT, +[](EditLine *) { return prompt; });
   el_source(editor, nullptr);
+  bindCtrlC(editor);
 }
 
 LineReader::~LineReader() {
@@ -72,11 +87,14 @@ std::optional<std::string> LineReader::readOne() {
   if (!editor)
     return readPiped();
   const SignalHandler onInterrupt(SIGINT, [](int) {}, true);
+  // libedit would do this after the prompt, and the terminal would swallow a Ctrl-C or -D between.
+  el_set(editor, EL_PREP_TERM, 1);
   int count = 0;
   errno = 0;
+  isLineDropped = false;
   if (const char *line = el_gets(editor, &count))
     return line;
-  const bool wasInterrupted = count < 0 && errno == EINTR;
+  const bool wasInterrupted = isLineDropped || (count < 0 && errno == EINTR);
   std::fputc('\n', stderr);
   return wasInterrupted ? std::optional<std::string>("") : std::nullopt;
 }
