@@ -100,13 +100,20 @@ int bestSplit(const TermWork &term, int tiles) {
   return best;
 }
 
+/// What a kernel keeps for all its row counts, since warps set the order of summation.
+struct Block {
+  int warps;
+  bool holdsInputs; // In shared memory. Otherwise it reads them from the scratch.
+};
+
 class Layout {
 public:
   /// `rows` of the request's rows go through each block, and `resident` blocks share a
   /// multiprocessor.
-  Layout(const MatmulShape &shape, const ScheduleRequest &request, int warps, int rows,
+  Layout(const MatmulShape &shape, const ScheduleRequest &request, Block block, int rows,
          int resident)
-      : shape(shape), request(request), rows(rows), resident(resident), warps(warps) {
+      : shape(shape), request(request), rows(rows), resident(resident), warps(block.warps),
+        holdsInputs(block.holdsInputs) {
     for (const MatmulPart &part : shape.parts)
       parts.push_back(workOf(part, shape.chosen, warps));
 
@@ -127,8 +134,9 @@ public:
       placeInput(int(i));
     inputsBytes = cursor;
     for (size_t p = 0; p < parts.size(); ++p) {
-      cursor = inputsBytes;
+      cursor = holdsInputs ? inputsBytes : 0;
       placePart(int(p));
+      sharedBytes = std::max(sharedBytes, cursor);
     }
   }
 
@@ -136,16 +144,16 @@ public:
 
   Schedule schedule() const {
     const int threads = 32 * warps;
-    const bool apart = rows > 1;
+    const bool apart = rows > 1 || !holdsInputs;
     const auto residentBlocks = [&](bool stages) {
       return std::max((stages && needsManyRegisters ? 512 : 1024) / threads, 1);
     };
     Schedule schedule{.includes = {"kernels/cuda/Matvec.h"}, .declarations = declarations};
     schedule.declarations +=
         fmt::format("struct Tile {{\n  static constexpr int Threads = {}, Rows = {}, RowGroups = "
-                    "{}, ApartBytes = {};\n"
+                    "{}, ApartBytes = {};\n  static constexpr bool HoldsInputs = {};\n"
                     "  using Inputs = List<{}>;\n  using Parts = List<{}>;\n}};\n",
-                    threads, rows, rowGroups(), apart ? inputsBytes : 0,
+                    threads, rows, rowGroups(), apart ? inputsBytes : 0, holdsInputs,
                     numbered("InputTile", shape.inputs.size()), numbered("PartTile", parts.size()));
     if (apart) {
       schedule.scratchBytes = uint64_t(rowGroups()) * inputsBytes;
@@ -189,7 +197,6 @@ private:
   int allocate(int bytes) {
     const int offset = cursor;
     cursor += roundUp(bytes, 128);
-    sharedBytes = std::max(sharedBytes, cursor);
     return offset;
   }
 
@@ -265,6 +272,7 @@ private:
   const MatmulShape &shape;
   const ScheduleRequest &request;
   int rows, resident, warps;
+  bool holdsInputs;
   std::vector<PartWork> parts;
 
   std::string declarations;
@@ -272,22 +280,26 @@ private:
   bool needsManyRegisters = false;
 };
 
+/// A wide input leaves room for fewer rings, and a wider one stays out of shared memory.
+Block blockFor(const MatmulShape &shape, const ScheduleRequest &request) {
+  const ScheduleRequest oneRow{request.target, request.tiles};
+  const int most = request.tile("warps", 1, 32);
+  for (const bool holdsInputs : {true, false})
+    for (int warps = most; warps >= std::min(most, FewestWarps); warps /= 2)
+      if (Layout(shape, oneRow, {warps, holdsInputs}, 1, 1).fits())
+        return {warps, holdsInputs};
+  fail("its weights' rings do not fit the {} bytes of shared memory of {}",
+       request.target.sharedBytesPerBlock, request.target.name);
+}
+
 } // namespace
 
 Schedule scheduleMatvec(const MatmulShape &shape, const ScheduleRequest &request) {
-  // A wide input leaves room for fewer rings. Warps set the order of summation, so one row decides.
-  int warps = request.tile("warps", 1, 32);
-  const ScheduleRequest oneRow{request.target, request.tiles};
-  for (; !Layout(shape, oneRow, warps, 1, 1).fits(); warps /= 2)
-    if (warps / 2 < FewestWarps)
-      fail("an input of {} columns does not fit the {} bytes of shared memory of {}; quantised "
-           "weights need less",
-           shape.inputs.front().width, request.target.sharedBytesPerBlock, request.target.name);
-
+  const Block block = blockFor(shape, request);
   // Rows choose different experts, so they share no weights.
   for (int rows = shape.chosen ? 1 : request.rows; rows >= 1; rows /= 2)
     for (int resident = request.tile("blocks", 1, 8); resident >= 1; resident /= 2)
-      if (const Layout layout(shape, request, warps, rows, resident); layout.fits())
+      if (const Layout layout(shape, request, block, rows, resident); layout.fits())
         return layout.schedule();
   fail("{} rows do not fit the shared memory of {}", request.rows, request.target.name);
 }

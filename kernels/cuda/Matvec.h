@@ -35,18 +35,20 @@ public:
     }
     if constexpr (!Chooses)
       start();
-    if constexpr (Rows > 1) {
+    const auto wait = [&] {
+      if constexpr (Chooses) {
+        route(args, firstRow, warp, ids, start);
+      } else {
+        finishPreparing();
+        waitForPredecessor();
+      }
+    };
+    if constexpr (!Tile::HoldsInputs)
+      wait();
+    else if constexpr (Rows > 1)
       fetchInputs(args);
-    } else {
-      stageInputs<0>(args, {firstRow, sharedMemory(), 0, blockIdx.x == 0}, [&] {
-        if constexpr (Chooses) {
-          route(args, firstRow, warp, ids, start);
-        } else {
-          finishPreparing();
-          waitForPredecessor();
-        }
-      });
-    }
+    else
+      stageInputs<0>(args, {firstRow, sharedMemory(), 0, blockIdx.x == 0}, wait);
     __syncthreads();
     if constexpr (Chooses)
       releaseSuccessor();
@@ -55,7 +57,7 @@ public:
 
   /// With several rows, every block would spend longer on the inputs than on its weights. So a
   /// launch before `run` stages them once, a row for each block, while `run`'s blocks fetch
-  /// weights.
+  /// weights. Inputs too wide for shared memory are staged so too, and read where they lie.
   static MLXCEL_INLINE void stageApart(const Arguments &args) {
     const int row = blockIdx.x;
     stageInputs<0>(args, {row, apartInputs(args, row / Rows), row % Rows, true},
@@ -181,7 +183,9 @@ private:
 
     // The epilogue's first loads are in flight during the products.
     bool holds = load(threadIdx.x);
-    ownTerm(args, ids, warp, part, [](auto &stream) { stream.run(); });
+    ownTerm(args, ids, warp, part, [&](auto &stream) {
+      stream.run(Tile::HoldsInputs ? sharedMemory() : apartInputs(args, blockIdx.y));
+    });
     __syncthreads();
 #pragma unroll 1
     for (u32 first = 0; first < Rows * BlockColumns; first += Threads) {

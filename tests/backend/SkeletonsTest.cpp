@@ -102,6 +102,34 @@ TEST(WideInput, IsDecoded) {
   multiply({28672, {"q6_k", "q8_0"}}, {1, 3});
 }
 
+/// EXAONE-4.0-32B's MLP, and one for which quantised weights leave no room either.
+TEST(WideInput, NeedNotFitInSharedMemory) {
+  multiply({27392, {"bf16", "f32", "q8_0"}}, {1, 3, MaxDecodeRows});
+  multiply({81920, {"q4_k"}}, {1, 3, MaxDecodeRows});
+}
+
+TEST(WideInput, ReachesRoutedExperts) {
+  constexpr int64_t Experts = 3, Chosen = 2, Width = 25600;
+  GraphMaker maker;
+  const ir::TopK routing = topK(maker.builder.input("scores", Experts), Chosen, true);
+  const Tensor x = maker.builder.input("x", Width), hidden = maker.builder.input("h", 2 * Width);
+  maker.builder.output("each", matmulEach(maker.weight("bf16", 9, Width, Experts), routing.ids, x));
+  maker.builder.output("summed",
+                       matmulSummed(maker.weight("bf16", 9, Width, Experts), routing.ids, hidden));
+  Rig rig(finishWithLogits(maker, maker.builder.input("unused", 4)));
+
+  std::mt19937 random(1);
+  rig.setInput("unused", randomTable(random, MaxDecodeRows, 4));
+  for (const int count : {1, 3}) {
+    rig.setInput("scores", randomTable(random, count, Experts));
+    rig.setInput("x", randomTable(random, count, Width));
+    rig.setInput("h", randomTable(random, count, Chosen * Width));
+    rig.run(Mode::Decode, blankRows({}, count));
+    rig.evaluator.run(blankRows({}, count));
+    expectOutputs(rig, {"each", "summed"}, count, Summed);
+  }
+}
+
 TEST_P(Formats, Gather) {
   constexpr int Vocabulary = 21;
   const int64_t columns = GetParam().columns;

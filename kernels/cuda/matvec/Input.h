@@ -19,17 +19,17 @@ struct InputLayout {
 
   /// The word of a column that 4 divides. One row is in order. Several are in `mma`'s order: 16
   /// bytes are two words each of rows r and r + 2, and a step's four chunks lie side by side.
-  static MLXCEL_INLINE u8 *codes(u32 row, u32 column, u8 *base = sharedMemory()) {
+  static MLXCEL_INLINE u8 *codes(u32 row, u32 column, u8 *base) {
     if constexpr (Tile::Rows == 1)
       return base + Tile::CodesOffset + column;
     const u32 line = row / 4 * 2 + row % 2, word = column / 4 % 8;
     return base + Tile::CodesOffset + line * Tile::CodesPitch + column / StepColumns * 256 +
            word / 2 * 64 + column / 32 % 4 * 16 + word % 2 * 8 + row / 2 % 2 * 4;
   }
-  static MLXCEL_INLINE float *meta(int row, u8 *base = sharedMemory()) {
+  static MLXCEL_INLINE float *meta(int row, u8 *base) {
     return reinterpret_cast<float *>(base + Tile::MetaOffset + row * Tile::MetaPitch);
   }
-  static MLXCEL_INLINE float *floats(int row, u8 *base = sharedMemory()) {
+  static MLXCEL_INLINE float *floats(int row, u8 *base) {
     return reinterpret_cast<float *>(base + Tile::FloatsOffset) + row * Tile::Slices * FloatSlice;
   }
 };

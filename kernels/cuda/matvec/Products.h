@@ -1,4 +1,4 @@
-// A warp's product of one slab in shared memory with the staged rows.
+// A warp's product of one slab in shared memory with the rows staged at `inputs`.
 //
 // Whatever the row count, a weight row has four running sums, one for each chunk of a step, and
 // they end as (s0 + s1) + (s2 + s3). The integer sums are exact, so `dp4a` for one row and `mma`
@@ -23,8 +23,8 @@ struct QuantizedProduct : Slabs<Format, Width> {
   }
   static MLXCEL_INLINE u32 place(u32 piece) { return 16 * piece; }
 
-  static MLXCEL_INLINE float4 meta(int row, u32 chunk) {
-    const float *at = Input::meta(row) + chunk * Input::MetaFloats;
+  static MLXCEL_INLINE float4 meta(u8 *inputs, int row, u32 chunk) {
+    const float *at = Input::meta(row, inputs) + chunk * Input::MetaFloats;
     if constexpr (Format::HalfScales)
       return *reinterpret_cast<const float4 *>(at);
     const float2 both = *reinterpret_cast<const float2 *>(at);
@@ -54,12 +54,12 @@ struct OneRowProduct : QuantizedProduct<Format, Width, Input> {
   static MLXCEL_INLINE u32 rowOfLane() { return threadIdx.x / 8 % 4 * 2 + threadIdx.x % 2; }
 
   /// `index` is the slab's place along the staged row.
-  MLXCEL_INLINE void add(const u8 *slab, u32 index) {
+  MLXCEL_INLINE void add(const u8 *slab, u8 *inputs, u32 index) {
 #pragma unroll
     for (int step = 0; step < Base::Steps; ++step) {
       const typename Base::Chunk weights(slab, step, 4 * rowOfLane() + chunkOfLane());
       const u32 chunk = (index * Base::Steps + step) * 4 + chunkOfLane();
-      const auto *input = reinterpret_cast<const uint4 *>(Input::codes(0, 32 * chunk));
+      const auto *input = reinterpret_cast<const uint4 *>(Input::codes(0, 32 * chunk, inputs));
       u32 codes[8];
       weights.codes(codes);
       int sums[2];
@@ -70,7 +70,7 @@ struct OneRowProduct : QuantizedProduct<Format, Width, Input> {
         const int before = half && !Format::HalfScales ? sums[0] : 0;
         sums[half] = dot4(w[3], x.w, dot4(w[2], x.z, dot4(w[1], x.y, dot4(w[0], x.x, before))));
       }
-      total = Base::accumulate(total, weights.scales(), Base::meta(0, chunk),
+      total = Base::accumulate(total, weights.scales(), Base::meta(inputs, 0, chunk),
                                sums[Format::HalfScales ? 0 : 1], sums[1]);
     }
   }
@@ -97,7 +97,7 @@ struct ManyRowProduct : QuantizedProduct<Format, Width, Input> {
   static MLXCEL_INLINE u32 chunkOfLane() { return threadIdx.x / 4 % 4; }
   static MLXCEL_INLINE u32 rowOfLane() { return threadIdx.x / 16 % 2; }
 
-  MLXCEL_INLINE void add(const u8 *slab, u32 index) {
+  MLXCEL_INLINE void add(const u8 *slab, u8 *inputs, u32 index) {
     const u32 quarter = threadIdx.x % 4;
 #pragma unroll
     for (int step = 0; step < Base::Steps; ++step) {
@@ -113,7 +113,7 @@ struct ManyRowProduct : QuantizedProduct<Format, Width, Input> {
 #pragma unroll
       for (int pair = 0; pair < Pairs; pair += 2) {
         int sums[Base::Halves][4] = {};
-        const u8 *own = Input::codes(2 * pair + rowOfLane(), 32 * chunkOfLane()) +
+        const u8 *own = Input::codes(2 * pair + rowOfLane(), 32 * chunkOfLane(), inputs) +
                         (index * Base::Steps + step) * 256;
 #pragma unroll
         for (int j = 0; j < 4; ++j) {
@@ -125,7 +125,7 @@ struct ManyRowProduct : QuantizedProduct<Format, Width, Input> {
         }
 #pragma unroll
         for (int p = 0; p < 2 && pair + p < Pairs; ++p) {
-          const float4 input = Base::meta(2 * (pair + p) + rowOfLane(), chunk);
+          const float4 input = Base::meta(inputs, 2 * (pair + p) + rowOfLane(), chunk);
 #pragma unroll
           for (int w = 0; w < 2; ++w)
             totals[pair + p][w] =
@@ -168,7 +168,7 @@ struct FloatProduct {
     return 16 * (piece % RowPieces / 4 * 32 + piece / RowPieces * 4 + piece % 4);
   }
 
-  MLXCEL_INLINE void add(const u8 *slab, u32 index) {
+  MLXCEL_INLINE void add(const u8 *slab, u8 *inputs, u32 index) {
 #pragma unroll
     for (int step = 0; step < RowPieces / 4; ++step) {
       const uint4 piece = reinterpret_cast<const uint4 *>(slab)[32 * step + laneIndex()];
@@ -178,7 +178,8 @@ struct FloatProduct {
       for (int row = 0; row < Rows; ++row)
 #pragma unroll
         for (int i = 0; i < PieceValues; i += 4) {
-          const float4 x = *reinterpret_cast<const float4 *>(Input::floats(row) + column + i);
+          const float4 x =
+              *reinterpret_cast<const float4 *>(Input::floats(row, inputs) + column + i);
           float *total = totals[row];
           total[0] = math::fma(floatAt<Format>(words, i), x.x, total[0]);
           total[1] = math::fma(floatAt<Format>(words, i + 1), x.y, total[1]);

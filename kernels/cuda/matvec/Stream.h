@@ -33,7 +33,7 @@ public:
   }
 
   /// Leaves each task's sums in shared memory.
-  MLXCEL_INLINE void run() {
+  MLXCEL_INLINE void run(u8 *inputs) {
     Product product;
     u32 slot = 0;
 #pragma unroll 1
@@ -42,7 +42,7 @@ public:
       for (u32 item = task; item < task + PerTask; ++item) {
         waitForCopies<Tile::Depth - 1>();
         __syncwarp();
-        product.add(ring + slot * Product::Bytes, task % PerTile + (item - task));
+        product.add(ring + slot * Product::Bytes, inputs, task % PerTile + (item - task));
         if constexpr (!Tile::Resident) {
           __syncwarp();
           fetch(item + Tile::Depth, slot);
