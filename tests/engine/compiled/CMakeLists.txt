@@ -1,5 +1,15 @@
-if(MLXCEL_COMPILER)
-  mlxcel_test(engine-compiled-tests LINK mlxcel-engine mlxcel-reference)
-  add_dependencies(engine-compiled-tests mlxcel-compile)
-  set_tests_properties(engine-compiled-tests PROPERTIES ENVIRONMENT MLXCEL_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache)
+if(NOT MLXCEL_COMPILER)
+  return()
+endif()
+
+mlxcel_test(engine-compiled-tests LINK mlxcel-engine mlxcel-reference)
+add_dependencies(engine-compiled-tests mlxcel-compile)
+set(cache MLXCEL_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache)
+set_tests_properties(engine-compiled-tests PROPERTIES ENVIRONMENT ${cache})
+
+if(MLXCEL_CUDA_INCLUDE)
+  add_test(NAME engine-compiled-tests-emulator COMMAND engine-compiled-tests --gtest_filter=ExpertsOnTheCpu.*
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(engine-compiled-tests-emulator PROPERTIES ENVIRONMENT
+    "${cache};MLXCEL_EMULATOR_ARCH=sm_89;MLXCEL_CUDA_LIBRARY=${PROJECT_BINARY_DIR}/lib/libmlxcel-emulator.so")
 endif()

@@ -1,6 +1,7 @@
 // The engine's promises on compiled kernels, for a tiny model of each family. They run on a GPU
 // where there is one, and on the emulator when MLXCEL_CUDA_LIBRARY names it.
 #include "runtime/engine/Model.h"
+#include "runtime/plan/Executor.h"
 #include "tests/engine/Promises.h"
 #include "tests/reference/Synthetic.h"
 #include "tests/support/ExpectError.h"
@@ -36,6 +37,19 @@ TEST_P(Family, KeepsItsBitsUnderDraftsBatchesLookaheadAndReuse) {
   expectBatchesChangeNothing(engine, model.tokenizer(), true);
   expectLookaheadIsUndone(engine);
   expectReuseChangesNothing(engine, model.tokenizer(), 2);
+}
+
+TEST(ExpertsOnTheCpu, KeepTheirBitsUnderDraftsAndLookahead) {
+  Model model(folderOf("qwen3_5_moe"), {.threads = 1,
+                                        .context = 256,
+                                        .cpuExpertLayers = 99,
+                                        .draft = {.kind = "prompt-lookup", .most = 7}});
+  if (!model.device().target().isCuda())
+    GTEST_SKIP() << "this needs a GPU or the emulator";
+  ASSERT_TRUE(std::ranges::any_of(model.engine().plan().kernels, &Kernel::onHost));
+  const Request request = requestOf({1}, 60, seeded(1));
+  expectDraftsChangeNothing(model.engine(), model.tokenizer(), request);
+  expectLookaheadIsUndone(model.engine());
 }
 
 struct Pairing {
