@@ -3,6 +3,7 @@
 #include "runtime/engine/Generation.h"
 #include "runtime/support/Environment.h"
 #include "runtime/support/Log.h"
+#include "runtime/support/Memory.h"
 
 #include <algorithm>
 
@@ -42,6 +43,10 @@ bool isLikelyFork(const Generation &generation, int length) {
 }
 
 } // namespace
+
+uint64_t defaultCacheRam(const cpu::Machine &machine) {
+  return std::min<uint64_t>(4'000'000'000, machine.withinMemoryLimit(availableMemory()) / 4);
+}
 
 PrefixCache::PrefixCache(Engine &engine, const PrefixCacheOptions &options)
     : engine(engine), options(options),

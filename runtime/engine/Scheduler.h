@@ -1,6 +1,7 @@
 // The one generation loop. Generate, chat, serve and bench all put their requests here.
 #pragma once
 
+#include "runtime/cpu/Machine.h"
 #include "runtime/engine/Request.h"
 
 #include <memory>
@@ -11,10 +12,13 @@ class Drafter;
 class Engine;
 class Tokenizer;
 
+/// 4 GB, or a quarter of the memory left, so that a server on a small machine is not killed.
+uint64_t defaultCacheRam(const cpu::Machine &machine = cpu::Machine());
+
 struct PrefixCacheOptions {
   bool enabled = true;
   /// Host memory for the prefixes that lose their slot.
-  uint64_t cacheRam = 4'000'000'000;
+  uint64_t cacheRam = defaultCacheRam();
   /// Host memory for the slots' snapshots. A slot keeps its newest one whatever its size.
   uint64_t snapshotRam = 1'000'000'000;
   /// Says on standard error why a prompt reused less than it might have.

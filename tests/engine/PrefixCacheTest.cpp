@@ -131,5 +131,13 @@ TEST(PrefixCache, KeepsNoMoreThanCacheRamAndSaysWhyItMissed) {
   }
 }
 
+TEST(PrefixCache, TakesAShareOfASmallContainerByDefault) {
+  const TemporaryFolder root;
+  publishFile(root.path() / "proc/self/cgroup", "0::/\n");
+  publishFile(root.path() / "sys/fs/cgroup/memory.max", "9000\n");
+  publishFile(root.path() / "sys/fs/cgroup/memory.stat", "anon 1000\n");
+  EXPECT_EQ(defaultCacheRam(cpu::Machine(root.path())), 2000);
+}
+
 } // namespace
 } // namespace mlxcel

@@ -62,7 +62,8 @@ Flags draftFlags() {
 
 Flags prefixFlags() {
   return {{"--cache-ram", Flag::Size, "SIZE",
-           "Host memory for earlier conversations that lost their slot; default 4GB"}};
+           "Host memory for earlier conversations that lost their slot; default 4GB, at most a "
+           "quarter of what is free"}};
 }
 
 LocatedModel locateModel(Settings &settings, bool tokenizerOnly) {
