@@ -15,7 +15,9 @@ std::vector<std::string> cpuCompilerFlags(const Target &target) {
   const auto add = [&](std::initializer_list<std::string> more) {
     flags.insert(flags.end(), more);
   };
-  if (target.isa == "avx512")
+  if (target.isa == "avx512bf16")
+    add({"-DMLXCEL_BF16", "-mavx512bf16"});
+  if (target.isa.starts_with("avx512"))
     add({"-DMLXCEL_AVX512", "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vnni",
          "-mfma", "-mf16c", "-mprefer-vector-width=512"});
   else if (target.isa == "avx2")

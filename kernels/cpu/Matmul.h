@@ -10,7 +10,7 @@
 #pragma once
 
 #include "kernels/common/Shapes.h"
-#include "kernels/cpu/FloatProduct.h"
+#include "kernels/cpu/FloatPanels.h"
 #include "kernels/cpu/QuantisedProduct.h"
 #include "kernels/cpu/TopK.h"
 
@@ -145,11 +145,13 @@ private:
     const u8 *weights = tileOf<Term>(args, expert, tile);
     for (int offset = 0; opens && offset < Tile::Prefetch; offset += CacheLine)
       __builtin_prefetch(weights + offset);
-    if constexpr (Format::IsFloat)
-      multiplyFloats<Format, Term::Columns, Tile::Prefetch>(
-          weights, least(TileRows, Term::Rows - tile * TileRows), inputs, count, sums);
-    else
+    [[maybe_unused]] const int rows = least(TileRows, Term::Rows - tile * TileRows);
+    if constexpr (!Format::IsFloat)
       multiplyQuantised<Format, Tile::Prefetch>(weights, Term::Columns / 32, inputs, count, sums);
+    else if (count < FewestPanelInputs)
+      multiplyFloats<Format, Term::Columns, Tile::Prefetch>(weights, rows, inputs, count, sums);
+    else
+      multiplyPanels<Format, Term::Columns>(weights, rows, inputs, count, sums);
   }
 
   /// Items are a batch's tiles. A row's products lie side by side, by choice.

@@ -11,6 +11,11 @@
 //                                In each lane, the exact dot product of `Count` words of codes with
 //                                as many words of signed bytes in [-127, 127]. Codes are unsigned
 //                                up to `LargestCode`. A format with larger ones subtracts 128.
+//
+// And with MLXCEL_BF16, where a lane holds a pair of bfloat16:
+//
+//   toPairs(low, high)           Rounds two vectors of floats to one of pairs, in order.
+//   dotPairs(a, b, c)            Adds both products of each lane to c.
 #pragma once
 
 #include "kernels/common/Lanes.h"

@@ -5,13 +5,16 @@
 namespace mlxcel {
 namespace {
 
-/// `batch` rows meet a weight in one pass, and `prefetch` is in bytes. Neither changes a result.
+/// `batch` rows meet a weight in one pass, and `prefetch` is in bytes. Neither changes a decoded
+/// row.
 std::vector<Tiles> tilesFor(const MatmulShape &shape) {
-  // A batch's inputs should stay in a second-level cache of 512 KB.
+  // A batch's int8 inputs should stay in a second-level cache of 512 KB. Float ones are read so
+  // slowly that they may come from further away.
   int64_t rowBytes = 1;
   for (const MatmulPart &part : shape.parts)
     for (const MatmulTerm &term : part.terms)
-      rowBytes = std::max<int64_t>(rowBytes, term.columns * (term.format.isFloat() ? 4 : 1.5));
+      if (!term.format.isFloat())
+        rowBytes = std::max<int64_t>(rowBytes, term.columns * 3 / 2);
   const int64_t batch = std::clamp<int64_t>((384 << 10) / rowBytes / 16 * 16, 16, 64);
   std::vector<Tiles> tiles;
   for (const int prefetch : {8192, 4096, 16384})

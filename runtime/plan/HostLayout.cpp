@@ -6,7 +6,7 @@ namespace mlxcel {
 
 kernels::cpu::TileLayout hostTileLayout(const Format &format, const Target &target) {
   // `TileRows` of kernels/cpu/Simd.h.
-  const int lanes = target.isa == "avx512" ? 32 : target.isa == "portable" ? 4 : 8;
+  const int lanes = target.isa.starts_with("avx512") ? 32 : target.isa == "portable" ? 4 : 8;
   const ChunkShape chunk = chunkShape(format);
   return {lanes, chunk.words, chunk.fieldBytes, chunk.groupFieldBytes, chunk.chunksPerGroup};
 }

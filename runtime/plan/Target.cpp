@@ -42,9 +42,13 @@ std::vector<std::string> cpuInstructionSets() {
 #if defined(__x86_64__)
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                     __builtin_cpu_supports("f16c");
-  if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512vnni"))
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
+                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vnni");
+  // Intel's cores are not known to multiply bfloat16 pairs faster than two floats.
+  if (avx512 && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd"))
+    sets.emplace_back("avx512bf16");
+  if (avx512)
     sets.emplace_back("avx512");
   if (avx2)
     sets.emplace_back("avx2");

@@ -11,7 +11,7 @@ namespace mlxcel {
 struct Target {
   /// Whose tiles and features to use: "cpu" or "sm_NN".
   std::string name = "cpu";
-  /// What to compile for: "sm_NN", or for the CPU "avx512", "avx2", "neon" or "portable".
+  /// What to compile for: "sm_NN", or one of `cpuInstructionSets`.
   std::string isa;
 
   /// The most rows that one prefill piece has.
@@ -34,7 +34,8 @@ struct Target {
   bool operator==(const Target &) const = default;
 };
 
-/// What this machine's CPU runs, best first. `MLXCEL_CPU_ISA` drops those above the one it names.
+/// What this machine's CPU runs of "avx512bf16", "avx512", "avx2", "neon" and "portable", best
+/// first. `MLXCEL_CPU_ISA` drops those above the one it names.
 std::vector<std::string> cpuInstructionSets();
 
 /// This machine's CPU, with the best of those.

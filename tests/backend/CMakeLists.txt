@@ -9,7 +9,7 @@ set(cache MLXCEL_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache)
 set_tests_properties(backend-test PROPERTIES ENVIRONMENT "${cache};MLXCEL_TEST_DEVICE=cpu")
 
 # The lesser instruction sets, on one model and on each skeleton. NEON: tests/cpu/remote/test-neon.
-foreach(isa avx2 portable)
+foreach(isa avx512 avx2 portable)
   add_test(NAME backend-test-${isa} COMMAND backend-test
            --gtest_filter=Cpu.*:Formats.*:*/random_1:*/1003:*/grouped:*/delta)
   set_tests_properties(backend-test-${isa} PROPERTIES SKIP_REGULAR_EXPRESSION "but this CPU runs"

@@ -55,6 +55,7 @@ std::ostream &operator<<(std::ostream &out, const FormatGroup &group) {
 
 const FormatGroup FormatGroups[] = {
     {75, {"f32", "f16", "bf16"}},
+    {531, {"bf16", "f16", "f32"}}, // Several of the CPU's panels, and part of one.
     {160, {"q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "iq4_nl", "mxfp4", "affine5_g32_f16"}},
     {384,
      {"affine2_g64_bf16", "affine3_g128_f16", "affine4_g64_bf16", "affine6_g32_f32",

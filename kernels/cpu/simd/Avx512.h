@@ -69,4 +69,17 @@ MLXCEL_INLINE Int dotCodes(const Word *codes, const u32 *input) {
   return sum;
 }
 
+#if defined(MLXCEL_BF16)
+MLXCEL_INLINE Float toPairs(Float low, Float high) {
+  Float pairs;
+  asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(pairs) : "v"(low), "v"(high));
+  return pairs;
+}
+
+MLXCEL_INLINE Float dotPairs(Float a, Float b, Float c) {
+  asm("vdpbf16ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+  return c;
+}
+#endif
+
 } // namespace mlxcel::kernels::cpu

@@ -45,6 +45,25 @@ MLXCEL_INLINE Float swapLanes(Float values) {
 #undef MLXCEL_PARTNER
 }
 
+/// Lane j of vector i trades places with lane i of vector j. Each round swaps one bit of i and j.
+template <int Bit = Lanes / 2>
+MLXCEL_INLINE void transpose(Float (&square)[Lanes]) {
+#define MLXCEL_LOW(lane) ((lane) & Bit ? Lanes + (lane) - Bit : (lane))
+#define MLXCEL_HIGH(lane) ((lane) & Bit ? Lanes + (lane) : (lane) + Bit)
+  MLXCEL_UNROLL
+  for (int i = 0; i < Lanes; ++i) {
+    if (i & Bit)
+      continue;
+    const Float low = square[i], high = square[i | Bit];
+    square[i] = __builtin_shufflevector(low, high, MLXCEL_EACH_LANE(MLXCEL_LOW));
+    square[i | Bit] = __builtin_shufflevector(low, high, MLXCEL_EACH_LANE(MLXCEL_HIGH));
+  }
+#undef MLXCEL_LOW
+#undef MLXCEL_HIGH
+  if constexpr (Bit > 1)
+    transpose<Bit / 2>(square);
+}
+
 /// Every lane gets the sum or the maximum of its aligned run of `Span`.
 template <bool IsMax, int Span = Lanes>
 MLXCEL_INLINE Float reduceLanes(Float values) {
