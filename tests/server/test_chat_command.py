@@ -35,20 +35,21 @@ def test_commands_shape_the_conversation():
 
 
 class Terminal:
-    def __init__(self, *flags):
+    def __init__(self, *flags, stderr=None):
         self.ours, theirs = os.openpty()
         self.settings = termios.tcgetattr(self.ours)
         self.process = subprocess.Popen(
             [PROGRAM, *MODEL, "-c", str(CONTEXT), *flags],
             stdin=theirs,
             stdout=theirs,
-            stderr=theirs,
+            stderr=stderr or theirs,
             env={key: value for key, value in os.environ.items() if key != "NO_COLOR"}
             | {"TERM": "xterm"},
             start_new_session=True,
             preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
         )
         os.close(theirs)
+        self.prompt = "" if stderr else "\n> "
 
     def type(self, keys, until):
         os.write(self.ours, keys.encode())
@@ -65,7 +66,7 @@ class Terminal:
         return not modes & termios.ICANON and characters[termios.VINTR] != b"\x03"
 
     def __enter__(self):
-        self.type("", until="\n> ")
+        self.type("", until=self.prompt)
         return self
 
     def __exit__(self, failure, *_):
@@ -103,9 +104,15 @@ def test_ctrl_c_counts_however_soon_after_the_prompt():
 
 def test_ctrl_c_held_down_keeps_the_conversation():
     with Terminal("--ignore-eos") as terminal:
+        terminal.type("/system Be kind.\n", until="\n> ")
         for _ in range(5):
             terminal.type("Count.\n", until="\n")
             wait_for(lambda: not terminal.is_editing())
             while not terminal.is_editing():
                 os.write(terminal.ours, b"\x03")
-            terminal.type("\x03/system\n", until="default)\r\n> ")
+            terminal.type("\x03/system\n", until="Be kind.\r\n> ")
+
+
+def test_a_redirected_prompt_leaves_the_terminal_as_it_is():
+    with Terminal("--json", "-n", "1", stderr=subprocess.DEVNULL) as terminal:
+        terminal.type("Hi\n", until="finish_reason")

@@ -21,6 +21,9 @@ constexpr int HistoryLines = 1000;
 const char *prompt = "";
 bool isLineDropped = false;
 
+/// libedit neither edits nor restores a terminal unless it can also write to one.
+bool canEdit() { return isatty(STDERR_FILENO); }
+
 /// Makes Ctrl-C a key of the editor. As a signal it is lost unless it finds the editor in `read`.
 void bindCtrlC(EditLine *editor) {
   const auto dropLine = [](EditLine *, int) -> unsigned char {
@@ -53,7 +56,8 @@ LineReader::LineReader() {
   el_set(editor, EL_SIGNAL, 1);
   el_set(editor, EL_PROMPT, +[](EditLine *) { return prompt; });
   el_source(editor, nullptr);
-  bindCtrlC(editor);
+  if (canEdit())
+    bindCtrlC(editor);
 }
 
 LineReader::~LineReader() {
@@ -88,7 +92,8 @@ std::optional<std::string> LineReader::readOne() {
     return readPiped();
   const SignalHandler onInterrupt(SIGINT, [](int) {}, true);
   // libedit would do this after the prompt, and the terminal would swallow a Ctrl-C or -D between.
-  el_set(editor, EL_PREP_TERM, 1);
+  if (canEdit())
+    el_set(editor, EL_PREP_TERM, 1);
   int count = 0;
   errno = 0;
   isLineDropped = false;
