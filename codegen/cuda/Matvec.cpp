@@ -284,8 +284,11 @@ private:
 Block blockFor(const MatmulShape &shape, const ScheduleRequest &request) {
   const ScheduleRequest oneRow{request.target, request.tiles};
   const int most = request.tile("warps", 1, 32);
+  int fewest = FewestWarps;
+  for (const MatmulPart &part : shape.parts)
+    fewest = std::max(fewest, int(part.terms.size()));
   for (const bool holdsInputs : {true, false})
-    for (int warps = most; warps >= std::min(most, FewestWarps); warps /= 2)
+    for (int warps = most; warps >= std::min(most, fewest); warps /= 2)
       if (Layout(shape, oneRow, {warps, holdsInputs}, 1, 1).fits())
         return {warps, holdsInputs};
   fail("its weights' rings do not fit the {} bytes of shared memory of {}",

@@ -109,6 +109,20 @@ TEST(WideInput, NeedNotFitInSharedMemory) {
   multiply({81920, {"q4_k"}}, {1, 3, MaxDecodeRows});
 }
 
+TEST(WideInput, LeavesAWarpForEachMatrixOfASum) {
+  constexpr int64_t Width = 27392;
+  GraphMaker maker;
+  const Tensor x = maker.builder.input("x", Width);
+  const auto term = [&] { return matmul(maker.weight("bf16", 16, Width), x); };
+  const Tensor first = term(), second = term(), third = term();
+  Rig rig(finishWithLogits(maker, first + second + third));
+
+  std::mt19937 random(1);
+  rig.setInput("x", randomTable(random, 1, Width));
+  const std::vector<Row> rows = blankRows({}, 1);
+  EXPECT_TRUE(isClose(rig.run(Mode::Decode, rows), rig.evaluator.run(rows), Summed));
+}
+
 TEST(WideInput, ReachesRoutedExperts) {
   constexpr int64_t Experts = 3, Chosen = 2, Width = 25600;
   GraphMaker maker;
