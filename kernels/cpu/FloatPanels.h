@@ -1,12 +1,12 @@
-// Float weights times many input rows. A panel of the tile is turned so that lanes are weight rows.
-// That costs a few operations a vector, once, and leaves nothing but multiply-adds.
+// Float weights times many input rows. A panel of the tile is transposed so that lanes are weight
+// rows. That costs a few operations a vector, once, and leaves nothing but multiply-adds.
 #pragma once
 
 #include "kernels/cpu/FloatProduct.h"
 
 namespace mlxcel::kernels::cpu {
 
-/// Fewer input rows do not repay the turning. Panels round differently from `multiplyFloats`, so
+/// Fewer input rows do not repay that. Panels round differently from `multiplyFloats`, so
 /// decode must never reach them.
 constexpr int FewestPanelInputs = 16;
 static_assert(FewestPanelInputs > MaxDecodeRows);

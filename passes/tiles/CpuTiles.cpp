@@ -8,8 +8,8 @@ namespace {
 /// `batch` rows meet a weight in one pass, and `prefetch` is in bytes. Neither changes a decoded
 /// row.
 std::vector<Tiles> tilesFor(const MatmulShape &shape) {
-  // A batch's int8 inputs should stay in a second-level cache of 512 KB. Float ones are read so
-  // slowly that they may come from further away.
+  // A batch's int8 inputs should stay in a second-level cache of 512 KB. A float input's value
+  // feeds a whole vector of multiply-adds, so it may come from further away.
   int64_t rowBytes = 1;
   for (const MatmulPart &part : shape.parts)
     for (const MatmulTerm &term : part.terms)

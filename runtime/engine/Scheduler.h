@@ -12,7 +12,7 @@ class Drafter;
 class Engine;
 class Tokenizer;
 
-/// 4 GB, or a quarter of the memory left, so that a server on a small machine is not killed.
+/// 4 GB, or on a small machine a quarter of the memory that is free now.
 uint64_t defaultCacheRam(const cpu::Machine &machine = cpu::Machine());
 
 struct PrefixCacheOptions {
