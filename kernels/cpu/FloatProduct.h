@@ -61,7 +61,7 @@ struct FloatBlock {
     for (int column = 0; column < Whole; column += Lanes, ahead += step) {
       MLXCEL_UNROLL
       for (int line = 0; line < StepBytes; line += CacheLine)
-        __builtin_prefetch(ahead + line);
+        __builtin_prefetch(ahead + line, 0, 2);
       accumulate<Lanes>(weights, inputs, column);
     }
     if constexpr (Whole < Columns)
@@ -90,7 +90,7 @@ MLXCEL_OUTLINED void multiplyFloats(const u8 *tile, int rows, const u8 *const *i
       MLXCEL_UNROLL
       for (int w = 0; w < 4; ++w)
         weights[w] = tile + least(first + w, rows - 1) * RowBytes;
-      const u8 *ahead = tile + (first + 3) * RowBytes + Prefetch / 2;
+      const u8 *ahead = tile + (first + 3) * RowBytes + Prefetch;
       // A mapped file has small pages. A line from each, far ahead, gets its translation in time.
       for (u64 offset = 0; lead == 0 && offset < 4 * RowBytes; offset += 4096)
         __builtin_prefetch(ahead + (64 << 10) + offset, 0, 1);

@@ -109,21 +109,30 @@ MLXCEL_INLINE void readTiledRow(const u8 *tiles, int columns, int row, float *va
   }
 }
 
-/// `sums[r]` gets the tile times `inputs[r]`. The sums live in memory, so this one loop serves any
-/// number of rows, decodes each weight once, and gives a row the same bits in any company.
-template <class Format, int Prefetch>
-MLXCEL_OUTLINED void multiplyQuantised(const u8 *tile, int chunks, const u8 *const *inputs,
-                                       int count, TileSums *__restrict sums) {
+/// Brings `Bytes` into the second-level cache from `Distance` ahead, and on into the first from
+/// nearer. A wide format stalls on Zen 4 if its lines are asked for in one hop.
+template <int Bytes, int Distance>
+MLXCEL_INLINE void fetchAhead(const u8 *from) {
+  MLXCEL_UNROLL
+  for (int line = 0; line < Bytes; line += CacheLine) {
+    __builtin_prefetch(from + line + Distance, 0, 2);
+    __builtin_prefetch(from + line + Distance / 8);
+  }
+}
+
+/// Compiled for a row that is `Alone`, it keeps the sums and a group's factors in registers.
+template <class Format, int Prefetch, bool Alone>
+MLXCEL_OUTLINED void multiplyChunks(const u8 *tile, int chunks, const u8 *const *inputs, int rows,
+                                    TileSums *__restrict sums) {
   constexpr int GroupBytes = TileOf<Format>.groupBytes();
-  constexpr int ChunkLines = piecesOf(GroupBytes, Format::ChunksPerGroup * CacheLine);
+  constexpr int ChunkBytes = piecesOf(GroupBytes, Format::ChunksPerGroup);
+  const int count = Alone ? 1 : rows;
   for (int r = 0; r < count; ++r)
     sums[r] = {};
   for (int first = 0; first < chunks; first += Format::ChunksPerGroup, tile += GroupBytes) {
     MLXCEL_ROLLED
     for (int chunk = 0; chunk < Format::ChunksPerGroup; ++chunk) {
-      MLXCEL_UNROLL
-      for (int line = 0; line < ChunkLines; ++line)
-        __builtin_prefetch(tile + Prefetch + (chunk * ChunkLines + line) * CacheLine);
+      fetchAhead<ChunkBytes, Prefetch>(tile + chunk * ChunkBytes);
       DecodedChunk<Format> weights[TileVectors];
       MLXCEL_UNROLL
       for (int v = 0; v < TileVectors; ++v)
@@ -137,6 +146,17 @@ MLXCEL_OUTLINED void multiplyQuantised(const u8 *tile, int chunks, const u8 *con
       } while (++r < count);
     }
   }
+}
+
+/// `sums[r]` gets the tile times `inputs[r]`. One loop serves any number of rows, decodes each
+/// weight once, and gives a row the same bits in any company.
+template <class Format, int Prefetch>
+MLXCEL_INLINE void multiplyQuantised(const u8 *tile, int chunks, const u8 *const *inputs, int count,
+                                     TileSums *sums) {
+  if (count == 1)
+    multiplyChunks<Format, Prefetch, true>(tile, chunks, inputs, count, sums);
+  else
+    multiplyChunks<Format, Prefetch, false>(tile, chunks, inputs, count, sums);
 }
 
 } // namespace mlxcel::kernels::cpu
