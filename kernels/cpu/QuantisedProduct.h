@@ -110,7 +110,7 @@ MLXCEL_INLINE void readTiledRow(const u8 *tiles, int columns, int row, float *va
 }
 
 /// Brings `Bytes` into the second-level cache from `Distance` ahead, and on into the first from
-/// nearer. A wide format stalls on Zen 4 if its lines are asked for in one hop.
+/// nearer. On Zen 4, Q6_K stalls if its lines go from memory straight to the first.
 template <int Bytes, int Distance>
 MLXCEL_INLINE void fetchAhead(const u8 *from) {
   MLXCEL_UNROLL
