@@ -19,11 +19,13 @@ list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/tools/cmake)
 include(Targets)
 include(Dependencies)
 
-mlxcel_subdirectories(runtime/support runtime/checkpoint runtime/plan runtime/text runtime/cpu
-                      runtime/cuda runtime/engine runtime/server runtime/api)
+mlxcel_subdirectories(runtime/support runtime/checkpoint runtime/hub runtime/quantize
+                      runtime/settings runtime/plan runtime/bundle runtime/text runtime/cpu
+                      runtime/cuda runtime/state runtime/engine runtime/measure runtime/server
+                      runtime/api)
 if(MLXCEL_COMPILER)
   include(StaticMLIR)
-  mlxcel_subdirectories(kernels ir models passes codegen)
+  mlxcel_subdirectories(kernels ir models passes codegen driver)
 endif()
 mlxcel_subdirectories(tools)
 include(Install)

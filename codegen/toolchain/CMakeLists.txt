@@ -1,1 +1,1 @@
-mlxcel_library(mlxcel-toolchain LINK mlxcel-codegen mlxcel-kernels mlxcel-plan-store mlxcel-cuda)
+mlxcel_library(mlxcel-toolchain LINK mlxcel-codegen mlxcel-kernels mlxcel-bundle mlxcel-cuda)

@@ -1,8 +1,8 @@
 #include "codegen/toolchain/CompileModules.h"
 
 #include "codegen/toolchain/Toolchain.h"
-#include "runtime/plan/store/Binaries.h"
-#include "runtime/plan/store/CompileCache.h"
+#include "runtime/bundle/Binaries.h"
+#include "runtime/bundle/CompileCache.h"
 #include "runtime/support/Digest.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Parallel.h"

@@ -1,6 +1,6 @@
 #include "codegen/cpu/Flags.h"
 #include "codegen/toolchain/Toolchain.h"
-#include "runtime/plan/store/HostCompiler.h"
+#include "runtime/bundle/HostCompiler.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Process.h"
 #include "runtime/support/Text.h"

@@ -1,9 +1,9 @@
 // From a MODEL to an engine that is ready to run.
 #pragma once
 
+#include "runtime/bundle/ObtainPlan.h"
 #include "runtime/engine/Scheduler.h"
 #include "runtime/engine/drafting/DraftChoice.h"
-#include "runtime/plan/store/ObtainPlan.h"
 
 #include <memory>
 #include <optional>

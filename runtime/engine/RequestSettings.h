@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/checkpoint/source/ModelFile.h"
 #include "runtime/engine/Request.h"
+#include "runtime/settings/ModelFile.h"
 
 #include <charconv>
 

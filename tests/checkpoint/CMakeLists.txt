@@ -1,1 +1,1 @@
-mlxcel_test(checkpoint-tests LINK mlxcel-source)
+mlxcel_test(checkpoint-tests LINK mlxcel-bundle)

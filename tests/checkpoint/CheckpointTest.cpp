@@ -1,5 +1,5 @@
 #include "runtime/checkpoint/Checkpoint.h"
-#include "runtime/checkpoint/source/Quantize.h"
+#include "runtime/quantize/Quantize.h"
 #include "tests/checkpoint/Samples.h"
 #include "tests/support/ExpectError.h"
 

@@ -1,5 +1,5 @@
-#include "runtime/checkpoint/source/HubReference.h"
-#include "runtime/checkpoint/source/ModelSource.h"
+#include "runtime/bundle/ModelSource.h"
+#include "runtime/hub/HubReference.h"
 #include "tests/checkpoint/MockServer.h"
 #include "tests/support/ExpectError.h"
 #include "tests/support/ScopedEnvironment.h"

@@ -1,4 +1,4 @@
-#include "runtime/checkpoint/source/ModelSource.h"
+#include "runtime/bundle/ModelSource.h"
 #include "runtime/checkpoint/Checkpoint.h"
 #include "tests/checkpoint/Samples.h"
 #include "tests/support/ExpectError.h"

@@ -1,7 +1,7 @@
 // Runs the programs as a user does, on a tiny Llama and with a cache of the test's own.
 #pragma once
 
-#include "runtime/plan/store/CompileJob.h"
+#include "runtime/bundle/CompileJob.h"
 #include "runtime/support/Process.h"
 #include "tests/reference/Synthetic.h"
 #include "tests/support/ScopedEnvironment.h"

@@ -1,5 +1,5 @@
 add_library(mlxcel-fuzz-targets STATIC Targets.cpp)
-target_link_libraries(mlxcel-fuzz-targets PUBLIC mlxcel-text mlxcel-plan-store)
+target_link_libraries(mlxcel-fuzz-targets PUBLIC mlxcel-text mlxcel-bundle)
 
 add_executable(fuzz-tests MutationTest.cpp)
 target_link_libraries(fuzz-tests PRIVATE mlxcel-fuzz-targets GTest::gtest_main)

@@ -1,8 +1,8 @@
 #include "tests/fuzz/Targets.h"
 
+#include "runtime/bundle/Archive.h"
+#include "runtime/bundle/Bundle.h"
 #include "runtime/checkpoint/Checkpoint.h"
-#include "runtime/plan/store/Archive.h"
-#include "runtime/plan/store/Bundle.h"
 #include "runtime/support/Digest.h"
 #include "runtime/support/OutputFile.h"
 #include "runtime/text/ChatTemplate.h"

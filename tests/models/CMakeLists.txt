@@ -2,4 +2,4 @@ if(NOT MLXCEL_COMPILER)
   return()
 endif()
 
-mlxcel_test(models-test LINK mlxcel-models mlxcel-reference mlxcel-source)
+mlxcel_test(models-test LINK mlxcel-models mlxcel-reference mlxcel-bundle)

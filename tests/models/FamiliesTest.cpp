@@ -1,5 +1,5 @@
 // Every family against transformers, and the ways in which published checkpoints differ.
-#include "runtime/checkpoint/source/Quantize.h"
+#include "runtime/quantize/Quantize.h"
 #include "tests/models/Harness.h"
 
 #include <cmath>

@@ -3,12 +3,12 @@
 #include "kernels/common/HandOver.h"
 #include "kernels/common/Sampling.h"
 #include "kernels/cpu/Worker.h"
+#include "runtime/bundle/Archive.h"
+#include "runtime/bundle/Bundle.h"
 #include "runtime/cpu/Tiling.h"
 #include "runtime/cuda/Tiling.h"
 #include "runtime/plan/DeviceLayout.h"
 #include "runtime/plan/HostLayout.h"
-#include "runtime/plan/store/Archive.h"
-#include "runtime/plan/store/Bundle.h"
 #include "runtime/support/Digest.h"
 
 #include <gmock/gmock.h>

@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-FOLDERS = ["bench", "codegen", "ir", "kernels", "models", "passes", "runtime", "tests", "tools"]
+FOLDERS = [path.name for path in ROOT.iterdir() if (path / "CMakeLists.txt").exists()]
 DEFINITION = re.compile(r"(?:template <.*> )?(?:struct|class|union|enum(?: class)?) ([\w:]+) [^;]*")
 
 

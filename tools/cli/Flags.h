@@ -1,7 +1,7 @@
 // A command line as data. Only Parse.cpp knows how it is parsed.
 #pragma once
 
-#include "runtime/checkpoint/source/ModelFile.h"
+#include "runtime/settings/ModelFile.h"
 #include "runtime/support/Error.h"
 
 #include <initializer_list>

@@ -1,8 +1,8 @@
 // What one greedy token of a plan launches and moves, and the memory that the plan needs.
 #pragma once
 
+#include "driver/Tune.h"
 #include "runtime/support/Json.h"
-#include "tools/compile/Tune.h"
 
 namespace mlxcel {
 

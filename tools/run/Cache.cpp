@@ -1,4 +1,4 @@
-#include "runtime/plan/store/Binaries.h"
+#include "runtime/bundle/Binaries.h"
 #include "runtime/support/Environment.h"
 #include "runtime/support/Log.h"
 #include "tools/cli/Output.h"

@@ -1,7 +1,8 @@
+#include "runtime/bundle/CompileJob.h"
+#include "runtime/bundle/HostCompiler.h"
 #include "runtime/cuda/CudaDevice.h"
 #include "runtime/engine/DeviceChoice.h"
-#include "runtime/plan/store/CompileJob.h"
-#include "runtime/plan/store/HostCompiler.h"
+#include "runtime/measure/DoctorKernels.h"
 #include "runtime/support/Environment.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Process.h"
@@ -9,7 +10,6 @@
 #include "tools/cli/Output.h"
 #include "tools/cli/Table.h"
 #include "tools/run/Command.h"
-#include "tools/run/DoctorKernels.h"
 #include "tools/run/ModelFlags.h"
 
 #include <nlohmann/json.hpp>

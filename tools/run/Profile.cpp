@@ -1,7 +1,7 @@
+#include "runtime/bundle/CompileJob.h"
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/engine/Engine.h"
 #include "runtime/plan/Placement.h"
-#include "runtime/plan/store/CompileJob.h"
 #include "runtime/support/Log.h"
 #include "tools/cli/Output.h"
 #include "tools/run/BenchWorkload.h"

@@ -1,7 +1,7 @@
 #include "tools/run/RequestFlags.h"
 
+#include "runtime/bundle/ModelSource.h"
 #include "runtime/checkpoint/Checkpoint.h"
-#include "runtime/checkpoint/source/ModelSource.h"
 #include "runtime/engine/RequestSettings.h"
 
 #include <nlohmann/json.hpp>

@@ -1,8 +1,8 @@
 #include "runtime/engine/drafting/DraftChoice.h"
 
 #include "kernels/common/Arguments.h"
+#include "runtime/bundle/ObtainPlan.h"
 #include "runtime/plan/Drafting.h"
-#include "runtime/plan/store/ObtainPlan.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Text.h"

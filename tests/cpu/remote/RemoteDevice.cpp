@@ -1,7 +1,7 @@
 #include "tests/cpu/remote/RemoteDevice.h"
 
+#include "runtime/bundle/PlanFile.h"
 #include "runtime/checkpoint/Checkpoint.h"
-#include "runtime/plan/store/PlanFile.h"
 #include "tests/cpu/remote/Channel.h"
 
 #include <sys/wait.h>

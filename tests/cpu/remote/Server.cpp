@@ -1,7 +1,7 @@
 // Serves this process's CPU to a `RemoteDevice`, over the socket that is its standard input.
+#include "runtime/bundle/PlanFile.h"
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/cpu/CpuDevice.h"
-#include "runtime/plan/store/PlanFile.h"
 #include "runtime/support/Log.h"
 #include "tests/cpu/remote/Channel.h"
 

@@ -1,0 +1,1 @@
+mlxcel_library(mlxcel-driver LINK mlxcel-models mlxcel-passes mlxcel-toolchain mlxcel-engine)

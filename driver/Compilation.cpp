@@ -1,0 +1,83 @@
+#include "driver/Compilation.h"
+
+#include "codegen/BuildPlan.h"
+#include "codegen/toolchain/CompileModules.h"
+#include "models/Registry.h"
+#include "passes/Pipeline.h"
+#include "runtime/plan/Drafting.h"
+#include "runtime/plan/Tensors.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/Text.h"
+
+namespace mlxcel {
+
+CompilerInput::CompilerInput(const std::vector<std::string> &checkpointPaths, std::string drafter)
+    : drafter(std::move(drafter)) {
+  open(checkpointPaths);
+}
+
+CompilerInput::CompilerInput(const Path &irFile) : irName(irFile), irText(readTextFile(irFile)) {
+  std::vector<std::string> paths = IrModule::parse(irText, irName).checkpoints();
+  if (paths.empty())
+    fail("{} names no checkpoint: compile a file that --dump-ir wrote", irName);
+  for (std::string &path : paths)
+    path = std::filesystem::absolute(irFile).parent_path() / path;
+  open(paths);
+}
+
+void CompilerInput::open(const std::vector<std::string> &paths) {
+  for (const std::string &path : paths)
+    pointers.push_back(opened.emplace_back(std::make_unique<Checkpoint>(path)).get());
+}
+
+IrModule CompilerInput::ir() const {
+  IrModule module =
+      irName.empty() ? buildModel(pointers, drafter) : IrModule::parse(irText, irName);
+  std::vector<std::string> paths;
+  paths.reserve(pointers.size());
+  for (const Checkpoint *checkpoint : pointers)
+    paths.push_back(checkpoint->path());
+  module.setCheckpoints(paths);
+  return module;
+}
+
+Plan planModel(const CompilerInput &input, const CompileOptions &options, const TunedTiles &tiles,
+               const Observation &observation) {
+  const Path &folder = observation.dumpFolder;
+  int dumps = 0;
+  const auto dump = [&](std::string_view name, const IrModule &module) {
+    if (!folder.empty())
+      publishFile(folder / fmt::format("{:02}-{}.mlir", dumps++, name), module.print());
+  };
+  IrModule module = input.ir();
+  dump("input", module);
+  runPipeline(module, options, tiles, {.afterPass = dump, .explain = observation.explain});
+  Plan plan = buildPlan(module, options);
+  if (!folder.empty()) {
+    annotateKernels(module, observation.figures);
+    publishFile(folder / "final.mlir", module.print());
+  }
+  // IR may have been edited, or dumped before its checkpoint changed.
+  for (const char *property : {"vocabulary", "context"})
+    if (!plan.properties.contains(property))
+      fail("the IR's dec.properties must give its {}", property);
+  for (const Buffer &buffer : plan.buffers)
+    if (buffer.kind == Buffer::Kind::Weight)
+      weightTensor(buffer.slice, input.checkpoints());
+  return plan;
+}
+
+StoredPlan compileModel(const CompilerInput &input, const CompileOptions &options,
+                        const TunedTiles &tiles, const Observation &observation,
+                        const Path &spillFolder) {
+  Plan plan = planModel(input, options, tiles, observation);
+  const Path &dumps = observation.dumpFolder;
+  compileModules(plan, {dumps.empty() ? Path() : dumps / "kernels", spillFolder});
+  PlanOrigin origin = originOf(input.checkpoints(), options);
+  // IR brings its drafter with it, whatever the options say.
+  if (const auto style = plan.properties.find(DraftStyleProperty); style != plan.properties.end())
+    origin.options.drafter = DraftStyle(style->second) == DraftStyle::Block ? "dflash" : "mtp";
+  return {std::move(origin), std::move(plan)};
+}
+
+} // namespace mlxcel

@@ -1,0 +1,48 @@
+// The compiler's stages, put together.
+#pragma once
+
+#include "ir/Module.h"
+#include "runtime/bundle/CompileCache.h"
+#include "runtime/checkpoint/Checkpoint.h"
+
+#include <functional>
+
+namespace mlxcel {
+
+/// What is being compiled: checkpoints, or IR and the checkpoints that it names.
+class CompilerInput {
+public:
+  CompilerInput(const std::vector<std::string> &checkpointPaths, std::string drafter);
+  explicit CompilerInput(const Path &irFile);
+
+  std::span<const Checkpoint *const> checkpoints() const { return pointers; }
+  /// A fresh copy each time, since passes change it.
+  IrModule ir() const;
+
+private:
+  void open(const std::vector<std::string> &paths);
+
+  std::vector<std::unique_ptr<Checkpoint>> opened;
+  std::vector<const Checkpoint *> pointers;
+  std::string drafter;
+  std::string irName, irText;
+};
+
+struct Observation {
+  /// Gets the IR after each pass, and the last again as final.mlir.
+  Path dumpFolder;
+  /// Text to show in final.mlir, by kernel.
+  std::map<std::string, std::string> figures;
+  std::function<void(std::string_view line)> explain;
+};
+
+/// As far as source.
+Plan planModel(const CompilerInput &input, const CompileOptions &options, const TunedTiles &tiles,
+               const Observation &observation = {});
+
+/// As far as binaries, whose source and listings go to the dump's `kernels` folder.
+StoredPlan compileModel(const CompilerInput &input, const CompileOptions &options,
+                        const TunedTiles &tiles, const Observation &observation = {},
+                        const Path &spillFolder = {});
+
+} // namespace mlxcel

@@ -1,0 +1,184 @@
+#include "runtime/bundle/Bundle.h"
+
+#include "runtime/bundle/Binaries.h"
+#include "runtime/support/Digest.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/Json.h"
+#include "runtime/support/OutputFile.h"
+#include "runtime/support/Process.h"
+#include "runtime/support/Text.h"
+
+#include <nlohmann/json.hpp>
+
+#include <set>
+
+namespace mlxcel {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int ManifestVersion = 1;
+constexpr const char *ManifestFile = "mlxcel-bundle.json";
+constexpr std::string_view WeightsPrefix = "weights-", TemplatePrefix = "template-";
+constexpr const char *TemplateKey = "chat_template_file";
+
+std::string planFileName(const CompileOptions &options) {
+  return options.target.deviceName() + (options.drafter.empty() ? "" : "-") + options.drafter +
+         ".plan";
+}
+
+Bundle parseManifest(const Json &manifest, const Path &folder) {
+  const auto count = [&](const char *key) {
+    const Json &value = manifest.at(key);
+    if (!value.is_number_unsigned() || value.get<uint64_t>() > INT32_MAX)
+      fail("{} is damaged: '{}' is not an integer from 0 to {}", (folder / ManifestFile).string(),
+           key, INT32_MAX);
+    return value.get<int>();
+  };
+  if (const int version = count("format"); version != ManifestVersion)
+    fail("{} has format version {}, and this program reads {}: compile it again", folder.string(),
+         version, ManifestVersion);
+  Bundle bundle{.folder = folder, .isFromIr = manifest.at("from_ir")};
+  bundle.model.name = manifest.at("name");
+  ModelSettings &settings = bundle.model.settings;
+  settings.source = manifest.at("source");
+  settings.revision = manifest.at("revision");
+  settings.quantize = manifest.at("quantize");
+  manifest.at("targets").get_to(settings.targets);
+  manifest.at("run").get_to(settings.run);
+  if (const auto files = settings.run.find(TemplateKey); files != settings.run.end())
+    for (std::string &file : files->second)
+      file = folder / file;
+  manifest.at("plans").get_to(bundle.planFiles);
+  if (manifest.contains("cpu_moe"))
+    settings.cpuMoeLayers = count("cpu_moe");
+  for (const Json &place : manifest.at("checkpoint")) {
+    std::error_code missing;
+    bundle.model.checkpoint = fs::canonical(folder / place.get<std::string>(), missing);
+    if (!missing)
+      break;
+  }
+  return bundle;
+}
+
+std::string printManifest(const Bundle &bundle, const std::vector<std::string> &places) {
+  const ModelSettings &settings = bundle.model.settings;
+  Json manifest = {{"format", ManifestVersion},     {"name", bundle.model.name},
+                   {"source", settings.source},     {"revision", settings.revision},
+                   {"quantize", settings.quantize}, {"checkpoint", places},
+                   {"targets", settings.targets},   {"from_ir", bundle.isFromIr},
+                   {"plans", bundle.planFiles},     {"run", settings.run}};
+  if (settings.cpuMoeLayers)
+    manifest["cpu_moe"] = *settings.cpuMoeLayers;
+  return manifest.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+/// Gives the copy's path within the bundle.
+Path copyWeights(const Path &checkpoint, const Path &bundle) {
+  if (checkpoint.parent_path().parent_path() == bundle)
+    return checkpoint.lexically_relative(bundle);
+  const Path name = std::string(WeightsPrefix) + digest({fileIdentity(checkpoint)});
+  if (!fs::exists(bundle / name)) {
+    const Path partial = bundle / (name.string() + ".partial");
+    fs::remove_all(partial);
+    fs::create_directory(partial);
+    fs::copy(checkpoint, partial / checkpoint.filename(), fs::copy_options::recursive);
+    fs::rename(partial, bundle / name);
+  }
+  return name / checkpoint.filename();
+}
+
+/// Whether some run of `writeBundle` made it, even one that was killed.
+bool isOurs(const Path &path) {
+  const std::string name = path.filename();
+  if (name.starts_with(WeightsPrefix))
+    return isDigest(path.stem().string().substr(WeightsPrefix.size()));
+  const Path published = name.ends_with(".partial") ? path.stem().stem() : path.filename();
+  if (name.starts_with(TemplatePrefix) && published.extension() == ".jinja")
+    return isDigest(published.stem().string().substr(TemplatePrefix.size()));
+  if (published.extension() == ".plan")
+    return fs::is_regular_file(path) && readFile(path).starts_with("mlxcel plan ");
+  return isBinaryName(published.native()) || published == ManifestFile;
+}
+
+void writeFiles(Bundle &bundle, std::span<const StoredPlan> plans) {
+  fs::create_directories(bundle.folder / BinariesFolder);
+  const Path folder = fs::canonical(bundle.folder);
+  OutputFile turn(folder / ".lock");
+  turn.lock("waiting for another compile into the same bundle");
+  std::set<Path> current = {folder / ManifestFile};
+
+  // Relative first, for a bundle that moves together with its checkpoint.
+  const Path &checkpoint = bundle.model.checkpoint;
+  std::vector<std::string> places = {fs::relative(checkpoint, folder), checkpoint};
+  if (!bundle.model.settings.quantize.empty()) {
+    const Path copy = copyWeights(checkpoint, folder);
+    places = {copy};
+    current.insert(folder / copy.parent_path());
+  }
+  RunSettings &run = bundle.model.settings.run;
+  if (const auto files = run.find(TemplateKey); files != run.end())
+    for (std::string &file : files->second) {
+      const std::string text = readFile(file);
+      file = fmt::format("{}{}.jinja", TemplatePrefix, digest({text}));
+      publishFile(folder / file, text);
+      current.insert(folder / file);
+    }
+  bundle.planFiles.clear();
+  for (const StoredPlan &stored : plans) {
+    for (const Module &module : stored.plan.modules)
+      current.insert(storeBinary(folder / BinariesFolder, readFile(module.binary),
+                                 Path(module.binary).extension().string()));
+    const Path path = folder / bundle.planFiles.emplace_back(planFileName(stored.origin.options));
+    publishFile(path, serializePlan(stored));
+    current.insert(path);
+  }
+  publishFile(folder / ManifestFile, printManifest(bundle, places));
+
+  for (const Path &parent : {folder, folder / BinariesFolder})
+    for (const Path &path : std::vector<Path>(fs::directory_iterator(parent), {}))
+      if (isOurs(path) && !current.contains(path))
+        fs::remove_all(path);
+}
+
+} // namespace
+
+bool isBundle(const Path &path) {
+  std::error_code ignored;
+  return !path.empty() && fs::exists(path / ManifestFile, ignored);
+}
+
+Bundle readBundle(const Path &folder) {
+  try {
+    return parseManifest(readJsonFile(folder / ManifestFile), fs::absolute(folder));
+  } catch (const Json::exception &error) {
+    fail("{} is damaged: {}", (folder / ManifestFile).string(), error.what());
+  }
+}
+
+Plan readBundledPlan(const Bundle &bundle, const PlanOrigin &wanted) {
+  std::vector<std::string> reasons;
+  for (const std::string &file : bundle.planFiles) {
+    try {
+      StoredPlan stored = parsePlan(readFile(bundle.folder / Path(file).filename()));
+      if (const std::string why = whyUnfit(stored.origin, wanted); !why.empty())
+        fail("{}", why);
+      locateBinaries(stored.plan, std::array{bundle.folder / BinariesFolder});
+      return std::move(stored.plan);
+    } catch (const Error &error) {
+      reasons.push_back(fmt::format("{}: {}", printable(file), error.what()));
+    }
+  }
+  fail("{} has no plan for this run on {} ({})", bundle.folder.string(),
+       wanted.options.target.deviceName(), join(reasons, "; "));
+}
+
+void writeBundle(Bundle bundle, std::span<const StoredPlan> plans) {
+  try {
+    writeFiles(bundle, plans);
+  } catch (const fs::filesystem_error &error) {
+    fail("cannot write the bundle {}: {}", bundle.folder.string(), error.code().message());
+  }
+}
+
+} // namespace mlxcel

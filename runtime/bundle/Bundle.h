@@ -1,0 +1,34 @@
+// A folder that runs with no compiler, wherever it is moved:
+//   mlxcel-bundle.json   which checkpoint, which plans, and mlxcel-run's defaults
+//   TARGET.plan          one for each target, and TARGET-DRAFTER.plan if it has a drafter
+//   kernels/             their binaries
+//   weights-DIGEST/      the checkpoint, if the compiler quantised it
+//   template-DIGEST.jinja   the chat template, if the model.toml named one
+#pragma once
+
+#include "runtime/bundle/ModelSource.h"
+#include "runtime/bundle/PlanFile.h"
+
+namespace mlxcel {
+
+struct Bundle {
+  Path folder;
+  ModelSource model; // With `settings.quantize`, the bundle holds the checkpoint.
+  /// Compiled from IR, which may have been edited, so compiling the checkpoint is no substitute.
+  bool isFromIr = false;
+  std::vector<std::string> planFiles;
+};
+
+bool isBundle(const Path &path);
+
+/// `model.checkpoint` is the first that exists of the places where it may be, and else empty.
+Bundle readBundle(const Path &folder);
+
+/// An `Error` says why none of its plans fits.
+Plan readBundledPlan(const Bundle &bundle, const PlanOrigin &wanted);
+
+/// It replaces an earlier bundle, which works until then,
+/// and leaves other files in the folder alone.
+void writeBundle(Bundle bundle, std::span<const StoredPlan> plans);
+
+} // namespace mlxcel

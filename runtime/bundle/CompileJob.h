@@ -1,0 +1,28 @@
+// How a program without the compiler in it has mlxcel-compile do the work.
+#pragma once
+
+#include "runtime/bundle/CompileCache.h"
+
+namespace mlxcel {
+
+struct CompileJob {
+  std::vector<std::string> checkpoints; // Paths.
+  CompileOptions options;
+  TunedTiles tiles;
+  /// If set, gets the last pass's IR with `figures` beside the kernels they name, and the source.
+  std::string dumpFolder;
+  std::map<std::string, std::string> figures;
+};
+
+/// A job is handed over in a folder, as `mlxcel-compile --job FOLDER`. The compiler leaves the plan
+/// there, and any binaries that the cache could not take.
+constexpr const char *JobPlanFile = "plan";
+CompileJob readJob(const Path &folder);
+
+/// mlxcel-compile beside the running program, in `../../bin` as in a build tree, or on the PATH.
+std::optional<Path> findCompiler();
+
+/// Runs the compiler and passes on its notes. Its error becomes an `Error`.
+void runJob(const CompileJob &job, const Path &folder);
+
+} // namespace mlxcel

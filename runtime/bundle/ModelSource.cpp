@@ -1,0 +1,175 @@
+#include "runtime/bundle/ModelSource.h"
+
+#include "runtime/checkpoint/Gguf.h"
+#include "runtime/hub/HubCache.h"
+#include "runtime/quantize/Quantize.h"
+#include "runtime/support/Digest.h"
+#include "runtime/support/Environment.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/Log.h"
+#include "runtime/support/Process.h"
+#include "runtime/support/Text.h"
+
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+
+namespace mlxcel {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool isThere(const Path &path) {
+  std::error_code error;
+  const bool there = fs::exists(path, error);
+  if (error && error != std::errc::filename_too_long)
+    fail("cannot read {}: {}", path.string(), error.message());
+  return there;
+}
+
+std::set<std::string> filesIn(const Path &folder) {
+  std::set<std::string> files;
+  std::error_code error;
+  for (const auto &file : fs::directory_iterator(folder, error))
+    files.insert(file.path().filename());
+  if (error)
+    fail("cannot read {}: {}", folder.string(), error.message());
+  return files;
+}
+
+/// People also name a file inside the checkpoint's folder, or the folder around a GGUF.
+Path findCheckpoint(Path path, bool tokenizerOnly) {
+  if (!fs::is_directory(path)) {
+    if (path.extension() != ".safetensors" && path.extension() != ".json")
+      return GgufFile::firstShard(fs::canonical(fs::absolute(path).parent_path()) /
+                                  path.filename());
+    path = fs::absolute(path).parent_path();
+  }
+  path = fs::canonical(path);
+  const std::set<std::string> files = filesIn(path);
+  if (holdsOnlyGguf(files) && !(tokenizerOnly && files.contains("tokenizer.json")))
+    return path / chooseGguf(files, soleGguf(files), path.native()).front();
+  if (!tokenizerOnly && !files.contains("config.json"))
+    fail("{} is not a checkpoint: it has no config.json and no GGUF", path.string());
+  return path;
+}
+
+std::string fileSafe(std::string name) {
+  for (char &letter : name)
+    if (static_cast<unsigned char>(letter) < ' ' || letter == '/')
+      letter = '_';
+  name.erase(0, name.find_first_not_of(".-"));
+  return name.empty() ? "model" : name;
+}
+
+std::string nameOf(const Path &checkpoint) {
+  if (const std::optional<ShardName> shard = ShardName::parse(checkpoint.filename().native()))
+    return shard->stem;
+  return checkpoint.extension() == ".gguf" ? checkpoint.stem() : checkpoint.filename();
+}
+
+/// Changes when any of the checkpoint's files or the quantiser does, without reading the weights.
+std::string stamp(const Checkpoint &checkpoint) {
+  const Path folder = checkpoint.isGguf() ? checkpoint.path().parent_path() : checkpoint.path();
+  const std::string prefix = checkpoint.isGguf() ? nameOf(checkpoint.path()) : "";
+  std::string identities;
+  for (const std::string &name : filesIn(folder))
+    if (name.starts_with(prefix) && !name.ends_with(".toml") && fs::is_regular_file(folder / name))
+      identities += name + fileIdentity(folder / name);
+  return digest({checkpoint.path().native(), checkpoint.fingerprint(), identities,
+                 std::to_string(QuantizerVersion)});
+}
+
+Path quantizedCopy(const ModelSource &source, const std::string &mode) {
+  const Checkpoint original(source.checkpoint);
+  const Path folder =
+      cacheFolder() / "quantized" / fmt::format("{}-{}", fileSafe(mode), stamp(original));
+  if (isThere(folder)) {
+    try {
+      Path copy = original.isGguf() ? folder / "model.gguf" : folder;
+      if (Checkpoint(copy).tensors().size() == original.tensors().size())
+        return copy;
+    } catch (const Error &error) {
+      note("warning: quantising again, as the cached copy is damaged: {}", error.what());
+    }
+    fs::remove_all(folder);
+  }
+  return quantizeCheckpoint(original, mode, folder);
+}
+
+} // namespace
+
+ModelSource resolveModel(std::string_view model, const ResolveOptions &options) {
+  if (trimSpace(model).empty())
+    fail("the model's name is empty");
+  ModelSource source;
+  Path path = expandHome(model);
+  if (isThere(path / "model.toml") && !isThere(path / "config.json"))
+    path /= "model.toml";
+  bool local = isThere(path);
+  if (local && lowerCase(path.extension().native()) == ".toml") {
+    source.settings = readModelFile(path);
+    path = source.settings.source;
+    local = path.is_absolute() && isThere(path);
+  } else {
+    source.settings.source = local ? fs::absolute(path).native() : std::string(model);
+    source.settings.revision = options.revision;
+  }
+
+  if (local) {
+    source.checkpoint = findCheckpoint(path, options.tokenizerOnly);
+    source.name = nameOf(source.checkpoint);
+  } else if (std::optional<HubReference> reference = HubReference::parse(source.settings.source)) {
+    if (!source.settings.revision.empty())
+      reference->revision = source.settings.revision;
+    source.checkpoint = fetchFromHub(*reference, options.tokenizerOnly);
+    source.name = nameOf(fs::is_directory(source.checkpoint) ? Path(reference->repository)
+                                                             : source.checkpoint);
+  } else {
+    fail("{}: no such file or folder, and not a hub id of the form owner/name",
+         source.settings.source);
+  }
+  source.name = fileSafe(source.name);
+
+  if (!options.quantize.empty())
+    source.settings.quantize = lowerCase(options.quantize);
+  if (!source.settings.quantize.empty() && !options.tokenizerOnly)
+    source.checkpoint = quantizedCopy(source, source.settings.quantize);
+  return source;
+}
+
+RunSettings samplingDefaults(const Checkpoint &checkpoint) {
+  struct Setting {
+    const char *flag, *generationKey, *ggufKey;
+  };
+  constexpr Setting Settings[] = {
+      {"temp", "temperature", "general.sampling.temp"},
+      {"top_k", "top_k", "general.sampling.top_k"},
+      {"top_p", "top_p", "general.sampling.top_p"},
+      {"min_p", "min_p", "general.sampling.min_p"},
+      {"repetition_penalty", "repetition_penalty", "general.sampling.penalty_repeat"},
+      {"presence_penalty", "presence_penalty", "general.sampling.penalty_present"},
+  };
+  const Path file = checkpoint.path() / "generation_config.json";
+  const Json generation = !checkpoint.isGguf() && isThere(file) ? readJsonFile(file) : Json();
+  RunSettings defaults;
+  for (const Setting &setting : Settings) {
+    const char *key = checkpoint.isGguf() ? setting.ggufKey : setting.generationKey;
+    const Json &value = jsonMember(checkpoint.isGguf() ? checkpoint.config() : generation, key);
+    if (value.is_null())
+      continue;
+    if (!value.is_number() || !std::isfinite(value.get<float>()))
+      fail("{}: {} must be a number", (checkpoint.isGguf() ? checkpoint.path() : file).string(),
+           key);
+    // As a float, so that a GGUF's 0.7 reads "0.7". A negative top_k means none, as 0 does.
+    const bool count = setting.flag == std::string_view("top_k");
+    defaults[setting.flag] = {
+        count ? std::to_string(std::lround(std::clamp(value.get<double>(), 0.0, 1e9)))
+              : fmt::format("{}", value.get<float>())};
+  }
+  if (jsonMember(generation, "do_sample") == false)
+    defaults["temp"] = {"0"};
+  return defaults;
+}
+
+} // namespace mlxcel

@@ -1,0 +1,30 @@
+// From what the user calls a model to a checkpoint on this machine.
+#pragma once
+
+#include "runtime/settings/ModelFile.h"
+
+namespace mlxcel {
+
+class Checkpoint;
+
+struct ModelSource {
+  Path checkpoint;        // Absolute, for `Checkpoint`. Already quantised, if that was asked for.
+  std::string name;       // "SmolLM2-135M-Instruct": safe as a file name.
+  ModelSettings settings; // Only `source` is set unless the model was a model.toml.
+};
+
+struct ResolveOptions {
+  bool tokenizerOnly = false; // Fetch no safetensors, and quantise nothing.
+  std::string quantize;       // --quantize, which beats the file's.
+  std::string revision;       // Of a hub id that is not in a file.
+};
+
+/// `model` is a model.toml, a checkpoint folder, a .gguf file, a hub id or a pasted hub URL.
+/// Downloads and quantises what is not yet cached.
+ModelSource resolveModel(std::string_view model, const ResolveOptions &options = {});
+
+/// What generation_config.json or `general.sampling.*` sets of `temp`, `top_k`, `top_p`, `min_p`,
+/// `repetition_penalty` and `presence_penalty`.
+RunSettings samplingDefaults(const Checkpoint &checkpoint);
+
+} // namespace mlxcel

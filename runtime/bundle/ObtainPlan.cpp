@@ -1,0 +1,111 @@
+#include "runtime/bundle/ObtainPlan.h"
+
+#include "runtime/bundle/Archive.h"
+#include "runtime/bundle/Bundle.h"
+#include "runtime/bundle/CompileJob.h"
+#include "runtime/bundle/HostCompiler.h"
+#include "runtime/checkpoint/Checkpoint.h"
+#include "runtime/support/Digest.h"
+#include "runtime/support/Environment.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/Log.h"
+#include "runtime/support/Process.h"
+#include "runtime/support/Text.h"
+
+#include <algorithm>
+#include <mutex>
+
+namespace mlxcel {
+namespace {
+
+/// NVRTC's release is left out: asking would load it, and a cubin outlives its compiler.
+std::string planKey(const PlanOrigin &origin, const TunedTiles &tiles) {
+  return digest({archive("options", origin.options), join(origin.fingerprints, " "), origin.hostIsa,
+                 origin.cudaLibrary, archive("tuning", tiles),
+                 fileIdentity(findCompiler().value_or("")),
+                 origin.hostIsa.empty() ? "" : hostCompilerIdentity()});
+}
+
+void keepUntilExit(std::unique_ptr<TemporaryFolder> folder) {
+  static std::mutex mutex;
+  static std::vector<std::unique_ptr<TemporaryFolder>> kept;
+  const std::lock_guard lock(mutex);
+  kept.push_back(std::move(folder));
+}
+
+Plan compile(const CompileJob &job, const std::string &key) {
+  const Target &target = job.options.target;
+  note("compiling for {}, once: later runs use the cache", target.isa);
+  auto folder = std::make_unique<TemporaryFolder>();
+  runJob(job, folder->path());
+
+  const std::string serialized = readFile(folder->path() / JobPlanFile);
+  Plan plan = parsePlan(serialized).plan;
+  locateBinaries(plan, std::array{cachedBinariesFolder(), folder->path()});
+  const auto isSpilled = [&](const Module &module) {
+    return Path(module.binary).parent_path() == folder->path();
+  };
+  if (std::ranges::any_of(plan.modules, isSpilled))
+    keepUntilExit(std::move(folder));
+  else
+    cachePlan(key, serialized);
+  return plan;
+}
+
+} // namespace
+
+LocatedModel locateModel(std::string_view model, const ResolveOptions &options) {
+  if (!isBundle(expandHome(model)))
+    return {resolveModel(model, options)};
+
+  Bundle bundle = readBundle(expandHome(model));
+  ModelSettings &settings = bundle.model.settings;
+  if (!options.quantize.empty() && options.quantize != settings.quantize) {
+    settings.quantize = options.quantize;
+    bundle.model.checkpoint.clear();
+  }
+  if (bundle.model.checkpoint.empty()) {
+    try {
+      bundle.model.checkpoint =
+          resolveModel(settings.source,
+                       {options.tokenizerOnly, settings.quantize, settings.revision})
+              .checkpoint;
+    } catch (const Error &error) {
+      fail("{} needs its checkpoint: {}", bundle.folder.string(), error.what());
+    }
+  }
+  return {std::move(bundle.model), bundle.folder};
+}
+
+Plan obtainPlan(std::span<const Checkpoint *const> checkpoints, const CompileOptions &options,
+                const Path &bundle) {
+  const PlanOrigin origin = originOf(checkpoints, options);
+  if (!bundle.empty()) {
+    const Bundle opened = readBundle(bundle);
+    try {
+      Plan plan = readBundledPlan(opened, origin);
+      if (plan.target.name == options.target.name &&
+          plan.target.multiprocessors != options.target.multiprocessors)
+        note("note: the bundle is tiled for {} SMs and this GPU has {}; compiling here may be "
+             "faster",
+             plan.target.multiprocessors, options.target.multiprocessors);
+      return plan;
+    } catch (const Error &error) {
+      if (opened.isFromIr)
+        fail("{}; compile its IR again", error.what());
+      if (!findCompiler())
+        fail("{}, and mlxcel-compile is not installed", error.what());
+      note("{}; using its checkpoint instead", error.what());
+    }
+  }
+
+  CompileJob job{.options = options, .tiles = cachedTiles(options.target)};
+  const std::string key = planKey(origin, job.tiles);
+  if (std::optional<Plan> cached = findCachedPlan(key))
+    return std::move(*cached);
+  for (const Checkpoint *checkpoint : checkpoints)
+    job.checkpoints.push_back(checkpoint->path());
+  return compile(job, key);
+}
+
+} // namespace mlxcel

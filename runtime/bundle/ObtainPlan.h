@@ -1,0 +1,24 @@
+// From what the user calls a model to a plan that is ready to load.
+#pragma once
+
+#include "runtime/bundle/ModelSource.h"
+#include "runtime/plan/CompileOptions.h"
+#include "runtime/plan/Plan.h"
+
+#include <span>
+
+namespace mlxcel {
+
+struct LocatedModel : ModelSource {
+  Path bundle; // Empty unless the model was one.
+};
+
+/// `resolveModel`, which also takes a bundle.
+LocatedModel locateModel(std::string_view model, const ResolveOptions &options = {});
+
+/// From `bundle` if it has a plan that fits, else from the cache, else by running mlxcel-compile.
+/// `checkpoints` are the model's and then, if it has its own, the drafter's.
+Plan obtainPlan(std::span<const Checkpoint *const> checkpoints, const CompileOptions &options,
+                const Path &bundle = {});
+
+} // namespace mlxcel

@@ -1,0 +1,162 @@
+#include "runtime/bundle/PlanFile.h"
+
+#include "kernels/common/Arguments.h"
+#include "runtime/bundle/Archive.h"
+#include "runtime/bundle/Binaries.h"
+#include "runtime/checkpoint/Checkpoint.h"
+#include "runtime/support/Environment.h"
+#include "runtime/support/Error.h"
+#include "runtime/support/Process.h"
+#include "runtime/support/Text.h"
+
+#include <sys/utsname.h>
+
+#include <algorithm>
+
+namespace mlxcel {
+
+MLXCEL_FIELDS(PlanOrigin, options, fingerprints, hostIsa, cudaLibrary)
+MLXCEL_FIELDS(StoredPlan, origin, plan)
+
+namespace {
+
+std::string hostIsaName(const std::string &isa) {
+  utsname system{};
+  uname(&system);
+  return fmt::format("{} {}", system.machine, isa);
+}
+
+void require(bool holds, std::string_view what, std::string_view name) {
+  if (!holds)
+    fail("it is damaged: {} '{}' is not valid", what, printable(name));
+}
+
+template <typename Container>
+bool isIndex(int index, const Container &container) {
+  return index >= 0 && size_t(index) < container.size();
+}
+
+bool isValid(const Buffer &buffer, const PlanOrigin &origin) {
+  if (buffer.kind != Buffer::Kind::Weight && buffer.kind != Buffer::Kind::Parameter)
+    return buffer.kind >= Buffer::Kind::Constant && buffer.kind <= Buffer::Kind::Arena;
+  const TensorSlice &slice = buffer.slice;
+  return isIndex(slice.checkpoint, origin.fingerprints) &&
+         slice.format.encoding <= Encoding::Affine && slice.format.isSupported() &&
+         std::min({slice.experts, slice.firstRow, slice.rows, slice.columns}) >= 0;
+}
+
+bool isValid(const Launch &launch, const Plan &plan) {
+  if (!isIndex(launch.kernel, plan.kernels) || launch.operands.size() > kernels::MaxOperands)
+    return false;
+  for (const Phase &phase : plan.kernels[launch.kernel].phases)
+    if (phase.gemm && phase.gemm->weightOperand >= int(launch.operands.size()))
+      return false;
+  return std::ranges::all_of(launch.operands, [&](const Operand &operand) {
+    return isIndex(operand.buffer, plan.buffers);
+  });
+}
+
+void validate(const StoredPlan &stored) {
+  const Plan &plan = stored.plan;
+  require(plan.target == stored.origin.options.target, "target", plan.target.name);
+  for (const Buffer &buffer : plan.buffers)
+    require(isValid(buffer, stored.origin), "buffer", buffer.name);
+  for (const Module &module : plan.modules)
+    require(isBinaryName(module.binary), "module", module.name);
+  for (const Function &function : plan.functions)
+    require(isIndex(function.module, plan.modules), "function", function.name);
+  for (const Kernel &kernel : plan.kernels)
+    for (const Phase &phase : kernel.phases)
+      require(phase.gemm || isIndex(phase.function, plan.functions), "kernel", kernel.name);
+  for (const Program &program : plan.programs) {
+    require(program.mode >= Mode::Decode && program.mode <= Mode::Score && program.rows > 0 &&
+                (program.mode != Mode::Decode || program.rows <= kernels::MaxDecodeRows),
+            "program", program.entry);
+    for (const Launch &launch : program.launches)
+      require(isValid(launch, plan), "a launch of", program.entry);
+  }
+}
+
+std::string whyTargetIsUnfit(const Target &stored, const Target &wanted) {
+  const bool isScheduled = wanted.isCuda() && wanted.name != wanted.isa;
+  if (stored.isCuda() != wanted.isCuda() || (wanted.isCuda() && stored.isa != wanted.isa))
+    return fmt::format("it is for {}", printable(stored.deviceName()));
+  if (isScheduled && stored.name != wanted.name)
+    return fmt::format("it has the schedule of {}", printable(stored.name));
+  if (stored.sharedBytesPerBlock > wanted.sharedBytesPerBlock ||
+      stored.dependentLaunch > wanted.dependentLaunch)
+    return "it needs features that this GPU lacks";
+  if (stored.fuseRouting && !wanted.fuseRouting)
+    return "its routing is fused";
+  return {};
+}
+
+} // namespace
+
+PlanOrigin originOf(std::span<const Checkpoint *const> checkpoints, const CompileOptions &options) {
+  PlanOrigin origin{.options = options};
+  for (const Checkpoint *checkpoint : checkpoints)
+    origin.fingerprints.push_back(checkpoint->fingerprint());
+  if (!options.target.isCuda())
+    origin.hostIsa = hostIsaName(options.target.isa);
+  else if (options.cpuExpertLayers > 0)
+    origin.hostIsa = hostIsaName(cpuTarget().isa);
+  if (options.target.isCuda())
+    origin.cudaLibrary = fileIdentity(environmentText("MLXCEL_CUDA_LIBRARY"));
+  return origin;
+}
+
+std::string whyUnfit(const PlanOrigin &stored, const PlanOrigin &wanted) {
+  const CompileOptions &has = stored.options, &needs = wanted.options;
+  if (std::string why = whyTargetIsUnfit(has.target, needs.target); !why.empty())
+    return why;
+  if (has.drafter != needs.drafter && (!needs.drafter.empty() || stored.fingerprints.size() > 1))
+    return has.drafter.empty() ? "it has no drafter"
+                               : fmt::format("its drafter is {}", printable(has.drafter));
+  if (stored.fingerprints != wanted.fingerprints)
+    return "the checkpoint's config or tensors are not those that it was compiled for";
+  if (has.cpuExpertLayers != needs.cpuExpertLayers)
+    return "it places the experts differently";
+  if (has.fuse && !needs.fuse)
+    return "it is fused";
+  if (has.decodeRows < needs.decodeRows)
+    return fmt::format("it decodes at most {} rows", has.decodeRows);
+  if (stored.cudaLibrary != wanted.cudaLibrary)
+    return "it was compiled under another MLXCEL_CUDA_LIBRARY";
+
+  // A CPU plan names its own instruction set, and so its weights' layout. The experts of a GPU's
+  // plan are laid out for the best that the machine has.
+  const auto matches = [&](const std::string &isa) { return hostIsaName(isa) == stored.hostIsa; };
+  if (stored.hostIsa != wanted.hostIsa &&
+      (has.target.isCuda() || std::ranges::none_of(cpuInstructionSets(), matches)))
+    return fmt::format("its CPU kernels are for {}, not {}", printable(stored.hostIsa),
+                       wanted.hostIsa);
+  return {};
+}
+
+std::string serializePlan(StoredPlan stored) {
+  for (Module &module : stored.plan.modules) {
+    module.source.clear();
+    module.binary = Path(module.binary).filename();
+  }
+  for (Kernel &kernel : stored.plan.kernels)
+    kernel.candidates.clear();
+  return archive("plan", stored);
+}
+
+StoredPlan parsePlan(std::string_view bytes) {
+  auto stored = unarchive<StoredPlan>("plan", bytes);
+  validate(stored);
+  return stored;
+}
+
+void locateBinaries(Plan &plan, std::span<const Path> folders) {
+  for (Module &module : plan.modules) {
+    const std::optional<Path> path = findBinary(module.binary, folders);
+    if (!path)
+      fail("{} is missing or damaged", (folders.front() / module.binary).string());
+    module.binary = *path;
+  }
+}
+
+} // namespace mlxcel

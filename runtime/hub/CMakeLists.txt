@@ -1,0 +1,1 @@
+mlxcel_library(mlxcel-hub LINK mlxcel-checkpoint CURL::libcurl OpenSSL::Crypto)

@@ -1,0 +1,189 @@
+// models--OWNER--NAME/
+//   blobs/HASH              a file's contents; HASH.incomplete while it downloads
+//   snapshots/COMMIT/FILE   a link to its blob
+//   refs/REVISION           the commit
+//   .listings/COMMIT        our own addition: the commit's files, to tell a whole snapshot from a
+//   part
+#include "runtime/hub/HubCache.h"
+
+#include "runtime/checkpoint/Safetensors.h"
+#include "runtime/hub/HubClient.h"
+#include "runtime/support/Environment.h"
+#include "runtime/support/OutputFile.h"
+#include "runtime/support/Text.h"
+
+#include <algorithm>
+#include <sstream>
+
+namespace mlxcel {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool isThere(const Path &path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
+}
+
+Path repositoryFolder(const std::string &repository) {
+  const std::string cache = environmentText("HF_HUB_CACHE");
+  const Path root = fs::absolute(cache.empty() ? hubHome() / "hub" : expandHome(cache));
+  return root / ("models--" + std::string(repository).replace(repository.find('/'), 1, "--"));
+}
+
+class Fetcher {
+public:
+  Fetcher(const HubReference &reference, bool tokenizerOnly)
+      : reference(reference), tokenizerOnly(tokenizerOnly),
+        folder(repositoryFolder(reference.repository)) {}
+
+  /// With `certain`, a snapshot that another client may have fetched in part does not count.
+  std::optional<Path> cached(bool certain) const {
+    try {
+      std::string commit = reference.revision;
+      if (!isCommit(commit))
+        commit = trimSpace(readFile(ref()));
+      if (!isCommit(commit))
+        return std::nullopt;
+      const bool listed = isThere(listingFile(commit));
+      const Listing listing{commit, listed ? savedFiles(commit) : presentFiles(commit)};
+      const auto has = [&](const char *name) { return listing.files.contains(name); };
+      if (certain && !listed && !wantsGguf(listing) &&
+          !(has("config.json") && has("tokenizer.json") && has("tokenizer_config.json")))
+        return std::nullopt;
+      return gather(listing, [&](const std::string &name) {
+        if (!isThere(snapshot(commit) / name))
+          fail("{} is not cached", name);
+      });
+    } catch (const Error &) {
+      return std::nullopt; // The hub has the last word on what is missing.
+    }
+  }
+
+  Path download() const {
+    const HubClient client(reference.repository);
+    const Listing listing = client.list(reference.revision);
+    Path checkpoint = gather(listing, [&](const std::string &name) {
+      if (isThere(snapshot(listing.commit) / name))
+        return;
+      // Saved first, so that an interrupted download is never taken for a whole one.
+      saveFiles(listing);
+      fetchFile(client, listing.commit, name);
+    });
+    saveFiles(listing);
+    if (!isCommit(reference.revision))
+      publishFile(ref(), listing.commit);
+    return checkpoint;
+  }
+
+private:
+  Path ref() const { return folder / "refs" / reference.revision; }
+  Path snapshot(const std::string &commit) const { return folder / "snapshots" / commit; }
+  Path listingFile(const std::string &commit) const { return folder / ".listings" / commit; }
+
+  void saveFiles(const Listing &listing) const {
+    std::string lines;
+    for (const std::string &name : listing.files)
+      lines += name + '\n';
+    publishFile(listingFile(listing.commit), lines);
+  }
+
+  std::set<std::string> savedFiles(const std::string &commit) const {
+    std::set<std::string> files;
+    std::istringstream lines(readFile(listingFile(commit)));
+    for (std::string name; std::getline(lines, name);)
+      files.insert(name);
+    return files;
+  }
+
+  std::set<std::string> presentFiles(const std::string &commit) const {
+    std::set<std::string> files;
+    std::error_code ignored;
+    for (const auto &file : fs::recursive_directory_iterator(snapshot(commit), ignored))
+      files.insert(file.path().lexically_relative(snapshot(commit)));
+    return files;
+  }
+
+  bool wantsGguf(const Listing &listing) const {
+    return !reference.selector.empty() || holdsOnlyGguf(listing.files);
+  }
+
+  /// Calls `obtain` for each file that the model needs, and returns the checkpoint's path.
+  Path gather(const Listing &listing,
+              const std::function<void(const std::string &)> &obtain) const {
+    Path root = snapshot(listing.commit);
+    if (wantsGguf(listing)) {
+      std::vector<std::string> shards =
+          chooseGguf(listing.files, reference.selector, reference.repository);
+      if (tokenizerOnly)
+        shards.resize(1);
+      std::ranges::for_each(shards, obtain);
+      return root / shards.front();
+    }
+    std::vector<std::string> descriptions(std::begin(DescriptionFiles), std::end(DescriptionFiles));
+    std::erase_if(descriptions,
+                  [&](const std::string &name) { return !listing.files.contains(name); });
+    if (descriptions.empty())
+      fail("{} holds no config.json, tokenizer or GGUF", reference.repository);
+    std::ranges::for_each(descriptions, obtain);
+    if (tokenizerOnly)
+      return root;
+    std::set<std::string> indexed;
+    if (const std::string index(SafetensorsIndex); listing.files.contains(index)) {
+      obtain(index);
+      indexed = readShardIndex(root / index);
+    }
+    std::ranges::for_each(chooseShards(listing.files, indexed, reference.repository), obtain);
+    return root;
+  }
+
+  void fetchFile(const HubClient &client, const std::string &commit,
+                 const std::string &name) const {
+    const RemoteFile remote = client.describe(commit, name);
+    const Path blob = folder / "blobs" / remote.hash, link = snapshot(commit) / name;
+    OutputFile lock(folder.parent_path() / ".locks" / folder.filename() / (remote.hash + ".lock"));
+    lock.lock(fmt::format("Waiting for another download of {}", printable(name)));
+    if (isThere(link))
+      return;
+    if (!isThere(blob) || fs::file_size(blob) != remote.size) {
+      const Path partial = blob.native() + ".incomplete";
+      client.download(remote, partial);
+      fs::rename(partial, blob);
+    }
+    fs::create_directories(link.parent_path());
+    fs::remove(link);        // A link whose blob was deleted.
+    std::error_code noLinks; // As on exFAT.
+    fs::create_symlink(blob.lexically_relative(link.parent_path()), link, noLinks);
+    if (noLinks)
+      fs::rename(blob, link);
+  }
+
+  const HubReference &reference;
+  bool tokenizerOnly;
+  Path folder;
+};
+
+} // namespace
+
+Path fetchFromHub(const HubReference &reference, bool tokenizerOnly) {
+  if (!isSafeRelativePath(reference.revision))
+    fail("`{}` is not a revision", printable(reference.revision));
+  const Fetcher fetcher(reference, tokenizerOnly);
+  const bool offline = environmentFlag("HF_HUB_OFFLINE");
+  if (const std::optional<Path> checkpoint = fetcher.cached(!offline))
+    return *checkpoint;
+  if (offline)
+    fail("{}{}{} is not a path here, nor wholly in the hub cache, and HF_HUB_OFFLINE is set",
+         reference.repository, reference.selector.empty() ? "" : ":", reference.selector);
+  try {
+    return fetcher.download();
+  } catch (const HubUnreachable &) {
+    if (const std::optional<Path> checkpoint = fetcher.cached(false))
+      return *checkpoint;
+    throw;
+  } catch (const fs::filesystem_error &error) {
+    fail("cannot write {}: {}", error.path1().string(), error.code().message());
+  }
+}
+
+} // namespace mlxcel

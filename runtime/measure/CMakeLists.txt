@@ -1,0 +1,1 @@
+mlxcel_library(mlxcel-measure LINK mlxcel-engine)

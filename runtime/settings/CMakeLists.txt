@@ -1,0 +1,1 @@
+mlxcel_library(mlxcel-settings LINK mlxcel-hub tomlplusplus::tomlplusplus)
