@@ -3,6 +3,7 @@
 #include "runtime/support/Error.h"
 #include "runtime/support/OutputFile.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/TextEncoding.h"
 
 namespace mlxcel {
 namespace {
@@ -35,9 +36,10 @@ CsvFile::CsvFile(const Path &path, const CsvRow &columns) : path(path) {
   const std::string heading = csvLine(columns);
   if (file.size() == 0)
     file.write(0, heading);
-  std::string text = readFile(path);
-  if (text.starts_with("\xEF\xBB\xBF")) // A spreadsheet has saved it.
-    text.erase(0, 3);
+  std::string bytes = readFile(path);
+  if (isWideText(bytes))
+    fail("{} is not UTF-8, so no row can be added: save it as UTF-8", path.string());
+  const std::string text = decodeText(std::move(bytes), path.string());
   if (text.substr(0, text.find_first_of("\r\n")) + '\n' != heading)
     fail("{} has other columns, so no row can be added: name another file", path.string());
 }

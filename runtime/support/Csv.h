@@ -15,7 +15,7 @@ std::string csvLine(const CsvRow &row);
 /// A table that grows by a row at a time, from any number of processes.
 class CsvFile {
 public:
-  /// Fails if the file is there and has other columns.
+  /// Fails if the file is there and has other columns, or is in UTF-16 or UTF-32.
   CsvFile(const Path &path, const CsvRow &columns);
 
   void append(const CsvRow &row) const;

@@ -1,6 +1,7 @@
 #include "runtime/support/Text.h"
 
 #include "runtime/support/Error.h"
+#include "runtime/support/TextEncoding.h"
 
 #include <algorithm>
 #include <numeric>
@@ -8,37 +9,6 @@
 
 namespace mlxcel {
 namespace {
-
-using namespace std::string_view_literals;
-
-std::string decodeUnits(std::string_view bytes, size_t width, bool bigEndian,
-                        std::string_view name) {
-  size_t at = 0;
-  const auto broken = [&] { fail("{}: broken UTF-{} at byte {}", name, width * 8, at); };
-  const auto next = [&] {
-    if (bytes.size() - at < width)
-      broken();
-    char32_t unit = 0;
-    for (size_t i = 0; i < width; ++i)
-      unit = unit << 8 | static_cast<unsigned char>(bytes[at + (bigEndian ? i : width - 1 - i)]);
-    at += width;
-    return unit;
-  };
-  std::string text;
-  while (at < bytes.size()) {
-    char32_t point = next();
-    if (width == 2 && point >> 10 == 0xd800 >> 10) {
-      const char32_t low = next();
-      if (low >> 10 != 0xdc00 >> 10)
-        broken();
-      point = 0x10000 + ((point & 0x3ff) << 10 | (low & 0x3ff));
-    }
-    if (point > 0x10ffff || point >> 11 == 0xd800 >> 11)
-      broken();
-    appendUtf8(text, point);
-  }
-  return text;
-}
 
 size_t editDistance(std::string_view from, std::string_view to) {
   std::vector<size_t> row(to.size() + 1);
@@ -53,23 +23,6 @@ size_t editDistance(std::string_view from, std::string_view to) {
 }
 
 } // namespace
-
-std::string decodeText(std::string bytes, std::string_view name) {
-  // Without a mark, UTF-16 shows as zeros in every other byte of an ASCII opening.
-  const auto zerosAt = [&](size_t first) {
-    return bytes.size() >= 4 && bytes.size() % 2 == 0 && !bytes[first] && !bytes[first + 2] &&
-           bytes[1 - first] && bytes[3 - first];
-  };
-  if (bytes.starts_with("\xff\xfe\0\0"sv) || bytes.starts_with("\0\0\xfe\xff"sv))
-    bytes = decodeUnits(bytes, 4, bytes[0] == 0, name);
-  else if (bytes.starts_with("\xff\xfe") || zerosAt(1))
-    bytes = decodeUnits(bytes, 2, false, name);
-  else if (bytes.starts_with("\xfe\xff") || zerosAt(0))
-    bytes = decodeUnits(bytes, 2, true, name);
-  while (bytes.starts_with("\xef\xbb\xbf"))
-    bytes.erase(0, 3);
-  return bytes;
-}
 
 std::string readTextFile(const Path &path) {
   std::string bytes = readFile(path);

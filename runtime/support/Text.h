@@ -9,10 +9,6 @@
 
 namespace mlxcel {
 
-/// UTF-8 without a byte-order mark, from UTF-8, UTF-16 or UTF-32. Line ends are left alone.
-/// `name` is for the error about a broken UTF-16 or UTF-32 sequence.
-std::string decodeText(std::string bytes, std::string_view name);
-
 /// `decodeText` of a file. A Git LFS pointer in its place is an error.
 std::string readTextFile(const Path &path);
 

@@ -3,11 +3,12 @@
 import json
 import os
 import re
+import select
 import subprocess
 from pathlib import Path
 
 import pytest
-from tiny import BOS, CONTEXT, commas, refusal, result, run, write_model
+from tiny import BOS, CONTEXT, PROGRAM, commas, refusal, result, run, write_model
 
 
 def command_names():
@@ -101,7 +102,7 @@ def test_bad_input_is_status_1(model, tmp_path):
     assert "top_p: expected a number from 0 to 1" in generate(toml, "-p", "x")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 def test_files_are_read_as_people_save_them(model, tmp_path, encoding):
     text, file = "déjà\nvu", tmp_path / "my file.txt"
     file.write_text(text, encoding=encoding, newline="\r\n")
@@ -117,6 +118,29 @@ def test_files_are_read_as_people_save_them(model, tmp_path, encoding):
     file.write_text(json.dumps(request, indent=1, ensure_ascii=False), encoding, newline="\r\n")
     prompt = run("template", "-m", model, "--request", file).stdout.decode()
     assert prompt == f"<s>user: {text}<|im_end|>assistant:"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
+def test_a_models_files_are_read_as_people_save_them(model, tmp_path, encoding):
+    folder = write_model(tmp_path / "saved")
+    (folder / "own.jinja").write_text("{{ messages[0].content }} 😀", encoding)
+    toml = "[model]\nsource = '.'\n[run]\nchat_template_file = 'own.jinja'\n"
+    (folder / "model.toml").write_text(toml, encoding, newline="\r\n")
+    for file in folder.glob("*.json"):
+        file.write_text(file.read_text(), encoding)
+    assert run("template", "-m", folder / "model.toml", "-p", "é").stdout.decode() == "é 😀"
+    assert result("score", folder, "-p", "é") == result("score", model, "-p", "é")
+
+
+def test_chat_answers_a_piped_line_before_the_next_has_come(model):
+    command = [PROGRAM, "chat", "-m", model, "--json", "-n", "1", "--threads", "1"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as chat:
+        for line in b"a\n", b"b\n":  # Shorter than a byte-order mark.
+            chat.stdin.write(line)
+            chat.stdin.flush()
+            assert select.select([chat.stdout], [], [], 600)[0]
+            assert len(json.loads(chat.stdout.readline())["tokens"]) == 1
+    assert chat.returncode == 0
 
 
 def test_tokenize_changes_no_byte_and_flags_stay_text(model, tmp_path):

@@ -18,18 +18,6 @@
 namespace mlxcel {
 namespace {
 
-using namespace std::string_literals;
-
-TEST(Text, DecodesEveryUnicodeEncoding) {
-  for (const std::string &bytes :
-       {"abé😀"s, "\xef\xbb\xbf"s + "abé😀", "\xff\xfe\x61\0\x62\0\xe9\0\x3d\xd8\0\xde"s,
-        "\xfe\xff\0\x61\0\x62\0\xe9\xd8\x3d\xde\0"s, "\x61\0\x62\0\xe9\0\x3d\xd8\0\xde"s,
-        "\xff\xfe\0\0\x61\0\0\0\x62\0\0\0\xe9\0\0\0\0\xf6\x01\0"s})
-    EXPECT_EQ(decodeText(bytes, "file"), "abé😀");
-  EXPECT_ERROR(decodeText("\xff\xfe\x3d\xd8\x61\0"s, "file"), "file: broken UTF-16");
-  EXPECT_ERROR(decodeText("\xff\xfe\x61"s, "file"), "file: broken UTF-16");
-}
-
 TEST(Text, ShowsUntrustedNamesSafely) {
   EXPECT_EQ(printable("a\x1b[2J\n"), "a\\x1b[2J\\x0a");
   EXPECT_EQ(printable(std::string(1000, 'a')).size(), 203u);

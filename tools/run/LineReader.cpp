@@ -1,7 +1,7 @@
 #include "tools/run/LineReader.h"
 
 #include "runtime/support/Error.h"
-#include "runtime/support/Text.h"
+#include "runtime/support/TextEncoding.h"
 #include "tools/run/PromptFlags.h"
 #include "tools/run/SignalHandler.h"
 
@@ -11,7 +11,7 @@
 #include <cerrno>
 #include <clocale>
 #include <cstdlib>
-#include <iostream>
+#include <cstring>
 
 namespace mlxcel {
 namespace {
@@ -35,6 +35,17 @@ void bindCtrlC(EditLine *editor) {
   el_set(editor, EL_ADDFN, "drop-line", "Drop the line", +dropLine);
   el_set(editor, EL_BIND, "^C", "drop-line", nullptr);
   el_set(editor, EL_BIND, "-a", "^C", "drop-line", nullptr); // vi's command mode.
+}
+
+/// Waits for standard input, and appends what has come. False at its end.
+bool readMore(std::string &bytes) {
+  char block[1 << 16];
+  ssize_t count = 0;
+  while ((count = ::read(STDIN_FILENO, block, sizeof block)) < 0)
+    if (errno != EINTR)
+      fail("cannot read standard input: {}", std::strerror(errno));
+  bytes.append(block, count);
+  return count > 0;
 }
 
 } // namespace
@@ -70,19 +81,15 @@ LineReader::~LineReader() {
 /// A line at a time, so that a program can converse through pipes. UTF-16 and UTF-32 cannot be cut
 /// into lines before they are decoded, so they are read to their end.
 std::optional<std::string> LineReader::readPiped() {
-  std::string line;
-  if (!std::getline(decoded.view().empty() ? std::cin : decoded, line))
-    return std::nullopt;
-  if (++pipedLines == 1) {
-    if (line.find('\0') != line.npos || line.starts_with("\xff\xfe") ||
-        line.starts_with("\xfe\xff")) {
-      line.append(std::cin.eof() ? "" : "\n").append(std::istreambuf_iterator<char>(std::cin), {});
-      decoded.str(decodeText(std::move(line), "standard input"));
-      std::getline(decoded, line = "");
-    } else {
-      line = decodeText(std::move(line), "standard input");
-    }
+  const bool isFirst = ++pipedLines == 1;
+  while ((piped.find('\n') == piped.npos || (isFirst && isWideText(piped))) && readMore(piped)) {
   }
+  if (isFirst)
+    piped = decodeText(std::move(piped), "standard input");
+  if (piped.empty())
+    return std::nullopt;
+  const std::string line = piped.substr(0, piped.find('\n'));
+  piped.erase(0, line.size() + 1);
   return requireUtf8(line + '\n', "standard input", pipedLines);
 }
 

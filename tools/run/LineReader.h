@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <sstream>
 #include <string>
 
 struct editline;
@@ -28,7 +27,7 @@ private:
 
   editline *editor = nullptr;
   struct history *lines = nullptr;
-  std::istringstream decoded; // Piped input that was not UTF-8.
+  std::string piped; // What has come after the last line that was given out.
   int pipedLines = 0;
 };
 

@@ -3,6 +3,7 @@
 #include "runtime/engine/Model.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Text.h"
+#include "runtime/support/TextEncoding.h"
 #include "runtime/text/ChatTemplate.h"
 #include "runtime/text/Tokenizer.h"
 #include "runtime/text/Utf8.h"
