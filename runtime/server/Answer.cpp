@@ -1,6 +1,7 @@
 #include "runtime/server/Answer.h"
 
 #include "runtime/server/Body.h"
+#include "runtime/server/Limits.h"
 
 #include <ctime>
 
@@ -12,44 +13,52 @@ using Clock = std::chrono::steady_clock;
 
 constexpr auto DisconnectCheck = 50ms;
 constexpr auto KeepAlive = 1s; // Proxies and clients give up on a silent stream.
+constexpr std::string_view JsonType = "application/json";
 
 std::string serverSentEvent(std::string_view data) { return fmt::format("data: {}\n\n", data); }
+
+/// The text of an object up to the value of one more member, which is too large to build.
+std::string openedAt(std::string_view member, const Json &object) {
+  std::string text = serialize(object);
+  text.pop_back();
+  return text += fmt::format(R"(,"{}":)", member);
+}
 
 class Answer {
 public:
   Answer(Job &job, Inbox &inbox, const std::string &modelName, HttpResponse &response)
       : job(job), inbox(inbox), response(response), unfinished(job.choices.size()) {
     const char *chatObject = job.streams ? "chat.completion.chunk" : "chat.completion";
-    envelope = {{"id", randomId(job.isChat ? "chatcmpl-" : "cmpl-")},
-                {"object", job.isChat ? chatObject : "text_completion"},
-                {"created", std::time(nullptr)},
-                {"model", modelName},
-                {"choices", Json::array()}};
+    opening = openedAt("choices", {{"id", randomId(job.isChat ? "chatcmpl-" : "cmpl-")},
+                                   {"object", job.isChat ? chatObject : "text_completion"},
+                                   {"created", std::time(nullptr)},
+                                   {"model", modelName}});
   }
 
   void sendWhole() {
     while (unfinished)
       for (const Inbox::Event &event : receive())
         apply(event);
-    for (size_t index = 0; index < job.choices.size(); ++index)
-      envelope["choices"].push_back(take(index));
-    envelope["usage"] = usage();
-    response.send(200, "application/json", serialize(envelope));
+    put(opening + '[');
+    for (size_t index = 0; index < job.choices.size(); ++index) {
+      put(index ? "," : "");
+      putChoice(index, job.choices[index]->take(false));
+    }
+    put(fmt::format(R"(],"usage":{}}})", serialize(usage())));
+    hasStarted ? response.write(output) : response.send(200, JsonType, std::move(output));
   }
 
   void stream() {
     response.setHeader("Cache-Control", "no-cache");
     response.startStream("text/event-stream");
+    hasStarted = true;
     try {
       streamChoices();
     } catch (const HttpError &error) {
       return response.write(output + serverSentEvent(errorBody(error)));
     }
-    if (job.streamsUsage) {
-      envelope["choices"] = Json::array();
-      envelope["usage"] = usage();
-      output += serverSentEvent(serialize(envelope));
-    }
+    if (job.streamsUsage)
+      put(serverSentEvent(fmt::format(R"({}[],"usage":{}}})", opening, serialize(usage()))));
     response.write(output + serverSentEvent("[DONE]"));
   }
 
@@ -58,9 +67,10 @@ private:
     for (auto lastWrite = Clock::now(); unfinished;) {
       for (const Inbox::Event &event : receive()) {
         apply(event);
-        if (Json choice = take(event.choice); !choice.is_null()) {
-          envelope["choices"] = Json::array({std::move(choice)});
-          output += serverSentEvent(serialize(envelope));
+        if (Json news = job.choices[event.choice]->take(true); !news.is_null()) {
+          put("data: " + opening + '[');
+          putChoice(event.choice, std::move(news));
+          put("]}\n\n");
         }
       }
       if (output.empty() && Clock::now() - lastWrite >= KeepAlive)
@@ -98,11 +108,21 @@ private:
     }
   }
 
-  Json take(size_t index) {
-    Json choice = job.choices[index]->take(job.streams);
-    if (!choice.is_null())
-      choice["index"] = index;
-    return choice;
+  /// What waits is sent once it is large, so a response's text is never in memory whole.
+  void put(std::string_view text) {
+    if (output.size() >= limits::BufferedBytes) {
+      if (!std::exchange(hasStarted, true))
+        response.startStream(JsonType);
+      response.write(std::exchange(output, {}));
+    }
+    output += text;
+  }
+
+  void putChoice(size_t index, Json news) {
+    news["index"] = index;
+    put(openedAt("logprobs", news));
+    job.choices[index]->takeLogprobs([this](std::string_view text) { put(text); });
+    put("}");
   }
 
   Json usage() const {
@@ -115,8 +135,9 @@ private:
   Job &job;
   Inbox &inbox;
   HttpResponse &response;
-  Json envelope;
+  std::string opening; // Of the response, or of each of its events.
   std::string output;
+  bool hasStarted = false;
   size_t unfinished, promptTokens = 0, cachedTokens = 0, newTokens = 0;
 };
 

@@ -1,7 +1,6 @@
 #include "runtime/server/Choice.h"
 
 #include "runtime/text/Tokenizer.h"
-#include "runtime/text/Utf8.h"
 
 #include <nlohmann/json.hpp>
 
@@ -11,19 +10,6 @@
 
 namespace mlxcel {
 namespace {
-
-/// JSON has no infinity. This is what OpenAI gives for it.
-double finiteLogprob(float logprob) { return std::max(-9999.0f, logprob); }
-
-/// A token that is only part of a character is spelt in escapes, so that no two look the same.
-std::string spell(std::string_view piece) {
-  if (validUtf8Prefix(piece) == piece.size())
-    return std::string(piece);
-  std::string text = "bytes:";
-  for (unsigned char byte : piece)
-    text += fmt::format("\\x{:02x}", byte);
-  return text;
-}
 
 class ChatChoice final : public Choice {
 public:
@@ -35,13 +21,8 @@ public:
   void addToken(const TokenEvent &event) override {
     reply.append(parser.push(event.text));
     bool endsReply = !ignoresEos && std::ranges::binary_search(tokenizer.eosIds(), event.token);
-    if (!event.logprobs || endsReply)
-      return;
-    Json entry = describe(*event.logprobs);
-    Json &top = entry["top_logprobs"] = Json::array();
-    for (const TokenLogprob &other : event.logprobs->top)
-      top.push_back(describe(other));
-    logprobs.push_back(std::move(entry));
+    if (event.logprobs && !endsReply)
+      logprobs.push_back(*event.logprobs);
   }
 
   void finish(FinishReason why) override {
@@ -66,22 +47,14 @@ public:
         message["tool_calls"].push_back(describe(call, forStream));
     if (message.empty() && logprobs.empty() && reason.is_null())
       return nullptr;
-    Json scores;
-    if (hasLogprobs)
-      scores["content"] = std::exchange(logprobs, Json::array());
-    return {{forStream ? "delta" : "message", std::move(message)},
-            {"logprobs", std::move(scores)},
-            {"finish_reason", reason}};
+    return {{forStream ? "delta" : "message", std::move(message)}, {"finish_reason", reason}};
+  }
+
+  void takeLogprobs(const TextSink &write) override {
+    hasLogprobs ? writeChatLogprobs(std::exchange(logprobs, {}), tokenizer, write) : write("null");
   }
 
 private:
-  Json describe(const TokenLogprob &entry) const {
-    std::string_view piece = tokenizer.piece(entry.token);
-    return {{"token", spell(piece)},
-            {"logprob", finiteLogprob(entry.logprob)},
-            {"bytes", std::vector<uint8_t>(piece.begin(), piece.end())}};
-  }
-
   Json describe(const ToolCall &call, bool withIndex) {
     Json entry = {{"id", randomId("call_")},
                   {"type", "function"},
@@ -98,7 +71,7 @@ private:
   bool hasBegun = false;
   int calls = 0;
   Reply reply;
-  Json logprobs = Json::array();
+  std::vector<TokenLogprobs> logprobs;
   Json reason;
 };
 
@@ -106,10 +79,10 @@ class TextChoice final : public Choice {
 public:
   TextChoice(const Tokenizer &tokenizer, const Request &settings, const Echo &echo)
       : tokenizer(tokenizer), hasLogprobs(settings.logprobs), text(echo.text) {
-    clearLogprobs();
-    if (hasLogprobs && !echo.tokens.empty()) // Nothing predicts the first token.
-      addEntry(echo.tokens[0], nullptr, nullptr,
-               echo.text.starts_with(tokenizer.piece(echo.tokens[0])));
+    if (!hasLogprobs || echo.tokens.empty())
+      return;
+    addScore({{echo.tokens[0]}}, echo.text.starts_with(tokenizer.piece(echo.tokens[0])));
+    logprobs.back().isScored = false;
   }
 
   void addPromptScores(const std::vector<TokenLogprobs> &scores) override {
@@ -126,44 +99,30 @@ public:
   void finish(FinishReason why) override { reason = finishReasonName(why); }
 
   Json take(bool) override {
-    if (text.empty() && logprobs["tokens"].empty() && reason.is_null())
+    if (text.empty() && logprobs.empty() && reason.is_null())
       return nullptr;
-    Json choice = {{"text", std::exchange(text, {})},
-                   {"logprobs", hasLogprobs ? std::move(logprobs) : Json()},
-                   {"finish_reason", reason}};
-    clearLogprobs();
-    return choice;
+    return {{"text", std::exchange(text, {})}, {"finish_reason", reason}};
+  }
+
+  void takeLogprobs(const TextSink &write) override {
+    hasLogprobs ? writeTextLogprobs(std::exchange(logprobs, {}), tokenizer, write) : write("null");
   }
 
 private:
-  void clearLogprobs() {
-    for (const char *column : {"tokens", "token_logprobs", "top_logprobs", "text_offset"})
-      logprobs[column] = Json::array();
-  }
-
-  void addScore(const TokenLogprobs &score) {
-    Json top = Json::object();
-    for (const TokenLogprob &other : score.top)
-      top.emplace(spell(tokenizer.piece(other.token)), finiteLogprob(other.logprob));
-    addEntry(score.token, finiteLogprob(score.logprob), std::move(top), true);
-  }
-
   /// A BOS that the tokenizer added is not in the text.
-  void addEntry(int32_t token, Json logprob, Json top, bool isInText) {
-    std::string_view piece = tokenizer.piece(token);
-    logprobs["tokens"].push_back(spell(piece));
-    logprobs["token_logprobs"].push_back(std::move(logprob));
-    logprobs["top_logprobs"].push_back(std::move(top));
-    logprobs["text_offset"].push_back(offset);
-    if (isInText || !tokenizer.isControl(token))
-      offset += std::ranges::count_if(piece, [](char byte) { return (byte & 0xC0) != 0x80; });
+  void addScore(const TokenLogprobs &score, bool isInText = true) {
+    logprobs.push_back({score, offset});
+    if (isInText || !tokenizer.isControl(score.token))
+      offset += std::ranges::count_if(tokenizer.piece(score.token),
+                                      [](char byte) { return (byte & 0xC0) != 0x80; });
   }
 
   const Tokenizer &tokenizer;
   bool hasLogprobs;
   std::string text;
   size_t offset = 0; // In characters.
-  Json logprobs, reason;
+  std::vector<PlacedLogprobs> logprobs;
+  Json reason;
 };
 
 } // namespace

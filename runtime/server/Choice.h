@@ -1,14 +1,13 @@
 #pragma once
 
 #include "runtime/engine/Request.h"
+#include "runtime/server/LogprobsJson.h"
 #include "runtime/support/Json.h"
 #include "runtime/text/ReplyParser.h"
 
 #include <memory>
 
 namespace mlxcel {
-
-class Tokenizer;
 
 /// Gathers one reply, as an item of a response's `choices`. A stream takes it piece by piece, and a
 /// plain response is the same thing taken once, so the two cannot differ.
@@ -20,8 +19,11 @@ public:
   virtual void addToken(const TokenEvent &event) = 0;
   virtual void finish(FinishReason reason) = 0;
 
-  /// What came since the last call, without its `index`. Null when a stream has nothing to say.
+  /// What came since the last call, without its `index` and `logprobs`. Null when a stream has
+  /// nothing to say.
   virtual Json take(bool forStream) = 0;
+  /// The `logprobs` that go with it, as JSON text.
+  virtual void takeLogprobs(const TextSink &write) = 0;
 };
 
 /// The prompt, to be given back before the reply.

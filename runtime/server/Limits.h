@@ -17,6 +17,8 @@ constexpr size_t TemplateVariables = 256;
 constexpr int TopLogprobs = 20;
 constexpr size_t EchoedLogprobs = 2'000'000;
 constexpr size_t DetokenizedIds = 2'000'000;
+/// A longer response is sent in chunks.
+constexpr size_t BufferedBytes = 1 << 20;
 
 /// For a request to arrive, and for a client to take one write.
 constexpr std::chrono::seconds Patience{60};

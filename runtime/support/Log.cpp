@@ -1,10 +1,31 @@
 #include "runtime/support/Log.h"
 
+#include "runtime/support/LogQueue.h"
+
+#include <unistd.h>
+
+#include <atomic>
 #include <cstdio>
+#include <cstdlib>
 
 namespace mlxcel {
+namespace {
+
+constexpr size_t QueuedLogBytes = 256 << 10;
+
+std::atomic<LogQueue *> logQueue = nullptr;
+
+} // namespace
+
+void neverWaitForLog() {
+  static LogQueue queue(STDERR_FILENO, QueuedLogBytes);
+  logQueue = &queue;
+  std::atexit([] { logQueue = nullptr; }); // Runs before the queue's destructor.
+}
 
 void logLine(std::string_view line) {
+  if (LogQueue *queue = logQueue)
+    return queue->add(line);
   const std::string whole = std::string(line) + '\n';
   std::fwrite(whole.data(), 1, whole.size(), stderr);
 }

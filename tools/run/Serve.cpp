@@ -3,6 +3,7 @@
 #include "runtime/server/Api.h"
 #include "runtime/server/HttpServer.h"
 #include "runtime/support/Log.h"
+#include "runtime/support/LogQueue.h"
 #include "runtime/text/Tokenizer.h"
 #include "tools/run/Command.h"
 #include "tools/run/ModelFlags.h"
@@ -62,6 +63,7 @@ void serve(Settings &settings) {
   if (!server.isLoopback() && !settings.has("api_key"))
     note("warning: anyone who can reach this address can use the model; see --api-key");
   note("listening on {}", server.url());
+  neverWaitForLog();
 
   // The scheduler stays on the thread that opened the device.
   const std::jthread connections([&] { server.run(api, [&] { api.stop(); }); });

@@ -1,0 +1,77 @@
+#include "runtime/server/LogprobsJson.h"
+
+#include "runtime/server/Body.h"
+#include "runtime/text/Tokenizer.h"
+#include "runtime/text/Utf8.h"
+
+#include <algorithm>
+
+namespace mlxcel {
+namespace {
+
+/// JSON has no infinity. This is what OpenAI gives for it.
+double finiteLogprob(float logprob) { return std::max(-9999.0f, logprob); }
+
+/// A token that is only part of a character is spelt in escapes, so that no two look the same.
+std::string spell(std::string_view piece) {
+  if (validUtf8Prefix(piece) == piece.size())
+    return std::string(piece);
+  std::string text = "bytes:";
+  for (unsigned char byte : piece)
+    text += fmt::format("\\x{:02x}", byte);
+  return text;
+}
+
+template <typename Item, typename Describe>
+void writeArray(std::span<const Item> items, const TextSink &write, Describe describe) {
+  write("[");
+  for (const Item &item : items) {
+    if (&item != items.data())
+      write(",");
+    write(serialize(describe(item)));
+  }
+  write("]");
+}
+
+} // namespace
+
+void writeChatLogprobs(std::span<const TokenLogprobs> scores, const Tokenizer &tokenizer,
+                       const TextSink &write) {
+  const auto describe = [&](const TokenLogprob &entry) {
+    std::string_view piece = tokenizer.piece(entry.token);
+    return Json{{"token", spell(piece)},
+                {"logprob", finiteLogprob(entry.logprob)},
+                {"bytes", std::vector<uint8_t>(piece.begin(), piece.end())}};
+  };
+  write(R"({"content":)");
+  writeArray(scores, write, [&](const TokenLogprobs &score) {
+    Json entry = describe(score);
+    Json &top = entry["top_logprobs"] = Json::array();
+    for (const TokenLogprob &other : score.top)
+      top.push_back(describe(other));
+    return entry;
+  });
+  write("}");
+}
+
+void writeTextLogprobs(std::span<const PlacedLogprobs> scores, const Tokenizer &tokenizer,
+                       const TextSink &write) {
+  write(R"({"tokens":)");
+  writeArray(scores, write, [&](const auto &score) { return spell(tokenizer.piece(score.token)); });
+  write(R"(,"token_logprobs":)");
+  writeArray(scores, write, [](const PlacedLogprobs &score) {
+    return score.isScored ? Json(finiteLogprob(score.logprob)) : Json();
+  });
+  write(R"(,"top_logprobs":)");
+  writeArray(scores, write, [&](const PlacedLogprobs &score) {
+    Json top = score.isScored ? Json::object() : Json();
+    for (const TokenLogprob &other : score.top)
+      top.emplace(spell(tokenizer.piece(other.token)), finiteLogprob(other.logprob));
+    return top;
+  });
+  write(R"(,"text_offset":)");
+  writeArray(scores, write, [](const PlacedLogprobs &score) { return score.offset; });
+  write("}");
+}
+
+} // namespace mlxcel
