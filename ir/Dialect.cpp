@@ -25,6 +25,28 @@ static void printColumns(OpAsmPrinter &printer, Operation *, AffineMapAttr colum
     printer.getStream() << '[' << columns.getValue() << ']';
 }
 
+/// `[1.0, 0x7F800000]`. MLIR's own syntax for this attribute keeps only 7 digits.
+static ParseResult parseFloats(OpAsmParser &parser, DenseF32ArrayAttr &values) {
+  SmallVector<float> floats;
+  const auto parseOne = [&] {
+    APFloat value(0.0F);
+    const ParseResult result = parser.parseFloat(APFloat::IEEEsingle(), value);
+    floats.push_back(value.convertToFloat());
+    return result;
+  };
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, parseOne))
+    return failure();
+  values = DenseF32ArrayAttr::get(parser.getContext(), floats);
+  return success();
+}
+
+static void printFloats(OpAsmPrinter &printer, Operation *, DenseF32ArrayAttr values) {
+  printer << '[';
+  llvm::interleaveComma(values.asArrayRef(), printer,
+                        [&](float value) { printer.printFloat(APFloat(value)); });
+  printer << ']';
+}
+
 #include "ir/Dialect.cpp.inc"
 #include "ir/Interfaces.cpp.inc"
 #define GET_TYPEDEF_CLASSES

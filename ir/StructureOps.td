@@ -52,7 +52,7 @@ def Dec_InputOp : Dec_NamedSource<"input"> {
 def Dec_ConstantOp : Dec_Op<"constant", [Pure, HasParent<"EntryOp">]> {
   let arguments = (ins DenseF32ArrayAttr:$values);
   let results = (outs Dec_Vector:$result);
-  let assemblyFormat = "$values attr-dict `:` type($result)";
+  let assemblyFormat = "custom<Floats>($values) attr-dict `:` type($result)";
   let hasVerifier = 1;
 }
 
