@@ -1,6 +1,7 @@
 #include "codegen/EmitKernel.h"
 
 #include "codegen/PrintHook.h"
+#include "codegen/PrintPairHooks.h"
 #include "codegen/PrintShape.h"
 #include "codegen/Schedule.h"
 #include "codegen/Traffic.h"
@@ -108,7 +109,7 @@ private:
 
 void writeModule(KernelOp op, const ScheduleRequest &request, Plan &plan, Kernel &kernel) {
   ModuleWriter module(plan, kernel);
-  std::string hooks;
+  std::string hooks = printPairHooks(op);
   for (auto [id, map] : llvm::enumerate(hooksOf(op)))
     hooks += printHook(map, int(id), !request.prefill);
   module.add(kernel.name, hooks, shapeOf(op), request);

@@ -1,13 +1,11 @@
 #include "codegen/PrintHook.h"
 
 #include "codegen/PrintIndex.h"
+#include "codegen/PrintScalar.h"
 #include "ir/Hooks.h"
 #include "runtime/support/Error.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "llvm/ADT/StringSwitch.h"
-
-#include <cmath>
 
 using namespace mlir;
 using namespace mlxcel::dec;
@@ -15,67 +13,10 @@ using namespace mlxcel::dec;
 namespace mlxcel {
 namespace {
 
-/// Operands are {0}, {1} and {2}. Empty for an op that hooks cannot hold.
-StringRef spelling(Operation *op) {
-  if (auto compare = dyn_cast<arith::CmpFOp>(op))
-    return llvm::StringSwitch<StringRef>(stringifyEnum(compare.getPredicate()))
-        .Case("oeq", "{0} == {1}")
-        .Case("une", "{0} != {1}")
-        .Case("olt", "{0} < {1}")
-        .Case("ole", "{0} <= {1}")
-        .Case("ogt", "{0} > {1}")
-        .Case("oge", "{0} >= {1}")
-        .Default("");
-  return llvm::StringSwitch<StringRef>(op->getName().getStringRef())
-      .Case("arith.addf", "{0} + {1}")
-      .Case("arith.subf", "{0} - {1}")
-      .Case("arith.mulf", "{0} * {1}")
-      .Case("arith.divf", "math::divide({0}, {1})")
-      .Case("arith.negf", "-({0})")
-      .Case("arith.maxnumf", "math::max({0}, {1})")
-      .Case("arith.minnumf", "math::min({0}, {1})")
-      .Case("arith.select", "{0} ? {1} : {2}")
-      .Case("math.absf", "math::abs({0})")
-      .Case("math.cos", "math::cos({0})")
-      .Case("math.exp", "math::exp({0})")
-      .Case("math.fma", "math::fma({0}, {1}, {2})")
-      .Case("math.log", "math::log({0})")
-      .Case("math.log1p", "math::log1p({0})")
-      .Case("math.rsqrt", "math::rsqrt({0})")
-      .Case("math.sin", "math::sin({0})")
-      .Case("math.tanh", "math::tanh({0})")
-      .Case("dec.position", "float(args.rows[row].position)")
-      .Default("");
-}
-
-std::string printConstant(arith::ConstantOp op) {
-  if (auto integer = dyn_cast<IntegerAttr>(op.getValue()))
-    return std::to_string(integer.getValue().getSExtValue());
-  const APFloat value = cast<FloatAttr>(op.getValue()).getValue();
-  if (!value.isFinite())
-    return fmt::format("math::asFloat({:#x}U)", value.bitcastToAPInt().getZExtValue());
-  return fmt::format("{:#}F", value.convertToFloat());
-}
-
-const char *typeName(Type type) {
-  return type.isF32() ? "float" : type.isInteger(1) ? "bool" : "int";
-}
-
-std::string pointer(Value operand, const char *element) {
-  return fmt::format("operand<{}>(args, {})", element, operandIndex(operand));
-}
-
-std::string element(Value tensor, const std::string &column) {
-  const std::string base = pointer(tensor, typeName(getElementTypeOrSelf(tensor)));
-  return isVector(tensor.getType())
-             ? fmt::format("{}[{}]", base, column)
-             : fmt::format("({} + i64(row) * {})[{}]", base, widthOf(tensor), column);
-}
-
 std::string remember(PastOp past, const std::string &column) {
   return fmt::format("History<{}>::remember({}, args.rows[row], {}, {});",
-                     widthOf(past.getTensor()), pointer(past.getHistory(), "float"), column,
-                     element(past.getTensor(), column));
+                     widthOf(past.getTensor()), printPointer(past.getHistory(), "float"), column,
+                     printElement(past.getTensor(), column));
 }
 
 /// When a value can first be known. What one stage hands to a later one is a member of `Values`.
@@ -101,7 +42,7 @@ public:
     begin(Stage::Prepare);
     for (PastOp past : map.getOps<PastOp>())
       line("values.{} = History<{}>::recall({}, args.rows[row], {}, {});", name(past),
-           widthOf(past.getTensor()), pointer(past.getHistory(), "float"), past.getLag(),
+           widthOf(past.getTensor()), printPointer(past.getHistory(), "float"), past.getLag(),
            printIndex(past.getColumns()));
     prepare = keepMembers();
     begin(Stage::Load);
@@ -199,25 +140,20 @@ private:
         return fmt::format("values.anchor[{}]", anchor - anchors.begin());
       const std::optional<std::string> start = printQuadStart(read.getColumns());
       if (start && read.getType().isF32() && widthOf(read.getTensor()) % 4 == 0)
-        return fmt::format("adjacent<Quad>(&{}, lane)", element(read.getTensor(), *start));
-      return element(read.getTensor(), printIndex(read.getColumns()));
+        return fmt::format("adjacent<Quad>(&{}, lane)", printElement(read.getTensor(), *start));
+      return printElement(read.getTensor(), printIndex(read.getColumns()));
     }
     if (auto past = dyn_cast<PastOp>(op))
       return fmt::format("History<{}>::past({}, args.rows, row, {}, {}, values.{})",
-                         widthOf(past.getTensor()), pointer(past.getTensor(), "float"),
+                         widthOf(past.getTensor()), printPointer(past.getTensor(), "float"),
                          past.getLag(), printIndex(past.getColumns()), name(op));
     if (auto lookup = dyn_cast<LookupOp>(op))
-      return element(lookup.getTensor(),
-                     fmt::format("u32({0}) < {1} ? {0} : {1}", use(lookup.getId()),
-                                 widthOf(lookup.getTensor()) - 1));
+      return printElement(lookup.getTensor(),
+                          fmt::format("u32({0}) < {1} ? {0} : {1}", use(lookup.getId()),
+                                      widthOf(lookup.getTensor()) - 1));
     if (auto index = dyn_cast<IndexOp>(op))
       return fmt::format("float({})", printIndex(index.getColumns()));
-    if (spelling(op).empty())
-      fail("a hook cannot hold this form of {}", op->getName().getStringRef().str());
-    std::array<std::string, 3> operands;
-    for (OpOperand &operand : op->getOpOperands())
-      operands.at(operand.getOperandNumber()) = use(operand.get());
-    return fmt::format(fmt::runtime(spelling(op).str()), operands[0], operands[1], operands[2]);
+    return printArithmetic(op, [&](Value operand) { return use(operand); });
   }
 
   std::string printReductions() {
@@ -240,7 +176,7 @@ private:
     begin(Stage::Compute);
     for (auto [result, scalar] : llvm::zip(map.getResults(), map.getBody()->back().getOperands()))
       if (operandIndex(result) >= 0)
-        line("{} = {};", element(result, "column"), use(scalar));
+        line("{} = {};", printElement(result, "column"), use(scalar));
     DenseSet<std::pair<Value, AffineMap>> written;
     for (PastOp past : map.getOps<PastOp>())
       if (remembers && written.insert({past.getHistory(), past.getColumns()}).second)

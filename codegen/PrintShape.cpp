@@ -47,10 +47,12 @@ std::string print(const MatmulShape &shape, const Target &target) {
 }
 
 std::string print(const AttentionShape &shape, const Target &target) {
-  return fmt::format("AttentionShape<{}, {}, {}, {}, {}, {}, {}, {}, {}, {}>", hook(shape.query),
-                     hook(shape.key), hook(shape.value), hook(shape.epilogue), shape.cacheOperand,
-                     shape.heads, shape.kvHeads, shape.headSize, shape.window,
-                     ringBlocks(shape.window, target));
+  return fmt::format(
+      "AttentionShape<{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, SoftmaxShape<{}, {}, {}>>",
+      hook(shape.query), hook(shape.key), hook(shape.value), hook(shape.epilogue),
+      shape.cacheOperand, shape.heads, shape.kvHeads, shape.headSize, shape.window,
+      ringBlocks(shape.window, target), shape.hasScore ? "ScoreHook" : "Absent",
+      shape.hasMask ? "MaskHook" : "Absent", shape.sinksOperand);
 }
 
 std::string print(const RecurrenceShape &shape, const Target &) {

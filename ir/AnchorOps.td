@@ -52,14 +52,29 @@ def Dec_TopKOp : Dec_AnchorOp<"top_k", "top_k", [Pure]> {
 def Dec_AttentionOp : Dec_AnchorOp<"attention", "attention",
     [AttrSizedOperandSegments, AllTypesMatch<["cache", "next"]>]> {
   let summary = "Appends `key` and `value` to the cache, then attends with `query`";
-  let arguments = (ins Dec_Cache:$cache, Optional<Dec_Rows>:$query, Optional<Dec_Rows>:$key,
-                       Optional<Dec_Rows>:$value);
-  let results = (outs Optional<Dec_Rows>:$result, Dec_Cache:$next);
-  let assemblyFormat = [{
-    $cache (`query` $query^)? (`append` $key^ `,` $value)? attr-dict
-    `:` functional-type(operands, results)
+  let description = [{
+    The optional regions run for each query head and each position that the query sees. Both take
+    the head, the query's position and the key's, as i32. `score` then takes the product of query
+    and key, and yields what the softmax gets in its place. `mask` yields false to hide the key.
+    They hold `arith`, `math` and reads of parameters or constants, in which `d0` is the head.
+
+    `sinks` has a logit for each query head, which joins the softmax and has no value. A head whose
+    keys are all hidden gives zeros.
   }];
-  let properties = canReduce # "bool takesEpilogue() { return bool(getQuery()); }";
+  let arguments = (ins Dec_Cache:$cache, Optional<Dec_Rows>:$query, Optional<Dec_Rows>:$key,
+                       Optional<Dec_Rows>:$value, Optional<Dec_Vector>:$sinks);
+  let results = (outs Optional<Dec_Rows>:$result, Dec_Cache:$next);
+  let regions = (region MaxSizedRegion<1>:$score, MaxSizedRegion<1>:$mask);
+  let assemblyFormat = [{
+    $cache (`query` $query^)? (`append` $key^ `,` $value)? (`sinks` $sinks^)? attr-dict
+    `:` functional-type(operands, results) (`score` $score^)? (`mask` $mask^)?
+  }];
+  let hasRegionVerifier = 1;
+  let properties = !strconcat(canReduce, [{
+    bool takesEpilogue() { return bool(getQuery()); }
+    /// The query's heads or, with no query, the cache's.
+    int64_t getHeads();
+  }]);
 }
 
 def Dec_RecurrenceOp : Dec_AnchorOp<"recurrence", "recurrence",

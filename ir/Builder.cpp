@@ -1,72 +1,30 @@
 #include "ir/Builder.h"
 
-#include "ir/Scalars.h"
-#include "runtime/support/Error.h"
-
-#include "mlir/IR/Verifier.h"
+#include "ir/BuilderContents.h"
 
 using namespace mlir;
 using namespace mlxcel::dec;
 
 namespace mlxcel::ir {
 
-struct Builder::Contents {
-  Builder &owner;
-  IrModule &module;
-  OpBuilder builder;
-  Location location;
-
-  /// Checked at once, so that a model's mistake is reported where it is made.
-  Operation *checked(Operation *op) const {
-    if (failed(mlir::verify(op)))
-      fail("{}", module.takeErrors());
-    return op;
+Tensor Builder::Contents::map(StringRef label, int64_t width,
+                              function_ref<Scalar(MapBuilder &)> body) {
+  if (hookHeads) {
+    if (hookHeads % width)
+      fail("a hook has {} heads, and cannot take a tensor of {} columns", hookHeads, width);
+    MapBuilder scalars(builder, location, hookHeads);
+    return handle(body(scalars).value);
   }
-
-  template <typename Op, typename... Args>
-  Op create(Args &&...args) {
-    return cast<Op>(checked(Op::create(builder, location, std::forward<Args>(args)...)));
-  }
-
-  template <typename Type, typename... Args>
-  Type type(Args... args) {
-    const Type type =
-        Type::getChecked([&] { return emitError(location); }, builder.getContext(), args...);
-    if (!type)
-      fail("{}", module.takeErrors());
-    return type;
-  }
-
-  RankedTensorType rows(int64_t width) { return rowsType(builder.getContext(), width); }
-  RankedTensorType vector(int64_t count) {
-    return RankedTensorType::get({std::max<int64_t>(count, 0)}, builder.getF32Type());
-  }
-
-  template <typename Result = Tensor>
-  Result handle(Value value) {
-    return {{&owner, value.getAsOpaquePointer()}};
-  }
-
-  Tensor map(StringRef label, int64_t width, function_ref<Scalar(MapBuilder &)> body) {
-    if (width < 1 || width > MaxWidth)
-      fail("a tensor has 1 to {} columns, not {}", MaxWidth, width);
-    const Value result = MapBuilder::build(builder, location, width, body);
-    cast<MapOp>(checked(result.getDefiningOp())).setLabel(label);
-    return handle(result);
-  }
-
-  State state(Type type, const std::string &name) {
-    return handle<State>(create<StateOp>(type, name));
-  }
-};
-
-static Value valueOf(Handle handle) {
-  return handle ? Value::getFromOpaquePointer(handle.value) : Value();
+  if (width < 1 || width > MaxWidth)
+    fail("a tensor has 1 to {} columns, not {}", MaxWidth, width);
+  const Value result = MapBuilder::build(builder, location, width, body);
+  cast<MapOp>(checked(result.getDefiningOp())).setLabel(label);
+  return handle(result);
 }
 
-static Builder::Contents &in(Handle handle) { return handle.builder->contents(); }
-
-int64_t Tensor::width() const { return widthOf(valueOf(*this)); }
+int64_t Tensor::width() const {
+  return valueOf(*this).getType().isF32() ? in(*this).hookHeads : widthOf(valueOf(*this));
+}
 
 Builder::Builder(IrModule &module, const std::string &entry) {
   OpBuilder builder = OpBuilder::atBlockEnd(module.op().getBody());
@@ -153,6 +111,8 @@ static Tensor binary(StringRef label, StringRef op, Tensor a, Tensor b) {
 }
 
 static Tensor view(Tensor x, int64_t width, function_ref<AffineExpr(AffineExpr)> index) {
+  if (in(x).hookHeads && !isVector(valueOf(x).getType()))
+    fail("a hook can take a view only of a parameter or a constant");
   return in(x).map("view", width,
                    [&](MapBuilder &map) { return map.read(valueOf(x), index(map.column())); });
 }
@@ -312,17 +272,6 @@ TopK topK(Tensor x, int64_t count, bool softmax) {
                                  valueOf(x), softmax);
   return {in(x).handle<ExpertIds>(op.getIds()), in(x).handle(op.getValues())};
 }
-
-Tensor attention(Tensor query, Tensor key, Tensor value, State &cache) {
-  auto op = in(cache).create<AttentionOp>(query ? valueOf(query).getType() : Type(),
-                                          valueOf(cache).getType(), valueOf(cache), valueOf(query),
-                                          valueOf(key), valueOf(value));
-  cache = in(cache).handle<State>(op.getNext());
-  return query ? in(cache).handle(op.getResult()) : Tensor();
-}
-
-Tensor attention(Tensor query, State cache) { return attention(query, {}, {}, cache); }
-void append(Tensor key, Tensor value, State &cache) { attention({}, key, value, cache); }
 
 Tensor recurrence(const Recurrence &inputs, State &state) {
   auto op = in(state).create<RecurrenceOp>(

@@ -7,6 +7,7 @@
 #include "ir/Module.h"
 #include "runtime/plan/Plan.h"
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -123,9 +124,44 @@ Tensor matmulEach(Weight experts, ExpertIds ids, Tensor x);
 /// Slice k of `x` through chosen expert k, summed.
 Tensor matmulSummed(Weight experts, ExpertIds ids, Tensor x);
 
+// Within a hook of attention, a tensor has one column for each query head. The element-wise
+// functions above apply to it, and to parameters and constants. So do these.
+struct Integer : Handle {};
+struct Condition : Handle {};
+Integer operator-(Integer a, Integer b);
+/// By a positive number, rounding towards zero.
+Integer operator/(Integer a, int divisor);
+Integer operator%(Integer a, int divisor);
+Tensor toFloat(Integer a);
+Condition operator==(Integer a, Integer b);
+Condition operator==(Integer a, int b);
+Condition operator<(Integer a, Integer b);
+Condition operator<(Integer a, int b);
+Condition operator<(Tensor a, Tensor b);
+Condition operator&&(Condition a, Condition b);
+Condition operator||(Condition a, Condition b);
+Condition operator!(Condition a);
+Tensor select(Condition condition, Tensor ifTrue, Tensor otherwise);
+
+/// A query head, the query's position, and the position of a key that it sees.
+struct Pair {
+  Integer head, query, key;
+};
+
+/// What a model varies between the products and the softmax. Each may be empty.
+struct AttentionHooks {
+  /// Gives what the softmax takes in place of the product.
+  std::function<Tensor(Tensor product, Pair pair)> score;
+  /// False hides the key. A head whose keys are all hidden gives zeros.
+  std::function<Condition(Pair pair)> mask;
+  /// A parameter or a constant: for each head, a logit that joins the softmax and has no value.
+  Tensor sinks;
+};
+
 /// Appends `key` and `value`, then attends. Scores are the plain products: scale `query` first.
-Tensor attention(Tensor query, Tensor key, Tensor value, State &cache);
-Tensor attention(Tensor query, State cache);
+Tensor attention(Tensor query, Tensor key, Tensor value, State &cache,
+                 const AttentionHooks &hooks = {});
+Tensor attention(Tensor query, State cache, const AttentionHooks &hooks = {});
 void append(Tensor key, Tensor value, State &cache);
 
 /// S *= decay;  S += key (x) (rate ? rate * (value - key.S) : value);  gives query.S

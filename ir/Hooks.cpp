@@ -191,17 +191,18 @@ KernelShape shapeOf(KernelOp kernel) {
       .Case([](TopKOp op) { return topKShape(op); })
       .Case([](AttentionOp op) {
         const CacheType cache = op.getCache().getType();
-        const int64_t heads =
-            op.getQuery() ? widthOf(op.getQuery()) / cache.getHeadSize() : cache.getHeads();
         return AttentionShape{.query = inputHook(op.getQuery()),
                               .key = inputHook(op.getKey()),
                               .value = inputHook(op.getValue()),
                               .epilogue = epilogueOf(op.getResult()),
                               .cacheOperand = operandIndex(op.getCache()),
-                              .heads = int(heads),
+                              .heads = int(op.getHeads()),
                               .kvHeads = int(cache.getHeads()),
                               .headSize = int(cache.getHeadSize()),
-                              .window = int(cache.getWindow())};
+                              .window = int(cache.getWindow()),
+                              .hasScore = !op.getScore().empty(),
+                              .hasMask = !op.getMask().empty(),
+                              .sinksOperand = op.getSinks() ? operandIndex(op.getSinks()) : -1};
       })
       .Case([](RecurrenceOp op) {
         const RecurrentType state = op.getState().getType();

@@ -65,6 +65,8 @@ struct AttentionShape {
   int cacheOperand = 0;
   int heads = 0, kvHeads = 0, headSize = 0;
   int window = 0;
+  bool hasScore = false, hasMask = false; // `ScoreHook` and `MaskHook` in generated source.
+  int sinksOperand = -1;
 };
 
 struct RecurrenceShape {

@@ -79,6 +79,19 @@ void IrModule::setCheckpoints(const std::vector<std::string> &paths) {
   op()->setAttr(CheckpointsAttribute, Builder(&contents->context).getStrArrayAttr(views));
 }
 
+std::set<std::string> IrModule::tensorsOf(int checkpoint) const {
+  std::set<std::string> names;
+  const auto add = [&](auto source) {
+    if (int(source.getCheckpoint()) == checkpoint)
+      names.insert(source.getName().str());
+  };
+  for (dec::EntryOp entry : op().getOps<dec::EntryOp>()) {
+    llvm::for_each(entry.getOps<dec::WeightOp>(), add);
+    llvm::for_each(entry.getOps<dec::ParameterOp>(), add);
+  }
+  return names;
+}
+
 ModuleOp IrModule::op() const { return *contents->module; }
 
 std::string IrModule::takeErrors() const { return std::exchange(contents->errors, {}); }

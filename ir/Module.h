@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,6 +29,9 @@ public:
   /// The paths of the checkpoints that its weights name, so that a dump can be compiled.
   std::vector<std::string> checkpoints() const;
   void setCheckpoints(const std::vector<std::string> &paths);
+
+  /// The tensors of checkpoint number `checkpoint` that it names as weights or parameters.
+  std::set<std::string> tensorsOf(int checkpoint) const;
 
   mlir::ModuleOp op() const;
   /// The errors that MLIR has reported since the last call.

@@ -27,7 +27,7 @@ def Dec_MapOp : Dec_Op<"map", [SingleBlock, NoRegionArguments, RecursiveMemoryEf
 class Dec_ScalarOp<string mnemonic, list<Trait> traits = []>
     : Dec_Op<mnemonic, traits # [Pure, HasParent<"MapOp">]>;
 
-def Dec_ReadOp : Dec_ScalarOp<"read", [Dec_ColumnAccess,
+def Dec_ReadOp : Dec_Op<"read", [Pure, ParentOneOf<["MapOp", "AttentionOp"]>, Dec_ColumnAccess,
     TypesMatchWith<"the result is an element of the tensor", "tensor", "result",
                    "::mlir::getElementTypeOrSelf($_self)">]> {
   let summary = "One column of this row";

@@ -33,6 +33,8 @@ Scalar MapBuilder::read(Value tensor, AffineExpr index) {
 }
 
 Scalar MapBuilder::read(Value tensor) {
+  if (tensor.getType().isF32())
+    return {*this, tensor};
   return read(tensor, widthOf(tensor) == width ? column() : column() % widthOf(tensor));
 }
 

@@ -18,10 +18,14 @@ public:
   static mlir::Value build(mlir::OpBuilder &builder, mlir::Location location, int64_t width,
                            llvm::function_ref<Scalar(MapBuilder &)> body);
 
+  /// Writes where `builder` stands, in a region that runs for each of `width` columns.
+  MapBuilder(mlir::OpBuilder &builder, mlir::Location location, int64_t width)
+      : builder(builder), location(location), width(width) {}
+
   mlir::AffineExpr column() { return builder.getAffineDimExpr(0); }
   Scalar constant(float value);
   Scalar read(mlir::Value tensor, mlir::AffineExpr index);
-  /// A narrower tensor is tiled.
+  /// A narrower tensor is tiled, and a scalar of this region is itself.
   Scalar read(mlir::Value tensor);
   Scalar past(mlir::Value tensor, mlir::Value history, int64_t lag);
   Scalar lookup(mlir::Value parameter, Scalar id);
@@ -36,9 +40,6 @@ public:
   Scalar apply(llvm::StringRef op, mlir::ValueRange operands);
 
 private:
-  MapBuilder(mlir::OpBuilder &builder, mlir::Location location, int64_t width)
-      : builder(builder), location(location), width(width) {}
-
   mlir::AffineMap columns(mlir::AffineExpr index);
 
   mlir::OpBuilder &builder;

@@ -63,7 +63,7 @@ def Dec_OutputOp : Dec_Op<"output", [HasParent<"EntryOp">]> {
 }
 
 def Dec_YieldOp : Dec_Op<"yield", [Pure, Terminator,
-                                   ParentOneOf<["MapOp", "FusionOp", "KernelOp"]>]> {
+    ParentOneOf<["MapOp", "AttentionOp", "FusionOp", "KernelOp"]>]> {
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }

@@ -30,6 +30,8 @@ static LogicalResult expectYield(Operation *op, TypeRange types) {
   return op->emitOpError("must end by yielding one value for each result, of its type");
 }
 
+static bool isScalar(Type type) { return type.isF32() || type.isInteger(1) || type.isInteger(32); }
+
 /// Generated code computes columns in unsigned arithmetic, so no part of a map may be negative.
 static bool isUnsigned(AffineExpr map) {
   if (auto constant = dyn_cast<AffineConstantExpr>(map))
@@ -49,7 +51,8 @@ static LogicalResult verifyColumns(Operation *op, AffineMap columns, int64_t lim
       !isUnsigned(columns.getResult(0)))
     return op->emitOpError("needs one index of one column, from +, *, mod and floordiv with "
                            "positive constants");
-  const int64_t width = cast<MapOp>(op->getParentOp()).getWidth();
+  auto map = dyn_cast<MapOp>(op->getParentOp());
+  const int64_t width = map ? map.getWidth() : cast<AttentionOp>(op->getParentOp()).getHeads();
   for (int64_t column = columns.isIdentity() ? width - 1 : 0; column < width; ++column)
     if (const int64_t read = evaluate(columns.getResult(0), column); read < 0 || read >= limit)
       return op->emitOpError() << "reads column " << read << " of " << limit;
@@ -107,9 +110,8 @@ LogicalResult MapOp::verifyRegions() {
     if (int64_t(reduce.getSpan()) != getSpan())
       return reduce.emitOpError("must have the same span as the map's other reductions");
   for (Operation &op : *getBody())
-    for (Type type : op.getResultTypes())
-      if (!type.isF32() && !type.isInteger(1) && !type.isInteger(32))
-        return op.emitOpError("in a map must give f32, i32 or i1");
+    if (!llvm::all_of(op.getResultTypes(), isScalar))
+      return op.emitOpError("in a map must give f32, i32 or i1");
   return expectYield(*this, SmallVector<Type>(getNumResults(), Float32Type::get(getContext())));
 }
 
@@ -199,9 +201,46 @@ LogicalResult AttentionOp::verify() {
   if (getKey() && (failed(expectWidth(*this, "key", getKey(), kvWidth)) ||
                    failed(expectWidth(*this, "value", getValue(), kvWidth))))
     return failure();
-  return success(!getQuery() ||
-                 (succeeded(expectDivides(*this, "key width", kvWidth, widthOf(getQuery()))) &&
-                  succeeded(expectWidth(*this, "result", getResult(), widthOf(getQuery())))));
+  if (!getQuery())
+    return getSinks() || !getScore().empty() || !getMask().empty()
+               ? emitOpError("needs a query for its sinks, score or mask")
+               : success();
+  return success(succeeded(expectDivides(*this, "key width", kvWidth, widthOf(getQuery()))) &&
+                 succeeded(expectWidth(*this, "result", getResult(), widthOf(getQuery()))) &&
+                 (!getSinks() || succeeded(expectWidth(*this, "sinks", getSinks(), getHeads()))));
+}
+
+static LogicalResult verifyPairHook(AttentionOp attention, StringRef name, Region &region,
+                                    ArrayRef<Type> arguments, Type result) {
+  if (region.empty())
+    return success();
+  Block &body = region.front();
+  if (body.getArgumentTypes() != arguments)
+    return attention.emitOpError() << "needs a " << name << " whose arguments are " << arguments;
+  if (!isa<YieldOp>(body.back()) || body.back().getOperandTypes() != ArrayRef(result))
+    return attention.emitOpError() << "needs a " << name << " that yields one " << result;
+  for (Operation &op : body.without_terminator()) {
+    auto read = dyn_cast<ReadOp>(op);
+    if (read ? !isVector(read.getTensor().getType()) : op.getDialect() == attention->getDialect())
+      return op.emitOpError() << "cannot be in a " << name
+                              << ", which reads only parameters and constants";
+    if (!llvm::all_of(op.getResultTypes(), isScalar))
+      return op.emitOpError() << "in a " << name << " must give f32, i32 or i1";
+  }
+  return success();
+}
+
+LogicalResult AttentionOp::verifyRegions() {
+  Builder types(getContext());
+  const Type f32 = types.getF32Type(), i32 = types.getI32Type();
+  return success(
+      succeeded(verifyPairHook(*this, "score", getScore(), {i32, i32, i32, f32}, f32)) &&
+      succeeded(verifyPairHook(*this, "mask", getMask(), {i32, i32, i32}, types.getI1Type())));
+}
+
+int64_t AttentionOp::getHeads() {
+  const CacheType cache = getCache().getType();
+  return getQuery() ? widthOf(getQuery()) / cache.getHeadSize() : cache.getHeads();
 }
 
 bool AttentionOp::canReduce(OpOperand &, int64_t span) {

@@ -6,8 +6,9 @@
 //   Span         Divides Width. 1 when there are no reductions.
 //   Values       One column's live values, with `reduced[Reductions]` and, in an epilogue,
 //                `anchor[]`. The skeleton fills those two.
-//   prepare(args, row, column, values)   Reads weights, history and the row table: nothing that the
-//                                        previous kernel writes, so it may run before the wait.
+//   prepare(args, row, column, values)   Reads weights, history and the row table. It may run
+//   before
+//                                        the wait, since a launch overlaps none that writes those.
 //   load(args, row, column, values)      Reads activations.
 //   term<K>(values), isMax(K)            Reduction K's operand, given the reductions before it.
 //   value(values)                        What the anchor receives. Epilogues have none.
@@ -22,6 +23,15 @@
 // columns that lies within one aligned run of `ColumnRun`. With `<true>`, `prepare` and `load` are
 // told that the vector is four aligned columns in one thread, which then share their loads. Neither
 // changes a result.
+//
+// Attention's score and mask are pair hooks, which run for each query head and key. They have only
+// `Width`, the number of heads, and one pure function of the head and the two positions:
+//
+//   value(args, head, query, key, product)   A score hook gives the softmax's input.
+//   value(args, head, query, key)            A mask hook gives false to hide the key.
+//
+// They read only parameters. A skeleton may also call them for keys that the query does not see,
+// on any product, and drop the result.
 #pragma once
 
 #include "kernels/common/Arguments.h"

@@ -92,22 +92,52 @@ struct MatmulShape {
   using Parts = List<PartTypes...>;
 };
 
+/// What a model varies between attention's products and its weights: a score hook, a mask hook, and
+/// float sinks[Heads], each of which may be missing. With none, no code is added to a skeleton.
+template <typename Score, typename Mask, int SinksOperand>
+struct SoftmaxShape {
+  static constexpr bool HasHooks = Score::Width > 0 || Mask::Width > 0;
+
+  /// What the softmax takes for the product of a query and a key, by their positions. Minus
+  /// infinity hides the key.
+  static MLXCEL_INLINE float logit(const Arguments &args, int head, int query, int key,
+                                   float product) {
+    if constexpr (Score::Width > 0)
+      product = Score::value(args, head, query, key, product);
+    if constexpr (Mask::Width > 0)
+      product = Mask::value(args, head, query, key) ? product : -math::infinity();
+    return product;
+  }
+
+  /// What a head's weighted values are multiplied by, once all its splits are merged. `total` is
+  /// the sum of exp(logit - greatest). The sink joins it here, and so only once.
+  static MLXCEL_INLINE float normaliser(const Arguments &args, int head, float greatest,
+                                        float total) {
+    if constexpr (SinksOperand >= 0)
+      total += math::exp(operand<float>(args, SinksOperand)[head] - greatest);
+    // With every key hidden, the result is zero.
+    return HasHooks && total == 0 ? 0.0F : math::divide(1.0F, total);
+  }
+};
+
 /// Appends every row's key and value at its position, then attends to positions
 /// [max(0, end - Window), end), or to all below `end` when Window is 0. Query head h reads KV head
 /// h / (Heads / KvHeads). With no key and value it only reads, and with no query it only appends.
-/// A hook's reductions span one head.
+/// A hook's reductions span one head. A mask hides some of those positions, which are still read.
 ///
 /// The cache holds float16, as [slot][block][2 * KvHeads * CacheBlock * HeadSize]. The order inside
 /// a block is the target's own. A slot has context / CacheBlock blocks or, with a window,
 /// `RingBlocks`, in which position p lies at p % (RingBlocks * CacheBlock). Entries that were
 /// never written may hold anything, NaN included.
 template <typename QueryHook, typename KeyHook, typename ValueHook, typename EpilogueHook,
-          int CacheOperand_, int Heads_, int KvHeads_, int HeadSize_, int Window_, int RingBlocks_>
+          int CacheOperand_, int Heads_, int KvHeads_, int HeadSize_, int Window_, int RingBlocks_,
+          typename Softmax_ = SoftmaxShape<Absent, Absent, -1>>
 struct AttentionShape {
   using Query = QueryHook; // Already scaled.
   using Key = KeyHook;
   using Value = ValueHook;
   using Epilogue = EpilogueHook;
+  using Softmax = Softmax_;
   static constexpr int CacheOperand = CacheOperand_, Heads = Heads_, KvHeads = KvHeads_,
                        HeadSize = HeadSize_, Window = Window_, RingBlocks = RingBlocks_;
 };

@@ -96,9 +96,10 @@ struct Attention {
         for (int v = 0; v < Vectors; ++v)
           results[v] = fma(splat(weight), load(valuesOf(sums) + v * Lanes), results[v]);
       }
+      const float scale = Shape::Softmax::normaliser(args, head, largest, total);
       MLXCEL_ROLLED
       for (Float &result : results)
-        result *= 1 / total;
+        result *= scale;
       finish<typename Shape::Epilogue, HeadSize>(
           args, row, head, Anchors<1>{reinterpret_cast<const float *>(results)});
     }
@@ -172,6 +173,20 @@ private:
       block[Side + column * CacheBlock + position] = halves[column];
   }
 
+  /// Over the whole vectors that hold a seen position of the block.
+  static MLXCEL_INLINE void runPairHooks(const Arguments &args, int row, int head, int block,
+                                         Range seen, float *scores) {
+    const int query = args.rows[row].position;
+    MLXCEL_ROLLED
+    for (int base = seen.begin / Lanes * Lanes; base < seen.end; base += Lanes) {
+      const int key = block * CacheBlock + base;
+      float *own = scores + base;
+      MLXCEL_VECTORISE
+      for (int lane = 0; lane < Lanes; ++lane)
+        own[lane] = Shape::Softmax::logit(args, head, query, key + lane, own[lane]);
+    }
+  }
+
   /// Turns a query's scores into weights, and gives the factor that its earlier sums now need. With
   /// nothing in `seen` that is exactly 1, so a row's neighbours never change it.
   static MLXCEL_INLINE float weigh(float *scores, Range seen, AttentionSums &sums) {
@@ -226,6 +241,10 @@ private:
     for (int position = 0; position < written.end; position += KeyVectors * Lanes)
       multiplyHalves<KeyVectors, CacheBlock>(queries, values + Side, {0, HeadSize}, position,
                                              nullptr, scores, first == 0 ? -Side : 0);
+    if constexpr (Shape::Softmax::HasHooks)
+      for (int q = 0; q < count; ++q)
+        runPairHooks(args, rows.begin + (first + q) / Group, kvHead * Group + (first + q) % Group,
+                     block, seen[q], scores[q]);
     float carried[Quad] = {};
     MLXCEL_ROLLED
     for (int q = 0; q < count; ++q)

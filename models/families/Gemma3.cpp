@@ -14,8 +14,6 @@ class Gemma3 : public Decoder {
 public:
   explicit Gemma3(Scope root) : Decoder(std::move(root)) {
     model.shiftedNorms = !model.config.isGguf();
-    if (model.config.has("attn_logit_softcapping"))
-      model.config.refuse("attn_logit_softcapping", "null");
     if (model.config.flag("use_bidirectional_attention", false))
       model.config.refuse("use_bidirectional_attention", "a causal model");
   }
@@ -39,6 +37,9 @@ private:
                         config.size("num_key_value_heads", 4), config.size("head_dim", 256));
     attention.headNorms = true;
     attention.scale = 1 / std::sqrt(scoreDivisor(attention));
+    if (config.has("attn_logit_softcapping"))
+      attention.hooks.score = [cap = config.number("attn_logit_softcapping")](
+                                  Tensor score, ir::Pair) { return softCap(score, cap); };
     if (isWindowed(config, index, 6)) {
       attention.window = config.size("sliding_window", 4096);
       attention.rope = Rope::readLocal(model, attention.headSize, {.base = 1e4});

@@ -55,7 +55,8 @@ Tensor Gemma4::selfAttention(const Scope &w, int64_t index, Tensor x) {
   if (index >= firstShared) {
     if (!cache)
       w.config.refuse("num_kv_shared_layers", "an unshared layer of each kind to read from");
-    return w.linear("self_attn.o_proj", hiddenSize, ir::attention(attention.queries(w, q), cache));
+    return w.linear("self_attn.o_proj", hiddenSize,
+                    ir::attention(attention.queries(w, q), cache, attention.hooks));
   }
 
   const bool keysAreValues =
@@ -66,7 +67,8 @@ Tensor Gemma4::selfAttention(const Scope &w, int64_t index, Tensor x) {
   const Tensor queries = attention.queries(w, q), keys = attention.keys(w, k);
   cache = attention.cache(w);
   return w.linear("self_attn.o_proj", hiddenSize,
-                  ir::attention(queries, keys, rmsNorm(v, w.epsilon, attention.headSize), cache));
+                  ir::attention(queries, keys, rmsNorm(v, w.epsilon, attention.headSize), cache,
+                                attention.hooks));
 }
 
 Tensor Gemma4::feedForward(const Scope &w, int64_t index, Tensor x) const {

@@ -61,7 +61,7 @@ Tensor Attention::attend(const Scope &w, Tensor q, Tensor k, Tensor v) const {
   q = queries(w, q);
   k = keys(w, k);
   ir::State state = cache(w);
-  return attention(q, k, v, state);
+  return attention(q, k, v, state, hooks);
 }
 
 void Attention::remember(const Scope &w, Tensor x) const {

@@ -31,6 +31,7 @@ struct Attention {
   int64_t window = 0;
   bool headNorms = false;
   std::optional<Rope> rope;
+  ir::AttentionHooks hooks;
 };
 
 /// Whether a layer attends through a window, by `layer_types` or `sliding_window_pattern`. With

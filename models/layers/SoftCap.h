@@ -4,12 +4,13 @@
 
 namespace mlxcel::models {
 
-/// Bounds logits smoothly by `final_logit_softcapping`, where the config has one.
+/// Bounds `x` smoothly, to within `cap` of zero.
+inline Tensor softCap(Tensor x, float cap) { return tanh(x * (1 / cap)) * cap; }
+
+/// By `final_logit_softcapping`, where the config has one.
 inline Tensor softCap(const Config &config, Tensor logits) {
-  if (!config.has("final_logit_softcapping"))
-    return logits;
-  const float cap = config.number("final_logit_softcapping");
-  return tanh(logits * (1 / cap)) * cap;
+  constexpr const char *Key = "final_logit_softcapping";
+  return config.has(Key) ? softCap(logits, config.number(Key)) : logits;
 }
 
 } // namespace mlxcel::models

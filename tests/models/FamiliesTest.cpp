@@ -185,6 +185,21 @@ TEST(Gemma3, ScalesScoresByItsOwnKey) {
   EXPECT_GT(errorOf(patched("gemma3", R"({"query_pre_attn_scalar": 24})")), Different);
 }
 
+TEST(Gemma3, CapsScoresWhereItsConfigSays) {
+  EXPECT_LT(errorOf(patched("gemma3", R"({"attn_logit_softcapping": 1e6})")), Exact);
+
+  // With scores held near zero, attention is the even mix that zero queries give.
+  Twin even = loadTwin("gemma3");
+  for (auto &[name, tensor] : even.checkpoint.tensors)
+    if (name.ends_with("q_proj.weight"))
+      std::ranges::fill(tensor.values, 0.0F);
+  ASSERT_GT(errorOf(even), Different);
+  Twin capped = patched("gemma3", R"({"attn_logit_softcapping": 1e-9})");
+  const auto checkpoint = even.checkpoint.writeFolder();
+  capped.logits = evaluatorOf({checkpoint.get()}).run(rowsOf(even.tokens));
+  EXPECT_LT(errorOf(capped), Exact);
+}
+
 TEST(Gemma4, IgnoresKeysAndValuesStoredForSharedLayers) {
   Twin twin = loadTwin("gemma4");
   auto &tensors = twin.checkpoint.tensors;

@@ -133,7 +133,8 @@ void append(const Table &key, const Table &value, Memories &cache, Rows rows) {
     remember(cache, rows[row], {key[row], value[row]});
 }
 
-Table attend(const Table &query, const CacheShape &shape, Memories &cache, Rows rows) {
+Table attend(const Table &query, const CacheShape &shape, Memories &cache, Rows rows,
+             const SoftmaxHooks &hooks) {
   Table result(query.rows(), query.width);
   const int64_t size = shape.headSize, heads = query.width / size;
   for (int64_t row = 0; row < query.rows(); ++row) {
@@ -143,8 +144,17 @@ Table attend(const Table &query, const CacheShape &shape, Memories &cache, Rows 
     for (int64_t head = 0; head < heads; ++head) {
       const int64_t key = head / (heads / shape.heads) * size, value = key + shape.heads * size;
       std::vector<double> weights;
-      for (int64_t position = begin; position < end; ++position)
-        weights.push_back(dot(query[row].subspan(head * size, size), &positions.at(position)[key]));
+      for (int64_t position = begin; position < end; ++position) {
+        double logit = dot(query[row].subspan(head * size, size), &positions.at(position)[key]);
+        if (hooks.score)
+          logit = hooks.score(head, rows[row].position, position, logit);
+        const bool hidden = hooks.mask && !hooks.mask(head, rows[row].position, position);
+        weights.push_back(hidden ? -INFINITY : logit);
+      }
+      if (hooks.sinks)
+        weights.push_back(hooks.sinks->values.at(head));
+      if (std::ranges::max(weights) == -INFINITY)
+        continue;
       softmaxInPlace(weights);
       for (int64_t position = begin; position < end; ++position)
         for (int64_t i = 0; i < size; ++i)

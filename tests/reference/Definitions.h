@@ -5,6 +5,7 @@
 #include "kernels/common/Arguments.h"
 #include "tests/reference/Table.h"
 
+#include <functional>
 #include <map>
 
 namespace mlxcel::reference {
@@ -41,7 +42,14 @@ struct CacheShape {
   int64_t heads, headSize, window;
 };
 void append(const Table &key, const Table &value, Memories &cache, Rows rows);
-Table attend(const Table &query, const CacheShape &shape, Memories &cache, Rows rows);
+/// Each may be empty. `query` and `key` are positions.
+struct SoftmaxHooks {
+  std::function<double(int64_t head, int64_t query, int64_t key, double product)> score;
+  std::function<bool(int64_t head, int64_t query, int64_t key)> mask;
+  const Table *sinks = nullptr;
+};
+Table attend(const Table &query, const CacheShape &shape, Memories &cache, Rows rows,
+             const SoftmaxHooks &hooks = {});
 
 struct RecurrenceInputs {
   const Table &query, &key, &value, &decay;

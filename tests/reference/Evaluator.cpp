@@ -4,6 +4,8 @@
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/support/Error.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
 #include <cmath>
 #include <numeric>
 
@@ -45,6 +47,17 @@ static Arithmetic arithmetic(Operation &op) {
       {"arith.negf", [](X x) { return -x[0]; }},
       {"arith.maxnumf", [](X x) { return std::fmax(x[0], x[1]); }},
       {"arith.minnumf", [](X x) { return std::fmin(x[0], x[1]); }},
+      // A double holds every i32, and a flag as 0 or 1.
+      {"arith.subi", [](X x) { return x[0] - x[1]; }},
+      {"arith.divsi", [](X x) { return std::trunc(x[0] / x[1]); }},
+      {"arith.remsi", [](X x) { return std::fmod(x[0], x[1]); }},
+      {"arith.andi", [](X x) { return double(int(x[0]) & int(x[1])); }},
+      {"arith.ori", [](X x) { return double(int(x[0]) | int(x[1])); }},
+      {"arith.xori", [](X x) { return double(int(x[0]) ^ int(x[1])); }},
+      {"arith.sitofp", [](X x) { return x[0]; }},
+      {"arith.cmpi eq", [](X x) { return double(x[0] == x[1]); }},
+      {"arith.cmpi slt", [](X x) { return double(x[0] < x[1]); }},
+      {"arith.cmpf olt", [](X x) { return double(x[0] < x[1]); }},
       {"arith.select", [](X x) { return x[0] != 0 ? x[1] : x[2]; }},
       {"math.absf", [](X x) { return std::abs(x[0]); }},
       {"math.exp", [](X x) { return std::exp(x[0]); }},
@@ -52,14 +65,22 @@ static Arithmetic arithmetic(Operation &op) {
       {"math.rsqrt", [](X x) { return 1 / std::sqrt(x[0]); }},
       {"math.tanh", [](X x) { return std::tanh(x[0]); }},
   };
-  constexpr int OrderedLess = 4; // Of `arith.cmpf`'s predicates, the one that models use.
-  if (const auto predicate = op.getAttrOfType<IntegerAttr>("predicate"))
-    if (predicate.getInt() == OrderedLess)
-      return [](X x) { return x[0] < x[1] ? 1.0 : 0.0; };
-  const auto found = Functions.find(op.getName().getStringRef());
+  std::string name = op.getName().getStringRef().str();
+  if (auto compare = dyn_cast<arith::CmpIOp>(op))
+    name += " " + stringifyEnum(compare.getPredicate()).str();
+  if (auto compare = dyn_cast<arith::CmpFOp>(op))
+    name += " " + stringifyEnum(compare.getPredicate()).str();
+  const auto found = Functions.find(name);
   if (found == Functions.end())
-    fail("the evaluator does not know {}", op.getName().getStringRef().str());
+    fail("the evaluator does not know {}", name);
   return found->second;
+}
+
+static double valueOf(arith::ConstantOp op) {
+  if (const auto flag = dyn_cast<BoolAttr>(op.getValue()))
+    return flag.getValue();
+  const auto integer = dyn_cast<IntegerAttr>(op.getValue());
+  return integer ? double(integer.getInt()) : cast<FloatAttr>(op.getValue()).getValueAsDouble();
 }
 
 /// A scalar within a map is a table too: its value at each column of each row.
@@ -149,7 +170,7 @@ private:
       if (op.getQuery())
         of(op.getResult()) =
             attend(of(op.getQuery()), {type.getHeads(), type.getHeadSize(), type.getWindow()},
-                   cache, rows);
+                   cache, rows, hooksOf(op));
     } else if (auto op = dyn_cast<RecurrenceOp>(any)) {
       of(op.getResult()) =
           recurrence({of(op.getQuery()), of(op.getKey()), of(op.getValue()), of(op.getDecay()),
@@ -159,6 +180,54 @@ private:
       return isa<SampleOp>(any);
     }
     return true;
+  }
+
+  SoftmaxHooks hooksOf(AttentionOp op) {
+    SoftmaxHooks hooks{.sinks = maybe(op.getSinks())};
+    if (!op.getScore().empty())
+      hooks.score = [hook = pairHook(op.getScore())](double head, double query, double key,
+                                                     double product) {
+        return hook({head, query, key, product});
+      };
+    if (!op.getMask().empty())
+      hooks.mask = [hook = pairHook(op.getMask())](double head, double query, double key) {
+        return hook({head, query, key}) != 0;
+      };
+    return hooks;
+  }
+
+  /// A function of the region's arguments, the first of which is the head. It is called for every
+  /// pair of positions, so the ops are looked up only once.
+  using PairHook = std::function<double(std::vector<double> arguments)>;
+  PairHook pairHook(Region &region) {
+    // The arguments, then each op's result.
+    SmallVector<Value> order(region.getArguments());
+    const auto indexOf = [&](Value value) { return llvm::find(order, value) - order.begin(); };
+    std::vector<std::function<double(const std::vector<double> &known)>> steps;
+    for (Operation &op : region.front().without_terminator()) {
+      if (auto read = dyn_cast<ReadOp>(op)) {
+        steps.emplace_back([&values = of(read.getTensor()).values, map = read.getIndexMap()](
+                               auto &known) { return values.at(evaluate(map, known[0])); });
+      } else if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
+        steps.emplace_back([value = valueOf(constant)](auto &) { return value; });
+      } else {
+        steps.emplace_back([function = arithmetic(op),
+                            indices = llvm::map_to_vector(op.getOperands(), indexOf)](auto &known) {
+          double operands[3] = {};
+          for (size_t i = 0; i < indices.size(); ++i)
+            operands[i] = known[indices[i]];
+          return function(operands);
+        });
+      }
+      order.push_back(op.getResult(0));
+    }
+    return
+        [steps, result = indexOf(region.front().back().getOperand(0))](std::vector<double> known) {
+          known.reserve(known.size() + steps.size());
+          for (const auto &step : steps)
+            known.push_back(step(known));
+          return known[result];
+        };
   }
 
   bool runRider(Operation &any) {
@@ -212,8 +281,8 @@ private:
         std::fill_n(&result.values[first], span,
                     op.getMax() ? *std::max_element(begin, end) : std::accumulate(begin, end, 0.0));
       }
-    } else if (const auto constant = any.getAttrOfType<FloatAttr>("value")) {
-      std::ranges::fill(result.values, constant.getValueAsDouble());
+    } else if (auto constant = dyn_cast<arith::ConstantOp>(any)) {
+      std::ranges::fill(result.values, valueOf(constant));
     } else {
       const Arithmetic function = arithmetic(any);
       for (size_t i = 0; i < result.values.size(); ++i) {

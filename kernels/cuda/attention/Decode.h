@@ -224,6 +224,11 @@ private:
       for (int i = 0; i < 2; ++i) {
         const bool visible = scoresRun(run) && runStart(run) + i < remaining;
         scores[run][i] = visible ? sums[run][0][i] + sums[run][1][2 + i] : -math::infinity();
+        if constexpr (Shape::Softmax::HasHooks)
+          if (visible && lane / 4 < work.heads)
+            scores[run][i] =
+                Shape::Softmax::logit(args, work.firstHead + lane / 4, at.position,
+                                      at.end - remaining + runStart(run) + i, scores[run][i]);
         best = math::max(best, scores[run][i]);
       }
     best = laneReduce<true, 4>(best);

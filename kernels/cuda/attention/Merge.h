@@ -148,7 +148,7 @@ private:
     }
 
     if (node.isTop()) {
-      const float scale = math::divide(1.0F, total);
+      const float scale = Shape::Softmax::normaliser(args, firstHead + head, greatest, total);
 #pragma unroll
       for (int c = 0; c < 4; ++c)
         if (exists(c)) {

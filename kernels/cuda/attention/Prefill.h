@@ -65,6 +65,8 @@ public:
       cache.template fetch<Positions, PrefillThreads>(shared.in.values[0], Values, first, lastEnd);
       float scores[Positions / 8][4] = {};
       score(scores);
+      if constexpr (Shape::Softmax::HasHooks)
+        runPairHooks(scores, first);
       if (first + Positions > firstEnd || first < firstVisible<Shape>(lastEnd))
         mask(scores, first);
       finishCopies();
@@ -85,6 +87,8 @@ private:
   }
 
   static MLXCEL_INLINE int warpQuery() { return warpIndex() / Tile::Slices * 16; }
+  /// One of the two queries whose scores this lane holds.
+  static MLXCEL_INLINE int laneQuery(int half) { return warpQuery() + laneIndex() / 4 + 8 * half; }
   static MLXCEL_INLINE int warpColumn() { return warpIndex() % Tile::Slices * SliceColumns; }
 
   /// Queries past the piece's end repeat its last row.
@@ -118,6 +122,21 @@ private:
         mmaHalf(scores[run], query, key[0], key[1]);
         mmaHalf(scores[run + 1], query, key[2], key[3]);
       }
+    }
+  }
+
+  MLXCEL_INLINE void runPairHooks(float (&scores)[Positions / 8][4], int first) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int head = headOf(laneQuery(half)), query = args.rows[rowOf(laneQuery(half))].position;
+#pragma unroll
+      for (int run = 0; run < Positions / 8; ++run)
+#pragma unroll
+        for (int i = 0; i < 2; ++i) {
+          float &own = scores[run][2 * half + i];
+          own = Shape::Softmax::logit(args, head, query, first + 8 * run + laneIndex() % 4 * 2 + i,
+                                      own);
+        }
     }
   }
 
@@ -186,7 +205,8 @@ private:
     const int lane = laneIndex();
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const float scale = math::divide(1.0F, laneReduce<false, 4>(total[half]));
+      const float scale = Shape::Softmax::normaliser(args, headOf(laneQuery(half)), greatest[half],
+                                                     laneReduce<false, 4>(total[half]));
       float *to = &shared.out[warpQuery() + lane / 4 + 8 * half][warpColumn() + lane % 4 * 2];
 #pragma unroll
       for (int run = 0; run < SliceColumns / 8; ++run)
