@@ -6,7 +6,7 @@
 include "ir/StructureOps.td"
 
 class Dec_AnchorOp<string mnemonic, string skeleton, list<Trait> traits = []>
-    : Dec_Op<mnemonic, traits # [Dec_Anchor]> {
+    : Dec_Op<mnemonic, traits # [Dec_Anchor, Dec_Overlapping]> {
   let hasVerifier = 1;
   code properties = "";
   let extraClassDeclaration =
@@ -14,6 +14,8 @@ class Dec_AnchorOp<string mnemonic, string skeleton, list<Trait> traits = []>
 }
 
 defvar canReduce = "bool canReduce(::mlir::OpOperand &operand, int64_t span);";
+defvar getAccess = "Access getAccess(::mlir::OpOperand &operand);";
+defvar getEarlyAccess = "Access getEarlyAccess(::mlir::OpOperand &operand);";
 defvar noEpilogue = "bool takesEpilogue() { return false; }";
 
 def Dec_GatherOp : Dec_AnchorOp<"gather", "gather", [Pure]> {
@@ -46,7 +48,8 @@ def Dec_TopKOp : Dec_AnchorOp<"top_k", "top_k", [Pure]> {
   let assemblyFormat = [{
     $input (`softmax` $softmax^)? attr-dict `:` functional-type(operands, results)
   }];
-  let properties = !strconcat(canReduce, noEpilogue);
+  let properties = !strconcat(canReduce, noEpilogue,
+                              "bool storesBeforeRelease(::mlir::OpResult result);");
 }
 
 def Dec_AttentionOp : Dec_AnchorOp<"attention", "attention",
@@ -70,7 +73,7 @@ def Dec_AttentionOp : Dec_AnchorOp<"attention", "attention",
     `:` functional-type(operands, results) (`score` $score^)? (`mask` $mask^)?
   }];
   let hasRegionVerifier = 1;
-  let properties = !strconcat(canReduce, [{
+  let properties = !strconcat(canReduce, getAccess, [{
     bool takesEpilogue() { return bool(getQuery()); }
     /// The query's heads or, with no query, the cache's.
     int64_t getHeads();
@@ -91,7 +94,7 @@ def Dec_RecurrenceOp : Dec_AnchorOp<"recurrence", "recurrence",
     $state `query` $query `key` $key `value` $value `decay` $decay (`rate` $rate^)?
     (`tiled` $tiled^)? attr-dict `:` functional-type(operands, results)
   }];
-  let properties = canReduce;
+  let properties = !strconcat(canReduce, getAccess, getEarlyAccess);
 }
 
 def Dec_SampleOp : Dec_AnchorOp<"sample", "sample", [SameVariadicOperandSize]> {
@@ -100,7 +103,10 @@ def Dec_SampleOp : Dec_AnchorOp<"sample", "sample", [SameVariadicOperandSize]> {
                        Optional<Dec_Tokens>:$tokens);
   let assemblyFormat = "$logits (`with` $sampler^ `,` $tokens)? attr-dict `:` type($logits)";
   let hasVerifier = 0;
-  let properties = noEpilogue # "bool takesHook(::mlir::OpOperand &) { return false; }";
+  let properties = !strconcat(noEpilogue, getAccess, [{
+    bool takesHook(::mlir::OpOperand &) { return false; }
+    bool advancesRows() { return true; }
+  }]);
 }
 
 #endif

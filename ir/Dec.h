@@ -16,6 +16,9 @@ constexpr int64_t MaxWidth = 1 << 22;
 /// On the module: integers that become `Plan::properties`.
 constexpr llvm::StringLiteral PropertiesAttribute = "dec.properties";
 
+/// What an op does to some memory. One that writes may read too.
+enum class Access { None, Read, Write };
+
 bool isFloatRows(mlir::Type type);
 bool isIdRows(mlir::Type type);
 /// A parameter or a constant: the same for every row.

@@ -47,6 +47,21 @@ static void printFloats(OpAsmPrinter &printer, Operation *, DenseF32ArrayAttr va
   printer << ']';
 }
 
+/// `unless [1, 4]`, or nothing for an empty list.
+static ParseResult parseRaces(OpAsmParser &parser, DenseI64ArrayAttr &races) {
+  races = DenseI64ArrayAttr::get(parser.getContext(), {});
+  if (failed(parser.parseOptionalKeyword("unless")))
+    return success();
+  return parser.parseCustomAttributeWithFallback(races);
+}
+
+static void printRaces(OpAsmPrinter &printer, Operation *, DenseI64ArrayAttr races) {
+  if (races.empty())
+    return;
+  printer << " unless ";
+  printer.printStrippedAttrOrType(races);
+}
+
 #include "ir/Dialect.cpp.inc"
 #include "ir/Interfaces.cpp.inc"
 #define GET_TYPEDEF_CLASSES

@@ -40,7 +40,8 @@ def Dec_ReadOp : Dec_Op<"read", [Pure, ParentOneOf<["MapOp", "AttentionOp"]>, De
   }];
 }
 
-def Dec_PastOp : Dec_ScalarOp<"past", [Dec_ColumnAccess]> {
+def Dec_PastOp : Dec_ScalarOp<"past", [Dec_ColumnAccess,
+    DeclareOpInterfaceMethods<Dec_Overlapping, ["getAccess"]>]> {
   let summary = "One column, `lag` positions ago; zero before the sequence began";
   let description = "The history remembers the column for later steps.";
   let arguments = (ins Dec_Rows:$tensor, Dec_History:$history, AffineMapAttr:$columns, I64Attr:$lag);

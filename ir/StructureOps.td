@@ -96,13 +96,18 @@ def Dec_LaunchOp : Dec_Op<"launch", [HasParent<"EntryOp">,
   let description = [{
     `offsets` places each result in the arena, in bytes a row; -1 stands for state, which is
     updated in place, and for an entry's output.
+
+    With `overlaps`, a GPU may start it before its predecessor has finished. A program may leave
+    launches out, so any earlier one may be the predecessor. `overlaps unless [1, 4]` excepts those
+    that stand 1 and 4 launches before it in the entry, with which it would race.
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<AnyType>:$inputs,
-                       OptionalAttr<StrAttr>:$origin, OptionalAttr<DenseI64ArrayAttr>:$offsets);
+                       OptionalAttr<StrAttr>:$origin, OptionalAttr<DenseI64ArrayAttr>:$offsets,
+                       OptionalAttr<DenseI64ArrayAttr>:$races);
   let results = (outs Variadic<AnyType>:$results);
   let assemblyFormat = [{
-    $kernel `(` $inputs `)` (`from` $origin^)? (`at` $offsets^)? attr-dict
-    `:` functional-type($inputs, $results)
+    $kernel `(` $inputs `)` (`from` $origin^)? (`at` $offsets^)?
+    (`overlaps` `` custom<Races>($races)^)? attr-dict `:` functional-type($inputs, $results)
   }];
 }
 

@@ -70,7 +70,7 @@ struct OutlineKernels : impl::OutlineKernelsBase<OutlineKernels> {
         const std::string origin = originOf(fusion.getLoc());
         fusion->replaceAllUsesWith(LaunchOp::create(
             builder, fusion.getLoc(), fusion.getResultTypes(), equal->second.getSymName(), inputs,
-            origin.empty() ? nullptr : builder.getStringAttr(origin), nullptr));
+            origin.empty() ? nullptr : builder.getStringAttr(origin), nullptr, nullptr));
         fusion.erase();
       }
   }

@@ -58,3 +58,7 @@ def Tile : Pass<"dec-tile", "::mlir::ModuleOp"> {
 def PlanBuffers : EntryPass<"dec-plan-buffers"> {
   let summary = "Place the activations in one arena";
 }
+
+def PlanOverlap : EntryPass<"dec-plan-overlap"> {
+  let summary = "Decide which launches a GPU may start before their predecessors finish";
+}

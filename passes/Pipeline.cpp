@@ -32,6 +32,8 @@ passesFor(const CompileOptions &options, const std::map<std::string, Tiles> &tun
   passes.push_back(dec::createOutlineKernels());
   passes.push_back(dec::createTile(options.target, tuned));
   passes.push_back(dec::createPlanBuffers());
+  if (options.target.isCuda())
+    passes.push_back(dec::createPlanOverlap());
   return passes;
 }
 
