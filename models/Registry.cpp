@@ -48,20 +48,20 @@ static std::unique_ptr<Drafter> makeDrafter(const Source &target, const Checkpoi
 
 static void buildMainEntry(IrModule &module, const Source &source, const Drafter *drafter) {
   ir::Builder builder(module, MainEntry);
-  const std::unique_ptr<Decoder> decoder = source.decoder(builder);
-  builder.setProperty("vocabulary", decoder->vocabulary());
-  builder.setProperty("context", decoder->context);
+  const std::unique_ptr<LanguageModel> network = source.languageModel(builder);
+  builder.setProperty("vocabulary", network->vocabulary());
+  builder.setProperty("context", network->context);
 
   std::vector<Tensor> residuals;
-  Tensor x = decoder->embed();
-  for (int64_t index = 0; index < decoder->layers; ++index) {
-    x = decoder->layer(decoder->model.layer(index), index, x);
+  Tensor x = network->embed();
+  for (int64_t index = 0; index < network->layers; ++index) {
+    x = network->layer(network->model.layer(index), index, x);
     residuals.push_back(x);
   }
-  const Tensor hidden = decoder->finalNorm(x);
+  const Tensor hidden = network->finalNorm(x);
   if (drafter)
     builder.output(HiddenBuffer, drafter->observe(residuals, hidden));
-  builder.sample(decoder->logits(hidden));
+  builder.sample(network->logits(hidden));
 }
 
 IrModule buildModel(std::span<const Checkpoint *const> checkpoints, std::string_view drafterKind) {

@@ -50,7 +50,7 @@ private:
 
   void buildBlock(IrModule &module) const {
     ir::Builder builder(module, DraftEntry);
-    const std::unique_ptr<Decoder> trunk = target.decoder(builder);
+    const std::unique_ptr<LanguageModel> trunk = target.languageModel(builder);
     const int64_t vocabulary = trunk->vocabulary(), mask = config.count("mask_token_id");
     expectEqual("vocabulary", config.size("vocab_size", vocabulary), vocabulary);
     if (mask >= vocabulary)

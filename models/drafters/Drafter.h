@@ -2,7 +2,7 @@
 // the engine drives them.
 #pragma once
 
-#include "models/Decoder.h"
+#include "models/LanguageModel.h"
 
 namespace mlxcel::models {
 

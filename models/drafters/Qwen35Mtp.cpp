@@ -46,22 +46,22 @@ public:
 private:
   struct Network {
     Network(const Qwen35Mtp &mtp, ir::Builder &builder)
-        : trunk(mtp.target.decoder(builder)), decoder(mtp.own.decoder(builder)),
-          head(findHead(*decoder)),
+        : trunk(mtp.target.languageModel(builder)), headModel(mtp.own.languageModel(builder)),
+          head(findHead(*headModel)),
           layer(head.at(head.prefix() + (head.config.isGguf() ? "" : "mtp.layers.0."), "mtp.")) {}
 
     /// In a GGUF it is the block after the last layer.
-    static Scope findHead(const Decoder &decoder) {
-      const Scope &model = decoder.model;
+    static Scope findHead(const LanguageModel &headModel) {
+      const Scope &model = headModel.model;
       if (model.config.isGguf())
-        return model.layer(decoder.layers);
+        return model.layer(headModel.layers);
       for (const std::string &wrapper : {model.prefix(), std::string("language_model.")})
         if (const Scope head = model.at(wrapper, ""); head.has("mtp.fc"))
           return head;
       return model.at("", "");
     }
 
-    const Qwen35 &qwen() const { return static_cast<const Qwen35 &>(*decoder); }
+    const Qwen35 &qwen() const { return static_cast<const Qwen35 &>(*headModel); }
 
     Tensor join() const {
       const Tensor state = head.builder().input(DraftInputBuffer, trunk->hiddenSize);
@@ -70,7 +70,7 @@ private:
                                      head.norm("mtp.pre_fc_norm_hidden", state)}));
     }
 
-    std::unique_ptr<Decoder> trunk, decoder;
+    std::unique_ptr<LanguageModel> trunk, headModel;
     Scope head, layer;
   };
 };

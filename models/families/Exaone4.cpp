@@ -1,14 +1,14 @@
 // EXAONE 4: nothing is normed on its way into a block, and everything on its way out.
-#include "models/Decoder.h"
+#include "models/LanguageModel.h"
 #include "models/layers/Attention.h"
 #include "models/layers/FeedForward.h"
 
 namespace mlxcel::models {
 namespace {
 
-class Exaone4 : public Decoder {
+class Exaone4 : public LanguageModel {
 public:
-  using Decoder::Decoder;
+  using LanguageModel::LanguageModel;
 
   Tensor layer(const Scope &w, int64_t index, Tensor x) override {
     x = x + w.norm("post_attention_layernorm", attentionOf(w.config, index)(w, x));

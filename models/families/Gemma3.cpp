@@ -1,6 +1,6 @@
 // Gemma 3: norms on both sides of each block, and windows on five layers of six. Published configs
 // leave out whatever equals the Python class's defaults, so those are repeated here.
-#include "models/Decoder.h"
+#include "models/LanguageModel.h"
 #include "models/layers/Attention.h"
 #include "models/layers/FeedForward.h"
 #include "models/layers/SoftCap.h"
@@ -10,9 +10,9 @@
 namespace mlxcel::models {
 namespace {
 
-class Gemma3 : public Decoder {
+class Gemma3 : public LanguageModel {
 public:
-  explicit Gemma3(Scope root) : Decoder(std::move(root)) {
+  explicit Gemma3(Scope root) : LanguageModel(std::move(root)) {
     model.shiftedNorms = !model.config.isGguf();
     if (model.config.flag("use_bidirectional_attention", false))
       model.config.refuse("use_bidirectional_attention", "a causal model");
@@ -29,7 +29,9 @@ public:
     return x + w.norm("post_feedforward_layernorm", fed);
   }
 
-  Tensor logits(Tensor hidden) override { return softCap(model.config, Decoder::logits(hidden)); }
+  Tensor logits(Tensor hidden) override {
+    return softCap(model.config, LanguageModel::logits(hidden));
+  }
 
 private:
   Attention attentionOf(const Config &config, int64_t index) const {

@@ -11,7 +11,8 @@
 namespace mlxcel::models {
 
 Gemma4::Gemma4(Scope root)
-    : Decoder(std::move(root)), firstShared(layers - model.config.count("num_kv_shared_layers", 0)),
+    : LanguageModel(std::move(root)),
+      firstShared(layers - model.config.count("num_kv_shared_layers", 0)),
       perLayerSize(
           model.config.count("hidden_size_per_layer_input", model.config.isGguf() ? 0 : 256)) {
   if (model.config.text("use_bidirectional_attention", "") == "all")
@@ -107,7 +108,9 @@ Tensor Gemma4::layer(const Scope &w, int64_t index, Tensor x) {
   return x * w.parameter("layer_scalar", {1});
 }
 
-Tensor Gemma4::logits(Tensor hidden) { return softCap(model.config, Decoder::logits(hidden)); }
+Tensor Gemma4::logits(Tensor hidden) {
+  return softCap(model.config, LanguageModel::logits(hidden));
+}
 
 const Family Gemma4Family{
     .types = {"gemma4", "gemma4_text"},

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "models/Decoder.h"
+#include "models/LanguageModel.h"
 #include "models/layers/Attention.h"
 
 namespace mlxcel::models {
 
-class Gemma4 : public Decoder {
+class Gemma4 : public LanguageModel {
 public:
   explicit Gemma4(Scope root);
 

@@ -1,6 +1,6 @@
 // granite-4.0-h: Mamba-2 layers with a few of attention, a shared MLP with or without routed
 // experts beside it, and four multipliers.
-#include "models/Decoder.h"
+#include "models/LanguageModel.h"
 #include "models/layers/Attention.h"
 #include "models/layers/FeedForward.h"
 
@@ -73,9 +73,9 @@ Tensor feedForward(const Scope &w, Tensor x) {
   return experts(w, "block_sparse_moe.switch_mlp", topK(scores, experts.chosen, true), x) + shared;
 }
 
-class GraniteHybrid : public Decoder {
+class GraniteHybrid : public LanguageModel {
 public:
-  using Decoder::Decoder;
+  using LanguageModel::LanguageModel;
 
   Tensor embed() override {
     return lookUpTokens() * model.config.number("embedding_multiplier", 1);
@@ -89,7 +89,7 @@ public:
   }
 
   Tensor logits(Tensor hidden) override {
-    return Decoder::logits(hidden) * (1 / model.config.number("logits_scaling", 1));
+    return LanguageModel::logits(hidden) * (1 / model.config.number("logits_scaling", 1));
   }
 
 private:

@@ -1,14 +1,14 @@
 // Llama 3.x and SmolLM2: pre-norm attention and SwiGLU.
-#include "models/Decoder.h"
+#include "models/LanguageModel.h"
 #include "models/layers/Attention.h"
 #include "models/layers/FeedForward.h"
 
 namespace mlxcel::models {
 namespace {
 
-class Llama : public Decoder {
+class Llama : public LanguageModel {
 public:
-  explicit Llama(Scope root) : Decoder(std::move(root)), attention(model.config) {
+  explicit Llama(Scope root) : LanguageModel(std::move(root)), attention(model.config) {
     attention.rope = Rope::read(model, attention.headSize, {});
     // llama.cpp's converter permutes the rows of Q and K.
     attention.rope->adjacentPairs = model.config.isGguf();

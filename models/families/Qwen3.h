@@ -1,13 +1,13 @@
 #pragma once
 
-#include "models/Decoder.h"
+#include "models/LanguageModel.h"
 #include "models/layers/Attention.h"
 
 namespace mlxcel::models {
 
-class Qwen3 : public Decoder {
+class Qwen3 : public LanguageModel {
 public:
-  using Decoder::Decoder;
+  using LanguageModel::LanguageModel;
 
   Tensor layer(const Scope &w, int64_t index, Tensor x) override;
   Attention attentionOf(const Scope &w, int64_t index) const;

@@ -63,7 +63,7 @@ static bool storesShiftedNorms(const Scope &model) {
   return !model.config.isGguf();
 }
 
-Qwen35::Qwen35(Scope root) : Decoder(std::move(root)), attention(model.config) {
+Qwen35::Qwen35(Scope root) : LanguageModel(std::move(root)), attention(model.config) {
   model.shiftedNorms = storesShiftedNorms(model);
   attention.headNorms = true;
   attention.rope = Rope::read(model, attention.headSize, {.share = 0.25});

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "models/Decoder.h"
+#include "models/LanguageModel.h"
 #include "models/layers/Attention.h"
 
 namespace mlxcel::models {
 
-class Qwen35 : public Decoder {
+class Qwen35 : public LanguageModel {
 public:
   explicit Qwen35(Scope root);
 

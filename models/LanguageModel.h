@@ -7,11 +7,11 @@
 
 namespace mlxcel::models {
 
-/// logits(finalNorm(layer(... layer(embed())))). One decoder builds into one entry.
-class Decoder {
+/// logits(finalNorm(layer(... layer(embed())))). One of these builds into one entry.
+class LanguageModel {
 public:
-  explicit Decoder(Scope root);
-  virtual ~Decoder() = default;
+  explicit LanguageModel(Scope root);
+  virtual ~LanguageModel() = default;
 
   virtual Tensor embed();
   /// Layers are built in order. `w` is `model.layer(index)`.
@@ -33,12 +33,12 @@ struct Family {
   /// Each `model_type` and GGUF architecture that it reads.
   std::vector<std::string_view> types;
   std::vector<Spelling> keys, tensors;
-  std::unique_ptr<Decoder> (*make)(Scope root);
+  std::unique_ptr<LanguageModel> (*make)(Scope root);
 };
 
-template <typename FamilyDecoder>
-std::unique_ptr<Decoder> make(Scope root) {
-  return std::make_unique<FamilyDecoder>(std::move(root));
+template <typename FamilyModel>
+std::unique_ptr<LanguageModel> make(Scope root) {
+  return std::make_unique<FamilyModel>(std::move(root));
 }
 
 #define FAMILY(Name) extern const Family Name##Family;
@@ -55,7 +55,7 @@ struct Source {
   Scope scope(ir::Builder &builder) const {
     return {builder, checkpoint, index, config(), family.tensors};
   }
-  std::unique_ptr<Decoder> decoder(ir::Builder &builder) const {
+  std::unique_ptr<LanguageModel> languageModel(ir::Builder &builder) const {
     return family.make(scope(builder));
   }
 };

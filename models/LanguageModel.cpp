@@ -1,4 +1,4 @@
-#include "models/Decoder.h"
+#include "models/LanguageModel.h"
 
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/support/Error.h"
@@ -8,7 +8,7 @@ namespace mlxcel::models {
 /// What Gemma's sparse configs mean by leaving it out. The engine cuts it to what fits.
 constexpr int64_t DefaultContext = 131072;
 
-Decoder::Decoder(Scope root)
+LanguageModel::LanguageModel(Scope root)
     : model(std::move(root)), hiddenSize(model.config.size("hidden_size")),
       // A GGUF counts its multi-token prediction head as a layer.
       layers(model.config.size("num_hidden_layers") -
@@ -19,16 +19,16 @@ Decoder::Decoder(Scope root)
 }
 
 // The table decides, as configs do not always count its padding.
-int64_t Decoder::vocabulary() const { return model.get("embed_tokens").rows(); }
+int64_t LanguageModel::vocabulary() const { return model.get("embed_tokens").rows(); }
 
-Tensor Decoder::lookUpTokens() const {
+Tensor LanguageModel::lookUpTokens() const {
   model.locate("embed_tokens");
   return gather(model.matrix("embed_tokens", vocabulary(), hiddenSize));
 }
 
-Tensor Decoder::embed() { return lookUpTokens(); }
+Tensor LanguageModel::embed() { return lookUpTokens(); }
 
-Tensor Decoder::logits(Tensor hidden) {
+Tensor LanguageModel::logits(Tensor hidden) {
   for (const char *wrapper : {"", "language_model."})
     if (const Scope outer = model.at(wrapper, ""); outer.has("lm_head"))
       return outer.linear("lm_head", vocabulary(), hidden);
