@@ -29,14 +29,18 @@ Tensor LanguageModel::lookUpTokens() const {
 Tensor LanguageModel::embed() { return lookUpTokens(); }
 
 Tensor LanguageModel::logits(Tensor hidden) {
-  for (const char *wrapper : {"", "language_model."})
+  constexpr const char *Wrappers[] = {"", "language_model."};
+  for (const char *wrapper : Wrappers)
     if (const Scope outer = model.at(wrapper, ""); outer.has("lm_head"))
       return outer.linear("lm_head", vocabulary(), hidden);
   if (!model.config.flag("tie_word_embeddings", true))
     fail("{}: the tensor lm_head is missing, though tie_word_embeddings is false",
          model.checkpoint().path().string());
   model.locate("lm_head");
-  return matmul(model.matrix("embed_tokens", vocabulary(), hiddenSize), hidden);
+  Tensor result = matmul(model.matrix("embed_tokens", vocabulary(), hiddenSize), hidden);
+  for (const char *wrapper : Wrappers) // A tied head may still have a bias of its own.
+    result = model.at(wrapper, "").addBias("lm_head", result);
+  return result;
 }
 
 } // namespace mlxcel::models

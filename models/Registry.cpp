@@ -7,6 +7,8 @@
 #include "runtime/support/Text.h"
 
 #include <algorithm>
+#include <cstring>
+#include <regex>
 
 namespace mlxcel {
 
@@ -64,6 +66,27 @@ static void buildMainEntry(IrModule &module, const Source &source, const Drafter
   builder.sample(network->logits(hidden));
 }
 
+/// "mlp.up_proj" for that layer's bias, or nothing. Stacked experts' biases end in "_bias", and
+/// those of experts that lie apart keep the numbers that their stacked weights have lost.
+static std::optional<std::string> layerOfBias(const std::string &name) {
+  if (!name.ends_with(".bias") && !name.ends_with("_bias"))
+    return std::nullopt;
+  static const std::regex Number(R"(\.experts\.\d{1,9}\.)");
+  return std::regex_replace(name.substr(0, name.size() - std::strlen(".bias")), Number,
+                            ".experts.");
+}
+
+/// A layer that is read without its bias would give wrong results, and no sign of it.
+static void refuseUnaddedBiases(const Checkpoint &checkpoint, const std::set<std::string> &read) {
+  for (const TensorInfo &tensor : checkpoint.tensors()) {
+    const std::optional<std::string> layer = layerOfBias(tensor.name);
+    if (layer && !read.contains(tensor.name) &&
+        (read.contains(*layer) || read.contains(*layer + ".weight")))
+      fail("{}: cannot add the bias {}: routed experts and embeddings take none",
+           checkpoint.path().string(), printable(tensor.name));
+  }
+}
+
 IrModule buildModel(std::span<const Checkpoint *const> checkpoints, std::string_view drafterKind) {
   const Source source{*checkpoints[0], 0, findFamily(*checkpoints[0])};
   const std::unique_ptr<Drafter> drafter =
@@ -73,6 +96,9 @@ IrModule buildModel(std::span<const Checkpoint *const> checkpoints, std::string_
   buildMainEntry(module, source, drafter.get());
   if (drafter)
     drafter->buildEntries(module);
+
+  for (size_t index = 0; index < checkpoints.size(); ++index)
+    refuseUnaddedBiases(*checkpoints[index], module.tensorsOf(int(index)));
 
   std::vector<std::string> paths;
   for (const Checkpoint *checkpoint : checkpoints)

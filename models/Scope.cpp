@@ -107,12 +107,13 @@ std::vector<ir::Weight> Scope::matrices(std::string_view stack, const std::vecto
   return weights;
 }
 
-Tensor Scope::addBias(std::string_view name, Tensor x) const {
+Tensor Scope::addBias(std::string_view name, Tensor x, int64_t span) const {
   const TensorInfo *bias = lookUp(name, ".bias");
   if (!bias)
     return x;
-  expectShape(*bias, {x.width()});
-  return x + entry->parameter(fileIndex, bias->name, x.width());
+  const int64_t count = span ? span : x.width();
+  expectShape(*bias, {count});
+  return x + entry->parameter(fileIndex, bias->name, count);
 }
 
 Tensor Scope::linear(std::string_view name, int64_t rows, Tensor x) const {
@@ -146,7 +147,7 @@ Tensor Scope::norm(std::string_view name, Tensor x, int64_t span) const {
   locate(name);
   const Tensor weight = parameter(name, {span ? span : x.width()});
   const Tensor normed = rmsNorm(x, epsilon, span);
-  return normed * (shiftedNorms ? weight + 1.0F : weight);
+  return addBias(name, normed * (shiftedNorms ? weight + 1.0F : weight), span);
 }
 
 } // namespace mlxcel::models

@@ -61,9 +61,11 @@ public:
     project(stack, {parts, parts + Count}, x, results.data());
     return results;
   }
-  /// `x` plus the bias of the layer `name`, if it has one.
-  Tensor addBias(std::string_view name, Tensor x) const;
-  /// RMS norm over each run of `span` columns, or the whole row, times the tensor `name`.
+  /// `x` plus the bias of the layer `name`, if it has one: to each run of `span` columns, or the
+  /// whole row.
+  Tensor addBias(std::string_view name, Tensor x, int64_t span = 0) const;
+  /// RMS norm over each run of `span` columns, or the whole row, times the tensor `name`, plus its
+  /// bias if it has one.
   Tensor norm(std::string_view name, Tensor x, int64_t span = 0) const;
 
   Config config;

@@ -30,7 +30,7 @@ static Tensor gatedDeltaNet(const Scope &w, Tensor x) {
   ir::State history = w.builder().history(w.label("history"), channels);
   const Tensor taps =
       w.parameter("linear_attn.conv1d", {channels, config.size("linear_conv_kernel_dim")});
-  const Tensor mixed = silu(conv1d(qkv, taps, history));
+  const Tensor mixed = silu(w.addBias("linear_attn.conv1d", conv1d(qkv, taps, history)));
 
   // A GGUF holds -exp(A_log), and orders its value heads so that their key heads take turns.
   const Tensor stored = w.parameter("linear_attn.A_log", {heads});
