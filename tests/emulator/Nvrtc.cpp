@@ -70,12 +70,17 @@ bool compile(_nvrtcProgram &program, std::span<const char *const> options) {
   publishFile(twins, std::string(Twins).append(SharedBounds));
 
   std::vector<std::string> command = {
-      MLXCEL_HOST_COMPILER, "-std=c++20", "-O1", "-march=native", "-w", "-ffp-contract=off",
-      "-fno-math-errno", "-fno-strict-aliasing", "-fno-exceptions", "-fno-threadsafe-statics",
-      "-fno-stack-protector", "-fvisibility=hidden", "-fPIC", "-shared", "-nostdlib",
+      MLXCEL_HOST_COMPILER, "-std=c++20", "-O1", "-w", "-ffp-contract=off", "-fno-math-errno",
+      "-fno-strict-aliasing", "-fno-exceptions", "-fno-threadsafe-statics", "-fno-stack-protector",
+      "-fvisibility=hidden", "-fPIC", "-shared", "-nostdlib",
       std::string("-fuse-ld=") + MLXCEL_HOST_LINKER,
       // A GPU faults on a misaligned access, which the host would forgive.
       "-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"};
+#ifdef __x86_64__
+  // No more than this, as a cache of kernels may pass from an AVX-512 host to an AVX2 one.
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+    command.insert(command.end(), {"-mavx2", "-mfma", "-mf16c"});
+#endif
   for (const std::string_view option : options)
     if (option.starts_with("-D"))
       command.emplace_back(option);

@@ -17,6 +17,8 @@ import openai
 PROGRAM = os.environ.get("MLXCEL_RUN", str(Path(__file__).parents[2] / "build/bin/mlxcel-run"))
 MODEL = ["-m", "HuggingFaceTB/SmolLM2-135M-Instruct", "--device", "cpu"]
 CONTEXT = 2048
+# A host's proxy, which the `openai` client would obey, cannot reach a server on this machine.
+os.environ["no_proxy"] = "127.0.0.1," + os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
 ENVIRONMENT = os.environ | {"MLXCEL_SDPA_DETERMINISTIC": "1"}
 GREEDY: dict[str, Any] = {"model": "any", "temperature": 0}
 PATIENCE = 600  # The first start downloads and compiles.
