@@ -2,6 +2,7 @@
 
 #include "runtime/engine/Model.h"
 #include "runtime/engine/RequestSettings.h"
+#include "runtime/settings/CheckpointDefaults.h"
 #include "runtime/text/ChatTemplate.h"
 #include "runtime/text/Tokenizer.h"
 

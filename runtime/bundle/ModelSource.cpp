@@ -10,9 +10,7 @@
 #include "runtime/support/Process.h"
 #include "runtime/support/Text.h"
 
-#include <nlohmann/json.hpp>
-
-#include <cmath>
+#include <set>
 
 namespace mlxcel {
 namespace {
@@ -136,40 +134,6 @@ ModelSource resolveModel(std::string_view model, const ResolveOptions &options) 
   if (!source.settings.quantize.empty() && !options.tokenizerOnly)
     source.checkpoint = quantizedCopy(source, source.settings.quantize);
   return source;
-}
-
-RunSettings samplingDefaults(const Checkpoint &checkpoint) {
-  struct Setting {
-    const char *flag, *generationKey, *ggufKey;
-  };
-  constexpr Setting Settings[] = {
-      {"temp", "temperature", "general.sampling.temp"},
-      {"top_k", "top_k", "general.sampling.top_k"},
-      {"top_p", "top_p", "general.sampling.top_p"},
-      {"min_p", "min_p", "general.sampling.min_p"},
-      {"repetition_penalty", "repetition_penalty", "general.sampling.penalty_repeat"},
-      {"presence_penalty", "presence_penalty", "general.sampling.penalty_present"},
-  };
-  const Path file = checkpoint.path() / "generation_config.json";
-  const Json generation = !checkpoint.isGguf() && isThere(file) ? readJsonFile(file) : Json();
-  RunSettings defaults;
-  for (const Setting &setting : Settings) {
-    const char *key = checkpoint.isGguf() ? setting.ggufKey : setting.generationKey;
-    const Json &value = jsonMember(checkpoint.isGguf() ? checkpoint.config() : generation, key);
-    if (value.is_null())
-      continue;
-    if (!value.is_number() || !std::isfinite(value.get<float>()))
-      fail("{}: {} must be a number", (checkpoint.isGguf() ? checkpoint.path() : file).string(),
-           key);
-    // As a float, so that a GGUF's 0.7 reads "0.7". A negative top_k means none, as 0 does.
-    const bool count = setting.flag == std::string_view("top_k");
-    defaults[setting.flag] = {
-        count ? std::to_string(std::lround(std::clamp(value.get<double>(), 0.0, 1e9)))
-              : fmt::format("{}", value.get<float>())};
-  }
-  if (jsonMember(generation, "do_sample") == false)
-    defaults["temp"] = {"0"};
-  return defaults;
 }
 
 } // namespace mlxcel

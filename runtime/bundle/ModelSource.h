@@ -23,8 +23,4 @@ struct ResolveOptions {
 /// Downloads and quantises what is not yet cached.
 ModelSource resolveModel(std::string_view model, const ResolveOptions &options = {});
 
-/// What generation_config.json or `general.sampling.*` sets of `temp`, `top_k`, `top_p`, `min_p`,
-/// `repetition_penalty` and `presence_penalty`.
-RunSettings samplingDefaults(const Checkpoint &checkpoint);
-
 } // namespace mlxcel

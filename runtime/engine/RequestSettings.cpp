@@ -2,26 +2,26 @@
 
 namespace mlxcel {
 
-Request requestFrom(RunSettings settings) {
-  const auto number = [&](const char *key, double otherwise) {
-    return float(numberSetting<double>(settings, key).value_or(otherwise));
+void applySettings(Request &request, const RunSettings &settings) {
+  const auto read = [&]<typename Number>(const char *key, Number &number) {
+    // A float is read as a double, so that one too small for a float becomes 0.
+    using Written = std::conditional_t<std::is_floating_point_v<Number>, double, Number>;
+    number = Number(numberSetting<Written>(settings, key).value_or(number));
   };
+  Sampler::forEachSetting(request.sampler, read);
+  read("max_tokens", request.maxTokens);
+  if (const auto stops = settings.find("stop"); stops != settings.end())
+    request.stops = stops->second;
+  if (const auto eos = settings.find("ignore_eos"); eos != settings.end() && !eos->second.empty())
+    request.ignoreEos = eos->second.back() == "true";
+}
+
+Request requestFrom(const RunSettings &settings) {
   // A filter would mean nothing at temperature 0.
   const bool samples =
       settings.contains("top_k") || settings.contains("top_p") || settings.contains("min_p");
-
-  Request request{.stops = settings["stop"]};
-  request.sampler = {.temperature = number("temp", samples ? 1 : 0),
-                     .topK = numberSetting<int>(settings, "top_k").value_or(0),
-                     .topP = number("top_p", 1),
-                     .minP = number("min_p", 0),
-                     .repetitionPenalty = number("repetition_penalty", 1),
-                     .presencePenalty = number("presence_penalty", 0),
-                     .frequencyPenalty = number("frequency_penalty", 0),
-                     .seed = numberSetting<uint64_t>(settings, "seed").value_or(randomSeed())};
-  request.maxTokens = numberSetting<int>(settings, "max_tokens").value_or(request.maxTokens);
-  const std::vector<std::string> &ignoresEos = settings["ignore_eos"];
-  request.ignoreEos = !ignoresEos.empty() && ignoresEos.back() == "true";
+  Request request{.sampler = {.temperature = samples ? 1.0F : 0.0F, .seed = randomSeed()}};
+  applySettings(request, settings);
   return request;
 }
 

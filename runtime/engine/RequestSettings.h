@@ -8,7 +8,9 @@
 namespace mlxcel {
 
 /// A request with no prompt. Without a `seed` each call draws a new one.
-Request requestFrom(RunSettings settings);
+Request requestFrom(const RunSettings &settings);
+/// Overwrites what `settings` has of `OptionGroup::Sampler`.
+void applySettings(Request &request, const RunSettings &settings);
 
 template <typename Number>
 std::optional<Number> numberSetting(const RunSettings &settings, const char *key) {

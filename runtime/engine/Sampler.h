@@ -19,6 +19,18 @@ struct Sampler {
   uint64_t seed = 0;
   std::map<int32_t, float> logitBias;
 
+  /// Shows `visit` each number, with its key in runtime/settings/OptionTable.cpp.
+  static void forEachSetting(auto &sampler, auto visit) {
+    visit("temp", sampler.temperature);
+    visit("top_k", sampler.topK);
+    visit("top_p", sampler.topP);
+    visit("min_p", sampler.minP);
+    visit("repetition_penalty", sampler.repetitionPenalty);
+    visit("presence_penalty", sampler.presencePenalty);
+    visit("frequency_penalty", sampler.frequencyPenalty);
+    visit("seed", sampler.seed);
+  }
+
   /// Fails, naming the setting, when one is out of range.
   void check(int vocabulary) const;
   /// The start of a `kernels::SamplerSettings`, as far as it is used.

@@ -1,11 +1,15 @@
 #include "runtime/server/Job.h"
 
+#include "runtime/engine/RequestSettings.h"
 #include "runtime/server/Body.h"
 #include "runtime/server/Limits.h"
+#include "runtime/settings/OptionTable.h"
 #include "runtime/text/ChatTemplate.h"
 #include "runtime/text/Tokenizer.h"
 
+#include <cfloat>
 #include <charconv>
+#include <climits>
 
 namespace mlxcel {
 namespace {
@@ -53,36 +57,52 @@ std::map<int32_t, float> readLogitBias(const Json &field) {
   return biases;
 }
 
-void readSampler(Body &body, Sampler &sampler) {
-  auto read = [&](float &setting, const char *name, auto... range) {
-    setting = static_cast<float>(body.number(name, range...).value_or(setting));
-  };
-  read(sampler.temperature, "temperature", 0);
-  read(sampler.topP, "top_p", 0, 1);
-  read(sampler.minP, "min_p", 0, 1);
-  read(sampler.presencePenalty, "presence_penalty", -2, 2);
-  read(sampler.frequencyPenalty, "frequency_penalty", -2, 2);
-  read(sampler.repetitionPenalty, "repeat_penalty", 0);
-  read(sampler.repetitionPenalty, "repetition_penalty", 0);
-  sampler.topK = std::max(0, body.integer("top_k", -1).value_or(sampler.topK));
-  sampler.logitBias = readLogitBias(body.take("logit_bias"));
-  if (const Json &seed = body.take("seed"); seed.is_number_integer())
-    sampler.seed = seed.get<uint64_t>();
-  else if (!seed.is_null())
-    refuseField("seed", "must be an integer");
+std::vector<std::string> readStrings(const Json &field, const std::string &name) {
+  std::vector<std::string> strings;
+  for (const Json &item : field) { // A string is its own only item.
+    if (!item.is_string() || field.is_object())
+      refuseField(name, "must be a string or a list of strings");
+    strings.push_back(item.get<std::string>());
+    if (strings.size() > limits::StopStrings || strings.back().size() > limits::StopStringBytes)
+      refuseField(name, fmt::format("takes at most {} strings of {} bytes", limits::StopStrings,
+                                    limits::StopStringBytes));
+  }
+  return strings;
 }
 
-void readStops(const Json &field, std::vector<std::string> &stops) {
-  if (!field.is_null())
-    stops.clear();
-  for (const Json &stop : field) { // A string is its own only item.
-    if (!stop.is_string() || field.is_object())
-      refuseField("stop", "must be a string or a list of strings");
-    stops.push_back(stop.get<std::string>());
-    if (stops.size() > limits::StopStrings || stops.back().size() > limits::StopStringBytes)
-      refuseField("stop", fmt::format("takes at most {} strings of {} bytes", limits::StopStrings,
-                                      limits::StopStringBytes));
+/// The values of a field that is there, as they would be typed after the option's flag.
+std::vector<std::string> readField(Body &body, const std::string &name, const Option &option) {
+  const Range range = option.also.fieldRange.value_or(option.range);
+  const auto spell = [&](double number) {
+    return std::vector{fmt::format("{}", std::max(number, option.range.least))};
+  };
+  const Json &field = body.take(name);
+  switch (option.type) {
+  case Option::Switch:
+    return {*body.flag(name) ? "true" : "false"};
+  case Option::Integer:
+    return spell(*body.integer(name, int(std::max<double>(range.least, INT_MIN)),
+                               int(std::min<double>(range.most, INT_MAX))));
+  case Option::Number:
+    return spell(*body.number(name, range.least, std::min<double>(range.most, FLT_MAX)));
+  case Option::Seed:
+    if (!field.is_number_integer())
+      refuseField(name, "must be an integer");
+    return {std::to_string(field.get<uint64_t>())};
+  case Option::Texts:
+    return readStrings(field, name);
+  default:
+    return {*body.text(name)};
   }
+}
+
+RunSettings readSettings(Body &body) {
+  RunSettings settings;
+  for (const Option &option : allOptions())
+    for (const std::string &name : option.also.fields)
+      if (!body.take(name).is_null())
+        settings[option.key()] = readField(body, name, option);
+  return settings;
 }
 
 Job readSharedFields(Body &body, const Request &defaults) {
@@ -90,12 +110,8 @@ Job readSharedFields(Body &body, const Request &defaults) {
   Job job{.streams = body.flag("stream").value_or(false), .settings = defaults};
   job.streamsUsage = jsonMember(body.take("stream_options"), "include_usage") == true;
   job.copies = body.integer("n", 1, limits::ChoicesPerRequest).value_or(1);
-  Request &settings = job.settings;
-  for (const char *name : {"max_tokens", "max_completion_tokens"})
-    settings.maxTokens = body.integer(name, 0).value_or(settings.maxTokens);
-  settings.ignoreEos = body.flag("ignore_eos").value_or(settings.ignoreEos);
-  readSampler(body, settings.sampler);
-  readStops(body.take("stop"), settings.stops);
+  applySettings(job.settings, readSettings(body));
+  job.settings.sampler.logitBias = readLogitBias(body.take("logit_bias"));
   return job;
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/settings/ModelFile.h"
 
 #include "runtime/hub/HubReference.h"
+#include "runtime/settings/OptionTable.h"
 #include "runtime/support/Environment.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
@@ -13,62 +14,25 @@
 namespace mlxcel {
 namespace {
 
-enum class Kind { Switch, Integer, Number, Text, Texts, Size, Layers, File, Model, Object };
-
 struct Key {
   std::string_view table;
-  std::string_view name;
-  Kind kind;
+  std::string name;
+  Option::Type type;
+  std::string setting; // Its name in `RunSettings`, for a key of [run].
 };
 
-constexpr Key Keys[] = {
-    {"model", "source", Kind::Model},
-    {"model", "revision", Kind::Text},
-    {"model", "quantize", Kind::Text},
-    {"compile", "targets", Kind::Texts},
-    {"compile", "cpu_moe", Kind::Layers},
-    {"run", "device", Kind::Text},
-    {"run", "threads", Kind::Integer},
-    {"run", "context", Kind::Integer},
-    {"run", "json", Kind::Switch},
-    {"run", "profile", Kind::Switch},
-    {"run", "routing", Kind::Text},
-    {"run", "no_fuse", Kind::Switch},
-    {"run", "schedule_for", Kind::Text},
-    {"run", "n", Kind::Integer},
-    {"run", "max_tokens", Kind::Integer},
-    {"run", "temp", Kind::Number},
-    {"run", "top_k", Kind::Integer},
-    {"run", "top_p", Kind::Number},
-    {"run", "min_p", Kind::Number},
-    {"run", "repetition_penalty", Kind::Number},
-    {"run", "presence_penalty", Kind::Number},
-    {"run", "frequency_penalty", Kind::Number},
-    {"run", "seed", Kind::Integer},
-    {"run", "stop", Kind::Texts},
-    {"run", "system", Kind::Text},
-    {"run", "chat_template_kwargs", Kind::Object},
-    {"run", "chat_template_file", Kind::File},
-    {"run", "no_chat_template", Kind::Switch},
-    {"run", "ignore_eos", Kind::Switch},
-    {"run", "draft_kind", Kind::Text},
-    {"run", "prompt_lookup", Kind::Switch},
-    {"run", "draft_model", Kind::Model},
-    {"run", "draft_max", Kind::Integer},
-    {"run", "no_draft_adaptive", Kind::Switch},
-    {"run", "cpu_moe", Kind::Switch},
-    {"run", "n_cpu_moe", Kind::Integer},
-    {"run", "gpu_memory", Kind::Size},
-    {"run", "prompt_tokens", Kind::Integer},
-    {"run", "runs", Kind::Integer},
-    {"run", "batch", Kind::Integer},
-    {"run", "host", Kind::Text},
-    {"run", "port", Kind::Integer},
-    {"run", "api_key", Kind::Text},
-    {"run", "cors_origin", Kind::Texts},
-    {"run", "parallel", Kind::Integer},
-    {"run", "cache_ram", Kind::Size},
-};
+std::vector<Key> allKeys() {
+  std::vector<Key> keys = {{"model", "source", Option::ModelName},
+                           {"model", "revision", Option::Text},
+                           {"model", "quantize", Option::Choice},
+                           {"compile", "targets", Option::Texts},
+                           {"compile", "cpu_moe", Option::Integer}};
+  for (const Option &option : allOptions())
+    for (const std::string &name : {option.also.keyAlias, option.key()})
+      if (option.also.isKey && !name.empty())
+        keys.push_back({"run", name, option.type, option.key()});
+  return keys;
+}
 
 constexpr std::string_view Tables[] = {"model", "compile", "run"};
 
@@ -116,13 +80,13 @@ private:
 
   const Key &findKey(std::string_view table, const toml::key &written) const {
     std::vector<std::string_view> names;
-    for (const Key &key : Keys) {
+    for (const Key &key : keys) {
       if (key.table == table && key.name == written.str())
         return key;
       if (key.table == table || table.empty())
         names.push_back(key.name);
     }
-    for (const Key &key : Keys)
+    for (const Key &key : keys)
       if (key.name == written.str())
         refuse(written, "`{}` belongs under [{}]", key.name, key.table);
     // A flag's long spelling, such as "temperature", is near to its key in meaning but not in
@@ -146,55 +110,62 @@ private:
     };
     std::string text = value.value_or(std::string());
     const auto integer = value.value_exact<int64_t>();
-    switch (key.kind) {
-    case Kind::Switch:
+    switch (key.type) {
+    case Option::Switch:
       expect(value.is_boolean(), "true or false");
       return value.value_or(false) ? "true" : "false";
-    case Kind::Layers:
-      expect(value.is_boolean() || (integer >= 0 && integer <= AllLayers),
-             "true, false or a number of layers");
-      return std::to_string(integer.value_or(value.value_or(false) ? AllLayers : 0));
-    case Kind::Integer:
+    case Option::Integer:
+    case Option::Seed:
       expect(value.is_integer(), "a whole number");
       return std::to_string(*integer);
-    case Kind::Number:
+    case Option::Number:
       expect(value.is_number(), "a number");
       return fmt::format("{}", value.value_or(0.0));
-    case Kind::Size:
+    case Option::Size:
       expect(value.is_string() || value.is_integer(), "a size such as \"8G\"");
       return integer ? std::to_string(*integer) : text;
-    case Kind::Object:
+    case Option::Object:
       expect(value.is_string() || value.is_table(), "a table, or JSON in quotes");
       return value.is_string() ? text : asJson(value);
-    case Kind::Text:
-    case Kind::Texts:
+    case Option::Text:
+    case Option::Texts:
+    case Option::Choice:
       expect(value.is_string(), "text in quotes");
       return text;
-    case Kind::File:
-    case Kind::Model:
+    case Option::FileName:
+    case Option::ModelName:
       expect(!trimSpace(text).empty(), "a name in quotes");
-      if (std::error_code ignored;
-          key.kind == Kind::Model && !exists(beside(text), ignored) && HubReference::parse(text))
+      if (std::error_code ignored; key.type == Option::ModelName &&
+                                   !exists(beside(text), ignored) && HubReference::parse(text))
         return text;
       return beside(text);
     }
     return text;
   }
 
+  int countLayers(const toml::node &value) const {
+    const auto count = value.value_exact<int64_t>();
+    if (!value.is_boolean() && !(count >= 0 && count <= AllLayers))
+      refuse(value, "`cpu_moe` must be true, false or a number of layers");
+    return int(count.value_or(value.value_or(false) ? AllLayers : 0));
+  }
+
   void store(const Key &key, const toml::node &value) {
+    if (key.table == "compile" && key.name == "cpu_moe") {
+      settings.cpuMoeLayers = countLayers(value);
+      return;
+    }
     std::vector<std::string> values;
-    if (key.kind == Kind::Texts && value.is_array())
+    if (key.type == Option::Texts && value.is_array())
       for (const toml::node &element : *value.as_array())
         values.push_back(spell(key, element));
     else
       values.push_back(spell(key, value));
 
     if (key.table == "run")
-      settings.run[key.name == "n" ? "max_tokens" : std::string(key.name)] = values;
+      settings.run[key.setting] = values;
     else if (key.name == "targets")
       settings.targets = values;
-    else if (key.name == "cpu_moe")
-      settings.cpuMoeLayers = std::stoi(values[0]);
     else if (key.name == "source")
       settings.source = values[0];
     else if (key.name == "revision")
@@ -205,6 +176,7 @@ private:
   }
 
   const Path &path;
+  const std::vector<Key> keys = allKeys();
   ModelSettings settings;
 };
 

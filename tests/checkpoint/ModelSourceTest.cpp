@@ -1,5 +1,6 @@
 #include "runtime/bundle/ModelSource.h"
 #include "runtime/checkpoint/Checkpoint.h"
+#include "runtime/settings/CheckpointDefaults.h"
 #include "tests/checkpoint/Samples.h"
 #include "tests/support/ExpectError.h"
 #include "tests/support/ScopedEnvironment.h"

@@ -18,7 +18,7 @@ def command_names():
 
 def test_every_command_has_examples_and_every_flag_is_in_the_manual():
     assert re.fullmatch(rb"mlxcel-run \d+\.\d+\.\d+\n", run("--version").stdout)
-    manual = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
+    manual = (Path(__file__).parents[2] / "docs/cli.md").read_text()
     assert {"generate", "score", "tokenize", "template"} <= set(command_names())
     for command in command_names():
         text = run(command, "--help").stdout.decode()

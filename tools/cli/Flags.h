@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/settings/ModelFile.h"
+#include "runtime/settings/OptionTable.h"
 #include "runtime/support/Error.h"
 
 #include <initializer_list>
@@ -14,35 +15,7 @@ public:
   using Error::Error;
 };
 
-struct Flag {
-  enum Type : uint8_t {
-    Switch,
-    Text,
-    Texts, // May be given several times.
-    Integer,
-    Number,
-    Size,   // Bytes, as "512M", "1.5GB" or "8GiB".
-    Choice, // One of `valueName`'s words, as in "q8|q4".
-  };
-
-  /// "-n,--max-tokens". The last is the long name. One with no dash is a positional argument.
-  std::string names;
-  Type type = Switch;
-  std::string valueName;
-  std::string help; // Empty hides the flag.
-  double least = 0;
-  double most = std::numeric_limits<int>::max();
-
-  /// "max_tokens": its name in `Settings` and in a model.toml.
-  std::string key() const;
-  /// "--max-tokens", or a positional argument's `valueName`.
-  std::string label() const;
-  bool isPositional() const { return !names.starts_with('-'); }
-  /// What the value should have been, or nothing if it will do.
-  std::optional<std::string> refuse(const std::string &value) const;
-};
-
-using Flags = std::vector<Flag>;
+using Flags = std::vector<Option>;
 Flags join(std::initializer_list<Flags> groups);
 
 /// The values of a command's flags, by key. All have been checked against their flag.

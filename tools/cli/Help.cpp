@@ -27,14 +27,14 @@ std::string spaced(std::string text, char separator) {
   return text;
 }
 
-bool isOffered(const Flag &flag) { return !flag.help.empty() && !flag.isPositional(); }
+bool isOffered(const Option &flag) { return !flag.help.empty() && !flag.isPositional(); }
 
 std::string bashCase(const std::string &pattern, const Command &command) {
   std::string words, values;
-  for (const Flag &flag : command.flags) {
+  for (const Option &flag : command.flags) {
     if (isOffered(flag))
       words += flag.label() + ' ';
-    if (flag.type == Flag::Choice && isOffered(flag))
+    if (flag.type == Option::Choice && isOffered(flag))
       values += fmt::format("      [[ $previous == {} ]] && words='{}'\n", flag.label(),
                             spaced(flag.valueName, '|'));
   }
@@ -64,13 +64,13 @@ complete -o default -F {0} {3}
 
 std::string fishFlags(const std::string &prefix, const Command &command) {
   std::string script;
-  for (const Flag &flag : command.flags)
+  for (const Option &flag : command.flags)
     if (isOffered(flag))
       script += fmt::format("{} -l {}{}\n", prefix, flag.label().substr(2),
-                            flag.type == Flag::Choice
+                            flag.type == Option::Choice
                                 ? fmt::format(" -x -a '{}'", spaced(flag.valueName, '|'))
-                            : flag.type == Flag::Switch ? ""
-                                                        : " -r");
+                            : flag.type == Option::Switch ? ""
+                                                          : " -r");
   return script;
 }
 
@@ -92,7 +92,7 @@ std::string helpText(const Tool &tool, const Command &command) {
   const bool isMain = &command == &tool.main, listsCommands = isMain && !tool.commands.empty();
   std::string usage = tool.main.name, flags;
   usage += listsCommands ? " [COMMAND]" : isMain ? "" : ' ' + command.name;
-  for (const Flag &flag : command.flags) {
+  for (const Option &flag : command.flags) {
     if (flag.isPositional())
       usage += ' ' + flag.valueName;
     std::string term = flag.isPositional() ? "" : flag.names + ' ';

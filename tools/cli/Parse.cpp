@@ -11,8 +11,8 @@ ParsedArguments parseArguments(const Flags &flags, std::span<const std::string> 
   app.set_help_flag();
   app.allow_extras();
   std::vector<const CLI::Option *> options;
-  for (const Flag &flag : flags)
-    options.push_back(flag.type == Flag::Switch
+  for (const Option &flag : flags)
+    options.push_back(flag.type == Option::Switch
                           ? app.add_flag(flag.names)
                           : app.add_option(flag.names)->type_name(flag.valueName)->take_all());
   try {
@@ -26,7 +26,7 @@ ParsedArguments parseArguments(const Flags &flags, std::span<const std::string> 
   ParsedArguments parsed{.unknown = app.remaining()};
   for (size_t index = 0; index < flags.size(); ++index)
     for (const std::string &value : options[index]->results()) {
-      const Flag &flag = flags[index];
+      const Option &flag = flags[index];
       if (const auto expected = flag.refuse(value))
         throw UsageError(
             fmt::format("{}: expected {}, found '{}'", flag.label(), *expected, printable(value)));

@@ -28,16 +28,17 @@ void tameSignals() {
 }
 
 Flags builtInFlags(bool isMain) {
-  Flags flags{{"-h,--help", Flag::Switch, "", "Show this help"},
-              {"--version", Flag::Switch, "", isMain ? "Show the version" : ""}};
+  Flags flags{{"-h,--help", Option::Switch, "", "Show this help"},
+              {"--version", Option::Switch, "", isMain ? "Show the version" : ""}};
   if (isMain)
-    flags.push_back({"--completions", Flag::Choice, "bash|zsh|fish", "Print a completion script"});
+    flags.push_back(
+        {"--completions", Option::Choice, "bash|zsh|fish", "Print a completion script"});
   return flags;
 }
 
 /// The two programs take their model differently, and people mix them up.
 void refuseMisplacedModel(const std::string &argument, const Command &command, bool mayBeCommand) {
-  const auto model = std::ranges::find(command.flags, "model", &Flag::key);
+  const auto model = std::ranges::find(command.flags, "model", &Option::key);
   if (model == command.flags.end())
     return;
   if (model->isPositional() && (argument == "-m" || argument == "--model"))
@@ -51,7 +52,7 @@ void refuseMisplacedModel(const std::string &argument, const Command &command, b
                                 const Command &command) {
   const bool isFlag = argument.starts_with('-');
   std::vector<std::string> known;
-  for (const Flag &flag : command.flags)
+  for (const Option &flag : command.flags)
     if (isFlag && !flag.help.empty())
       known.push_back(flag.label());
   for (const Command &each : tool.commands)

@@ -158,14 +158,14 @@ void bench(Settings &settings) {
 } // namespace
 
 Command benchCommand() {
-  const Flags own = {
-      {"--runs", Flag::Integer, "N", "Timed runs, after one to warm up (default 5)", 1},
-      {"--csv", Flag::Text, "FILE", "Add a row to this file"}};
   return {"bench",
           "Time prefill and decode",
           {"mlxcel-run bench -m model.gguf",
            "mlxcel-run bench -m model.gguf --prompt-tokens 8192 --batch 4 --csv results.csv"},
-          join({modelFlags(), workloadFlags(DefaultNewTokens), own, draftFlags()}),
+          join({optionsOf(OptionGroup::Model),
+                workloadFlags(DefaultNewTokens),
+                {optionWithKey("runs"), optionWithKey("csv")},
+                optionsOf(OptionGroup::Draft)}),
           bench};
 }
 

@@ -7,7 +7,6 @@ namespace mlxcel {
 namespace {
 
 constexpr int DefaultPromptTokens = 512;
-constexpr int MostTokens = 1 << 24;
 
 /// A batch's first sequence decodes a token between each two pieces of the others' prompts, and
 /// must still be decoding when the timing ends.
@@ -37,13 +36,12 @@ LoadOptions Workload::fit(LoadOptions options) const {
 }
 
 Flags workloadFlags(int defaultNewTokens) {
-  return {
-      {"--prompt-tokens", Flag::Integer, "N",
-       fmt::format("The prompt's length, and so the depth (default {})", DefaultPromptTokens), 1,
-       MostTokens},
-      {"-n,--max-tokens", Flag::Integer, "N",
-       fmt::format("Tokens to generate (default {})", defaultNewTokens), 2, MostTokens},
-      {"--batch", Flag::Integer, "N", "Sequences at once (default 1)", 1, kernels::MaxDecodeRows}};
+  const Option &promptTokens = optionWithKey("prompt_tokens");
+  return {promptTokens,
+          optionWithKey("max_tokens")
+              .withHelp(fmt::format("Tokens to generate (default {})", defaultNewTokens))
+              .withRange({2, promptTokens.range.most}),
+          optionWithKey("batch")};
 }
 
 WorkloadTimes runWorkload(Model &model, const Workload &workload) {

@@ -86,8 +86,8 @@ Command cacheCommand() {
   return {"cache",
           "List or clear the compile cache",
           {"mlxcel-run cache list", "mlxcel-run cache clear"},
-          {{"action", Flag::Choice, "list|clear", "What to do (default list)"},
-           {"--json", Flag::Switch, "", "Print JSON"}},
+          {{"action", Option::Choice, "list|clear", "What to do (default list)"},
+           optionWithKey("json").withHelp("Print JSON")},
           cache};
 }
 

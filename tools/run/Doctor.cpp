@@ -110,7 +110,7 @@ Command doctorCommand() {
   return {"doctor",
           "List the devices and libraries, and check a model's GPU kernels against the CPU's",
           {"mlxcel-run doctor", "mlxcel-run doctor -m model.gguf"},
-          modelFlags(),
+          optionsOf(OptionGroup::Model),
           doctor};
 }
 

@@ -115,13 +115,9 @@ Command generateCommand() {
           "Answer one prompt",
           {"mlxcel-run generate -m HuggingFaceTB/SmolLM2-135M-Instruct -p 'Why is the sky blue?'",
            "mlxcel-run generate -m model.gguf -f letter.txt --temp 0.7 --seed 1 --prompt-lookup"},
-          join({modelFlags(),
-                promptFlags(),
-                samplerFlags(),
-                templateFlags(),
-                {{"--no-chat-template", Flag::Switch, "", "Continue the text as it is"},
-                 {"--profile", Flag::Switch, "", "Split the time to the first token into phases"}},
-                draftFlags()}),
+          join({optionsOf(OptionGroup::Model), optionsOf(OptionGroup::Input),
+                optionsOf(OptionGroup::Sampler), optionsOf(OptionGroup::Template),
+                optionsOf(OptionGroup::Generate), optionsOf(OptionGroup::Draft)}),
           generate};
 }
 

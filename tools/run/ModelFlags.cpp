@@ -30,42 +30,6 @@ void checkUsage(const Settings &settings) {
 
 } // namespace
 
-Flags modelFlags() {
-  return {
-      {"-m,--model", Flag::Text, "MODEL",
-       "A model.toml, a bundle, a checkpoint folder, a .gguf file or a hub id"},
-      {"--device", Flag::Text, "DEVICE", "auto (the default), cpu, cuda or cuda:N"},
-      {"--threads", Flag::Integer, "N", "CPU threads; default: one for each core", 0, 1024},
-      {"-c,--context", Flag::Integer, "N",
-       "Tokens a sequence; default: the model's own, cut to what fits", 1},
-      {"--json", Flag::Switch, "", "Print the result as JSON"},
-      {"--quantize", Flag::Choice, "q8|q4", "Quantise a float checkpoint"},
-      {"--no-fuse", Flag::Switch, "", "Compile without fusion"},
-      {"--schedule-for", Flag::Text, "TARGET", "Run this target's tiles on the GPU at hand"},
-      {"--routing", Flag::Choice, "fused|apart", ""},
-      {"--cpu-moe", Flag::Switch, "", "Keep every layer's experts on the CPU"},
-      {"--n-cpu-moe", Flag::Integer, "N", "Keep N layers' experts on the CPU"},
-      {"--gpu-memory", Flag::Size, "SIZE", "Use no more of the GPU's memory than this"},
-  };
-}
-
-Flags draftFlags() {
-  return {
-      {"--draft-kind", Flag::Choice, "none|prompt-lookup|mtp|dflash",
-       "How tokens are guessed ahead, which changes the speed and never the text"},
-      {"--prompt-lookup", Flag::Switch, "", "Short for --draft-kind prompt-lookup"},
-      {"--draft-model", Flag::Text, "MODEL", "The drafter's own checkpoint"},
-      {"--draft-max", Flag::Integer, "N", "The most proposals a round, up to 7"},
-      {"--no-draft-adaptive", Flag::Switch, "", "Always propose that many"},
-  };
-}
-
-Flags prefixFlags() {
-  return {{"--cache-ram", Flag::Size, "SIZE",
-           "Host memory for earlier conversations that lost their slot; default 4GB, at most a "
-           "quarter of what is free"}};
-}
-
 LocatedModel locateModel(Settings &settings, bool tokenizerOnly) {
   checkUsage(settings);
   resolveShorthands(settings);

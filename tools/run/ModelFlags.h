@@ -6,12 +6,6 @@
 
 namespace mlxcel {
 
-/// -m, --json, and the device's, the compiler's and the experts' flags.
-Flags modelFlags();
-Flags draftFlags();
-/// --cache-ram
-Flags prefixFlags();
-
 /// Finds or fetches -m, and puts its model.toml's defaults under `settings`.
 LocatedModel locateModel(Settings &settings, bool tokenizerOnly = false);
 

@@ -67,15 +67,12 @@ void profile(Settings &settings) {
 } // namespace
 
 Command profileCommand() {
-  const Flags own = {
-      {"--trunk-only", Flag::Switch, "", "Time the GPU's side without the experts on the CPU"},
-      {"--trace", Flag::Text, "FILE", "Write one token's timeline, which Perfetto opens"},
-      {"--dump-ir", Flag::Text, "DIR", "Write the fused IR with each kernel's figures beside it"}};
   return {"profile",
           "Time each kernel of a decoded token",
           {"mlxcel-run profile -m model.gguf",
            "mlxcel-run profile -m model.gguf --trace token.json --dump-ir dump"},
-          join({modelFlags(), workloadFlags(DefaultNewTokens), own}),
+          join({optionsOf(OptionGroup::Model), workloadFlags(DefaultNewTokens),
+                optionsOf(OptionGroup::Profile)}),
           profile};
 }
 

@@ -65,22 +65,6 @@ std::string requireUtf8(std::string text, std::string_view name, int firstLine) 
   return text;
 }
 
-Flags textFlags() {
-  return {{"-p,--prompt", Flag::Text, "TEXT", "The text; default: standard input"},
-          {"-f,--file", Flag::Text, "FILE", "A file that holds the text"}};
-}
-
-Flag requestFlag() {
-  return {"--request", Flag::Text, "FILE",
-          "An OpenAI chat-completions body, for its messages, tools and sampling"};
-}
-
-Flags promptFlags() {
-  return join(
-      {textFlags(),
-       {{"--token-ids", Flag::Text, "1,2,3", "Token ids, used as they are"}, requestFlag()}});
-}
-
 bool hasPrompt(const Settings &settings) {
   settings.allowOneOf({"prompt", "file", "token_ids", "request"});
   return settings.has("prompt") || settings.has("file") || settings.has("token_ids") ||

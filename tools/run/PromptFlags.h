@@ -9,11 +9,6 @@ namespace mlxcel {
 
 class Model;
 
-/// -p and -f
-Flags textFlags();
-Flag requestFlag();
-/// All three, and --token-ids.
-Flags promptFlags();
 bool hasPrompt(const Settings &settings);
 
 /// Gives `text` back. In a legacy code page it would reach the model without its accented letters.

@@ -1,8 +1,8 @@
 #include "tools/run/RequestFlags.h"
 
-#include "runtime/bundle/ModelSource.h"
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/engine/RequestSettings.h"
+#include "runtime/settings/CheckpointDefaults.h"
 
 #include <nlohmann/json.hpp>
 
@@ -10,58 +10,21 @@
 
 namespace mlxcel {
 
-Flags samplerFlags() {
-  return {
-      {"-n,--max-tokens", Flag::Integer, "N", "The most new tokens; default: fill the context"},
-      {"--temp", Flag::Number, "T", "Temperature, 0 for greedy; default: the checkpoint's"},
-      {"--top-k", Flag::Integer, "K", "Keep the K likeliest tokens; 0 keeps all"},
-      {"--top-p", Flag::Number, "P", "Keep the likeliest tokens up to this share", 0, 1},
-      {"--min-p", Flag::Number, "P", "Keep tokens at least P times as likely as the best", 0, 1},
-      {"--repetition-penalty", Flag::Number, "R", "Divides the logits of tokens seen before", 0.01},
-      {"--presence-penalty", Flag::Number, "P", "Lowers tokens that the reply has used", -100, 100},
-      {"--frequency-penalty", Flag::Number, "P", "The same, for each use", -100, 100},
-      {"--seed", Flag::Integer, "N", "Makes sampling repeatable", 0, 0x1p63},
-      {"--stop", Flag::Texts, "TEXT", "End the reply before this text; repeatable"},
-      {"--ignore-eos", Flag::Switch, "", "Go on past an end-of-sequence token"},
-  };
-}
-
-Flags templateFlags() {
-  return {
-      {"--system", Flag::Text, "TEXT", "The system message"},
-      {"--chat-template-kwargs", Flag::Text, "JSON",
-       R"(Variables for the chat template, as {"enable_thinking": false})"},
-      {"--chat-template-file", Flag::Text, "FILE", "A Jinja template in place of the model's"},
-  };
-}
-
 Request requestDefaults(Settings settings, const Checkpoint &checkpoint) {
   settings.addDefaults(samplingDefaults(checkpoint), checkpoint.path().string());
   return requestFrom(settings.all());
 }
 
 void addSamplerFields(Settings &settings, const Json &request) {
-  constexpr std::pair<const char *, const char *> KeyOfField[] = {
-      {"max_tokens", "max_tokens"},
-      {"max_completion_tokens", "max_tokens"},
-      {"temperature", "temp"},
-      {"top_k", "top_k"},
-      {"top_p", "top_p"},
-      {"min_p", "min_p"},
-      {"repetition_penalty", "repetition_penalty"},
-      {"presence_penalty", "presence_penalty"},
-      {"frequency_penalty", "frequency_penalty"},
-      {"seed", "seed"},
-      {"stop", "stop"},
-      {"ignore_eos", "ignore_eos"}};
   RunSettings fields;
-  for (const auto &[field, key] : KeyOfField) {
-    std::vector<std::string> values;
-    for (const Json &value : jsonMember(request, field)) // A scalar is its own only item.
-      values.push_back(value.is_string() ? value.get<std::string>() : value.dump());
-    if (!values.empty())
-      fields[key] = values;
-  }
+  for (const Option &option : allOptions())
+    for (const std::string &name : option.also.fields) {
+      std::vector<std::string> values;
+      for (const Json &value : jsonMember(request, name)) // A scalar is its own only item.
+        values.push_back(value.is_string() ? value.get<std::string>() : value.dump());
+      if (!values.empty())
+        fields[option.key()] = values;
+    }
   settings.addDefaults(fields, settings.text("request"));
 }
 

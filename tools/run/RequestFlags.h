@@ -9,13 +9,8 @@ namespace mlxcel {
 
 class Checkpoint;
 
-/// -n, the sampler's settings, --stop and --ignore-eos.
-Flags samplerFlags();
-/// --system, --chat-template-kwargs and --chat-template-file.
-Flags templateFlags();
-
-/// A request with no prompt, from those flags, else from the checkpoint's defaults. Without --seed
-/// each call draws a new one.
+/// A request with no prompt, from the sampler's flags, else from the checkpoint's defaults. Without
+/// --seed each call draws a new one.
 Request requestDefaults(Settings settings, const Checkpoint &checkpoint);
 
 /// Sets those of the sampler's flags that are not set yet, from a chat-completions body.

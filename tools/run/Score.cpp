@@ -129,13 +129,8 @@ Command scoreCommand() {
           {"mlxcel-run score -m model.toml -f article.txt",
            "mlxcel-run score -m model.toml -p 'The sky is' --continuation ' blue' --continuation "
            "' green'"},
-          join({modelFlags(),
-                promptFlags(),
-                {{"--continuation", Flag::Texts, "TEXT", "Score this after the input; repeatable"},
-                 {"--decode-after", Flag::Integer, "K",
-                  "Prefill only K tokens, and run the rest through the decode step"},
-                 {"--logits-out", Flag::Text, "FILE.npy", "Write the logits after every token"}},
-                templateFlags()}),
+          join({optionsOf(OptionGroup::Model), optionsOf(OptionGroup::Input),
+                optionsOf(OptionGroup::Score), optionsOf(OptionGroup::Template)}),
           score};
 }
 

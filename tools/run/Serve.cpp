@@ -1,4 +1,3 @@
-#include "kernels/common/Arguments.h"
 #include "runtime/engine/Engine.h"
 #include "runtime/server/Api.h"
 #include "runtime/server/HttpServer.h"
@@ -83,19 +82,9 @@ Command serveCommand() {
           "Serve the OpenAI API over HTTP",
           {"mlxcel-run serve -m HuggingFaceTB/SmolLM2-135M-Instruct",
            "mlxcel-run serve -m model.gguf --host 0.0.0.0 --api-key \"$KEY\" --parallel 8"},
-          join({modelFlags(),
-                {{"--host", Flag::Text, "ADDRESS", "Where to listen; default: 127.0.0.1"},
-                 {"--port", Flag::Integer, "N", "Default: 8080; 0 takes a free one", 0, 65535},
-                 {"--api-key", Flag::Text, "KEY",
-                  "The bearer token that clients must send; default: $MLXCEL_API_KEY"},
-                 {"--cors-origin", Flag::Texts, "ORIGIN",
-                  "Let web pages of this origin call, or * for any; repeatable"},
-                 {"--parallel", Flag::Integer, "N", "Replies computed at once; default: 4", 1,
-                  kernels::MaxDecodeRows}},
-                prefixFlags(),
-                samplerFlags(),
-                templateFlags(),
-                draftFlags()}),
+          join({optionsOf(OptionGroup::Model), optionsOf(OptionGroup::Serve),
+                optionsOf(OptionGroup::Sampler), optionsOf(OptionGroup::Template),
+                optionsOf(OptionGroup::Draft)}),
           serve};
 }
 

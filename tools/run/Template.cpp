@@ -24,7 +24,9 @@ Command templateCommand() {
           "Show the prompt that the chat template makes of a request",
           {"mlxcel-run template -m model.toml --request request.json",
            "mlxcel-run template -m model.toml --system 'Be brief.' -p Hello"},
-          join({modelFlags(), {requestFlag()}, textFlags(), templateFlags()}),
+          join({optionsOf(OptionGroup::Model),
+                {optionWithKey("request"), optionWithKey("prompt"), optionWithKey("file")},
+                optionsOf(OptionGroup::Template)}),
           renderTemplate};
 }
 

@@ -47,7 +47,7 @@ Command tokenizeCommand() {
           "Show a text's tokens",
           {"mlxcel-run tokenize -m model.toml -p 'Hello, world'",
            "mlxcel-run tokenize -m model.gguf -f article.txt --json"},
-          join({modelFlags(), textFlags()}),
+          join({optionsOf(OptionGroup::Model), {optionWithKey("prompt"), optionWithKey("file")}}),
           tokenize};
 }
 

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "runtime/settings/ModelFile.h"
+
+namespace mlxcel {
+
+class Checkpoint;
+
+/// The settings that generation_config.json or a GGUF's `general.sampling.*` gives.
+RunSettings samplingDefaults(const Checkpoint &checkpoint);
+
+} // namespace mlxcel

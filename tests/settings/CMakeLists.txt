@@ -1,0 +1,1 @@
+mlxcel_test(settings-tests LINK mlxcel-engine)
