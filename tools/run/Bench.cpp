@@ -1,14 +1,13 @@
+#include "runtime/measure/Bench.h"
 #include "runtime/checkpoint/Checkpoint.h"
-#include "runtime/engine/Engine.h"
-#include "runtime/plan/Stages.h"
+#include "runtime/plan/Executor.h"
 #include "runtime/support/Csv.h"
 #include "runtime/support/Log.h"
-#include "runtime/support/Statistics.h"
 #include "tools/cli/Output.h"
 #include "tools/run/BenchBuild.h"
-#include "tools/run/BenchWorkload.h"
 #include "tools/run/Command.h"
 #include "tools/run/ModelFlags.h"
+#include "tools/run/WorkloadFlags.h"
 
 #include <nlohmann/json.hpp>
 
@@ -26,46 +25,6 @@ const CsvRow CsvColumns = {"model",      "model_path",    "prompt_tokens",     "
                            "date",       "hardware",      "mlxcel_version",    "build_type",
                            "max_tokens", "prompt",        "prompt_target_len", "mlxcel_commit",
                            "mlx_commit", "backend",       "decode_path"};
-
-struct BenchResult {
-  std::vector<WorkloadTimes> runs;
-  WorkloadTimes typical; // The median times, and the sums of drafts.
-  uint64_t bytesPerToken = 0;
-  double bandwidth = 0;
-};
-
-double prefillRate(const Workload &workload, const WorkloadTimes &times) {
-  return workload.batch * workload.promptTokens / times.prefillSeconds;
-}
-
-double decodeRate(const Workload &workload, const WorkloadTimes &times) {
-  return workload.decodedTokens() / times.decodeSeconds;
-}
-
-/// A batch reads its weights once a step.
-double bandwidthShare(const Workload &workload, const BenchResult &result) {
-  return result.bytesPerToken * decodeRate(workload, result.typical) / workload.batch /
-         result.bandwidth;
-}
-
-BenchResult measure(Model &model, const Workload &workload, int runs) {
-  runWorkload(model, workload); // Pages, caches and clocks are cold at first.
-  BenchResult result;
-  std::vector<double> prefill, decode;
-  for (int run = 0; run < runs; ++run) {
-    const WorkloadTimes &times = result.runs.emplace_back(runWorkload(model, workload));
-    prefill.push_back(times.prefillSeconds);
-    decode.push_back(times.decodeSeconds);
-    result.typical.draftsProposed += times.draftsProposed;
-    result.typical.draftsAccepted += times.draftsAccepted;
-  }
-  result.typical.prefillSeconds = median(prefill);
-  result.typical.decodeSeconds = median(decode);
-  const Plan &plan = model.engine().plan();
-  result.bytesPerToken = tokenBytes(plan, decodeProgram(plan), workload.depth());
-  result.bandwidth = model.device().measureReadBytesPerSecond();
-  return result;
-}
 
 Json asJson(Model &model, const Workload &workload, const BenchResult &result) {
   const auto figures = [&](const WorkloadTimes &times) {
@@ -138,7 +97,7 @@ CsvRow asCsv(Model &model, const Workload &workload, const WorkloadTimes &times)
 }
 
 void bench(Settings &settings) {
-  const Workload workload(settings, DefaultNewTokens);
+  const Workload workload = readWorkload(settings, DefaultNewTokens);
   std::optional<CsvFile> csv;
   if (settings.has("csv"))
     csv.emplace(settings.path("csv"), CsvColumns);
@@ -146,7 +105,7 @@ void bench(Settings &settings) {
   Model model(located, workload.fit(loadOptions(settings)));
 
   const BenchResult result =
-      measure(model, workload, settings.integer("runs").value_or(DefaultRuns));
+      runBench(model, workload, settings.integer("runs").value_or(DefaultRuns));
   if (csv)
     csv->append(asCsv(model, workload, result.typical));
   if (settings.isOn("json"))

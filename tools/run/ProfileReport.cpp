@@ -55,8 +55,8 @@ struct Totals {
 
 } // namespace
 
-std::string TokenProfile::asText() const {
-  const Totals totals(*this);
+std::string profileAsText(const TokenProfile &profile) {
+  const Totals totals(profile);
   const auto decimal = [](double value) { return fmt::format("{:.1f}", value); };
   const auto share = [&](double time) { return decimal(100 * time / totals.token()); };
   Table table(
@@ -66,36 +66,37 @@ std::string TokenProfile::asText() const {
                fmt::format("{:.2f}", cost.microseconds / cost.count), decimal(cost.microseconds),
                share(cost.microseconds), humanBytes(cost.bytes / cost.count),
                decimal(cost.bytesPerSecond() / 1e9),
-               decimal(100 * cost.bytesPerSecond() / bandwidth)});
+               decimal(100 * cost.bytesPerSecond() / profile.bandwidth)});
   };
-  for (const TimedStage &stage : stages)
-    add(stage.name, plan.kernels[stage.kernel].kind, costOf(stage));
+  for (const TimedStage &stage : profile.stages)
+    add(stage.name, profile.plan.kernels[stage.kernel].kind, costOf(stage));
   table.add({});
   for (const auto &[category, cost] : totals.byCategory)
     add(category, "", cost);
   table.add({"gaps", "", "", "", decimal(totals.gaps), share(totals.gaps)});
   add("token", "", {totals.kernels.count, totals.token(), totals.kernels.bytes});
   const std::string sides =
-      hasHostKernels(plan)
+      hasHostKernels(profile.plan)
           ? fmt::format("GPU trunk {:.1f} us, hand-over {:.1f} us, CPU experts {:.1f} us\n",
                         totals.trunk(), totals.handOvers, totals.hostExperts)
           : "";
   return fmt::format("{}\n{}unprofiled, a token takes {:.1f} us; the measured peak is {}/s\n",
-                     table.text(), sides, unprofiledMicroseconds, humanBytes(bandwidth));
+                     table.text(), sides, profile.unprofiledMicroseconds,
+                     humanBytes(profile.bandwidth));
 }
 
-Json TokenProfile::asJson() const {
-  const Totals totals(*this);
+Json profileAsJson(const TokenProfile &profile) {
+  const Totals totals(profile);
   Json kernels = Json::array(), categories = Json::object();
-  for (const TimedStage &stage : stages) {
-    const Kernel &kernel = plan.kernels[stage.kernel];
+  for (const TimedStage &stage : profile.stages) {
+    const Kernel &kernel = profile.plan.kernels[stage.kernel];
     kernels.push_back({{"name", stage.name},
                        {"kind", kernel.kind},
                        {"category", kernel.category},
                        {"count", stage.count},
                        {"microseconds", stage.busy / stage.count},
                        {"bytes", stage.bytes},
-                       {"bandwidth_share", costOf(stage).bytesPerSecond() / bandwidth},
+                       {"bandwidth_share", costOf(stage).bytesPerSecond() / profile.bandwidth},
                        {"tiles", kernel.tiles}});
   }
   for (const auto &[category, cost] : totals.byCategory)
@@ -108,28 +109,29 @@ Json TokenProfile::asJson() const {
           {"hand_over_microseconds", totals.handOvers},
           {"cpu_experts_microseconds", totals.hostExperts},
           {"token_microseconds", totals.token()},
-          {"unprofiled_microseconds", unprofiledMicroseconds},
-          {"bandwidth_bytes_s", bandwidth}};
+          {"unprofiled_microseconds", profile.unprofiledMicroseconds},
+          {"bandwidth_bytes_s", profile.bandwidth}};
 }
 
-std::map<std::string, std::string> TokenProfile::figuresByKernel() const {
+std::map<std::string, std::string> figuresByKernel(const TokenProfile &profile) {
   std::map<int, Cost> costs;
-  for (const TimedStage &stage : stages) {
+  for (const TimedStage &stage : profile.stages) {
     costs[stage.kernel].add(stage);
     costs[stage.kernel].count = stage.count;
   }
-  const double token = Totals(*this).token();
+  const double token = Totals(profile).token();
   std::map<std::string, std::string> figures;
   for (const auto &[kernel, cost] : costs)
-    figures[plan.kernels[kernel].name] =
+    figures[profile.plan.kernels[kernel].name] =
         fmt::format("{} x {:.2f} us, {:.1f} % of a token; {} each, {:.1f} GB/s, {:.1f} % of peak",
                     cost.count, cost.microseconds / cost.count, 100 * cost.microseconds / token,
                     humanBytes(cost.bytes / cost.count), cost.bytesPerSecond() / 1e9,
-                    100 * cost.bytesPerSecond() / bandwidth);
+                    100 * cost.bytesPerSecond() / profile.bandwidth);
   return figures;
 }
 
-std::string TokenProfile::trace(const Program &program, std::vector<TimedPhase> run) const {
+std::string profileAsTrace(const TokenProfile &profile) {
+  std::vector<TimedPhase> run = profile.timeline;
   std::ranges::sort(run, {}, &TimedPhase::start);
   std::vector<double> laneEnds; // Slices of one track may not overlap, and kernels do.
   Json events = Json::array();
@@ -138,12 +140,13 @@ std::string TokenProfile::trace(const Program &program, std::vector<TimedPhase> 
     if (lane == laneEnds.end())
       lane = laneEnds.insert(lane, 0);
     *lane = timed.end;
-    const int kernel = program.launches[timed.launch].kernel;
-    const TimedStage &stage = *std::ranges::find_if(stages, [&](const TimedStage &candidate) {
-      return candidate.kernel == kernel && candidate.phase == timed.phase;
-    });
+    const int kernel = profile.program.launches[timed.launch].kernel;
+    const TimedStage &stage =
+        *std::ranges::find_if(profile.stages, [&](const TimedStage &candidate) {
+          return candidate.kernel == kernel && candidate.phase == timed.phase;
+        });
     events.push_back({{"name", stage.name},
-                      {"cat", plan.kernels[kernel].category},
+                      {"cat", profile.plan.kernels[kernel].category},
                       {"ph", "X"},
                       {"ts", timed.start - run.front().start},
                       {"dur", timed.end - timed.start},

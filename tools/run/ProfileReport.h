@@ -1,23 +1,16 @@
 // The forms in which a profile is shown.
 #pragma once
 
-#include "runtime/plan/Timeline.h"
+#include "runtime/measure/Profile.h"
 #include "runtime/support/Json.h"
 
 namespace mlxcel {
 
-struct TokenProfile {
-  const Plan &plan;
-  std::vector<TimedStage> stages;
-  double unprofiledMicroseconds = 0;
-  double bandwidth = 0; // Bytes a second.
-
-  std::string asText() const;
-  Json asJson() const;
-  /// A line for each kernel, by its name in the IR.
-  std::map<std::string, std::string> figuresByKernel() const;
-  /// One run, in the Trace Event format.
-  std::string trace(const Program &program, std::vector<TimedPhase> run) const;
-};
+std::string profileAsText(const TokenProfile &profile);
+Json profileAsJson(const TokenProfile &profile);
+/// Its timeline, in the Trace Event format.
+std::string profileAsTrace(const TokenProfile &profile);
+/// A line for each kernel, by its name in the IR.
+std::map<std::string, std::string> figuresByKernel(const TokenProfile &profile);
 
 } // namespace mlxcel

@@ -1,12 +1,10 @@
-#include "tools/run/BenchWorkload.h"
+#include "runtime/measure/Workload.h"
 
 #include "runtime/engine/MadeUpPrompt.h"
 #include "runtime/engine/Stopwatch.h"
 
 namespace mlxcel {
 namespace {
-
-constexpr int DefaultPromptTokens = 512;
 
 /// A batch's first sequence decodes a token between each two pieces of the others' prompts, and
 /// must still be decoding when the timing ends.
@@ -21,11 +19,6 @@ int neededContext(const Workload &workload) {
 
 } // namespace
 
-Workload::Workload(const Settings &settings, int defaultNewTokens)
-    : promptTokens(settings.integer("prompt_tokens").value_or(DefaultPromptTokens)),
-      newTokens(settings.integer("max_tokens").value_or(defaultNewTokens)),
-      batch(settings.integer("batch").value_or(1)) {}
-
 LoadOptions Workload::fit(LoadOptions options) const {
   if (options.context && *options.context < promptTokens + tokensToGenerate(*this))
     fail("{} prompt tokens and {} new ones do not fit the context of {}", promptTokens,
@@ -33,15 +26,6 @@ LoadOptions Workload::fit(LoadOptions options) const {
   options.context = options.context.value_or(neededContext(*this));
   options.slots = batch;
   return options;
-}
-
-Flags workloadFlags(int defaultNewTokens) {
-  const Option &promptTokens = optionWithKey("prompt_tokens");
-  return {promptTokens,
-          optionWithKey("max_tokens")
-              .withHelp(fmt::format("Tokens to generate (default {})", defaultNewTokens))
-              .withRange({2, promptTokens.range.most}),
-          optionWithKey("batch")};
 }
 
 WorkloadTimes runWorkload(Model &model, const Workload &workload) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "runtime/engine/Model.h"
-#include "tools/cli/Flags.h"
 
 namespace mlxcel {
 
@@ -11,18 +10,12 @@ struct Workload {
   int newTokens = 0; // The first comes with the prompt, and the others are timed as decoding.
   int batch = 1;
 
-  /// From --prompt-tokens, -n and --batch.
-  Workload(const Settings &settings, int defaultNewTokens);
-
   /// Slots for the batch and, unless one was given, a context that just holds the requests.
   LoadOptions fit(LoadOptions options) const;
   /// The position halfway through decoding.
   int depth() const { return promptTokens + newTokens / 2; }
   int decodedTokens() const { return batch * (newTokens - 1); }
 };
-
-/// --prompt-tokens, -n and --batch
-Flags workloadFlags(int defaultNewTokens);
 
 struct WorkloadTimes {
   double prefillSeconds = 0; // Until every sequence has its first token.

@@ -1,0 +1,54 @@
+#include "runtime/measure/Doctor.h"
+
+#include "runtime/bundle/CompileJob.h"
+#include "runtime/bundle/HostCompiler.h"
+#include "runtime/cuda/CudaDevice.h"
+#include "runtime/engine/DeviceChoice.h"
+#include "runtime/support/Log.h"
+#include "runtime/support/Process.h"
+
+namespace mlxcel {
+
+std::vector<Finding> findDevices(int threads) {
+  std::vector<Finding> devices = {{"cpu", true, openDevice("cpu", threads)->description()}};
+  const CudaDevices gpus = listCudaDevices();
+  for (const CudaDeviceInfo &gpu : gpus.found)
+    devices.push_back({fmt::format("cuda:{}", gpu.ordinal), true,
+                       fmt::format("{} ({}), {} SMs, {}", gpu.name, gpu.target.isa,
+                                   gpu.target.multiprocessors, humanBytes(gpu.totalBytes))});
+  if (gpus.found.empty())
+    devices.push_back({"cuda", false, gpus.whyNone});
+  return devices;
+}
+
+std::vector<Finding> findLibraries() {
+  const std::optional<Path> compiler = findCompiler();
+  const std::vector<std::string> words = hostCompiler();
+  const std::optional<Path> host = words.empty() ? std::nullopt : findProgram(words.front());
+  std::vector<Finding> libraries = {
+      {"mlxcel-compile", bool(compiler), compiler.value_or("only bundles can run without it")},
+      {"C++ compiler", bool(host), host.value_or("install g++ or clang, or set CXX")}};
+  for (const CudaLibrary &library : cudaLibraries())
+    libraries.push_back({library.name, library.found, library.detail});
+  return libraries;
+}
+
+std::vector<KernelCheck> checkModel(const LocatedModel &located, const LoadOptions &options) {
+  const Checkpoint checkpoint(located.checkpoint);
+  const std::array checkpoints{&checkpoint};
+  const auto gpu = openDevice(options.device, options.threads, options.gpuMemory);
+  if (!gpu->target().isCuda())
+    return {};
+
+  const CompileOptions forGpu{
+      .target = targetFor(*gpu, options), .fuse = options.fuse, .decodeRows = 1};
+  Plan gpuPlan = obtainPlan(checkpoints, forGpu, located.bundle);
+  const auto cpu = openDevice("cpu", options.threads);
+  CompileOptions forCpu = forGpu;
+  forCpu.target = cpu->target();
+  forCpu.target.fuseRouting = gpuPlan.target.fuseRouting;
+  Plan cpuPlan = obtainPlan(checkpoints, forCpu, located.bundle);
+  return checkKernels({*gpu, std::move(gpuPlan)}, {*cpu, std::move(cpuPlan)}, checkpoints);
+}
+
+} // namespace mlxcel
