@@ -6,7 +6,11 @@ from collections import defaultdict
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-FOLDERS = [path.name for path in ROOT.iterdir() if (path / "CMakeLists.txt").exists()]
+FOLDERS = {
+    file.relative_to(ROOT).parts[0]
+    for pattern in ("*", "*/*")
+    for file in ROOT.glob(f"{pattern}/CMakeLists.txt")
+}
 DEFINITION = re.compile(r"(?:template <.*> )?(?:struct|class|union|enum(?: class)?) ([\w:]+) [^;]*")
 
 
