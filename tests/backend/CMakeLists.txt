@@ -11,7 +11,7 @@ set_tests_properties(backend-test PROPERTIES ENVIRONMENT "${cache};MLXCEL_TEST_D
 # The lesser instruction sets, on one model and on each skeleton. NEON: tests/cpu/remote/test-neon.
 foreach(isa avx512 avx2 portable)
   add_test(NAME backend-test-${isa} COMMAND backend-test
-           --gtest_filter=Cpu.*:Formats.*:*/random_1:*/1003:*/grouped:*/delta)
+           --gtest_filter=Cpu.*:Formats.*:*/random_1:*/1003:*/grouped:*/delta:*/everything)
   set_tests_properties(backend-test-${isa} PROPERTIES SKIP_REGULAR_EXPRESSION "but this CPU runs"
                        ENVIRONMENT "${cache};MLXCEL_TEST_DEVICE=cpu;MLXCEL_CPU_ISA=${isa}")
 endforeach()
