@@ -4,7 +4,6 @@
 #include "runtime/support/File.h"
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 namespace mlxcel::cpu {
@@ -31,9 +30,6 @@ public:
 
 private:
   std::vector<Core> cores() const;
-  std::optional<double> quota() const;
-  /// This process's folder under a controller, and all those above it.
-  std::vector<Path> cgroups(std::string_view controller) const;
 
   Path root;
   std::vector<int> allowed;

@@ -118,5 +118,15 @@ TEST(Process, PassesArgumentsUntouched) {
   EXPECT_EQ(runProcess({"false"}).status, 1);
 }
 
+TEST(Parallel, KeepsWithinAContainersQuota) {
+  const TemporaryFolder root;
+  const size_t visible = parallelThreads(root.path());
+  publishFile(root.path() / "proc/self/cgroup", "0::/job\n");
+  publishFile(root.path() / "sys/fs/cgroup/job/cpu.max", "50000 100000\n");
+  EXPECT_EQ(parallelThreads(root.path()), 1);
+  publishFile(root.path() / "sys/fs/cgroup/job/cpu.max", "900000000 100000\n");
+  EXPECT_EQ(parallelThreads(root.path()), visible);
+}
+
 } // namespace
 } // namespace mlxcel
