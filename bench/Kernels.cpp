@@ -8,6 +8,7 @@
 #include "runtime/engine/DeviceChoice.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Log.h"
+#include "tests/reference/OwnPages.h"
 #include "tests/reference/Synthetic.h"
 
 #include <benchmark/benchmark.h>
@@ -51,7 +52,7 @@ public:
     plan = buildPlan(module, options);
     compileModules(plan);
     const Checkpoint *checkpoints[] = {checkpoint.get()};
-    executor = device().load(plan, checkpoints, {Context, 1});
+    executor = reference::loadWithOwnPages(device(), plan, checkpoints, {Context, 1});
     fill("x", PrefillRows);
   }
 
@@ -64,14 +65,10 @@ public:
   }
 
   void run(int rowCount, int first = 0) {
-    const Mode mode = rowCount > kernels::MaxDecodeRows ? Mode::Prefill : Mode::Decode;
-    std::vector<Row> rows(rowCount);
-    for (int row = 0; row < rowCount; ++row)
-      rows[row] = {.position = first + row,
-                   .first = first,
-                   .end = first + row + 1,
-                   .pending = mode == Mode::Decode && first > 0};
-    executor->submit(*plan.find(MainEntry, mode, rowCount), rows);
+    const Mode mode = rowCount > kernels::MaxSequenceRows ? Mode::Prefill : Mode::Decode;
+    const StepBuilder::Start start{.position = first, .pending = mode == Mode::Decode && first > 0};
+    executor->submit(*plan.find(Entry::Kind::Generate, mode, rowCount),
+                     StepBuilder().add(start, std::vector<int32_t>(rowCount)).step());
     if (mode == Mode::Decode)
       executor->collect();
     executor->finish();

@@ -9,6 +9,8 @@
 #include "runtime/plan/Timeline.h"
 #include "runtime/support/Statistics.h"
 
+#include <numeric>
+
 using namespace mlxcel;
 
 namespace {
@@ -16,15 +18,12 @@ namespace {
 constexpr int Depth = 512, Turns = 31;
 
 double secondsOfStep(Engine &engine, Sequence sequence, int count) {
-  std::vector<Row> rows;
-  for (int position = Depth; position < Depth + count; ++position)
-    rows.push_back({.token = position - Depth,
-                    .slot = sequence,
-                    .position = position,
-                    .first = Depth,
-                    .end = position + 1});
+  std::vector<int32_t> tokens(count);
+  std::iota(tokens.begin(), tokens.end(), 0);
+  engine.require(sequence, Depth + count);
+  const Step step = StepBuilder().add(engine.next(sequence), tokens).step();
   const Stopwatch stopwatch;
-  engine.executor().submit(*engine.plan().find(MainEntry, Mode::Decode, count), rows);
+  engine.executor().submit(*engine.plan().find(Entry::Kind::Generate, Mode::Decode, count), step);
   engine.executor().collect();
   return stopwatch.seconds();
 }
@@ -34,8 +33,8 @@ void printKernels(Engine &engine, Sequence sequence) {
   const Plan &plan = engine.plan();
   std::map<std::string, std::map<int, double>> microseconds;
   std::map<std::string, int> counts;
-  for (int rows = 1; rows <= kernels::MaxDecodeRows; rows *= 2) {
-    const Program &program = *plan.find(MainEntry, Mode::Decode, rows);
+  for (int rows = 1; rows <= kernels::MaxSequenceRows; rows *= 2) {
+    const Program &program = *plan.find(Entry::Kind::Generate, Mode::Decode, rows);
     const auto runs = engine.executor().profile(program, [&] {
       for (int turn = 0; turn < Turns; ++turn)
         secondsOfStep(engine, sequence, rows);
@@ -56,12 +55,12 @@ void printKernels(Engine &engine, Sequence sequence) {
 }
 
 void measure(const char *name, const char *device) {
-  Model model(name, {.device = device, .context = 2 * Depth, .slots = kernels::MaxDecodeRows});
+  Model model(name, {.device = device, .context = 2 * Depth, .slots = kernels::MaxSequenceRows});
   const Sequence sequence = model.engine().open();
   prefillMadeUpPrompt(model.engine(), sequence, Depth);
   std::map<int, std::vector<double>> seconds;
   for (int turn = 0; turn < Turns; ++turn)
-    for (int rows = 1; rows <= kernels::MaxDecodeRows; rows *= 2)
+    for (int rows = 1; rows <= kernels::MaxSequenceRows; rows *= 2)
       seconds[rows].push_back(secondsOfStep(model.engine(), sequence, rows));
   fmt::print("| Rows | us | Plain steps |\n|---:|---:|---:|\n");
   for (const auto &[rows, times] : seconds)

@@ -41,11 +41,15 @@ int BufferBinder::exchange(StringRef name, Value value, int rows) {
 }
 
 int BufferBinder::state(StateOp op) {
-  Buffer buffer{.kind = Buffer::Kind::State, .name = op.getName().str()};
-  sizeState(op.getType(), plan.target, buffer);
+  const Buffer buffer{.kind = Buffer::Kind::State,
+                      .name = op.getName().str(),
+                      .state = layoutOf(op.getType(), plan.target),
+                      .role = isa<SamplerType>(op.getType())  ? Buffer::Role::SamplerSettings
+                              : isa<TokensType>(op.getType()) ? Buffer::Role::Tokens
+                                                              : Buffer::Role::Model};
   plan.rewindsOneStepOnly |= isa<HistoryType, RecurrentType>(op.getType());
-  if (auto cache = dyn_cast<CacheType>(op.getType()); cache && cache.getWindow())
-    plan.ringSlack = std::max(plan.target.prefillRows, kernels::HistoryRing);
+  if (buffer.state.kind == StateLayout::Kind::Ring)
+    plan.ringSlack = kernels::ringSlack(plan.target.prefillRows);
   return intern("named " + buffer.name, op.getType(), buffer);
 }
 

@@ -6,6 +6,7 @@
 #include "ir/Hooks.h"
 #include "ir/Placement.h"
 #include "kernels/common/Arguments.h"
+#include "runtime/plan/Names.h"
 
 using namespace mlir;
 using namespace mlxcel::dec;
@@ -37,26 +38,35 @@ public:
     plan.target = target;
   }
 
-  void addEntry(EntryOp entry, int decodeRows) {
-    // An entry that gives nothing out only fills state, and a drafter's step is never prefilled.
-    const bool givesResults = !entry.getOps<OutputOp>().empty();
-    for (int rows = 1; givesResults && rows <= std::min(decodeRows, kernels::MaxDecodeRows);
-         rows *= 2)
-      addProgram(entry, Mode::Decode, rows);
-    if (givesResults && entry.getSymName() != MainEntry)
-      return;
-    addPieces(entry, Mode::Prefill, plan.target.prefillRows);
+  void addEntry(EntryOp entry, Entry::Kind kind, int decodeRows) {
+    // One that gives nothing out only fills state.
+    if (kind != Entry::Kind::DraftContext && !entry.getOps<OutputOp>().empty())
+      for (int rows = 1; rows <= std::min(decodeRows, kernels::MaxStepRows); rows *= 2)
+        addProgram(entry, {kind, Mode::Decode, rows});
+    if (kind != Entry::Kind::Draft)
+      addPieces(entry, {kind, Mode::Prefill, plan.target.prefillRows});
     for (OutputOp output : entry.getOps<OutputOp>())
-      if (output.getName() == LogitsBuffer) {
+      if (kind == Entry::Kind::Generate && output.getName() == LogitsBuffer) {
         const auto fitting = int(ScoreLogitsBytes / sizeof(float) / widthOf(output.getValue()));
-        addPieces(entry, Mode::Score, std::min(fitting, plan.target.prefillRows));
+        addPieces(entry, {kind, Mode::Score, std::min(fitting, plan.target.prefillRows)});
       }
+    plan.entries.push_back({kind, portsOf<InputOp>(entry), portsOf<OutputOp>(entry)});
   }
 
   Plan plan;
 
 private:
   KernelOp kernelOf(LaunchOp launch) { return symbols.lookup<KernelOp>(launch.getKernel()); }
+
+  /// An input that no launch reads has no buffer.
+  template <typename PortOp>
+  std::vector<Entry::Port> portsOf(EntryOp entry) const {
+    std::vector<Entry::Port> ports;
+    for (PortOp op : entry.getOps<PortOp>())
+      if (const int buffer = plan.findBuffer(op.getName()); buffer >= 0)
+        ports.push_back({portRoleNamed(op.getName()), buffer});
+    return ports;
+  }
 
   /// Without logits, prefill has no use for what follows the last write of state.
   SmallVector<LaunchOp> launchesFor(EntryOp entry, Mode mode) {
@@ -89,16 +99,18 @@ private:
   }
 
   /// With experts on the CPU, long pieces fetch them and short ones have a program that does not.
-  void addPieces(EntryOp entry, Mode mode, int rows) {
+  void addPieces(EntryOp entry, const Program &longest) {
     const int hostRows = plan.target.isCuda() ? longestHostPiece(entry, symbols) : 0;
-    if (rows > hostRows)
-      addProgram(entry, mode, rows, /*fetches=*/true);
+    if (longest.rows > hostRows)
+      addProgram(entry, longest, /*fetches=*/true);
     if (hostRows)
-      addProgram(entry, mode, std::min(rows, hostRows));
+      addProgram(entry, {longest.entry, longest.mode, std::min(longest.rows, hostRows)});
   }
 
-  void addProgram(EntryOp entry, Mode mode, int rows, bool fetches = false) {
-    Program program{entry.getSymName().str(), mode, rows};
+  /// Gives `program` its launches.
+  void addProgram(EntryOp entry, Program program, bool fetches = false) {
+    const Mode mode = program.mode;
+    const int rows = program.rows;
     HandOverWriter handOvers(plan, buffers, program);
     for (LaunchOp launch : launchesFor(entry, mode)) {
       const KernelOp op = kernelOf(launch);
@@ -133,8 +145,10 @@ Plan buildPlan(const IrModule &module, const CompileOptions &options) {
     for (const NamedAttribute property : properties)
       if (auto value = dyn_cast<IntegerAttr>(property.getValue()))
         builder.plan.properties[property.getName().str()] = value.getValue().getSExtValue();
-  for (const EntryOp entry : module.op().getOps<EntryOp>())
-    builder.addEntry(entry, options.decodeRows);
+  for (EntryOp entry : module.op().getOps<EntryOp>())
+    if (const auto kind = entryKindNamed(entry.getSymName()))
+      builder.addEntry(entry, *kind, options.decodeRows);
+  builder.plan.addEngineBuffers();
   return std::move(builder.plan);
 }
 

@@ -71,6 +71,8 @@ public:
     text += fmt::format("\nnamespace mlxcel::kernels::{}_kernel {{\n\n{}{}", name, definitions,
                         schedule.declarations);
     for (const ScheduledPhase &phase : schedule.phases) {
+      if (name == kernel.name && phase.suffix.empty() && !phase.gemm)
+        kernel.mainPhase = int(kernel.phases.size());
       if (phase.gemm) {
         kernel.phases.push_back({.gemm = phase.gemm});
         continue;

@@ -43,7 +43,7 @@ int fetchKernel(const Buffer &weight, int64_t experts, Plan &plan) {
   const std::string name =
       fmt::format("fetch_{}_{}x{}x{}", format.name(), experts, slice.rows, slice.columns);
   return emitHelperKernel(
-      {.name = name, .kind = FetchKind, .category = HandOverCategory},
+      {.name = name, .kind = "fetch", .category = HandOverCategory},
       {.includes = {"kernels/cuda/Fetch.h"},
        .declarations = constantsStruct(
            "Matrix",
@@ -79,12 +79,13 @@ void HandOverWriter::addHostLaunch(LaunchOp launch, KernelOp op, int kernel) {
                  })});
 }
 
-Launch HandOverWriter::transfer(const char *kind, const Values &values) {
-  Launch launch;
+Launch HandOverWriter::transfer(Launch::Action direction, const Values &values) {
+  Launch launch{.action = direction};
+  const char *kind = launch.is<Launch::Send>() ? "send" : "receive";
   std::vector<std::string> widths;
   for (const Value value : values) {
     std::array ends{buffers.bind(value, program.rows), slotOf(value)};
-    if (StringRef(kind) == ReceiveKind)
+    if (launch.is<Launch::Receive>())
       std::swap(ends[0], ends[1]);
     llvm::append_range(launch.operands, ends);
     widths.push_back(std::to_string(widthOf(value)));
@@ -107,14 +108,14 @@ void HandOverWriter::closeRun() {
       sent.push_back(value);
     else if (!llvm::all_of(value.getUsers(), isMember))
       awaited.push_back(value);
-  program.launches.push_back(transfer(SendKind, sent));
+  program.launches.push_back(transfer(Launch::Send(), sent));
   llvm::append_range(program.launches, std::exchange(run, {}));
   members.clear();
 }
 
 void HandOverWriter::receive() {
   if (!awaited.empty())
-    program.launches.push_back(transfer(ReceiveKind, std::exchange(awaited, {})));
+    program.launches.push_back(transfer(Launch::Receive(), std::exchange(awaited, {})));
   slots.clear();
   arenaBytes = 0;
 }
@@ -149,7 +150,8 @@ std::vector<Operand> fetchOperands(LaunchOp launch, KernelOp op, Plan &plan, Buf
           step * hostBytes);
       program.launches.push_back(
           {kernel,
-           {{index, first * hostBytes}, {staging}, {landing, start + first * deviceBytes}}});
+           {{index, first * hostBytes}, {staging}, {landing, start + first * deviceBytes}},
+           Launch::Fetch{step}});
     }
     return Operand{landing, start};
   });

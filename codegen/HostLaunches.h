@@ -22,7 +22,7 @@ private:
   using Values = llvm::SmallVector<mlir::Value>;
 
   Operand slotOf(mlir::Value value);
-  Launch transfer(const char *kind, const Values &values);
+  Launch transfer(Launch::Action direction, const Values &values);
   void closeRun();
   void receive();
 

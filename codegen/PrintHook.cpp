@@ -205,7 +205,7 @@ std::string printRememberHook(PastOp past, int id) {
   return fmt::format("struct Hook{} : StoreOnlyHook<{}> {{\n"
                      "  static MLXCEL_INLINE void store(const Arguments &args, int row, int "
                      "column, const Values &, int = 0) {{\n"
-                     "    if (row >= args.rowCount - MaxDecodeRows)\n      {}\n  }}\n}};\n",
+                     "    if (row >= args.rowCount - MaxLag)\n      {}\n  }}\n}};\n",
                      id, widthOf(past.getTensor()), remember(past, "column"));
 }
 

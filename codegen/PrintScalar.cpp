@@ -58,7 +58,7 @@ static StringRef spelling(Operation *op) {
       .Case("math.rsqrt", "math::rsqrt({0})")
       .Case("math.sin", "math::sin({0})")
       .Case("math.tanh", "math::tanh({0})")
-      .Case("dec.position", "float(args.rows[row].position)")
+      .Case("dec.position", "float(args.ropePositions[row].axis[0])")
       .Default("");
 }
 

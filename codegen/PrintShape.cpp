@@ -1,7 +1,6 @@
 #include "codegen/PrintShape.h"
 
 #include "kernels/common/Arguments.h"
-#include "kernels/common/Slabs.h"
 
 #include <fmt/core.h>
 
@@ -51,8 +50,9 @@ std::string print(const AttentionShape &shape, const Target &target) {
       "AttentionShape<{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, SoftmaxShape<{}, {}, {}>>",
       hook(shape.query), hook(shape.key), hook(shape.value), hook(shape.epilogue),
       shape.cacheOperand, shape.heads, shape.kvHeads, shape.headSize, shape.window,
-      ringBlocks(shape.window, target), shape.hasScore ? "ScoreHook" : "Absent",
-      shape.hasMask ? "MaskHook" : "Absent", shape.sinksOperand);
+      kernels::ringBlocks(shape.window, target.prefillRows),
+      shape.hasScore ? "ScoreHook" : "Absent", shape.hasMask ? "MaskHook" : "Absent",
+      shape.sinksOperand);
 }
 
 std::string print(const RecurrenceShape &shape, const Target &) {
@@ -71,11 +71,6 @@ std::string print(const SampleShape &shape, const Target &) {
 
 std::string printShape(const KernelShape &shape, const Target &target) {
   return std::visit([&](const auto &anchor) { return print(anchor, target); }, shape);
-}
-
-int ringBlocks(int window, const Target &target) {
-  const int slack = std::max(target.prefillRows, kernels::HistoryRing);
-  return window ? kernels::ceilDiv(window + slack, kernels::CacheBlock) : 0;
 }
 
 } // namespace mlxcel

@@ -1,6 +1,5 @@
 #include "codegen/Traffic.h"
 
-#include "codegen/PrintShape.h"
 #include "codegen/Schedule.h"
 #include "ir/Hooks.h"
 #include "kernels/common/Arguments.h"
@@ -25,31 +24,35 @@ uint64_t weightBytes(const TensorSlice &slice, bool multiplied, const Target &ta
   return target.isCuda() ? deviceWeightBytes(slice) : cpuWeightBytes(slice, multiplied, target);
 }
 
-static uint64_t positionBytes(CacheType cache) {
-  return 2 * cache.getHeads() * cache.getHeadSize() * sizeof(uint16_t);
+static uint64_t blockBytes(CacheType cache) {
+  return kernels::cacheBlockValues(cache.getHeads(), cache.getHeadSize()) * sizeof(uint16_t);
 }
+
+static uint64_t positionBytes(CacheType cache) { return blockBytes(cache) / kernels::CacheBlock; }
 
 static uint64_t matrixBytes(RecurrentType state) {
-  return state.getHeads() * state.getKeySize() * state.getValueSize() * sizeof(float);
+  return kernels::recurrentFloats(state.getHeads(), state.getKeySize(), state.getValueSize()) *
+         sizeof(float);
 }
 
-void sizeState(Type state, const Target &target, Buffer &buffer) {
-  llvm::TypeSwitch<Type>(state)
+StateLayout layoutOf(Type state, const Target &target) {
+  using enum StateLayout::Kind;
+  return llvm::TypeSwitch<Type, StateLayout>(state)
       .Case([&](CacheType cache) {
-        const uint64_t block = kernels::CacheBlock * positionBytes(cache);
-        buffer.bytes = ringBlocks(int(cache.getWindow()), target) * block;
-        buffer.bytesPerBlock = cache.getWindow() ? 0 : block;
+        const int ring = kernels::ringBlocks(int(cache.getWindow()), target.prefillRows);
+        return StateLayout{ring ? Ring : Paged, *Format::parse(cache.getFormat()),
+                           std::max(ring, 1) * blockBytes(cache)};
       })
-      .Case([&](HistoryType history) {
-        buffer.bytes = kernels::HistoryRing * history.getWidth() * sizeof(float);
+      .Case([](HistoryType history) {
+        return StateLayout{PerSlot, {}, kernels::historyFloats(history.getWidth()) * sizeof(float)};
       })
-      .Case([&](RecurrentType recurrent) {
-        const uint64_t entry = recurrent.getKeySize() + recurrent.getValueSize() + 4;
-        buffer.bytes = matrixBytes(recurrent) +
-                       kernels::HistoryRing * recurrent.getHeads() * entry * sizeof(float);
+      .Case([](RecurrentType recurrent) {
+        const uint64_t log = kernels::logFloats(recurrent.getHeads(), int(recurrent.getKeySize()),
+                                                int(recurrent.getValueSize()));
+        return StateLayout{PerSlot, {}, matrixBytes(recurrent) + log * sizeof(float)};
       })
-      .Case([&](SamplerType) { buffer.bytes = sizeof(kernels::SamplerSettings); })
-      .Case([&](TokensType) { buffer.bytesPerBlock = kernels::CacheBlock * sizeof(int); });
+      .Case([](SamplerType) { return StateLayout{PerSlot, {}, sizeof(kernels::SamplerSettings)}; })
+      .Case([](TokensType) { return StateLayout{Flat, {}, kernels::CacheBlock * sizeof(int)}; });
 }
 
 void countTraffic(KernelOp op, const Target &target, Kernel &kernel) {

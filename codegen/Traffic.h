@@ -9,8 +9,7 @@ namespace mlxcel {
 TensorSlice sliceOf(dec::WeightType weight);
 uint64_t weightBytes(const TensorSlice &slice, bool multiplied, const Target &target);
 
-/// Sets a state buffer's size for one slot.
-void sizeState(mlir::Type state, const Target &target, Buffer &buffer);
+StateLayout layoutOf(mlir::Type state, const Target &target);
 
 /// Sets the kernel's bytes, and the category that profiles add them under.
 void countTraffic(dec::KernelOp op, const Target &target, Kernel &kernel);

@@ -53,6 +53,8 @@ Plan planModel(const CompilerInput &input, const CompileOptions &options, const 
   dump("input", module);
   runPipeline(module, options, tiles, {.afterPass = dump, .explain = observation.explain});
   Plan plan = buildPlan(module, options);
+  if (observation.finalIr)
+    *observation.finalIr = module.print();
   if (!folder.empty()) {
     annotateKernels(module, observation.figures);
     publishFile(folder / "final.mlir", module.print());
@@ -70,14 +72,17 @@ Plan planModel(const CompilerInput &input, const CompileOptions &options, const 
 StoredPlan compileModel(const CompilerInput &input, const CompileOptions &options,
                         const TunedTiles &tiles, const Observation &observation,
                         const Path &spillFolder) {
-  Plan plan = planModel(input, options, tiles, observation);
+  std::string ir;
+  Observation keepingIr = observation;
+  keepingIr.finalIr = &ir;
+  Plan plan = planModel(input, options, tiles, keepingIr);
   const Path &dumps = observation.dumpFolder;
   compileModules(plan, {dumps.empty() ? Path() : dumps / "kernels", spillFolder});
   PlanOrigin origin = originOf(input.checkpoints(), options);
   // IR brings its drafter with it, whatever the options say.
   if (const auto style = plan.properties.find(DraftStyleProperty); style != plan.properties.end())
     origin.options.drafter = DraftStyle(style->second) == DraftStyle::Block ? "dflash" : "mtp";
-  return {std::move(origin), std::move(plan)};
+  return {std::move(origin), std::move(plan), std::move(ir)};
 }
 
 } // namespace mlxcel

@@ -34,6 +34,8 @@ struct Observation {
   /// Text to show in final.mlir, by kernel.
   std::map<std::string, std::string> figures;
   std::function<void(std::string_view line)> explain;
+  /// Gets the IR that code generation reads.
+  std::string *finalIr = nullptr;
 };
 
 /// As far as source.

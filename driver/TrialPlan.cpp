@@ -51,7 +51,7 @@ std::vector<Launch> moveDecodeStep(Plan &from, Plan &to) {
 
 Plan keepOneRowDecode(Plan plan) {
   Plan kept{.target = plan.target, .buffers = plan.buffers, .scratchBytes = plan.scratchBytes};
-  kept.programs = {{.entry = MainEntry, .launches = moveDecodeStep(plan, kept)}};
+  kept.programs = {{.launches = moveDecodeStep(plan, kept)}};
   return kept;
 }
 
@@ -70,6 +70,7 @@ TrialBench::TrialBench(Device &device, const Plan &plan,
     : engine(device, plan, checkpoints, {.context = Depth + MostSteps + 1}),
       sequence(engine.open()) {
   prefillMadeUpPrompt(engine, sequence, Depth);
+  engine.require(sequence, engine.context());
   microsecondsPerStep(decodeProgram(plan)); // The first is slow.
   steps = int(std::clamp<double>(SampleMicroseconds / microsecondsPerStep(decodeProgram(plan)), 2,
                                  MostSteps));
@@ -77,8 +78,8 @@ TrialBench::TrialBench(Device &device, const Plan &plan,
 
 double TrialBench::microsecondsPerStep(const Program &program) {
   Executor &executor = engine.executor();
-  const Row row{.slot = sequence, .position = Depth, .first = Depth, .end = Depth + 1};
-  executor.submit(program, {&row, 1}); // Untimed: it brings the program's code into the caches.
+  // Untimed: it brings the program's code into the caches.
+  executor.submit(program, StepBuilder().add(engine.next(sequence), 0).step());
   executor.collect();
 
   // The first and the last wait have nothing queued behind them, so they end promptly.

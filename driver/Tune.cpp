@@ -70,7 +70,7 @@ private:
     for (size_t index = 0; index < tuning.kernels.size(); ++index) {
       if (candidate >= tuning.kernels[index].candidates.size())
         continue;
-      Program program{.entry = "trial", .launches = decodeProgram(defaults).launches};
+      Program program{.launches = decodeProgram(defaults).launches};
       for (size_t launch = 0; launch < changed.size(); ++launch)
         if (plan.kernels[changed[launch].kernel].name == tuning.kernels[index].name)
           program.launches[launch] = changed[launch];
@@ -131,7 +131,7 @@ private:
     for (const TunedKernel &kernel : tuning.kernels)
       winners[kernel.key] = kernel.candidates[kernel.winner];
     Plan plan = defaults;
-    plan.programs.push_back({.entry = "trial", .launches = compileStep(plan, winners)});
+    plan.programs.push_back({.launches = compileStep(plan, winners)});
     TrialBench bench(device, plan, input.checkpoints());
     std::vector<double> before, after;
     for (int pair = 0; pair < ConfirmingPairs; ++pair) {

@@ -125,8 +125,8 @@ LogicalResult ReadOp::verify() { return verifyColumns(*this, getColumns(), width
 LogicalResult IndexOp::verify() { return verifyColumns(*this, getColumns(), MaxWidth); }
 
 LogicalResult PastOp::verify() {
-  if (getLag() < 1 || getLag() > kernels::MaxDecodeRows)
-    return emitOpError() << "lag must be from 1 to " << kernels::MaxDecodeRows;
+  if (getLag() < 1 || getLag() > kernels::MaxLag)
+    return emitOpError() << "lag must be from 1 to " << kernels::MaxLag;
   return success(
       succeeded(expectWidth(*this, "input", getTensor(), getHistory().getType().getWidth())) &&
       succeeded(verifyColumns(*this, getColumns(), widthOf(getTensor()))));
@@ -150,8 +150,8 @@ LogicalResult RopeOp::verify() {
 
 LogicalResult Conv1dOp::verify() {
   const int64_t channels = widthOf(getInput()), taps = widthOf(getWeights()) / channels;
-  if (taps * channels != widthOf(getWeights()) || taps > kernels::MaxDecodeRows + 1)
-    return emitOpError() << "needs 1 to " << kernels::MaxDecodeRows + 1 << " weights a channel";
+  if (taps * channels != widthOf(getWeights()) || taps > kernels::MaxLag + 1)
+    return emitOpError() << "needs 1 to " << kernels::MaxLag + 1 << " weights a channel";
   return expectWidth(*this, "input", getInput(), getHistory().getType().getWidth());
 }
 

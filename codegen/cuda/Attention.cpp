@@ -57,8 +57,7 @@ Schedule scheduleDecode(const AttentionShape &shape, const ScheduleRequest &requ
   if (shape.window)
     maxSplits = std::min(maxSplits, ceilDiv(shape.window, positions));
   const int rowWords = shape.heads * (4 + roundUp(shape.headSize, 4));
-  while (maxSplits > 0 &&
-         mergeRecords(maxSplits, batch) > kernels::MailboxWords / kernels::MaxDecodeRows / rowWords)
+  while (maxSplits > 0 && mergeRecords(maxSplits, batch) > kernels::MailboxWordsPerRow / rowWords)
     --maxSplits;
   if (maxSplits == 0)
     fail("{} heads of {} are more than a GPU's attention takes", shape.heads, shape.headSize);

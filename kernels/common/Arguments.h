@@ -1,30 +1,40 @@
 // What the runtime hands to every kernel, on every target.
+//
+// Bundles hold kernels that were compiled against earlier versions of this file. So `Row` keeps
+// its layout, `Arguments` grows only at its end, and the runtime takes each limit from the plan's
+// `Contract` and not from here.
 #pragma once
 
-#include "kernels/common/Platform.h"
+#include "kernels/common/State.h"
 
 namespace mlxcel::kernels {
 
-constexpr int MaxDecodeRows = 8;
+/// The most rows of a decode step, over all its sequences.
+constexpr int MaxStepRows = 8;
+static_assert(MaxSequenceRows <= MaxStepRows);
 constexpr int MaxOperands = 40;
 
-/// Caches grow in blocks of this many positions, and a context is a whole number of them.
-constexpr int CacheBlock = 64;
-
-/// Conv histories and recurrence logs are rings of this many positions. A step reads at most
-/// `MaxDecodeRows` entries behind its first row and writes at most as many, so they never meet.
-constexpr int HistoryRing = 2 * MaxDecodeRows;
-
-/// One token in flight. The rows of a slot are adjacent and have consecutive positions.
+/// One token in flight. It repeats what it needs of its segment, so that one load has it all.
 struct Row {
   int token;
   int slot;     // The sequence's state. Negative for padding, which must write no state.
-  int position; // Both the cache index and the RoPE position.
-  int first;    // The position of this slot's first row in the step.
+  int position; // Its place in the caches.
+  int first;    // The position of its segment's first row.
   int end;      // Attention sees positions below this: `position + 1` unless a drafter says more.
   int pending;  // Logged positions just before `first` that the recurrent state has yet to take.
   int ticket;   // Numbers the step. The sampler writes `sampled[ticket % Tickets][row]`.
-  int unused;
+  int masked;   // Not 0 if the row has a mask in `Arguments::tokenMasks`.
+};
+
+/// One sequence's part of a step: adjacent rows at consecutive positions from `position`.
+struct Segment {
+  int slot, firstRow, rows, position, pending;
+};
+
+/// Where RoPE takes a row to be. For text all the axes are equal.
+struct RopePosition {
+  static constexpr int Axes = 3;
+  int axis[Axes];
 };
 
 constexpr int Tickets = 4;
@@ -33,18 +43,26 @@ constexpr int InvalidToken = -1;
 
 struct Arguments {
   Row *rows;
-  int rowCount;                  // Padding included. Prefill has no padding, and one slot.
-  int context;                   // Positions a slot: a multiple of `CacheBlock`.
-  void *scratch;                 // Lives from a kernel's first phase to its last.
-  u32 *counters;                 // `CounterCount` words. Zero before each launch, and left so.
-  int (*sampled)[MaxDecodeRows]; // Memory that the host reads.
+  int rowCount;                // Padding included. Prefill has no padding, and one segment.
+  int context;                 // The most positions of a sequence: a multiple of `CacheBlock`.
+  void *scratch;               // Lives from a kernel's first phase to its last.
+  u32 *counters;               // `CounterCount` words. Zero before each launch, and left so.
+  int (*sampled)[MaxStepRows]; // Memory that the host reads.
   void *operand[MaxOperands];
+
+  const int *pages;            // [slot][context / CacheBlock]: the page that holds each block.
+  Segment *segments;           // `rowCount` of them. Those past the last have no rows.
+  RopePosition *ropePositions; // For each row.
+  int *parents;                // The row that each follows. -1 for a segment's first.
+  const u32 *tokenMasks;       // [row][maskWords(vocabulary)]. A token whose bit is 0 is not drawn.
 };
 
 constexpr int CounterCount = 1024;
-/// On a GPU this many more words follow the counters, under the same rule. Blocks of one launch
-/// pass results through them: any word but zero has arrived.
-constexpr int MailboxWords = 1 << 22;
+/// On a GPU a mailbox follows the counters, under the same rule. Blocks of one launch pass results
+/// through it: any word but zero has arrived.
+constexpr int MailboxWordsPerRow = 1 << 19;
+
+constexpr int maskWords(int vocabulary) { return (vocabulary + 31) / 32; }
 
 template <typename T>
 MLXCEL_INLINE T *operand(const Arguments &args, int index) {

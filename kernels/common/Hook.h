@@ -94,7 +94,7 @@ constexpr bool PaddingRows = true;
 template <int Width>
 struct History {
   static MLXCEL_INLINE u64 entry(int slot, int position) {
-    return (u64(slot) * HistoryRing + u32(position) % HistoryRing) * Width;
+    return slot * historyFloats(Width) + u64(u32(position) % HistoryRing) * Width;
   }
 
   static MLXCEL_INLINE float recall(const float *ring, const Row &row, int lag, int column) {

@@ -1,5 +1,5 @@
 // What sampling means, on every target. In order:
-//   1. add the logit biases;
+//   1. add the logit biases, and rule out the tokens that the row's mask leaves out;
 //   2. penalise: tokens at positions 0 to `position` by `repetitionPenalty` (dividing a positive
 //      logit, multiplying a negative one), those from `promptLength` on by the other two;
 //   3. at temperature 0 take the largest logit, the lowest id on a tie; else divide by it;
@@ -9,9 +9,10 @@
 // A draw depends on no other row and on no earlier draw, so batching and drafting change no token.
 //
 // A slot's tokens are int[context], by position. The engine writes the prompt's. The sampler writes
-// each row's own, and takes those from `first` on from the row table.
+// each row's own, and takes those from `first` on from the row's ancestors in the step.
 #pragma once
 
+#include "kernels/common/Arguments.h"
 #include "kernels/common/Math.h"
 
 namespace mlxcel::kernels {
@@ -53,6 +54,34 @@ MLXCEL_INLINE float gumbel(u64 seed, int position, int token) {
                                 ? uniform * (1.0F + uniform * (0.5F + uniform * (1.0F / 3)))
                                 : -math::log(1.0F - uniform);
   return -math::log(exponential);
+}
+
+/// The token at `position` of the text that leads to a row. `stored` is its slot's tokens.
+MLXCEL_INLINE int tokenAt(const Arguments &args, int row, const Row &at, const int *stored,
+                          int position) {
+  if (position < at.first)
+    return stored[position];
+  for (int back = at.position - position; back > 0; --back)
+    row = args.parents[row];
+  return args.rows[row].token;
+}
+
+template <int Vocabulary>
+MLXCEL_INLINE bool isAllowed(const Arguments &args, int row, u32 token) {
+  return args.tokenMasks[row * maskWords(Vocabulary) + token / 32] >> token % 32 & 1;
+}
+
+/// Makes a row the segment that follows it, so that the step can run again without the host. `at`
+/// and `rope` are what the row was.
+MLXCEL_INLINE void advanceRow(const Arguments &args, int row, const Row &at,
+                              const RopePosition &rope, int token) {
+  const int next = at.position + 1;
+  // The next step may already be queued, and must find a token that it can look up.
+  args.rows[row] = {
+      token == InvalidToken ? 0 : token, at.slot, next, next, at.end + 1, 1, at.ticket + 1, 0};
+  args.segments[row] = {at.slot, row, 1, next, 1};
+  args.ropePositions[row] = {{rope.axis[0] + 1, rope.axis[1] + 1, rope.axis[2] + 1}};
+  args.parents[row] = -1;
 }
 
 } // namespace mlxcel::kernels

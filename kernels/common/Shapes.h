@@ -125,9 +125,9 @@ struct SoftmaxShape {
 /// h / (Heads / KvHeads). With no key and value it only reads, and with no query it only appends.
 /// A hook's reductions span one head. A mask hides some of those positions, which are still read.
 ///
-/// The cache holds float16, as [slot][block][2 * KvHeads * CacheBlock * HeadSize]. The order inside
-/// a block is the target's own. A slot has context / CacheBlock blocks or, with a window,
-/// `RingBlocks`, in which position p lies at p % (RingBlocks * CacheBlock). Entries that were
+/// The cache holds float16, in blocks of `cacheBlockValues` whose inner order is the target's own.
+/// Without a window it is a pool, in which `Arguments::pages` finds a sequence's blocks. With one,
+/// a slot has `RingBlocks`, and position p lies at p % (RingBlocks * CacheBlock). Entries that were
 /// never written may hold anything, NaN included.
 template <typename QueryHook, typename KeyHook, typename ValueHook, typename EpilogueHook,
           int CacheOperand_, int Heads_, int KvHeads_, int HeadSize_, int Window_, int RingBlocks_,
@@ -149,7 +149,7 @@ struct AttentionShape {
 ///
 /// The state commits late, so that a step can be undone. A slot's S stands at position
 /// `first - pending`, and is zero when that is 0. Decode replays the `pending` logged (k, decay,
-/// d), stores S, then runs its own rows in registers and logs them at position % HistoryRing.
+/// d), stores S, then runs its own rows in registers and logs them at position % LogRing.
 /// Replaying gives the very bits that running did. Prefill replays, runs its rows and stores S
 /// after them.
 ///
@@ -166,8 +166,8 @@ struct RecurrenceShape {
   using Epilogue = EpilogueHook;
   static constexpr int StateOperand = StateOperand_, KeyHeads = KeyHeads_, Heads = Heads_,
                        KeySize = KeySize_, ValueSize = ValueSize_;
-  static constexpr u64 StateFloats = u64(Heads) * KeySize * ValueSize;
-  static constexpr u64 LogFloats = u64(HistoryRing) * Heads * (KeySize + ValueSize + 4);
+  static constexpr u64 StateFloats = recurrentFloats(Heads, KeySize, ValueSize);
+  static constexpr u64 LogFloats = logFloats(Heads, KeySize, ValueSize);
 
   static MLXCEL_INLINE int keyHead(int head) {
     return Tiled ? head % KeyHeads : head / (Heads / KeyHeads);
@@ -175,8 +175,8 @@ struct RecurrenceShape {
 };
 
 /// Picks each real row's next token from logits[rows][Vocabulary] as Sampling.h defines, writes it
-/// to `Arguments::sampled`, and advances the row: the token, position + 1 as `position` and
-/// `first`, end + 1, pending 1, ticket + 1. With negative state operands it is a plain argmax.
+/// to `Arguments::sampled`, and calls `advanceRow`. With negative state operands it is a plain
+/// argmax.
 template <int LogitsOperand_, int Vocabulary_, int SettingsOperand_, int TokensOperand_>
 struct SampleShape {
   static constexpr int LogitsOperand = LogitsOperand_, Vocabulary = Vocabulary_,

@@ -23,7 +23,7 @@ constexpr int Quad = 4;
 template <int Vectors, int Pitch>
 MLXCEL_INLINE void multiplyHalves(const float *const *scalars, const u16 *halves, Range ks,
                                   int first, const float *carried, float *const *results,
-                                  int ahead) {
+                                  i64 ahead) {
   Float sums[Quad][Vectors];
   MLXCEL_UNROLL
   for (int i = 0; i < Quad * Vectors; ++i) {
@@ -69,7 +69,7 @@ struct Attention {
   }
 
   static MLXCEL_INLINE void attend(const Arguments &args, const Worker &worker) {
-    const Bands bands(args, worker.prefill, MaxDecodeRows);
+    const Bands bands(args, worker.prefill, PrefillBand);
     int splits = 1;
     for (int row = 0; row < args.rowCount && !worker.prefill; ++row)
       splits = most(splits, splitsOf(args.rows[row], false));
@@ -107,6 +107,8 @@ struct Attention {
 
 private:
   static constexpr int SplitBlocks = 4;
+  /// The rows of a piece that pass over a block while it is in the nearest cache.
+  static constexpr int PrefillBand = 8;
   static constexpr int Vectors = piecesOf(HeadSize, Lanes), BlockVectors = CacheBlock / Lanes;
   static constexpr int Side = CacheBlock * HeadSize; // A head's keys or values in one block.
   static constexpr int SumsBytes = sizeof(AttentionSums) + 4 * padded(HeadSize);
@@ -143,9 +145,12 @@ private:
   }
 
   static MLXCEL_INLINE u16 *cacheOf(const Arguments &args, int slot, int block, int kvHead) {
-    const int blocks = Shape::Window > 0 ? Shape::RingBlocks : args.context / CacheBlock;
-    const u64 index = u64(slot) * blocks + (Shape::Window > 0 ? block % blocks : block);
-    return operand<u16>(args, Shape::CacheOperand) + (index * Shape::KvHeads + kvHead) * 2 * Side;
+    const int blocks = args.context / CacheBlock;
+    const u64 index = Shape::Window > 0
+                          ? u64(slot) * Shape::RingBlocks + block % most(Shape::RingBlocks, 1)
+                          : args.pages[slot * blocks + least(block, blocks - 1)];
+    return operand<u16>(args, Shape::CacheOperand) +
+           index * cacheBlockValues(Shape::KvHeads, HeadSize) + kvHead * 2 * Side;
   }
 
   /// Too large a value saturates, as infinity would turn a masked position's zero into NaN.
@@ -234,8 +239,10 @@ private:
     if (written.begin >= written.end)
       return;
 
-    const u16 *values = cacheOf(args, args.rows[rows.begin].slot, block, kvHead);
-    const int nextBlock = first == 0 ? Shape::KvHeads * 2 * Side : 0;
+    const int slot = args.rows[rows.begin].slot;
+    const u16 *values = cacheOf(args, slot, block, kvHead);
+    // Only prefetched, so it may be a page that the sequence does not have yet.
+    const i64 nextBlock = first == 0 ? cacheOf(args, slot, block + 1, kvHead) - values : 0;
     constexpr int KeyVectors = vectorsAtOnce(BlockVectors), ValueVectors = vectorsAtOnce(Vectors);
     MLXCEL_ROLLED
     for (int position = 0; position < written.end; position += KeyVectors * Lanes)

@@ -83,7 +83,7 @@ MLXCEL_OUTLINED void multiplyFloats(const u8 *tile, int rows, const u8 *const *i
   constexpr u64 RowBytes = u64(Columns) * Format::Bytes;
   // In decode every input meets four weight rows while later ones arrive from memory. In
   // prefill a few inputs stay in the nearest cache while the tile passes.
-  const int band = count <= MaxDecodeRows ? count : Wide, passes = piecesOf(band, Wide);
+  const int band = count <= MaxStepRows ? count : Wide, passes = piecesOf(band, Wide);
   for (int lead = 0; lead < count; lead += band) {
     for (int first = 0; first < rows; first += 4) {
       const u8 *weights[4], *own[Wide];

@@ -55,7 +55,7 @@ private:
   static constexpr bool HasRate = Shape::Rate::Width > 0;
   static constexpr int Vectors = 2, Strip = Vectors * Lanes;
   static constexpr int ResultPitch = piecesOf(ValueSize, MaxStrip) * MaxStrip;
-  static constexpr int EntryFloats = KeySize + ValueSize + 4;
+  static constexpr int EntryFloats = logEntryFloats(KeySize, ValueSize);
 
   struct Columns {
     Float vectors[Vectors];
@@ -113,7 +113,7 @@ private:
                   lead.slot * (Shape::StateFloats + Shape::LogFloats);
     float *stored = slot + u64(head * ValueSize + column) * KeySize;
     const auto entryAt = [&](int position) {
-      return slot + Shape::StateFloats + (u32(position) % HistoryRing * Heads + head) * EntryFloats;
+      return slot + Shape::StateFloats + (u32(position) % LogRing * Heads + head) * EntryFloats;
     };
     const auto keyOf = [&](int row, int field) {
       return rowField<Tile>(args, least(row, rows.end - 1), field) + Shape::keyHead(head) * KeySize;

@@ -51,14 +51,10 @@ struct Sample {
 
   static MLXCEL_INLINE void advance(const Arguments &args) {
     for (int index = 0; index < args.rowCount; ++index) {
-      Row &row = args.rows[index];
+      const Row row = args.rows[index];
       if constexpr (Shape::TokensOperand >= 0)
         tokensOf(args, row)[row.position] = row.token;
-      row.token = most(sampled(args, index), 0);
-      row.first = ++row.position;
-      row.pending = 1;
-      ++row.end;
-      ++row.ticket;
+      advanceRow(args, index, row, args.ropePositions[index], sampled(args, index));
     }
   }
 
@@ -88,13 +84,16 @@ private:
           operand<SamplerSettings>(args, Shape::SettingsOperand)[args.rows[row].slot];
       const bool penalised = settings.repetitionPenalty != 1 || settings.presencePenalty != 0 ||
                              settings.frequencyPenalty != 0;
-      if (penalised || settings.biasCount > 0) {
+      const bool masked = args.rows[row].masked;
+      if (penalised || masked || settings.biasCount > 0) {
         __builtin_memcpy(own, logits, 4 * Vocabulary);
         logits = own;
       }
       for (int i = 0; i < settings.biasCount; ++i)
         if (u32(settings.biases[i].token) < Vocabulary)
           own[settings.biases[i].token] += settings.biases[i].bias;
+      for (int token = 0; masked && token < Vocabulary; ++token)
+        own[token] += isAllowed<Vocabulary>(args, row, token) ? 0 : -math::infinity();
       if (penalised)
         penalise(args, row, settings, own, own + Padded);
 
@@ -115,8 +114,7 @@ private:
     MLXCEL_ROLLED
     for (int walk = 0; walk < 3; ++walk) {
       for (int position = 0; position <= row.position; ++position) {
-        const int token = position < row.first ? tokens[position]
-                                               : args.rows[index - (row.position - position)].token;
+        const int token = tokenAt(args, index, row, tokens, position);
         if (u32(token) >= Vocabulary)
           continue;
         float &count = counts[token], &logit = logits[token];

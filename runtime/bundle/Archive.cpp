@@ -1,70 +1,104 @@
 #include "runtime/bundle/Archive.h"
 
+#include "runtime/bundle/CompileJob.h"
+#include "runtime/bundle/Fields.h"
 #include "runtime/support/Digest.h"
-#include "runtime/support/Error.h"
-#include "runtime/support/Text.h"
 
 namespace mlxcel {
-namespace {
 
-constexpr int DigitBits = 7; // Numbers go low digit first, and a byte's top bit says "more".
-constexpr uint64_t More = 1 << DigitBits;
+// These names are stored in users' bundles. Add to them freely, but never rename one or change
+// what its absence means.
+MLXCEL_NAMES(StateLayout::Kind, "paged", "ring", "per_slot", "flat")
+MLXCEL_NAMES(Buffer::Kind, "weight", "parameter", "constant", "state", "exchange", "arena",
+             "snapshots")
+MLXCEL_NAMES(Buffer::Role, "model", "sampler_settings", "tokens", "page_table")
+MLXCEL_NAMES(Entry::Kind, "generate", "draft", "draft_context")
+MLXCEL_NAMES(Entry::Port::Role, "other", "logits", "hidden", "draft_input", "draft_output")
+MLXCEL_NAMES(Mode, "decode", "prefill", "score")
+MLXCEL_NAMES(Launch::Action, "run", "send", "receive", "fetch")
 
-} // namespace
+MLXCEL_FIELDS(Format, encoding, bits, group, scales)
+MLXCEL_FIELDS(Target, name, isa, prefillRows, fuseRouting, multiprocessors,
+              threadsPerMultiprocessor, sharedBytesPerBlock, sharedBytesPerMultiprocessor, l2Bytes,
+              dependentLaunch, sharesHostMemory)
+MLXCEL_FIELDS(CompileOptions, target, fuse, decodeRows, drafter, cpuExpertLayers)
+MLXCEL_FIELDS(Contract, argumentBytes, weightLayout, sequenceRows, sampledStride,
+              mailboxWordsPerRow)
+MLXCEL_FIELDS(TensorSlice, checkpoint, tensor, format, experts, firstRow, rows, columns)
+MLXCEL_FIELDS(StateLayout, kind, format, bytes)
+MLXCEL_FIELDS(Buffer, kind, name, slice, values, multiplied, onHost, bytes, rowBytes, state, role)
+MLXCEL_FIELDS(Module, name, onHost, source, binary)
+MLXCEL_FIELDS(Extent, base, divisor, multiplier, extra)
+MLXCEL_FIELDS(Function, name, module, grid, threads, sharedBytes, registers, spillBytes,
+              staticSharedBytes)
+MLXCEL_FIELDS(Gemm, weightOperand, weightOffset, inputOffset, resultOffset, rows, columns,
+              weightPitch, inputPitch, resultPitch)
+MLXCEL_FIELDS(Phase, function, gemm)
+MLXCEL_FIELDS(Kernel, name, kind, category, key, tiles, candidates, phases, mainPhase, onHost,
+              bytes, bytesPerPosition, window)
+MLXCEL_FIELDS(Operand, buffer, offset)
+MLXCEL_FIELDS(Launch::Fetch, experts)
+MLXCEL_FIELDS(Launch, kernel, operands, action, overlapsPredecessor)
+MLXCEL_FIELDS(Entry::Port, role, buffer)
+MLXCEL_FIELDS(Entry, kind, inputs, outputs)
+MLXCEL_FIELDS(Program, entry, mode, rows, launches)
+MLXCEL_FIELDS(Plan, target, contract, buffers, modules, functions, kernels, entries, programs,
+              scratchBytes, properties, rewindsOneStepOnly, ringSlack)
+MLXCEL_FIELDS(PlanOrigin, options, fingerprints, hostIsa, cudaLibrary)
+MLXCEL_FIELDS(StoredPlan, origin, plan, ir)
+MLXCEL_FIELDS(CompiledModule, binary, log)
+MLXCEL_FIELDS(CompileJob, checkpoints, options, tiles, dumpFolder, figures)
 
-void ArchiveWriter::putNumber(uint64_t value) {
-  for (; value >= More; value >>= DigitBits)
-    payload.push_back(char(value | More));
-  payload.push_back(char(value));
+std::string sealEnvelope(std::string_view kind, int version, std::string_view fields) {
+  return fmt::format("mlxcel {} {}\n{}\n{}", kind, version, digest({fields}), fields);
 }
 
-void ArchiveWriter::put(const std::string &text) {
-  put(text.size());
-  payload += text;
-}
-
-std::string ArchiveWriter::finish(std::string_view kind) const {
-  return fmt::format("mlxcel {} {}\n{}\n{}", kind, ArchiveVersion, digest({payload}), payload);
-}
-
-ArchiveReader::ArchiveReader(std::string_view kind, std::string_view bytes) : rest(bytes) {
+Envelope openEnvelope(std::string_view kind, std::string_view bytes) {
   const auto line = [&] {
-    const std::string_view text = take(rest.find('\n'));
-    take(1);
-    return text;
+    const size_t end = bytes.find('\n');
+    if (end == bytes.npos)
+      fail("it is damaged: it ends too early");
+    return std::exchange(bytes, bytes.substr(end + 1)).substr(0, end);
   };
   const std::string heading = fmt::format("mlxcel {} ", kind);
-  if (!rest.starts_with(heading))
+  if (!bytes.starts_with(heading))
     fail("it is not an mlxcel {}", kind);
-  take(heading.size());
-  if (const std::string_view version = line(); version != std::to_string(ArchiveVersion))
-    fail("it has format version {}, and this program reads {}", printable(version), ArchiveVersion);
-  if (const std::string_view expected = line(); expected != digest({rest}))
+  const std::string_view version = line().substr(heading.size()), expected = line();
+  if (expected != digest({bytes}))
     fail("it is damaged: its checksum is wrong");
+  return {version, bytes};
 }
 
-std::string_view ArchiveReader::take(uint64_t bytes) {
-  if (bytes > rest.size())
-    fail("it is damaged: it ends too early");
-  const std::string_view taken = rest.substr(0, bytes);
-  rest.remove_prefix(bytes);
-  return taken;
+template <typename Record>
+std::string archive(std::string_view kind, const Record &record) {
+  std::string bytes;
+  Json::to_cbor(fields::write(record), bytes);
+  return sealEnvelope(kind, ArchiveVersion, bytes);
 }
 
-uint64_t ArchiveReader::getNumber() {
-  uint64_t value = 0;
-  for (int shift = 0; shift < 64; shift += DigitBits) {
-    const uint64_t digit = uint8_t(take(1)[0]);
-    value |= (digit & (More - 1)) << shift;
-    if (digit < More)
-      return value;
+template <typename Record>
+Record unarchive(std::string_view kind, std::string_view bytes) {
+  const Envelope envelope = openEnvelope(kind, bytes);
+  if (envelope.version != std::to_string(ArchiveVersion))
+    fail("it has format version {}, and this program reads {}", printable(envelope.version),
+         ArchiveVersion);
+  Record record;
+  try {
+    fields::read(parseCbor(envelope.fields, "it"), record);
+  } catch (const Json::exception &error) {
+    fail("it is damaged: {}", printable(error.what()));
   }
-  fail("it is damaged: a number is too long");
+  return record;
 }
 
-void ArchiveReader::finish() const {
-  if (!rest.empty())
-    fail("it is damaged: {} bytes are left over", rest.size());
-}
+template std::string archive(std::string_view, const StoredPlan &);
+template std::string archive(std::string_view, const CompileOptions &);
+template std::string archive(std::string_view, const CompiledModule &);
+template std::string archive(std::string_view, const CompileJob &);
+template std::string archive(std::string_view, const TunedTiles &);
+template StoredPlan unarchive(std::string_view, std::string_view);
+template CompiledModule unarchive(std::string_view, std::string_view);
+template CompileJob unarchive(std::string_view, std::string_view);
+template TunedTiles unarchive(std::string_view, std::string_view);
 
 } // namespace mlxcel

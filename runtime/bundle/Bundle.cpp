@@ -19,7 +19,8 @@ namespace fs = std::filesystem;
 
 constexpr int ManifestVersion = 1;
 constexpr const char *ManifestFile = "mlxcel-bundle.json";
-constexpr std::string_view WeightsPrefix = "weights-", TemplatePrefix = "template-";
+constexpr std::string_view WeightsPrefix = "weights-", TemplatePrefix = "template-",
+                           IrPrefix = "ir-";
 constexpr const char *TemplateKey = "chat_template_file";
 
 std::string planFileName(const CompileOptions &options) {
@@ -50,6 +51,8 @@ Bundle parseManifest(const Json &manifest, const Path &folder) {
     for (std::string &file : files->second)
       file = folder / file;
   manifest.at("plans").get_to(bundle.planFiles);
+  if (manifest.contains("ir"))
+    manifest.at("ir").get_to(bundle.irFiles);
   if (manifest.contains("cpu_moe"))
     settings.cpuMoeLayers = count("cpu_moe");
   for (const Json &place : manifest.at("checkpoint")) {
@@ -63,11 +66,17 @@ Bundle parseManifest(const Json &manifest, const Path &folder) {
 
 std::string printManifest(const Bundle &bundle, const std::vector<std::string> &places) {
   const ModelSettings &settings = bundle.model.settings;
-  Json manifest = {{"format", ManifestVersion},     {"name", bundle.model.name},
-                   {"source", settings.source},     {"revision", settings.revision},
-                   {"quantize", settings.quantize}, {"checkpoint", places},
-                   {"targets", settings.targets},   {"from_ir", bundle.isFromIr},
-                   {"plans", bundle.planFiles},     {"run", settings.run}};
+  Json manifest = {{"format", ManifestVersion},
+                   {"name", bundle.model.name},
+                   {"source", settings.source},
+                   {"revision", settings.revision},
+                   {"quantize", settings.quantize},
+                   {"checkpoint", places},
+                   {"targets", settings.targets},
+                   {"from_ir", bundle.isFromIr},
+                   {"plans", bundle.planFiles},
+                   {"ir", bundle.irFiles},
+                   {"run", settings.run}};
   if (settings.cpuMoeLayers)
     manifest["cpu_moe"] = *settings.cpuMoeLayers;
   return manifest.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
@@ -94,8 +103,9 @@ bool isOurs(const Path &path) {
   if (name.starts_with(WeightsPrefix))
     return isDigest(path.stem().string().substr(WeightsPrefix.size()));
   const Path published = name.ends_with(".partial") ? path.stem().stem() : path.filename();
-  if (name.starts_with(TemplatePrefix) && published.extension() == ".jinja")
-    return isDigest(published.stem().string().substr(TemplatePrefix.size()));
+  for (const auto &[prefix, extension] : {std::pair(TemplatePrefix, ".jinja"), {IrPrefix, ".mlir"}})
+    if (name.starts_with(prefix) && published.extension() == extension)
+      return isDigest(published.stem().string().substr(prefix.size()));
   if (published.extension() == ".plan")
     return fs::is_regular_file(path) && readFile(path).starts_with("mlxcel plan ");
   return isBinaryName(published.native()) || published == ManifestFile;
@@ -125,6 +135,7 @@ void writeFiles(Bundle &bundle, std::span<const StoredPlan> plans) {
       current.insert(folder / file);
     }
   bundle.planFiles.clear();
+  bundle.irFiles.clear();
   for (const StoredPlan &stored : plans) {
     for (const Module &module : stored.plan.modules)
       current.insert(storeBinary(folder / BinariesFolder, readFile(module.binary),
@@ -132,6 +143,10 @@ void writeFiles(Bundle &bundle, std::span<const StoredPlan> plans) {
     const Path path = folder / bundle.planFiles.emplace_back(planFileName(stored.origin.options));
     publishFile(path, serializePlan(stored));
     current.insert(path);
+    const Path ir = folder / bundle.irFiles.emplace_back(
+                                 fmt::format("{}{}.mlir", IrPrefix, digest({stored.ir})));
+    publishFile(ir, stored.ir);
+    current.insert(ir);
   }
   publishFile(folder / ManifestFile, printManifest(bundle, places));
 

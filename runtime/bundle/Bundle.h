@@ -1,6 +1,7 @@
 // A folder that runs with no compiler, wherever it is moved:
 //   mlxcel-bundle.json   which checkpoint, which plans, and mlxcel-run's defaults
 //   TARGET.plan          one for each target, and TARGET-DRAFTER.plan if it has a drafter
+//   ir-DIGEST.mlir       what each was built from, so that any later release can compile it
 //   kernels/             their binaries
 //   weights-DIGEST/      the checkpoint, if the compiler quantised it
 //   template-DIGEST.jinja   the chat template, if the model.toml named one
@@ -17,6 +18,7 @@ struct Bundle {
   /// Compiled from IR, which may have been edited, so compiling the checkpoint is no substitute.
   bool isFromIr = false;
   std::vector<std::string> planFiles;
+  std::vector<std::string> irFiles; // One for each plan, or none.
 };
 
 bool isBundle(const Path &path);

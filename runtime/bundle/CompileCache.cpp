@@ -11,14 +11,15 @@
 
 namespace mlxcel {
 
-MLXCEL_FIELDS(CompiledModule, binary, log)
-
 namespace {
 
 Path modulePath(const std::string &key) { return cacheFolder() / "modules" / key; }
 Path planPath(const std::string &key) { return cacheFolder() / "plans" / key; }
+/// By what tells one device from another, so that a new field of a target loses no tuning.
 Path tilesPath(const Target &target) {
-  return cacheFolder() / "tiles" / digest({archive("target", target)});
+  return cacheFolder() / "tiles" /
+         digest({fmt::format("{} {} {} {} {}", target.name, target.isa, target.multiprocessors,
+                             target.sharedBytesPerBlock, target.fuseRouting)});
 }
 
 template <typename Read>

@@ -7,8 +7,6 @@
 
 namespace mlxcel {
 
-MLXCEL_FIELDS(CompileJob, checkpoints, options, tiles, dumpFolder, figures)
-
 namespace {
 
 constexpr const char *JobFile = "job";

@@ -4,6 +4,7 @@
 #include "runtime/bundle/Archive.h"
 #include "runtime/bundle/Binaries.h"
 #include "runtime/checkpoint/Checkpoint.h"
+#include "runtime/plan/Version1.h"
 #include "runtime/support/Environment.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Process.h"
@@ -14,9 +15,6 @@
 #include <algorithm>
 
 namespace mlxcel {
-
-MLXCEL_FIELDS(PlanOrigin, options, fingerprints, hostIsa, cudaLibrary)
-MLXCEL_FIELDS(StoredPlan, origin, plan)
 
 namespace {
 
@@ -38,14 +36,18 @@ bool isIndex(int index, const Container &container) {
 
 bool isValid(const Buffer &buffer, const PlanOrigin &origin) {
   if (buffer.kind != Buffer::Kind::Weight && buffer.kind != Buffer::Kind::Parameter)
-    return buffer.kind >= Buffer::Kind::Constant && buffer.kind <= Buffer::Kind::Arena;
+    return buffer.kind >= Buffer::Kind::Constant && buffer.kind <= Buffer::Kind::Snapshots;
   const TensorSlice &slice = buffer.slice;
   return isIndex(slice.checkpoint, origin.fingerprints) &&
-         slice.format.encoding <= Encoding::Affine && slice.format.isSupported() &&
+         std::max(slice.format.encoding, slice.format.scales) <= Encoding::Affine &&
+         slice.format.isSupported() &&
          std::min({slice.experts, slice.firstRow, slice.rows, slice.columns}) >= 0;
 }
 
 bool isValid(const Launch &launch, const Plan &plan) {
+  if (const auto *fetch = std::get_if<Launch::Fetch>(&launch.action);
+      fetch && (fetch->experts < 1 || launch.operands.size() != 3))
+    return false;
   if (!isIndex(launch.kernel, plan.kernels) || launch.operands.size() > kernels::MaxOperands)
     return false;
   for (const Phase &phase : plan.kernels[launch.kernel].phases)
@@ -56,8 +58,24 @@ bool isValid(const Launch &launch, const Plan &plan) {
   });
 }
 
+void validate(const Contract &contract) {
+  const Contract own = Contract::current();
+  if (contract.argumentBytes > own.argumentBytes || contract.weightLayout > own.weightLayout)
+    fail("its kernels need a later version of mlxcel");
+  const auto isWithin = [](int value, int most) { return value > 0 && value <= most; };
+  require(isWithin(contract.sequenceRows, contract.sampledStride) &&
+              isWithin(contract.sampledStride, 1 << 16) &&
+              isWithin(contract.mailboxWordsPerRow, 1 << 24),
+          "the plan's", "contract");
+}
+
 void validate(const StoredPlan &stored) {
   const Plan &plan = stored.plan;
+  validate(plan.contract);
+  for (const Entry &entry : plan.entries)
+    for (const auto *ports : {&entry.inputs, &entry.outputs})
+      for (const Entry::Port &port : *ports)
+        require(isIndex(port.buffer, plan.buffers), "an entry's", "port");
   require(plan.target == stored.origin.options.target, "target", plan.target.name);
   for (const Buffer &buffer : plan.buffers)
     require(isValid(buffer, stored.origin), "buffer", buffer.name);
@@ -70,10 +88,10 @@ void validate(const StoredPlan &stored) {
       require(phase.gemm || isIndex(phase.function, plan.functions), "kernel", kernel.name);
   for (const Program &program : plan.programs) {
     require(program.mode >= Mode::Decode && program.mode <= Mode::Score && program.rows > 0 &&
-                (program.mode != Mode::Decode || program.rows <= kernels::MaxDecodeRows),
-            "program", program.entry);
+                (program.mode != Mode::Decode || program.rows <= plan.contract.sampledStride),
+            "a program of rows", std::to_string(program.rows));
     for (const Launch &launch : program.launches)
-      require(isValid(launch, plan), "a launch of", program.entry);
+      require(isValid(launch, plan), "a launch of kernel", std::to_string(launch.kernel));
   }
 }
 
@@ -141,11 +159,14 @@ std::string serializePlan(StoredPlan stored) {
   }
   for (Kernel &kernel : stored.plan.kernels)
     kernel.candidates.clear();
+  stored.ir.clear();
   return archive("plan", stored);
 }
 
 StoredPlan parsePlan(std::string_view bytes) {
-  auto stored = unarchive<StoredPlan>("plan", bytes);
+  const Envelope envelope = openEnvelope("plan", bytes);
+  StoredPlan stored = envelope.version == "1" ? readVersion1Plan(envelope.fields)
+                                              : unarchive<StoredPlan>("plan", bytes);
   validate(stored);
   return stored;
 }

@@ -94,6 +94,13 @@ void Checkpoint::release(const TensorInfo &tensor, int64_t firstRow, int64_t row
   });
 }
 
+void Checkpoint::dropFromPageCache() const {
+  if (contents->ggufFile)
+    contents->ggufFile->dropFromPageCache();
+  for (const MappedFile &file : contents->table().files)
+    file.dropFromPageCache();
+}
+
 std::vector<float> Checkpoint::readFloats(const TensorInfo &tensor) const {
   const int64_t columns = tensor.columns();
   std::vector<float> values(tensor.rows() * columns);

@@ -76,6 +76,8 @@ public:
   StoredRows map(const TensorInfo &tensor) const;
   /// Drops these rows' pages from the process once they are copied, so they are not held twice.
   void release(const TensorInfo &tensor, int64_t firstRow, int64_t rows) const;
+  /// Gives the memory that holds its files back to the machine. They are read again when touched.
+  void dropFromPageCache() const;
   std::vector<float> readFloats(const TensorInfo &tensor) const;
 
   /// A digest of the config and of the tensors' names, shapes and formats: all that compiling

@@ -8,12 +8,14 @@
 
 namespace mlxcel {
 
+/// Plans store these numbers, so a new encoding takes a new one.
 enum class Encoding : uint8_t {
   // clang-format off
-  F32, F16, BF16, I64,
-  Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K,
-  IQ4_NL, IQ4_XS, IQ3_S, IQ3_XXS, IQ2_S, IQ2_XS, IQ2_XXS, MXFP4,
-  Affine,
+  F32 = 0, F16 = 1, BF16 = 2, I64 = 3,
+  Q8_0 = 4, Q4_0 = 5, Q4_1 = 6, Q5_0 = 7, Q5_1 = 8,
+  Q2_K = 9, Q3_K = 10, Q4_K = 11, Q5_K = 12, Q6_K = 13,
+  IQ4_NL = 14, IQ4_XS = 15, IQ3_S = 16, IQ3_XXS = 17, IQ2_S = 18, IQ2_XS = 19, IQ2_XXS = 20,
+  MXFP4 = 21, Affine = 22,
   // clang-format on
 };
 

@@ -42,15 +42,15 @@ double measureReadBytesPerSecond(ThreadPool &pool, uint64_t bytes) {
   const Pages memory(rows * RowBytes, Pages::Use::Dense);
   const Arguments args{.rowCount = rows, .scratch = memory.data()};
   // Processors differ in how many streams fill their queues.
-  std::vector<Step> steps{{touch, &args, rows}};
+  std::vector<Call> calls{{touch, &args, rows}};
   for (int round = 0; round < 4; ++round)
-    steps.insert(steps.end(), {{read<1>, &args, rows}, {read<4>, &args, rows}});
-  std::vector<Job::Time> boundaries(steps.size() + 1);
-  pool.run({.steps = steps, .boundaries = boundaries.data()});
+    calls.insert(calls.end(), {{read<1>, &args, rows}, {read<4>, &args, rows}});
+  std::vector<Job::Time> boundaries(calls.size() + 1);
+  pool.run({.calls = calls, .boundaries = boundaries.data()});
 
   auto best = Job::Time::duration::max();
-  for (size_t step = 1; step < steps.size(); ++step)
-    best = std::min(best, boundaries[step + 1] - boundaries[step]);
+  for (size_t call = 1; call < calls.size(); ++call)
+    best = std::min(best, boundaries[call + 1] - boundaries[call]);
   return double(memory.size()) / std::chrono::duration<double>(best).count();
 }
 

@@ -50,7 +50,7 @@ public:
     if (required > available)
       fail("the model needs {} of memory at a context of {}{}, and {} is available",
            humanBytes(required), capacity.context,
-           capacity.slots > 1 ? fmt::format(" for each of {} sequences", capacity.slots) : "",
+           capacity.slots > 1 ? fmt::format(" for {} sequences", capacity.slots) : "",
            humanBytes(available));
     return std::make_unique<cpu::CpuExecutor>(plan, checkpoints, capacity, pool);
   }

@@ -28,7 +28,9 @@ CpuExecutor::CpuExecutor(const Plan &plan, std::span<const Checkpoint *const> ch
                          Capacity capacity, ThreadPool &pool)
     : plan(plan), capacity(capacity), pool(pool), modules(plan),
       weights(plan, checkpoints, plan.target), memory(plan.buffers.size()),
-      scratch(plan.scratchBytes, Pages::Use::Dense) {
+      scratch(plan.scratchBytes, Pages::Use::Dense), tables(plan),
+      step(tables.mostBytes(), Pages::Use::Sparse),
+      sampled(kernels::Tickets * plan.contract.sampledStride) {
   for (size_t index = 0; index < memory.size(); ++index) {
     const Buffer &buffer = plan.buffers[index];
     if (!weights.operand(int(index)))
@@ -36,57 +38,58 @@ CpuExecutor::CpuExecutor(const Plan &plan, std::span<const Checkpoint *const> ch
           Pages(buffer.totalBytes(capacity),
                 buffer.kind == Buffer::Kind::Arena ? Pages::Use::Dense : Pages::Use::Sparse);
   }
-  // Bound arguments point at the rows, which therefore must never move.
-  for (const Program &program : plan.programs)
-    rows.reserve(program.rows);
 }
 
 const CpuExecutor::Bound &CpuExecutor::bind(const Program &program) {
   Bound &entry = bound[&program];
-  if (entry.rowCount == rows.size())
+  if (entry.rowCount == rowCount)
     return entry;
   entry = {.arguments = std::vector<kernels::Arguments>(program.launches.size())};
+  kernels::Arguments common{.rowCount = rowCount,
+                            .context = capacity.context,
+                            .scratch = scratch.data(),
+                            .sampled = reinterpret_cast<decltype(common.sampled)>(sampled.data())};
+  StepTables::bind(common, step.data());
+  if (const int table = plan.findBuffer(Buffer::Role::PageTable); table >= 0)
+    common.pages = reinterpret_cast<const int *>(memory[table].data());
   kernels::Arguments *args = entry.arguments.data();
   for (const Launch &launch : program.launches) {
-    *args = {rows.data(), int(rows.size()), capacity.context, scratch.data(), nullptr, sampled};
+    *args = common;
     std::ranges::transform(launch.operands, args->operand, [&](const Operand &operand) -> void * {
       void *weight = weights.operand(operand.buffer);
       return weight ? weight : memory[operand.buffer].data() + operand.offset;
     });
-    modules.appendSteps(plan.kernels[launch.kernel], *args++, entry.steps, entry.threadBytes);
+    modules.appendCalls(plan.kernels[launch.kernel], *args++, entry.calls, entry.threadBytes);
   }
-  entry.rowCount = rows.size();
+  entry.rowCount = rowCount;
   return entry;
 }
 
 void CpuExecutor::run(const Program &program) {
-  const Bound &steps = bind(program);
-  std::vector<Job::Time> boundaries(&program == profiled ? steps.steps.size() + 1 : 0);
-  pool.run({steps.steps, program.mode != Mode::Decode, steps.threadBytes,
+  const Bound &ready = bind(program);
+  std::vector<Job::Time> boundaries(&program == profiled ? ready.calls.size() + 1 : 0);
+  pool.run({ready.calls, program.mode != Mode::Decode, ready.threadBytes,
             boundaries.empty() ? nullptr : boundaries.data()});
   if (!boundaries.empty())
     timelines.push_back(timelineOf(plan, program, boundaries));
   if (program.mode == Mode::Decode) {
-    uncollected.emplace_back(sampled[ticket], sampled[ticket] + rows.size());
+    const auto first = sampled.begin() + ticket * plan.contract.sampledStride;
+    uncollected.emplace_back(first, first + rowCount);
     ticket = (ticket + 1) % kernels::Tickets;
   }
 }
 
-void CpuExecutor::submit(const Program &program, std::span<const Row> submitted) {
-  if (submitted.empty() || submitted.size() > size_t(program.rows))
-    fail("a program of {} rows was given {}", program.rows, submitted.size());
-  rows.assign(submitted.begin(), submitted.end());
-  submitAdvanced(program);
+void CpuExecutor::submit(const Program &program, const Step &given) {
+  std::ranges::copy(tables.pack(given, program, capacity, given.size(), ticket), step.data());
+  rowCount = given.size();
+  advancing = program.mode == Mode::Decode ? &program : nullptr;
+  run(program);
 }
 
 void CpuExecutor::submitAdvanced(const Program &program) {
-  for (Row &row : rows) {
-    if (row.slot < 0 || row.slot >= capacity.slots || row.position < 0 ||
-        std::max(row.position + 1, row.end) > capacity.context)
-      fail("position {} of slot {} is outside {} slots of {} positions", row.position, row.slot,
-           capacity.slots, capacity.context);
-    row.ticket = ticket;
-  }
+  if (&program != advancing)
+    fail("only the decode program just submitted can be advanced");
+  StepTables::checkRows({reinterpret_cast<const Row *>(step.data()), size_t(rowCount)}, capacity);
   run(program);
 }
 

@@ -3,6 +3,7 @@
 #include "runtime/cpu/HostWeights.h"
 #include "runtime/cpu/Modules.h"
 #include "runtime/plan/Executor.h"
+#include "runtime/plan/StepTables.h"
 
 namespace mlxcel::cpu {
 
@@ -12,11 +13,13 @@ public:
   CpuExecutor(const Plan &plan, std::span<const Checkpoint *const> checkpoints, Capacity capacity,
               ThreadPool &pool);
 
-  void submit(const Program &program, std::span<const Row> rows) override;
+  void submit(const Program &program, const Step &step) override;
   void submitAdvanced(const Program &program) override;
   std::vector<int> collect() override;
   bool isAsynchronous() const override { return false; }
   void finish() override {}
+  /// Pages of a mapping get their memory when they are first touched.
+  bool commit(int, uint64_t) override { return true; }
 
   void write(BufferRange to, std::span<const std::byte> bytes) override;
   void read(BufferRange from, std::span<std::byte> bytes) override;
@@ -26,12 +29,12 @@ public:
                                                const std::function<void()> &work) override;
 
 private:
-  /// A program with its addresses filled in. The steps are for `rowCount` rows.
+  /// A program with its addresses filled in. The calls are for `rowCount` rows.
   struct Bound {
     std::vector<kernels::Arguments> arguments;
-    std::vector<Step> steps;
+    std::vector<Call> calls;
     uint64_t threadBytes = 0;
-    size_t rowCount = 0;
+    int rowCount = 0;
   };
 
   const Bound &bind(const Program &program);
@@ -47,9 +50,12 @@ private:
   Pages scratch;
   std::map<const Program *, Bound> bound;
 
-  std::vector<Row> rows;
+  StepTables tables;
+  Pages step; // Bound arguments point into it.
+  int rowCount = 0;
   int ticket = 0;
-  int sampled[kernels::Tickets][kernels::MaxDecodeRows] = {};
+  std::vector<int> sampled;
+  const Program *advancing = nullptr;
   std::deque<std::vector<int>> uncollected;
 
   const Program *profiled = nullptr;

@@ -25,14 +25,14 @@ kernels::KernelFunction Modules::find(const Function &function) {
   return reinterpret_cast<kernels::KernelFunction>(address);
 }
 
-void Modules::appendSteps(const Kernel &kernel, const kernels::Arguments &args,
-                          std::vector<Step> &steps, uint64_t &threadBytes) {
+void Modules::appendCalls(const Kernel &kernel, const kernels::Arguments &args,
+                          std::vector<Call> &calls, uint64_t &threadBytes) {
   for (const Phase &phase : kernel.phases) {
     const Function &function = plan.functions[phase.function];
     kernels::KernelFunction &address = functions[phase.function];
     if (!address)
       address = find(function);
-    steps.push_back({address, &args, function.grid[0].at(args.rowCount)});
+    calls.push_back({address, &args, function.grid[0].at(args.rowCount)});
     threadBytes = std::max<uint64_t>(threadBytes, function.sharedBytes);
   }
 }

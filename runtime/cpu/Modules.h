@@ -12,7 +12,7 @@ public:
 
   /// Adds a step for each of the kernel's phases, at the row count that `args` has now, and raises
   /// `threadBytes` to what they need.
-  void appendSteps(const Kernel &kernel, const kernels::Arguments &args, std::vector<Step> &steps,
+  void appendCalls(const Kernel &kernel, const kernels::Arguments &args, std::vector<Call> &calls,
                    uint64_t &threadBytes);
 
 private:

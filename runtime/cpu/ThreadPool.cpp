@@ -68,7 +68,7 @@ struct ThreadPool::Offer {
   // `next` has room for every thread to overshoot once.
   static constexpr int NextBits = 24, SharesBits = 13, MaxShares = (1 << SharesBits) - 1;
 
-  uint64_t step = 0;
+  uint64_t call = 0;
   int shares = 0;
   int next = 0;
   int bite = 0; // How many the claim that saw this asked for.
@@ -77,7 +77,7 @@ struct ThreadPool::Offer {
     return {word >> (NextBits + SharesBits), int(word >> NextBits & MaxShares),
             int(word & ((1 << NextBits) - 1))};
   }
-  uint64_t word() const { return (step << SharesBits | shares) << NextBits | (next + bite); }
+  uint64_t word() const { return (call << SharesBits | shares) << NextBits | (next + bite); }
   bool hasWork() const { return next < shares; }
 };
 
@@ -129,16 +129,16 @@ void ThreadPool::serve(int thread, const std::atomic<bool> &leave) {
   const FlushSubnormals flushing;
   Offer held = thread == 0 ? open(0, thread) : Offer{};
   while (true) {
-    // The step cannot end, nor `job` change, until this thread reports what it has done.
-    const uint64_t step = held.step;
+    // The call cannot end, nor `job` change, until this thread reports what it has done.
+    const uint64_t call = held.call;
     int done = 0;
     for (; held.hasWork(); held = claim(Offer::of(offer.load(std::memory_order_relaxed)))) {
       const int end = std::min(held.next + held.bite, held.shares);
-      call(job.steps[step], {held.next, end}, held.shares, thread);
+      runShares(job.calls[call], {held.next, end}, held.shares, thread);
       done += end - held.next;
     }
     if (done > 0 && unfinished.fetch_sub(done) == done)
-      held = open(step + 1, thread);
+      held = open(call + 1, thread);
     else if (await(leave))
       held = claim(Offer::of(offer.load(std::memory_order_relaxed)));
     else
@@ -158,31 +158,32 @@ ThreadPool::Offer ThreadPool::claim(Offer seen) {
   return held;
 }
 
-/// Runs steps that are too short to share, then offers the next and keeps its first bite.
-ThreadPool::Offer ThreadPool::open(size_t step, int thread) {
-  for (;; ++step) {
+/// Runs calls that are too short to share, then offers the next and keeps its first bite.
+ThreadPool::Offer ThreadPool::open(size_t call, int thread) {
+  for (;; ++call) {
     if (job.boundaries)
-      job.boundaries[step] = Clock::now();
-    if (step == job.steps.size()) {
+      job.boundaries[call] = Clock::now();
+    if (call == job.calls.size()) {
       jobDone = true;
       if (thread != 0)
         wake();
       return {};
     }
-    const int shares = int(std::min<int64_t>(job.steps[step].shares, Offer::MaxShares));
+    const int shares = int(std::min<int64_t>(job.calls[call].shares, Offer::MaxShares));
     if (shares > 1 && threadCount > 1) {
-      const Offer first{step, shares, 0, bite(shares)};
+      const Offer first{call, shares, 0, bite(shares)};
       unfinished.store(shares, std::memory_order_relaxed);
       offer = first.word();
       wake();
       return first;
     }
-    call(job.steps[step], {0, 1}, 1, thread);
+    runShares(job.calls[call], {0, 1}, 1, thread);
   }
 }
 
-void ThreadPool::call(const Step &step, kernels::Range shares, int shareCount, int thread) const {
-  step.function(*step.args,
+void ThreadPool::runShares(const Call &call, kernels::Range shares, int shareCount,
+                           int thread) const {
+  call.function(*call.args,
                 {shares, shareCount, job.prefill, scratch.data() + thread * scratchStride});
 }
 

@@ -1,6 +1,6 @@
-// Runs a list of steps, each after the one before, on persistent threads.
+// Runs a list of calls, each after the one before, on persistent threads.
 //
-// A step ends when its shares are done, not when every thread has come by. So a thread that is
+// A call ends when its shares are done, not when every thread has come by. So a thread that is
 // asleep, or that the system has put aside, holds nobody up unless it has claimed a share.
 #pragma once
 
@@ -17,7 +17,7 @@
 
 namespace mlxcel::cpu {
 
-struct Step {
+struct Call {
   kernels::KernelFunction function = nullptr;
   const kernels::Arguments *args = nullptr;
   int64_t shares = 1;
@@ -26,10 +26,10 @@ struct Step {
 struct Job {
   using Time = std::chrono::steady_clock::time_point;
 
-  std::span<const Step> steps;
+  std::span<const Call> calls;
   bool prefill = false;
   uint64_t threadBytes = 0;   // For `Worker::scratch`.
-  Time *boundaries = nullptr; // If set, gets when each step began, then when the last ended.
+  Time *boundaries = nullptr; // If set, gets when each call began, then when the last ended.
 };
 
 class ThreadPool {
@@ -49,7 +49,7 @@ public:
   void run(const Job &next);
 
 private:
-  /// The open step, as one word, so that one addition both claims shares and says of what.
+  /// The open call, as one word, so that one addition both claims shares and says of what.
   struct Offer;
 
   void stop();
@@ -57,8 +57,8 @@ private:
   bool await(const std::atomic<bool> &leave);
   void wake();
   Offer claim(Offer seen);
-  Offer open(size_t step, int thread);
-  void call(const Step &step, kernels::Range shares, int shareCount, int thread) const;
+  Offer open(size_t call, int thread);
+  void runShares(const Call &call, kernels::Range shares, int shareCount, int thread) const;
   int bite(int shares) const;
 
   const int threadCount;

@@ -1,5 +1,6 @@
 #include "runtime/cuda/CudaDevice.h"
 
+#include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/cuda/Bandwidth.h"
 #include "runtime/cuda/CudaExecutor.h"
 #include "runtime/cuda/MemoryBudget.h"
@@ -93,7 +94,12 @@ public:
       fail("the model needs {} of GPU memory at a context of {}, but {} has {} available{}",
            humanBytes(required), capacity.context, info.name, humanBytes(available),
            memoryCap ? " within the limit of " + humanBytes(*memoryCap) : "");
-    return makeExecutor(context, plan, checkpoints, capacity, hostThreads);
+    auto executor = makeExecutor(context, plan, checkpoints, capacity, hostThreads);
+    // The GPU's copy is in the same memory, and its driver cannot take the page cache's share back.
+    if (info.target.sharesHostMemory)
+      for (const Checkpoint *checkpoint : checkpoints)
+        checkpoint->dropFromPageCache();
+    return executor;
   }
 
 private:

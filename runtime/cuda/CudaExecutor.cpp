@@ -25,8 +25,9 @@ class CudaExecutor final : public Executor {
 public:
   CudaExecutor(const Context &context, const Plan &plan, Capacity capacity,
                std::unique_ptr<HostExperts> experts)
-      : context(context), plan(plan), host(std::move(experts)),
+      : context(context), plan(plan), capacity(capacity), tables(plan), host(std::move(experts)),
         buffers(plan, capacity, host ? host->deviceArena() : nullptr, stream),
+        sampled(plan.contract.sampledStride),
         launcher(plan, capacity, buffers, sampled, host.get()) {}
 
   ~CudaExecutor() override {
@@ -48,23 +49,25 @@ public:
     uploadWeights(context, plan, checkpoints, buffers);
   }
 
-  void submit(const Program &program, std::span<const Row> rows) override {
-    if (rows.empty() || std::ssize(rows) > program.rows)
-      fail("a program of {} rows was given {}", program.rows, rows.size());
+  void submit(const Program &program, const Step &step) override {
+    // A graph's grids are fixed, so it runs on all its rows.
+    const bool isGraph = program.mode == Mode::Decode;
+    const std::vector<std::byte> packed = tables.pack(
+        step, program, capacity, isGraph ? program.rows : step.size(), sampled.nextTicket());
     context.enter();
-    if (program.mode == Mode::Decode)
-      return submitDecode(program, rows);
-    advancing = nullptr;
-    staging.upload(buffers.rows(), std::as_bytes(rows), stream);
-    announce(program, int(rows.size()));
-    launcher.enqueue(program, int(rows.size()), stream, blas.get());
+    advancing = isGraph ? &program : nullptr;
+    realRows = step.size();
+    staging.upload(buffers.step(), packed, stream);
+    if (isGraph)
+      return replay(program);
+    announce(program, realRows);
+    launcher.enqueue(program, realRows, stream, blas.get());
   }
 
   void submitAdvanced(const Program &program) override {
     if (&program != advancing)
       fail("only the decode program just submitted can be advanced");
     context.enter();
-    expectTokens();
     replay(program);
   }
 
@@ -87,6 +90,11 @@ public:
     driver().cuStreamSynchronize(stream);
     if (host)
       host->worker().check();
+  }
+
+  bool commit(int buffer, uint64_t bytes) override {
+    context.enter();
+    return buffers.commit(buffer, bytes);
   }
 
   void write(BufferRange to, std::span<const std::byte> bytes) override {
@@ -134,24 +142,9 @@ private:
             stream.capture([&] { launcher.enqueue(program, program.rows, stream, nullptr); });
   }
 
-  void submitDecode(const Program &program, std::span<const Row> rows) {
-    advancing = &program;
-    realRows = int(rows.size());
-    std::vector<Row> table(rows.begin(), rows.end());
-    table.resize(program.rows, Row{.slot = -1, .end = 1});
-    const int ticket = expectTokens();
-    for (Row &row : table)
-      row.ticket = ticket;
-    staging.upload(buffers.rows(), std::as_bytes(std::span(table)), stream);
-    replay(program);
-  }
-
-  int expectTokens() {
-    driver().launchesAhead += sampled.anyUncollected();
-    return sampled.expect(realRows);
-  }
-
   void replay(const Program &program) {
+    driver().launchesAhead += sampled.anyUncollected();
+    sampled.expect(realRows);
     announce(program, realRows);
     if (host)
       uncollectedHandOvers.push_back(lastHandOver);
@@ -175,6 +168,8 @@ private:
 
   const Context &context;
   const Plan &plan;
+  Capacity capacity;
+  StepTables tables;
   std::unique_ptr<HostExperts> host;
   Stream stream;
   DeviceBuffers buffers;
@@ -184,7 +179,7 @@ private:
   std::unique_ptr<Blas> blas;
   std::map<const Program *, Owned<CUgraphExec>> graphs;
 
-  const Program *advancing = nullptr; // The decode program whose rows are in the table.
+  const Program *advancing = nullptr; // The decode program whose step is on the device.
   int realRows = 0;
   uint64_t lastHandOver = 0;
   std::deque<uint64_t> uncollectedHandOvers; // The last of each decode step.

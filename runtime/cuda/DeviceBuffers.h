@@ -1,7 +1,8 @@
 #pragma once
 
-#include "runtime/cuda/Handles.h"
+#include "runtime/cuda/GrowingMemory.h"
 #include "runtime/plan/Executor.h"
+#include "runtime/plan/StepTables.h"
 
 namespace mlxcel::cuda {
 
@@ -17,7 +18,9 @@ public:
   /// An `Error` unless the buffer holds all of the range.
   std::byte *checkedAddress(BufferRange range, uint64_t bytes) const;
 
-  Row *rows() const { return reinterpret_cast<Row *>(rowTable.data()); }
+  bool commit(int buffer, uint64_t bytes) { return growing.at(buffer).commit(bytes); }
+
+  std::byte *step() const { return stepMemory.data(); }
   std::byte *scratch() const { return scratchMemory.data(); }
   kernels::u32 *counters() const { return reinterpret_cast<kernels::u32 *>(counterMemory.data()); }
 
@@ -25,8 +28,9 @@ private:
   const Plan &plan;
   Capacity capacity;
   std::vector<DeviceMemory> allocations;
+  std::map<int, GrowingMemory> growing; // By buffer.
   std::vector<std::byte *> addresses;
-  DeviceMemory rowTable, scratchMemory, counterMemory;
+  DeviceMemory stepMemory, scratchMemory, counterMemory;
 };
 
 } // namespace mlxcel::cuda

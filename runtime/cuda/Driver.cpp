@@ -26,7 +26,7 @@ std::map<std::string, uint64_t> Driver::callCounts() const {
       {"graph_updates", 0}, // No function that updates a graph is loaded.
       {"kernel_launches", cuLaunchKernelEx.calls() - capturedKernels},
       {"host_syncs", cuStreamSynchronize.calls() + cuEventSynchronize.calls() + polledWaits},
-      {"allocations", cuMemAlloc.calls() + cuMemHostAlloc.calls()},
+      {"allocations", cuMemAlloc.calls() + cuMemCreate.calls() + cuMemHostAlloc.calls()},
   };
 }
 

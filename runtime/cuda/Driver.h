@@ -27,10 +27,19 @@ struct Driver {
   MLXCEL_SYMBOL(cuDevicePrimaryCtxRetain);
   MLXCEL_SYMBOL(cuDevicePrimaryCtxRelease);
   MLXCEL_SYMBOL(cuCtxSetCurrent);
+  MLXCEL_SYMBOL(cuCtxGetDevice);
 
   MLXCEL_SYMBOL(cuMemGetInfo);
   MLXCEL_SYMBOL(cuMemAlloc);
   MLXCEL_SYMBOL(cuMemFree);
+  MLXCEL_SYMBOL(cuMemGetAllocationGranularity);
+  MLXCEL_SYMBOL(cuMemAddressReserve);
+  MLXCEL_SYMBOL(cuMemAddressFree);
+  MLXCEL_SYMBOL(cuMemCreate);
+  MLXCEL_SYMBOL(cuMemRelease);
+  MLXCEL_SYMBOL(cuMemMap);
+  MLXCEL_SYMBOL(cuMemUnmap);
+  MLXCEL_SYMBOL(cuMemSetAccess);
   MLXCEL_SYMBOL(cuMemHostAlloc);
   MLXCEL_SYMBOL(cuMemHostGetDevicePointer);
   MLXCEL_SYMBOL(cuMemFreeHost);

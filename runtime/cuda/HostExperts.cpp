@@ -52,10 +52,12 @@ Target hostWithRoom(const Plan &plan, const cpu::Machine &machine) {
 /// One hand-over with no work.
 Program probeOf(const Plan &plan) {
   Program probe{.mode = Mode::Prefill};
-  for (const char *kind : {SendKind, ReceiveKind})
-    if (const auto kernel = std::ranges::find(plan.kernels, kind, &Kernel::kind);
-        kernel != plan.kernels.end())
-      probe.launches.push_back({int(kernel - plan.kernels.begin())});
+  for (const Program &program : plan.programs) {
+    const auto send = std::ranges::find_if(program.launches, &Launch::is<Launch::Send>);
+    const auto receive = std::ranges::find_if(program.launches, &Launch::is<Launch::Receive>);
+    if (send != program.launches.end() && receive != program.launches.end())
+      probe.launches = {{send->kernel, {}, send->action}, {receive->kernel, {}, receive->action}};
+  }
   return probe;
 }
 
@@ -63,7 +65,7 @@ Program probeOf(const Plan &plan) {
 
 /// A program's host kernels at one row count.
 struct HostExperts::Bound {
-  std::vector<std::vector<cpu::Step>> handOvers;
+  std::vector<std::vector<cpu::Call>> handOvers;
   std::deque<kernels::Arguments> arguments;
   uint64_t threadBytes = 0;
 };
@@ -112,7 +114,7 @@ std::shared_ptr<const HostExperts::Bound> HostExperts::bind(const Program &progr
   const auto bound = std::make_shared<Bound>();
   for (const Launch &launch : program.launches) {
     const Kernel &kernel = plan.kernels[launch.kernel];
-    if (kernel.kind == SendKind)
+    if (launch.is<Launch::Send>())
       bound->handOvers.emplace_back();
     if (!kernel.onHost)
       continue;
@@ -125,7 +127,7 @@ std::shared_ptr<const HostExperts::Bound> HostExperts::bind(const Program &progr
       void *weight = weights.operand(operand.buffer);
       return weight ? weight : arena.data() + operand.offset;
     });
-    modules.appendSteps(kernel, args, bound->handOvers.back(), bound->threadBytes);
+    modules.appendCalls(kernel, args, bound->handOvers.back(), bound->threadBytes);
   }
   return bound;
 }
@@ -137,9 +139,9 @@ uint64_t HostExperts::post(const Program &program, int rows, const std::shared_p
   if (!bound)
     bound = bind(program, rows);
   return connected->post(int(bound->handOvers.size()), [=, this](int index) {
-    const std::vector<cpu::Step> &steps = bound->handOvers[index];
-    pool.run({steps, prefill, bound->threadBytes,
-              trace ? trace->handOvers.emplace_back(steps.size() + 1).data() : nullptr});
+    const std::vector<cpu::Call> &calls = bound->handOvers[index];
+    pool.run({calls, prefill, bound->threadBytes,
+              trace ? trace->handOvers.emplace_back(calls.size() + 1).data() : nullptr});
   });
 }
 
@@ -168,8 +170,7 @@ void HostExperts::fetch(const Launch &launch, void *staging, CUstream stream,
   const Buffer &weight = plan.buffers[index];
   const auto &matrix = *static_cast<const kernels::cpu::Matrix *>(weights.operand(index));
   const uint64_t expertBytes = weight.bytes / weight.slice.experts, first = offset / expertBytes;
-  const int64_t experts =
-      plan.functions[plan.kernels[launch.kernel].phases[0].function].grid[1].base;
+  const int64_t experts = std::get<Launch::Fetch>(launch.action).experts;
   // In the mapped file, a slice's experts are not adjacent.
   const int64_t together = matrix.expertBytes == expertBytes ? experts : 1;
 

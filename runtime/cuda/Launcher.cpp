@@ -1,7 +1,7 @@
 #include "runtime/cuda/Launcher.h"
 
 #include "runtime/cuda/HostExperts.h"
-#include "runtime/plan/Placement.h"
+
 #include "runtime/support/Error.h"
 
 namespace mlxcel::cuda {
@@ -41,11 +41,12 @@ LaunchShape launchShape(const Function &function, int rowCount, bool dependent) 
 
 Launcher::Launcher(const Plan &plan, Capacity capacity, const DeviceBuffers &buffers,
                    const SampledTokens &sampled, HostExperts *host)
-    : plan(plan), buffers(buffers), host(host), common{.rows = buffers.rows(),
-                                                       .context = capacity.context,
+    : plan(plan), buffers(buffers), host(host), common{.context = capacity.context,
                                                        .scratch = buffers.scratch(),
                                                        .counters = buffers.counters(),
                                                        .sampled = sampled.deviceTable()} {
+  if (const int table = plan.findBuffer(Buffer::Role::PageTable); table >= 0)
+    common.pages = reinterpret_cast<const int *>(buffers.address(table));
   for (const Module &module : plan.modules)
     modules.push_back(naming(module.name, [&] {
       return module.onHost ? nullptr : loadModule(readFile(module.binary));
@@ -60,6 +61,7 @@ Launcher::Launcher(const Plan &plan, Capacity capacity, const DeviceBuffers &buf
 kernels::Arguments Launcher::arguments(const Launch &launch, int rowCount) const {
   kernels::Arguments args = common;
   args.rowCount = rowCount;
+  StepTables::bind(args, buffers.step());
   void **slot = args.operand;
   for (const Operand &operand : launch.operands) {
     std::byte *buffer = buffers.address(operand.buffer);
@@ -94,15 +96,16 @@ void Launcher::enqueuePhases(const Kernel &kernel, kernels::Arguments &args, Que
 void Launcher::enqueueLaunch(const Launch &launch, int rowCount, Queue &queue) const {
   const Kernel &kernel = plan.kernels[launch.kernel];
   kernels::Arguments args = arguments(launch, rowCount);
-  if (kernel.kind == SendKind) {
+  queue.endsInOurKernel &= launch.overlapsPredecessor;
+  if (launch.is<Launch::Send>()) {
     args.scratch = host->deviceLink();
     enqueuePhases(kernel, args, queue);
     queue.endsInOurKernel = !host->afterSend(queue.stream);
-  } else if (kernel.kind == ReceiveKind) {
+  } else if (launch.is<Launch::Receive>()) {
     args.scratch = host->deviceLink();
     queue.endsInOurKernel &= !host->beforeReceive(queue.stream);
     enqueuePhases(kernel, args, queue);
-  } else if (kernel.kind == FetchKind) {
+  } else if (launch.is<Launch::Fetch>()) {
     queue.endsInOurKernel = false;
     host->fetch(launch, args.operand[1], queue.stream, [&] { enqueuePhases(kernel, args, queue); });
     queue.endsInOurKernel = false; // The next kernel loads its weights before it waits.

@@ -19,27 +19,26 @@ constexpr auto Nap = 50us;
 } // namespace
 
 std::atomic_ref<int> SampledTokens::token(int ticket, int row) const {
-  return std::atomic_ref(reinterpret_cast<Tokens *>(memory.data())[ticket][row]);
+  return std::atomic_ref(reinterpret_cast<int *>(memory.data())[ticket * stride + row]);
 }
 
-int SampledTokens::expect(int rows) {
+void SampledTokens::expect(int rows) {
   if (uncollected.size() == kernels::Tickets - 1)
     fail("{} decode steps are already waiting to be collected", uncollected.size());
-  const int ticket = std::exchange(nextTicket, (nextTicket + 1) % kernels::Tickets);
+  const int ticket = std::exchange(upcoming, (upcoming + 1) % kernels::Tickets);
   for (int row = 0; row < rows; ++row)
     token(ticket, row) = Awaited;
   uncollected.push_back({ticket, rows});
-  return ticket;
 }
 
-bool SampledTokens::hasArrived(Step step) const {
+bool SampledTokens::hasArrived(Expected step) const {
   for (int row = 0; row < step.rows; ++row)
     if (token(step.ticket, row) == Awaited)
       return false;
   return true;
 }
 
-void SampledTokens::await(Step step, const Stream &stream) const {
+void SampledTokens::await(Expected step, const Stream &stream) const {
   ++driver().polledWaits;
   // With a later step queued the device stays busy, so nothing waits on the host.
   const auto spinTime = uncollected.empty() ? SpinTime : 0ms;
@@ -58,7 +57,7 @@ void SampledTokens::await(Step step, const Stream &stream) const {
 std::vector<int> SampledTokens::collect(const Stream &stream) {
   if (uncollected.empty())
     fail("there is no decode step to collect");
-  const Step step = uncollected.front();
+  const Expected step = uncollected.front();
   uncollected.pop_front();
   await(step, stream);
   std::vector<int> tokens(step.rows);

@@ -12,28 +12,33 @@ namespace mlxcel::cuda {
 /// That takes no copy and no event between two replays.
 class SampledTokens {
 public:
-  using Tokens = int[kernels::MaxDecodeRows];
+  explicit SampledTokens(int stride) : stride(stride) {}
+
+  using Table = decltype(kernels::Arguments::sampled);
 
   /// For `Arguments::sampled`.
-  Tokens *deviceTable() const { return reinterpret_cast<Tokens *>(memory.deviceData()); }
+  Table deviceTable() const { return reinterpret_cast<Table>(memory.deviceData()); }
 
-  /// Makes room for one more step, before it is queued, and gives its ticket.
-  int expect(int rows);
+  /// The ticket of the next step that is expected.
+  int nextTicket() const { return upcoming; }
+  /// Makes room for one more step, before it is queued.
+  void expect(int rows);
   bool anyUncollected() const { return !uncollected.empty(); }
   std::vector<int> collect(const Stream &stream);
 
 private:
-  struct Step {
+  struct Expected {
     int ticket, rows;
   };
 
   std::atomic_ref<int> token(int ticket, int row) const;
-  bool hasArrived(Step step) const;
-  void await(Step step, const Stream &stream) const;
+  bool hasArrived(Expected step) const;
+  void await(Expected step, const Stream &stream) const;
 
-  PinnedMemory memory{kernels::Tickets * sizeof(Tokens)};
-  std::deque<Step> uncollected;
-  int nextTicket = 0;
+  int stride;
+  PinnedMemory memory{sizeof(int) * kernels::Tickets * stride};
+  std::deque<Expected> uncollected;
+  int upcoming = 0;
 };
 
 } // namespace mlxcel::cuda

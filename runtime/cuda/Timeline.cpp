@@ -1,6 +1,5 @@
 #include "runtime/cuda/Timeline.h"
 
-#include "runtime/plan/Placement.h"
 #include "runtime/support/Error.h"
 
 #include <set>
@@ -33,7 +32,7 @@ public:
           timed.end = since(taken.back().end);
         }
       }
-      if (kernel.kind == SendKind)
+      if (program.launches[launch].is<Launch::Send>())
         beginHandOver(timeline.back().end);
     }
     return timeline;

@@ -1,1 +1,1 @@
-mlxcel_library(mlxcel-engine LINK mlxcel-bundle mlxcel-text mlxcel-cpu mlxcel-cuda)
+mlxcel_library(mlxcel-engine LINK mlxcel-bundle mlxcel-state mlxcel-text mlxcel-cpu mlxcel-cuda)

@@ -34,18 +34,4 @@ uint64_t plannableBytes(const Device &device) {
   return available - available / 64;
 }
 
-int fitContext(const Device &device, int most,
-               const std::function<uint64_t(int context)> &requiredBytes) {
-  const uint64_t budget = plannableBytes(device);
-  int low = 1, high = (most + kernels::CacheBlock - 1) / kernels::CacheBlock;
-  while (low < high) {
-    const int blocks = high - (high - low) / 2;
-    if (requiredBytes(blocks * kernels::CacheBlock) <= budget)
-      low = blocks;
-    else
-      high = blocks - 1;
-  }
-  return std::min(most, low * kernels::CacheBlock);
-}
-
 } // namespace mlxcel

@@ -11,9 +11,4 @@ std::unique_ptr<Device> openDevice(std::string_view name, int threads = 0,
 /// A little under what is available, since the free memory moves before loading reads it again.
 uint64_t plannableBytes(const Device &device);
 
-/// The longest context up to `most` at which `requiredBytes` fits on the device. When not even one
-/// cache block does, it gives one, so that loading refuses with the figures.
-int fitContext(const Device &device, int most,
-               const std::function<uint64_t(int context)> &requiredBytes);
-
 } // namespace mlxcel

@@ -1,5 +1,6 @@
 #include "runtime/engine/Engine.h"
 
+#include "runtime/engine/Request.h"
 #include "runtime/support/Environment.h"
 #include "runtime/support/Error.h"
 
@@ -8,42 +9,44 @@
 namespace mlxcel {
 namespace {
 
-int requireBuffer(const Plan &plan, const char *name) {
-  const int buffer = plan.findBuffer(name);
+int required(int buffer, const char *what) {
   if (buffer < 0)
-    fail("the plan has no buffer named '{}'", name);
+    fail("the plan has no buffer for {}", what);
   return buffer;
 }
 
 } // namespace
 
 Engine::Engine(Device &device, const Plan &plan, std::span<const Checkpoint *const> checkpoints,
-               Capacity capacity)
-    : compiled(plan), capacity(capacity),
-      backEnd(device.load(plan, checkpoints, allocated(capacity))),
-      memory(plan, *backEnd, allocated(capacity).context),
+               Capacity wanted, const state::CacheLimits &cache)
+    : compiled(plan), longest(wanted.context), capacity(allocated(wanted)),
       vocabularySize(int(plan.properties.at("vocabulary"))),
-      logitsBuffer(requireBuffer(plan, LogitsBuffer)),
-      settingsBuffer(requireBuffer(plan, SamplerSettingsBuffer)),
-      tokensBuffer(requireBuffer(plan, SamplerTokensBuffer)),
-      looksAhead(backEnd->isAsynchronous() && !environmentFlag("MLXCEL_FORCE_SYNC")),
-      states(capacity.slots) {}
-
-Capacity Engine::allocated(Capacity capacity) {
-  const int blocks = (capacity.context + kernels::CacheBlock - 1) / kernels::CacheBlock;
-  return {blocks * kernels::CacheBlock, capacity.slots};
+      logitsBuffer(
+          required(plan.entry(Entry::Kind::Generate).port(Entry::Port::Role::Logits), "logits")),
+      settingsBuffer(required(plan.findBuffer(Buffer::Role::SamplerSettings), "the sampler")),
+      tokensBuffer(required(plan.findBuffer(Buffer::Role::Tokens), "tokens")),
+      backEnd(device.load(plan, checkpoints, capacity)),
+      pool(device, *backEnd, plan, capacity.pages, cache.idleBytes, cache.hostPageBytes),
+      snapshots(device, *backEnd, plan, capacity, cache.hostSnapshotBytes),
+      looksAhead(backEnd->isAsynchronous() && !environmentFlag("MLXCEL_FORCE_SYNC")) {
+  const int table = required(plan.findBuffer(Buffer::Role::PageTable), "pages");
+  for (int slot = 0; slot < capacity.slots; ++slot)
+    states.emplace_back(pool, *backEnd, slotOf(table, slot));
 }
 
-int Engine::mostRows(Mode mode) const {
-  int rows = 0;
-  for (const Program &program : compiled.programs)
-    if (program.entry == MainEntry && program.mode == mode)
-      rows = std::max(rows, program.rows);
-  return rows;
+Capacity Engine::allocated(Capacity capacity) {
+  capacity.context = kernels::blocksOf(capacity.context) * kernels::CacheBlock;
+  if (!capacity.pages)
+    capacity.pages = state::pagesFor(capacity.context) * capacity.slots;
+  return capacity;
+}
+
+BufferRange Engine::slotOf(int buffer, Sequence sequence) const {
+  return {buffer, compiled.buffers[buffer].state.slotBytes(capacity.context) * sequence};
 }
 
 const Program &Engine::program(Mode mode, int rows) const {
-  const Program *found = compiled.find(MainEntry, mode, rows);
+  const Program *found = compiled.find(Entry::Kind::Generate, mode, rows);
   if (!found)
     fail("the plan takes at most {} rows at once, not {}", mostRows(mode), rows);
   return *found;
@@ -62,15 +65,22 @@ Sequence Engine::open() {
     fail("all {} sequences are in use", slots());
   const auto sequence = Sequence(free - states.begin());
   setSampler(sequence, {}, 0);
-  *free = {.isOpen = true};
+  free->isOpen = true;
   return sequence;
 }
 
-void Engine::close(Sequence sequence) { states[sequence].isOpen = false; }
+void Engine::close(Sequence sequence) {
+  SequenceState &state = states[sequence];
+  // The queued step may still write its pages, but does so before their next user can.
+  state.pages.assign({});
+  state.isOpen = false;
+  state.cursor = {};
+  state.transcript = {};
+}
 
 void Engine::setSampler(Sequence sequence, const Sampler &sampler, int promptLength) {
   sampler.check(vocabularySize);
-  executor().write(memory.slotOf(settingsBuffer, sequence), sampler.pack(promptLength));
+  executor().write(slotOf(settingsBuffer, sequence), sampler.pack(promptLength));
 }
 
 void Engine::checkTokens(std::span<const int32_t> tokens) const {
@@ -79,51 +89,63 @@ void Engine::checkTokens(std::span<const int32_t> tokens) const {
       fail("token id {} is outside the model's vocabulary of {}", token, vocabularySize);
 }
 
-void Engine::addRows(std::vector<Row> &rows, Sequence sequence,
-                     std::span<const int32_t> tokens) const {
-  const Cursor &at = cursor(sequence);
+bool Engine::reserve(Sequence sequence, int to, int spare) {
+  return states[sequence].pages.reserve(length(sequence), to, spare);
+}
+
+void Engine::require(Sequence sequence, int to) {
+  if (to > context())
+    fail("{} tokens do not fit in a context of {}", to, context());
+  if (!reserve(sequence, to))
+    throw OutOfPages(length(sequence));
+}
+
+StepBuilder::Start Engine::next(Sequence sequence) const {
+  const state::Cursor &at = cursor(sequence);
+  return {.slot = sequence, .position = at.length, .pending = at.length - at.committed};
+}
+
+void Engine::addSegment(StepBuilder &builder, Sequence sequence, std::span<const int32_t> tokens) {
   checkTokens(tokens);
-  if (at.length + tokens.size() > size_t(context()))
-    fail("{} tokens do not fit in a context of {}", at.length + tokens.size(), context());
-  int position = at.length;
-  for (const int32_t token : tokens) {
-    rows.push_back({.token = token,
-                    .slot = sequence,
-                    .position = position,
-                    .first = at.length,
-                    .end = position + 1,
-                    .pending = at.length - at.committed});
-    ++position;
-  }
+  require(sequence, length(sequence) + int(tokens.size()));
+  builder.add(next(sequence), tokens);
+}
+
+void Engine::writeTokens(Sequence sequence, int first, std::span<const int32_t> tokens) {
+  BufferRange range = slotOf(tokensBuffer, sequence);
+  range.offset += sizeof(int32_t) * first;
+  executor().write(range, std::as_bytes(tokens));
+}
+
+void Engine::setDrafted(Sequence sequence, int drafted) {
+  SequenceState &state = states[sequence];
+  state.pages.markDrafted(std::exchange(state.cursor.drafted, drafted), drafted);
 }
 
 /// What running rows does to a slot, even if none of them is kept.
 void Engine::begin(Sequence sequence, int rowCount) {
-  Cursor &at = states[sequence].cursor;
+  state::Cursor &at = states[sequence].cursor;
   at.committed = at.length;
   at.furthest = std::max(at.furthest, at.length + rowCount);
 }
 
 void Engine::append(Sequence sequence, std::span<const int32_t> tokens) {
   SequenceState &state = states[sequence];
-  state.history.tokens.insert(state.history.tokens.end(), tokens.begin(), tokens.end());
+  state.transcript.tokens.insert(state.transcript.tokens.end(), tokens.begin(), tokens.end());
   state.cursor.length += int(tokens.size());
 }
 
 PrefillPlan Engine::planPrefill(const Prompt &prompt) const {
-  return {prompt, mostRows(Mode::Prefill), needsSnapshots()};
+  return {prompt, mostRows(Mode::Prefill), hasMomentaryState()};
 }
 
 void Engine::runPiece(Mode mode, Sequence sequence, std::span<const int32_t> tokens) {
-  std::vector<Row> rows;
-  addRows(rows, sequence, tokens);
-  const Program &piece = program(mode, int(rows.size()));
-
-  BufferRange sampled = memory.slotOf(tokensBuffer, sequence);
-  sampled.offset += sizeof(int32_t) * length(sequence);
-  executor().write(sampled, std::as_bytes(tokens));
-  backEnd->submit(piece, rows);
-  begin(sequence, int(rows.size()));
+  const Program &piece = program(mode, int(tokens.size()));
+  StepBuilder builder;
+  addSegment(builder, sequence, tokens);
+  writeTokens(sequence, length(sequence), tokens);
+  backEnd->submit(piece, builder.step());
+  begin(sequence, int(tokens.size()));
   append(sequence, tokens);
   states[sequence].cursor.committed = length(sequence);
 }
@@ -132,7 +154,7 @@ void Engine::prefill(Sequence sequence, const PrefillPiece &piece) {
   if (piece.first != length(sequence))
     fail("a piece at position {} cannot follow {} tokens", piece.first, length(sequence));
   runPiece(Mode::Prefill, sequence, piece.tokens);
-  std::vector<int> &cuts = states[sequence].history.cuts;
+  std::vector<int> &cuts = states[sequence].transcript.cuts;
   if (piece.first == (cuts.empty() ? 0 : cuts.back()))
     cuts.push_back(piece.end());
 }
@@ -155,9 +177,11 @@ bool Engine::isQueued(std::span<const StepInput> inputs) const {
   });
 }
 
-bool Engine::canLookAhead(std::span<const StepInput> inputs) const {
+/// The device moves the rows on by itself, so their pages are mapped a step early.
+bool Engine::prepareLookahead(std::span<const StepInput> inputs) {
   return looksAhead && std::ranges::all_of(inputs, [&](const StepInput &input) {
-           return input.tokens.size() == 1 && length(input.sequence) < context();
+           return input.tokens.size() == 1 && length(input.sequence) < context() &&
+                  reserve(input.sequence, length(input.sequence) + 1);
          });
 }
 
@@ -170,20 +194,20 @@ void Engine::undoQueuedStep() {
 }
 
 std::vector<int32_t> Engine::step(std::span<const StepInput> inputs, bool lookAhead) {
-  std::vector<Row> rows;
+  StepBuilder builder;
   for (const StepInput &input : inputs)
-    addRows(rows, input.sequence, input.tokens);
-  const Program &decode = program(Mode::Decode, int(rows.size()));
+    addSegment(builder, input.sequence, input.tokens);
+  const Program &decode = program(Mode::Decode, builder.step().size());
 
   if (!isQueued(inputs))
-    executor().submit(decode, rows);
+    executor().submit(decode, builder.step());
   queued.clear();
   for (const StepInput &input : inputs) {
     begin(input.sequence, int(input.tokens.size()));
     append(input.sequence, input.tokens);
   }
 
-  lookAhead = lookAhead && canLookAhead(inputs);
+  lookAhead = lookAhead && prepareLookahead(inputs);
   if (lookAhead)
     backEnd->submitAdvanced(decode);
   std::vector<int32_t> sampled = backEnd->collect();
@@ -204,61 +228,35 @@ std::span<const float> Engine::logits(int row) {
   return hostLogits;
 }
 
-bool Engine::canRewind(const Cursor &from, int length) const {
-  if (length == 0 || length == from.length)
-    return true;
-  return length < from.length && (!compiled.rewindsOneStepOnly || length >= from.committed) &&
-         (!compiled.ringSlack || from.furthest - length <= compiled.ringSlack);
-}
-
 void Engine::rewind(Sequence sequence, int length) {
-  auto &[isOpen, at, history] = states[sequence];
+  SequenceState &state = states[sequence];
+  state::Cursor &at = state.cursor;
   if (length == at.length)
     return;
-  if (!canRewind(at, length))
+  if (!at.canRewind(compiled, length))
     fail("cannot go back from {} tokens to {} without a snapshot", at.length, length);
   undoQueuedStep();
   at = {.length = length,
         .committed = std::min(at.committed, length),
         .furthest = length ? at.furthest : 0,
         .drafted = std::min(at.drafted, length)};
-  history.tokens.resize(length);
-  std::erase_if(history.cuts, [&](int cut) { return cut > length; });
+  state.transcript.tokens.resize(length);
+  std::erase_if(state.transcript.cuts, [&](int cut) { return cut > length; });
 }
 
-uint64_t Engine::savedBytes(int length) const {
-  return memory.positionalBytes(length) + memory.momentaryBytes();
-}
-
-Snapshot Engine::snapshot(Sequence sequence) {
-  return {cursor(sequence), memory.readMomentary(sequence)};
-}
-
-SavedPositions Engine::savePositions(Sequence sequence) {
-  return {history(sequence), memory.readPositional(sequence, length(sequence))};
-}
-
-void Engine::adopt(Sequence sequence, const History &history, const Snapshot &moment, int length) {
-  undoQueuedStep();
-  memory.writeMomentary(sequence, moment.bytes);
+void Engine::restore(Sequence sequence, state::Prefix prefix, Transcript read) {
   SequenceState &state = states[sequence];
-  state.history = history;
-  state.history.tokens.resize(length);
-  std::erase_if(state.history.cuts, [&](int cut) { return cut > length; });
-  state.cursor = moment.cursor;
-  rewind(sequence, length);
-}
-
-void Engine::restore(Sequence sequence, Sequence source, const Snapshot &moment, int length) {
-  if (sequence != source)
-    memory.copyPositional(sequence, source, length);
-  adopt(sequence, history(source), moment, length);
-}
-
-void Engine::restore(Sequence sequence, const SavedPositions &source, const Snapshot &moment,
-                     int length) {
-  memory.writePositional(sequence, source.buffers, length);
-  adopt(sequence, source.history, moment, length);
+  const int length = prefix.length;
+  writeTokens(sequence, 0, read.tokens);
+  state.transcript = std::move(read);
+  state.pages.assign(std::move(prefix.pages));
+  state.cursor = {length, length, length, length};
+  if (prefix.snapshot) {
+    snapshots.restore(*prefix.snapshot, sequence);
+    state.cursor = prefix.snapshot->cursor;
+    rewind(sequence, length);
+  }
+  state.cursor.drafted = std::min(state.cursor.drafted, state.pages.drafted());
 }
 
 } // namespace mlxcel

@@ -4,38 +4,22 @@
 
 #include "runtime/engine/PrefillPlan.h"
 #include "runtime/engine/Sampler.h"
-#include "runtime/engine/StateMemory.h"
+#include "runtime/state/Budget.h"
+#include "runtime/state/PageList.h"
+#include "runtime/state/PrefixTree.h"
+
+#include <deque>
 
 namespace mlxcel {
 
 /// An open sequence's slot.
 using Sequence = int;
 
-/// The counters that give a slot's bytes their meaning.
-struct Cursor {
-  int length = 0;
-  int committed = 0; // Where the recurrent state stands. The positions after it are only logged.
-  int furthest = 0;  // The greatest length reached, which decides what a ring has overwritten.
-  int drafted = 0;   // The length of a drafter's own cache.
-};
-
 /// What a sequence has read.
-struct History {
+struct Transcript {
   std::vector<int32_t> tokens;
   /// Where its prefill pieces ended, for as long as nothing but whole pieces wrote it.
   std::vector<int> cuts;
-};
-
-/// A sequence's momentary state, in host memory.
-struct Snapshot {
-  Cursor cursor;
-  Bytes bytes;
-};
-
-/// A sequence's positional state, in host memory.
-struct SavedPositions {
-  History history;
-  std::vector<Bytes> buffers;
 };
 
 /// One sequence's rows in a decode step: its newest token, then any drafts.
@@ -50,20 +34,23 @@ using LogitsVisitor = std::function<void(int position, std::span<const float> lo
 class Engine {
 public:
   /// The device, the plan and the checkpoints must outlive the engine. The context may be any size.
+  /// With no `capacity.pages`, there are enough for every slot to fill it.
   Engine(Device &device, const Plan &plan, std::span<const Checkpoint *const> checkpoints,
-         Capacity capacity);
+         Capacity capacity, const state::CacheLimits &cache = {});
 
-  /// `capacity` with a whole number of cache blocks: what the device is asked for.
+  /// `capacity` as the device is asked for it.
   static Capacity allocated(Capacity capacity);
 
-  int context() const { return capacity.context; }
+  int context() const { return longest; }
   int slots() const { return capacity.slots; }
   int vocabulary() const { return vocabularySize; }
   /// The most rows that the plan's programs of this mode take.
-  int mostRows(Mode mode) const;
+  int mostRows(Mode mode) const { return compiled.mostRows(Entry::Kind::Generate, mode); }
   const Plan &plan() const { return compiled; }
   /// For drafters and profiles. A queued step is undone first.
   Executor &executor();
+  state::PagePool &pagePool() { return pool; }
+  state::SnapshotStore &snapshotStore() { return snapshots; }
 
   bool canOpen() const;
   /// An empty sequence that samples greedily.
@@ -73,6 +60,13 @@ public:
   void setSampler(Sequence sequence, const Sampler &sampler, int promptLength);
   /// Fails unless each is in the vocabulary.
   void checkTokens(std::span<const int32_t> tokens) const;
+
+  /// Gives a sequence the pages to grow to `length`, if that leaves `spare` for the others. Calls
+  /// that append do this themselves, and fail where this returns false.
+  bool reserve(Sequence sequence, int length, int spare = 0);
+  void require(Sequence sequence, int length);
+  /// Lets others have its pages' memory until its next `reserve`. It forgets nothing.
+  void suspend(Sequence sequence) { states[sequence].pages.suspend(); }
 
   PrefillPlan planPrefill(const Prompt &prompt) const;
   /// Appends a piece, which starts at the sequence's length. It may return before the work is done.
@@ -88,41 +82,32 @@ public:
   /// A row's logits in the last step, which must not have looked ahead. Valid until the next call.
   std::span<const float> logits(int row);
 
-  const History &history(Sequence sequence) const { return states[sequence].history; }
-  const Cursor &cursor(Sequence sequence) const { return states[sequence].cursor; }
+  const Transcript &transcript(Sequence sequence) const { return states[sequence].transcript; }
+  const state::Cursor &cursor(Sequence sequence) const { return states[sequence].cursor; }
+  std::span<const state::PageRef> pages(Sequence sequence) const {
+    return states[sequence].pages.pages();
+  }
   int length(Sequence sequence) const { return cursor(sequence).length; }
-  void setDrafted(Sequence sequence, int length) { states[sequence].cursor.drafted = length; }
+  /// Where its next rows go.
+  StepBuilder::Start next(Sequence sequence) const;
+  void setDrafted(Sequence sequence, int length);
 
-  /// Always true of 0, and of any length within the last step.
-  bool canRewind(const Cursor &from, int length) const;
+  /// Whether the model has state that describes one moment only, and so cannot go far back.
+  bool hasMomentaryState() const { return compiled.snapshotBytes(0) != 0; }
   void rewind(Sequence sequence, int length);
-
-  /// Whether going further back than `canRewind` allows needs a snapshot.
-  bool needsSnapshots() const { return memory.momentaryBytes() != 0; }
-  uint64_t savedBytes(int length) const;
-  Snapshot snapshot(Sequence sequence);
-  SavedPositions savePositions(Sequence sequence);
-  /// Makes `sequence` the first `length` tokens of `source`, which may be itself. `moment` is a
-  /// snapshot of the source that can be rewound to that length.
-  void restore(Sequence sequence, Sequence source, const Snapshot &moment, int length);
-  void restore(Sequence sequence, const SavedPositions &source, const Snapshot &moment, int length);
+  /// Makes an empty sequence one that has read `read`, which `prefix` was found for.
+  void restore(Sequence sequence, state::Prefix prefix, Transcript read);
 
 private:
   struct SequenceState {
-    bool isOpen = false;
-    Cursor cursor;
-    History history;
-  };
+    SequenceState(state::PagePool &pool, Executor &executor, BufferRange table)
+        : pages(pool, executor, table) {}
 
-  const Program &program(Mode mode, int rows) const;
-  void addRows(std::vector<Row> &rows, Sequence sequence, std::span<const int32_t> tokens) const;
-  void begin(Sequence sequence, int rowCount);
-  void append(Sequence sequence, std::span<const int32_t> tokens);
-  void runPiece(Mode mode, Sequence sequence, std::span<const int32_t> tokens);
-  bool isQueued(std::span<const StepInput> inputs) const;
-  bool canLookAhead(std::span<const StepInput> inputs) const;
-  void undoQueuedStep();
-  void adopt(Sequence sequence, const History &history, const Snapshot &moment, int length);
+    bool isOpen = false;
+    state::Cursor cursor;
+    Transcript transcript;
+    state::PageList pages;
+  };
 
   /// A row of the step that was queued ahead.
   struct QueuedRow {
@@ -130,13 +115,26 @@ private:
     int32_t token;
   };
 
+  BufferRange slotOf(int buffer, Sequence sequence) const;
+  const Program &program(Mode mode, int rows) const;
+  void addSegment(StepBuilder &builder, Sequence sequence, std::span<const int32_t> tokens);
+  void writeTokens(Sequence sequence, int first, std::span<const int32_t> tokens);
+  void begin(Sequence sequence, int rowCount);
+  void append(Sequence sequence, std::span<const int32_t> tokens);
+  void runPiece(Mode mode, Sequence sequence, std::span<const int32_t> tokens);
+  bool isQueued(std::span<const StepInput> inputs) const;
+  bool prepareLookahead(std::span<const StepInput> inputs);
+  void undoQueuedStep();
+
   const Plan &compiled;
+  int longest;
   Capacity capacity;
-  std::unique_ptr<Executor> backEnd;
-  StateMemory memory;
   int vocabularySize, logitsBuffer, settingsBuffer, tokensBuffer;
+  std::unique_ptr<Executor> backEnd;
+  state::PagePool pool;
+  state::SnapshotStore snapshots;
   bool looksAhead;
-  std::vector<SequenceState> states;
+  std::deque<SequenceState> states;
   std::vector<QueuedRow> queued;
   std::vector<float> hostLogits;
 };

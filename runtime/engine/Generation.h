@@ -21,6 +21,7 @@ public:
   void leaveQueue() { result.queueSeconds = clock.lap(); }
   void start(Sequence opened, int cachedTokens);
   std::optional<Sequence> sequence() const { return slot; }
+  int cachedTokens() const { return result.cachedTokens; }
   /// The prompt, then the reply so far. The engine has yet to read the last.
   std::span<const int32_t> tokens() const { return all; }
   bool hasReplied() const { return !result.tokens.empty(); }

@@ -1,5 +1,6 @@
 #include "runtime/engine/Model.h"
 
+#include "runtime/cpu/Machine.h"
 #include "runtime/engine/DeviceChoice.h"
 #include "runtime/engine/Stopwatch.h"
 #include "runtime/engine/drafting/ModelDrafter.h"
@@ -7,6 +8,7 @@
 #include "runtime/engine/drafting/PromptLookup.h"
 #include "runtime/plan/Placement.h"
 #include "runtime/support/Log.h"
+#include "runtime/support/Memory.h"
 #include "runtime/text/ChatTemplate.h"
 #include "runtime/text/Tokenizer.h"
 
@@ -19,7 +21,7 @@ namespace {
 /// Keeps every position, and a cache's bytes, far from overflow.
 constexpr int64_t LongestContext = 1 << 24;
 /// Unless a context is asked for, experts leave the GPU until this one fits.
-constexpr int64_t RoomyContext = 32768;
+constexpr int RoomyContext = 32768;
 
 void checkSameVocabulary(const Tokenizer &model, const Tokenizer &drafter) {
   for (int32_t id = 0; id < std::min(model.size(), drafter.size()); ++id)
@@ -42,8 +44,8 @@ struct Model::Parts {
 
   void obtainPlans(const Path &bundle, const LoadOptions &options);
   void offloadExperts(const Path &bundle, const LoadOptions &options);
-  uint64_t requiredBytes(Capacity capacity) const;
-  int chooseContext(const LoadOptions &options) const;
+  state::MemoryOffer memoryOffer() const;
+  state::MemoryWishes memoryWishes(const LoadOptions &options) const;
   void makeDrafter();
   void endPhase(const char *phase) { phases.push_back({phase, clock.lap()}); }
 
@@ -69,8 +71,8 @@ Model::Parts::Parts(const LocatedModel &located, const LoadOptions &options)
       chatTemplate(checkpoint, options.chatTemplateFile),
       draft(chooseDrafter(checkpoint, options.draft)), adaptiveDrafts(options.draft.adaptive),
       checkpoints(draft.checkpoints(checkpoint)) {
-  if (options.slots < 1 || options.slots > kernels::MaxDecodeRows)
-    fail("from 1 to {} sequences can run at once, not {}", kernels::MaxDecodeRows, options.slots);
+  if (options.slots < 1 || options.slots > kernels::MaxStepRows)
+    fail("from 1 to {} sequences can run at once, not {}", kernels::MaxStepRows, options.slots);
   auto reading =
       std::async(std::launch::async, [&] { return std::make_unique<Tokenizer>(checkpoint); });
   endPhase("checkpoint");
@@ -81,13 +83,14 @@ Model::Parts::Parts(const LocatedModel &located, const LoadOptions &options)
   obtainPlans(located.bundle, options);
   endPhase("plan");
 
-  const int context = chooseContext(options);
-  engine = std::make_unique<Engine>(*device, plan, checkpoints, Capacity{context, options.slots});
+  const state::Budget budget = state::divideMemory(plan, memoryWishes(options), memoryOffer());
+  engine = std::make_unique<Engine>(*device, plan, checkpoints, budget.capacity, budget.cache);
+  const int context = engine->context();
   const int64_t own = plan.properties.at("context");
-  const std::string times = options.slots > 1 ? fmt::format(" {} times", options.slots) : "";
+
   note("{} on {}, context {}{}", name, device->description(), context,
        context > own                       ? fmt::format(" (the model was trained for {})", own)
-       : context < own && !options.context ? fmt::format(" (its own {} does not fit{})", own, times)
+       : context < own && !options.context ? fmt::format(" (its own {} does not fit)", own)
                                            : "");
   endPhase("weights");
 
@@ -117,19 +120,37 @@ void Model::Parts::obtainPlans(const Path &bundle, const LoadOptions &options) {
     dropHostLaunches(plan);
 }
 
-uint64_t Model::Parts::requiredBytes(Capacity capacity) const {
-  return device->requiredBytes(plan, capacity) +
-         (smallModelPlan ? device->requiredBytes(*smallModelPlan, {capacity.context, 1}) : 0);
+state::MemoryOffer Model::Parts::memoryOffer() const {
+  return {.deviceBytes = plannableBytes(*device),
+          .hostBytes = cpu::Machine().withinMemoryLimit(availableMemory()),
+          .isShared = device->target().usesHostMemory(),
+          .requiredBytes = [this](Capacity capacity) {
+            const Capacity small = Engine::allocated({capacity.context, 1});
+            return device->requiredBytes(plan, capacity) +
+                   (smallModelPlan ? device->requiredBytes(*smallModelPlan, small) : 0);
+          }};
+}
+
+state::MemoryWishes Model::Parts::memoryWishes(const LoadOptions &options) const {
+  if (options.context && (*options.context < 1 || *options.context > LongestContext))
+    fail("a context has from 1 to {} tokens, not {}", LongestContext, *options.context);
+  const int own = int(std::clamp<int64_t>(plan.properties.at("context"), 1, LongestContext));
+  return {.context = options.context.value_or(own),
+          .mayCutContext = !options.context,
+          .slots = options.slots,
+          .stateBytes = options.stateMemory,
+          .cacheRam = options.cacheRam};
 }
 
 /// Moving experts takes some memory too, for prefill, so the first estimate may fall short.
 void Model::Parts::offloadExperts(const Path &bundle, const LoadOptions &options) {
-  const int64_t context = std::clamp<int64_t>(
-      options.context.value_or(std::min(plan.properties.at("context"), RoomyContext)), 1,
-      LongestContext);
-  const uint64_t budget = plannableBytes(*device);
+  state::MemoryWishes wishes = memoryWishes(options);
+  if (wishes.mayCutContext)
+    wishes.context = std::min(wishes.context, RoomyContext);
+  const state::MemoryOffer offer = memoryOffer();
+  const uint64_t budget = offer.deviceBytes;
   int &layers = compileOptions.cpuExpertLayers;
-  for (uint64_t required; (required = requiredBytes({int(context), options.slots})) > budget;) {
+  for (uint64_t required; (required = state::bytesForContext(wishes, offer)) > budget;) {
     const int more = layersToOffload(plan, layers, required - budget);
     if (!more)
       break;
@@ -140,16 +161,6 @@ void Model::Parts::offloadExperts(const Path &bundle, const LoadOptions &options
     note("the GPU has {} available, so the experts of {} of {} layers stay on the CPU (--n-cpu-moe "
          "chooses)",
          humanBytes(budget), layers, plan.properties.at(ExpertLayersProperty));
-}
-
-int Model::Parts::chooseContext(const LoadOptions &options) const {
-  if (options.context && (*options.context < 1 || *options.context > LongestContext))
-    fail("a context has from 1 to {} tokens, not {}", LongestContext, *options.context);
-  if (options.context)
-    return *options.context;
-  const int own = int(std::clamp<int64_t>(plan.properties.at("context"), 1, LongestContext));
-  return fitContext(*device, own,
-                    [&](int context) { return requiredBytes({context, options.slots}); });
 }
 
 void Model::Parts::makeDrafter() {

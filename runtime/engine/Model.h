@@ -17,8 +17,10 @@ struct LoadOptions {
   std::string device = "auto"; // Or "cpu", "cuda", "cuda:N".
   int threads = 0;             // 0: as many as the process may use.
   std::optional<uint64_t> gpuMemory;
-  std::optional<int> context; // Default: the model's own, cut to what fits.
-  int slots = 1;              // Sequences at once, up to `kernels::MaxDecodeRows`.
+  std::optional<uint64_t> stateMemory; // For pages and snapshots. Default: what fits.
+  std::optional<uint64_t> cacheRam;    // For earlier texts that the device has no room for.
+  std::optional<int> context;          // Default: the model's own, cut to what fits.
+  int slots = 1;                       // Sequences at once, up to `kernels::MaxStepRows`.
   bool fuse = true;
   std::optional<bool> fuseRouting;
   std::string scheduleFor;

@@ -1,67 +1,43 @@
-// Finished sequences keep their slots, and then move to host memory, so that a later prompt
-// computes only what is new.
+// Decides what goes into the prefix tree, and what a request takes from it.
 #pragma once
 
-#include "runtime/engine/Engine.h"
+#include "runtime/engine/Generation.h"
 #include "runtime/engine/Scheduler.h"
 
-#include <list>
-
 namespace mlxcel {
-
-class Generation;
 
 class PrefixCache {
 public:
   PrefixCache(Engine &engine, const PrefixCacheOptions &options);
-  ~PrefixCache();
 
-  bool canAcquire() const;
-  /// A sequence that holds as much of this request's prompt as can be reused.
+  /// A new sequence that holds as much of this request's prompt as can be reused.
   Sequence acquire(const Generation &generation);
-  /// Takes a snapshot if the sequence stands where a later prompt is likely to part from this one.
-  void mark(const Generation &generation);
+
+  /// How far `leader` must have read for `follower` to take over what their prompts share. 0 when
+  /// that is too little to wait for.
+  int sharedPrefill(const Generation &leader, const Generation &follower) const;
+
+  /// Offers what the sequence has read to later requests. Call it after each piece. `isAwaited`
+  /// says that one of them parts from it here.
+  void publish(const Generation &generation, bool isAwaited);
+
+  /// Closes the sequence, and keeps its text unless it is not sound.
   void release(Sequence sequence, bool isSound);
 
 private:
-  /// By ascending length. A snapshot is shared by every sequence that was made from it.
-  using Snapshots = std::vector<std::shared_ptr<const Snapshot>>;
-
-  /// A sequence in a slot or in host memory.
-  struct Entry {
-    Sequence sequence = -1;
-    std::optional<SavedPositions> saved;
-    Snapshots snapshots;
-    /// A prompt that shares this many tokens carries the conversation on, and may overwrite it.
-    int core = 0;
-    bool isBusy = false;
-    uint64_t bytes = 0; // In host memory.
-  };
-  /// The least recently used first.
-  using Entries = std::list<Entry>;
-
-  struct Match {
-    Entries::iterator entry;
-    int shared = 0;                   // Leading tokens that are equal.
-    int length = 0;                   // Of those, how many can be reused.
-    const Snapshot *moment = nullptr; // Null when the slot's present state will do.
-  };
-
-  const History &historyOf(const Entry &entry) const;
-  Match reach(Entries::iterator entry, int limit) const;
-  Match match(Entries::iterator entry, const Generation &generation) const;
-  std::optional<Match> bestMatch(const Generation &generation);
-  void explain(const std::optional<Match> &best, const Generation &generation) const;
-  Entries::iterator takeSlot(const std::optional<Match> &best);
-  void reuse(Entry &slot, const Match &best);
-  void save(const Entry &slot);
-  void trimSaved();
-  void trimSnapshots();
+  std::vector<state::Symbol> symbolsOf(std::span<const int32_t> tokens,
+                                       std::span<const int> cuts) const;
+  bool isLikelyFork(const Generation &generation, int length) const;
+  void insert(Sequence sequence, bool withSnapshot);
+  void explain(const state::Prefix &prefix, const Generation &generation) const;
 
   Engine &engine;
   PrefixCacheOptions options;
+  /// Only state that the very pieces of a cold run wrote has a cold run's bits.
   bool deterministic;
-  Entries slots, saved;
+  state::PrefixTree tree;
+  /// For each slot, the last cut of its prompt before that parts from the texts in the tree.
+  std::vector<int> partings;
 };
 
 } // namespace mlxcel

@@ -11,6 +11,11 @@ PromptTooLong::PromptTooLong(size_t tokens, int context)
     : Error(fmt::format("the prompt has {} tokens, but the maximum context length is {} tokens",
                         tokens, context)) {}
 
+OutOfPages::OutOfPages(int length)
+    : Error(fmt::format(
+          "there is no memory left for the KV cache after {} tokens: did another program take it?",
+          length)) {}
+
 BrokenLogits::BrokenLogits(int position)
     : Error(fmt::format("the logits after position {} hold a NaN, or nothing finite: the "
                         "checkpoint may be damaged",

@@ -27,6 +27,9 @@ struct Request {
   std::optional<int> scoreFrom;
   /// How many of the likeliest tokens come with each log-probability.
   int topLogprobs = 0;
+  /// Requests of one group, such as a client's choices, share one client's part of the slots. With
+  /// 0 it stands alone.
+  uint64_t group = 0;
 };
 
 enum class FinishReason : uint8_t { Stop, Length, Cancelled, Error };
@@ -69,6 +72,11 @@ struct Listener {
 class PromptTooLong : public Error {
 public:
   PromptTooLong(size_t tokens, int context);
+};
+
+class OutOfPages : public Error {
+public:
+  explicit OutOfPages(int length);
 };
 
 class BrokenLogits : public Error {

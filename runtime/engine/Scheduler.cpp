@@ -1,10 +1,7 @@
 #include "runtime/engine/Scheduler.h"
 
-#include "runtime/engine/Decoder.h"
-#include "runtime/engine/PrefixCache.h"
+#include "runtime/engine/Batch.h"
 
-#include <algorithm>
-#include <climits>
 #include <condition_variable>
 #include <mutex>
 
@@ -13,8 +10,8 @@ namespace mlxcel {
 class Scheduler::Loop {
 public:
   Loop(Engine &engine, const Tokenizer &tokenizer, const SchedulerOptions &options)
-      : engine(engine), tokenizer(tokenizer), prefixes(engine, options.prefixes),
-        decoder(engine, options) {}
+      : engine(engine), tokenizer(tokenizer), batch(engine, options),
+        counts{.pages = engine.pagePool().use()} {}
 
   void submit(Request request, Listener listener) {
     Generations one;
@@ -23,13 +20,15 @@ public:
     if (stopped)
       fail("the engine is shutting down");
     arrived.splice(arrived.end(), one);
-    ++counts.waiting;
+
     wakeUp.notify_one();
   }
 
   SchedulerLoad load() const {
     const std::lock_guard lock(mutex);
-    return counts;
+    SchedulerLoad now = counts;
+    now.waiting += int(arrived.size());
+    return now;
   }
 
   void stop() {
@@ -61,19 +60,18 @@ public:
   }
 
 private:
-  using Generations = std::list<Generation>;
-
   /// Whether any request is left.
   bool takeArrivals() {
     const std::lock_guard lock(mutex);
-    waiting.splice(waiting.end(), arrived);
+    counts.waiting += int(arrived.size());
+    batch.waiting.splice(batch.waiting.end(), arrived);
     if (stopped)
       endAll(FinishReason::Cancelled);
-    return !waiting.empty() || !running.empty();
+    return !batch.waiting.empty() || !batch.running.empty();
   }
 
   void endAll(FinishReason reason, const std::string &error = {}) {
-    for (Generations *generations : {&running, &waiting})
+    for (Generations *generations : {&batch.running, &batch.waiting})
       for (Generation &generation : *generations)
         generation.end(reason, error);
   }
@@ -85,117 +83,41 @@ private:
   }
 
   void advance() {
-    for (Generations *generations : {&running, &waiting})
+    for (Generations *generations : {&batch.running, &batch.waiting})
       for (Generation &generation : *generations)
         generation.pollCancellation();
     retire();
-    while (!waiting.empty() && int(running.size()) < engine.mostRows(Mode::Decode) &&
-           prefixes.canAcquire())
-      admit();
-    if (running.empty() && !waiting.empty())
+    batch.makeRoom();
+    if (batch.running.empty() && !batch.waiting.empty())
       fail("all {} sequences are in use outside the scheduler", engine.slots());
-
-    prefillOnePiece();
-    decode();
+    count();
+    batch.runRound();
     retire();
   }
 
-  void admit() {
-    running.splice(running.end(), waiting, waiting.begin());
-    {
-      const std::lock_guard lock(mutex);
-      --counts.waiting;
-      ++counts.running;
-    }
-    Generation &generation = running.back();
-    generation.leaveQueue();
-    const Sequence sequence = prefixes.acquire(generation);
-    generation.start(sequence, engine.length(sequence));
-    engine.setSampler(sequence, generation.request.sampler, int(generation.tokens().size()));
-    decoder.restart();
-    afterPrefill(generation);
-  }
-
-  int prefillLeft(const Generation &generation) const {
-    return generation.prefillPlan.length() - engine.length(*generation.sequence());
-  }
-
-  /// Of the prompt with the least left, so that a long one holds up no short one.
-  void prefillOnePiece() {
-    Generation *next = nullptr;
-    for (Generation &generation : running)
-      if (prefillLeft(generation) > 0 && (!next || prefillLeft(generation) < prefillLeft(*next)))
-        next = &generation;
-    if (!next)
-      return;
-    prefill(*next);
-    afterPrefill(*next);
-    // Else an asynchronous device would be handed the whole prompt before a cancellation is seen.
-    if (prefillLeft(*next) > 0)
-      engine.executor().finish();
-  }
-
-  void prefill(Generation &generation) {
-    const Sequence sequence = *generation.sequence();
-    PrefillPiece piece = generation.prefillPlan.pieceAt(engine.length(sequence));
-    const int unscored =
-        generation.request.scoreFrom ? *generation.request.scoreFrom - 1 - piece.first : INT_MAX;
-    const int most = unscored > 0 ? unscored : engine.mostRows(Mode::Score);
-    piece.tokens = piece.tokens.first(std::min<size_t>(piece.tokens.size(), most));
-    if (unscored > 0)
-      engine.prefill(sequence, piece);
-    else
-      engine.score(sequence, piece.tokens, [&](int position, std::span<const float> logits) {
-        generation.scorePrompt(position, logits);
-      });
-    decoder.follow(generation, piece);
-  }
-
-  void afterPrefill(Generation &generation) {
-    if (generation.isDone())
-      return;
-    prefixes.mark(generation);
-    if (prefillLeft(generation) == 0)
-      generation.finishPrefill();
-  }
-
-  void decode() {
-    std::vector<Generation *> batch;
-    for (Generation &generation : running)
-      if (!generation.isDone() && prefillLeft(generation) <= 0)
-        batch.push_back(&generation);
-    if (!batch.empty())
-      decoder.step(batch, batch.size() == running.size());
+  void count() {
+    const std::lock_guard lock(mutex);
+    counts = {int(batch.waiting.size()), int(batch.running.size()), engine.pagePool().use()};
   }
 
   void retire() {
-    retire(running, counts.running);
-    retire(waiting, counts.waiting);
-  }
-
-  void retire(Generations &generations, int &count) {
-    for (auto next = generations.begin(); next != generations.end();) {
-      const auto generation = next++;
-      if (!generation->isDone())
-        continue;
-      // Taken off the list first, so that a listener that throws is not called twice.
-      Generations done;
-      done.splice(done.end(), generations, generation);
-      if (generation->sequence())
-        prefixes.release(*generation->sequence(), !generation->hasFailed());
-      {
-        const std::lock_guard lock(mutex);
-        --count;
+    for (Generations *generations : {&batch.running, &batch.waiting})
+      for (auto next = generations->begin(); next != generations->end();) {
+        const auto generation = next++;
+        if (!generation->isDone())
+          continue;
+        // Taken off the list first, so that a listener that throws is not called twice.
+        Generations done;
+        done.splice(done.end(), *generations, generation);
+        batch.release(*generation);
+        count();
+        generation->report();
       }
-      generation->report();
-    }
   }
 
   Engine &engine;
   const Tokenizer &tokenizer;
-  PrefixCache prefixes;
-  Decoder decoder;
-  Generations waiting, running;
+  Batch batch;
 
   // What other threads touch.
   mutable std::mutex mutex;

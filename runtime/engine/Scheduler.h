@@ -1,8 +1,8 @@
 // The one generation loop. Generate, chat, serve and bench all put their requests here.
 #pragma once
 
-#include "runtime/cpu/Machine.h"
 #include "runtime/engine/Request.h"
+#include "runtime/state/PagePool.h"
 
 #include <memory>
 
@@ -12,15 +12,8 @@ class Drafter;
 class Engine;
 class Tokenizer;
 
-/// 4 GB, or on a small machine a quarter of the memory that is free now.
-uint64_t defaultCacheRam(const cpu::Machine &machine = cpu::Machine());
-
 struct PrefixCacheOptions {
   bool enabled = true;
-  /// Host memory for the prefixes that lose their slot.
-  uint64_t cacheRam = defaultCacheRam();
-  /// Host memory for the slots' snapshots. A slot keeps its newest one whatever its size.
-  uint64_t snapshotRam = 1'000'000'000;
   /// Says on standard error why a prompt reused less than it might have.
   bool logsMisses = false;
 };
@@ -36,10 +29,11 @@ struct SchedulerOptions {
 struct SchedulerLoad {
   int waiting = 0;
   int running = 0;
+  state::PoolUse pages;
 };
 
-/// Runs as many requests at once as the engine has slots: one decode step for all of them, and one
-/// prefill piece between steps. One thread runs it; `submit`, `load` and `stop` are for any thread.
+/// Runs as many requests at once as the engine has slots and pages for: see Batch.h. One thread
+/// runs it; `submit`, `load` and `stop` are for any thread.
 ///
 /// Broken logits end their own request with `FinishReason::Error`. A failure of the device ends
 /// every request so, and is then thrown from the call that runs the scheduler.

@@ -20,14 +20,18 @@ class Stepper {
 public:
   Stepper(PlanOnDevice given, std::span<const Checkpoint *const> checkpoints)
       : plan(withSingleLaunches(std::move(given.plan))),
-        engine(given.device, plan, checkpoints, {.context = Positions + 1}), slot(engine.open()) {}
+        engine(given.device, plan, checkpoints, {.context = Positions + 1}), slot(engine.open()) {
+    engine.require(slot, Positions);
+  }
 
   const std::vector<Launch> &launches() const { return decodeProgram(plan).launches; }
 
   /// Gives the sampled token, which means something only after the sampler.
   int run(size_t launch, int token, int position) {
-    const Row row{token, slot, position, position, position + 1, std::min(position, 1)};
-    engine.executor().submit(plan.programs.end()[launch - launches().size()], {&row, 1});
+
+    engine.executor().submit(
+        plan.programs.end()[launch - launches().size()],
+        StepBuilder().add({slot, position, std::min(position, 1)}, token).step());
     return engine.executor().collect().front();
   }
 
@@ -47,7 +51,7 @@ public:
 private:
   static Plan withSingleLaunches(Plan plan) {
     for (const Launch &launch : std::vector(decodeProgram(plan).launches))
-      plan.programs.push_back({.entry = "launch", .launches = {launch}});
+      plan.programs.push_back({.launches = {launch}});
     return plan;
   }
 
@@ -113,7 +117,8 @@ std::vector<KernelCheck> checkKernels(PlanOnDevice gpuPlan, PlanOnDevice cpuPlan
         gpu.write(buffer, words);
       const int found = gpu.run(launch, prompt.tokens[position], position);
       const int expected = cpu.run(launch, prompt.tokens[position], position);
-      if (kernel.kind == "sample" && found != expected)
+      const bool isSampler = launch + 1 == gpu.launches().size();
+      if (isSampler && found != expected)
         check->error = INFINITY;
       for (auto &[buffer, words] : activations) {
         const Words before = std::exchange(words, cpu.read(buffer, words.size()));

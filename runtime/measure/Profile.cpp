@@ -8,7 +8,7 @@ namespace mlxcel {
 
 TokenProfile profileToken(Model &model, const Workload &workload) {
   const Plan &plan = model.engine().plan();
-  const Program &program = *plan.find(MainEntry, Mode::Decode, workload.batch);
+  const Program &program = *plan.find(Entry::Kind::Generate, Mode::Decode, workload.batch);
 
   runWorkload(model, workload); // Pages, caches and clocks are cold at first.
   const double unprofiled =

@@ -14,7 +14,7 @@ int tokensToGenerate(const Workload &workload) {
 }
 
 int neededContext(const Workload &workload) {
-  return workload.promptTokens + tokensToGenerate(workload) + kernels::MaxDecodeRows;
+  return workload.promptTokens + tokensToGenerate(workload) + kernels::MaxSequenceRows;
 }
 
 } // namespace

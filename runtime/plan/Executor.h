@@ -1,8 +1,8 @@
-// What the engine needs of a back end. An executor knows plans and rows, and nothing of sequences.
+// What the engine needs of a back end. An executor knows plans and steps, and nothing of sequences.
 #pragma once
 
-#include "kernels/common/Arguments.h"
 #include "runtime/plan/Plan.h"
+#include "runtime/plan/Step.h"
 
 #include <functional>
 #include <memory>
@@ -11,7 +11,6 @@
 namespace mlxcel {
 
 class Checkpoint;
-using kernels::Row;
 
 /// One function's or library call's run, in microseconds since the first began.
 struct TimedPhase {
@@ -30,8 +29,8 @@ class Executor {
 public:
   virtual ~Executor() = default;
 
-  /// Queues a program over these rows, and sets their tickets. A decode program pads them.
-  virtual void submit(const Program &program, std::span<const Row> rows) = 0;
+  /// Queues a program. The page table must hold the pages that the step's rows see.
+  virtual void submit(const Program &program, const Step &step) = 0;
   /// Queues the decode program just submitted again, on the rows as its sampler advanced them.
   virtual void submitAdvanced(const Program &program) = 0;
   /// Waits for the oldest uncollected decode program, and gives each real row's token. Every decode
@@ -41,7 +40,11 @@ public:
   virtual bool isAsynchronous() const = 0;
   virtual void finish() = 0;
 
-  /// State and exchange buffers. `read` waits; the bytes given to `write` may go once it returns.
+  /// Gives memory to the first `bytes` of a buffer that `growsOnDemand`. False if there is none.
+  virtual bool commit(int buffer, uint64_t bytes) = 0;
+
+  /// State, snapshots and exchange buffers. `read` waits; the bytes given to `write` may go once it
+  /// returns.
   virtual void write(BufferRange to, std::span<const std::byte> bytes) = 0;
   virtual void read(BufferRange from, std::span<std::byte> bytes) = 0;
   virtual void copy(BufferRange to, BufferRange from, uint64_t bytes) = 0;
@@ -60,7 +63,7 @@ public:
   virtual std::string description() const = 0;
   /// The memory that a plan may use, a reserve already taken off.
   virtual uint64_t availableBytes() const = 0;
-  /// What `load` would take of it.
+  /// What `load` would take of it, with every buffer grown to its limit.
   virtual uint64_t requiredBytes(const Plan &plan, Capacity capacity) const = 0;
   virtual double measureReadBytesPerSecond() = 0;
   /// The process's calls to the driver, by the names of `generate --profile`. None on the CPU.

@@ -10,13 +10,6 @@
 
 namespace mlxcel {
 
-// Values of `Kernel::kind`.
-/// Their operands are pairs: from, to.
-constexpr const char *SendKind = "send", *ReceiveKind = "receive";
-/// Re-lays `grid[1]` experts for the GPU. Its operands are the host's weight, at the offset that
-/// the first would have if they were adjacent; where the runtime copies them to; and where they go.
-constexpr const char *FetchKind = "fetch";
-
 constexpr const char *HandOverCategory = "hand-over";
 /// How many layers have routed experts, wherever they are. Absent when none has.
 constexpr const char *ExpertLayersProperty = "expert_layers";

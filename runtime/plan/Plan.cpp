@@ -1,19 +1,50 @@
 #include "runtime/plan/Plan.h"
 
 #include "kernels/common/Arguments.h"
+#include "runtime/support/Error.h"
+
+#include <algorithm>
 
 namespace mlxcel {
+namespace {
 
-uint64_t Buffer::slotBytes(int context) const {
-  const uint64_t blocks = (uint64_t(context) + kernels::CacheBlock - 1) / kernels::CacheBlock;
-  return bytes + bytesPerBlock * blocks;
+int indexWith(const std::vector<Buffer> &buffers, const auto &value, auto member) {
+  const auto found = std::ranges::find(buffers, value, member);
+  return found == buffers.end() ? -1 : int(found - buffers.begin());
+}
+
+} // namespace
+
+Contract Contract::current() {
+  return {.argumentBytes = sizeof(kernels::Arguments),
+          .weightLayout = 1,
+          .sequenceRows = kernels::MaxSequenceRows,
+          .sampledStride = kernels::MaxStepRows,
+          .mailboxWordsPerRow = kernels::MailboxWordsPerRow};
+}
+
+uint64_t StateLayout::slotBytes(int positions) const {
+  return kind == Kind::Paged  ? 0
+         : kind == Kind::Flat ? bytes * kernels::blocksOf(positions)
+                              : bytes;
 }
 
 uint64_t Buffer::totalBytes(Capacity capacity) const {
-  return kind == Kind::State ? slotBytes(capacity.context) * capacity.slots : bytes;
+  if (isPaged())
+    return state.bytes * capacity.pages;
+  if (kind == Kind::State)
+    return state.slotBytes(capacity.context) * capacity.slots;
+  return kind == Kind::Snapshots ? capacity.snapshotBytes : bytes;
 }
 
-const Program *Plan::find(std::string_view entry, Mode mode, int rows) const {
+int Entry::port(Port::Role role) const {
+  for (const std::vector<Port> *ports : {&inputs, &outputs})
+    if (const auto found = std::ranges::find(*ports, role, &Port::role); found != ports->end())
+      return found->buffer;
+  return -1;
+}
+
+const Program *Plan::find(Entry::Kind entry, Mode mode, int rows) const {
   const Program *best = nullptr;
   for (const Program &program : programs)
     if (program.entry == entry && program.mode == mode && program.rows >= rows &&
@@ -22,11 +53,48 @@ const Program *Plan::find(std::string_view entry, Mode mode, int rows) const {
   return best;
 }
 
+int Plan::mostRows(Entry::Kind entry, Mode mode) const {
+  int rows = 0;
+  for (const Program &program : programs)
+    if (program.entry == entry && program.mode == mode)
+      rows = std::max(rows, program.rows);
+  return rows;
+}
+
+const Entry &Plan::entry(Entry::Kind kind) const {
+  const auto found = std::ranges::find(entries, kind, &Entry::kind);
+  if (found == entries.end())
+    fail("the plan has no entry that {}", kind == Entry::Kind::Generate ? "generates" : "drafts");
+  return *found;
+}
+
 int Plan::findBuffer(std::string_view name) const {
-  for (size_t index = 0; index < buffers.size(); ++index)
-    if (buffers[index].name == name)
-      return int(index);
-  return -1;
+  return indexWith(buffers, name, &Buffer::name);
+}
+int Plan::findBuffer(Buffer::Role role) const { return indexWith(buffers, role, &Buffer::role); }
+int Plan::findBuffer(Buffer::Kind kind) const { return indexWith(buffers, kind, &Buffer::kind); }
+
+uint64_t Plan::pageBytes() const {
+  uint64_t bytes = 0;
+  for (const Buffer &buffer : buffers)
+    bytes += buffer.isPaged() ? buffer.state.bytes : 0;
+  return bytes;
+}
+
+uint64_t Plan::snapshotBytes(int positions) const {
+  uint64_t bytes = 0;
+  for (const Buffer &buffer : buffers)
+    if (buffer.kind == Buffer::Kind::State && buffer.role == Buffer::Role::Model)
+      bytes += buffer.state.slotBytes(positions);
+  return bytes;
+}
+
+void Plan::addEngineBuffers() {
+  buffers.push_back({.kind = Buffer::Kind::State,
+                     .name = "page table",
+                     .state = {.kind = StateLayout::Kind::Flat, .bytes = sizeof(int)},
+                     .role = Buffer::Role::PageTable});
+  buffers.push_back({.kind = Buffer::Kind::Snapshots, .name = "snapshots"});
 }
 
 } // namespace mlxcel

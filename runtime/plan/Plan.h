@@ -9,19 +9,38 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 namespace mlxcel {
 
-/// What the engine chooses at run time.
+/// What the engine chooses at run time. The last two are limits: their memory is taken as needed.
 struct Capacity {
-  int context = 0; // Positions a slot: a multiple of `kernels::CacheBlock`.
-  int slots = 1;
+  int context = 0; // The most positions of a sequence: a multiple of `kernels::CacheBlock`.
+  int slots = 1;   // Sequences at once.
+  int pages = 0;   // For all of them together.
+  uint64_t snapshotBytes = 0; // For copies of slots.
 };
+
+/// What a plan's kernels were compiled to expect of the runtime. The runtime goes by these and not
+/// by its own constants, so raising one leaves older plans working.
+struct Contract {
+  int argumentBytes = 0; // How much of `kernels::Arguments` they know.
+  int weightLayout = 0;  // Numbers the way that the loader lays out weights.
+  int sequenceRows = 0;  // The most rows of one sequence in a decode step.
+  int sampledStride = 0; // Of `Arguments::sampled`.
+  int mailboxWordsPerRow = 0;
+
+  /// That of the kernels in this source tree.
+  static Contract current();
+};
+
+/// Which of the checkpoints that a plan is loaded with. It indexes their list.
+enum CheckpointRole : int { ModelCheckpoint, DrafterCheckpoint };
 
 /// Rows [firstRow, firstRow + rows) of a checkpoint's tensor, or of each of its experts.
 struct TensorSlice {
-  int checkpoint = 0; // 0 is the model's, 1 its drafter's.
+  int checkpoint = ModelCheckpoint;
   std::string tensor;
   Format format;
   int64_t experts = 1;
@@ -30,38 +49,60 @@ struct TensorSlice {
   int64_t columns = 0;
 };
 
+/// How a state's memory is divided.
+struct StateLayout {
+  enum class Kind {
+    Paged,   // `bytes` for each page of a pool that all sequences share.
+    Ring,    // `bytes` a slot, which hold its last positions.
+    PerSlot, // `bytes` a slot, which describe one moment.
+    Flat,    // `bytes` for each block of a slot's context, side by side.
+  };
+  Kind kind = Kind::PerSlot;
+  Format format; // Of a cache's values.
+  uint64_t bytes = 0;
+
+  /// What a slot of this many positions takes, its pages apart.
+  uint64_t slotBytes(int positions) const;
+};
+
 struct Buffer {
   enum class Kind {
     Weight,    // `slice`, in the layout of the target that reads it.
     Parameter, // The whole of `slice.tensor`, as float32.
     Constant,  // `values`.
-    State,     // One run of bytes a slot.
-    Exchange,  // An entry's named input or output: rows of `rowBytes`. It keeps its contents.
+    State,     // What sequences keep, as `state` says.
+    Exchange,  // An entry's input or output: rows of `rowBytes`. It keeps its contents.
     Arena,     // Activations.
+    Snapshots, // Copies of slots, which no kernel reads.
   };
-
+  /// The state that the engine writes itself. The rest is the model's.
+  enum class Role {
+    Model,
+    SamplerSettings, // `kernels::SamplerSettings`
+    Tokens,          // A token a position, for penalties.
+    PageTable,       // `Arguments::pages`
+  };
   Kind kind = Kind::Arena;
   std::string name;
   TensorSlice slice;
   std::vector<float> values;
   bool multiplied = false; // A weight that is not only looked up.
   bool onHost = false;     // In a GPU's plan: the CPU's kernels use it.
-
-  /// For state, a slot's. State has either `bytes` or `bytesPerBlock`. The former (rings, recurrent
-  /// state) describes one moment, so going far back needs a snapshot. The latter is by position:
-  /// any prefix of it stays valid.
-  uint64_t bytes = 0;
-  uint64_t bytesPerBlock = 0; // For each `kernels::CacheBlock` positions.
+  uint64_t bytes = 0;      // Of all but state and snapshots.
   uint64_t rowBytes = 0;
+  StateLayout state;
+  Role role = Role::Model;
 
-  uint64_t slotBytes(int context) const;
+  bool isPaged() const { return kind == Kind::State && state.kind == StateLayout::Kind::Paged; }
+  /// Whether it has memory only as far as `Executor::commit` was asked for.
+  bool growsOnDemand() const { return isPaged() || kind == Kind::Snapshots; }
   uint64_t totalBytes(Capacity capacity) const;
 };
 
-/// Buffers with a meaning to the engine.
-constexpr const char *LogitsBuffer = "logits";           // Exchange. Every entry's own logits.
-constexpr const char *SamplerSettingsBuffer = "sampler"; // State: `kernels::SamplerSettings`.
-constexpr const char *SamplerTokensBuffer = "tokens";    // State: a token a position.
+// What the IR calls the buffers and the entry that every model has.
+constexpr const char *LogitsBuffer = "logits";
+constexpr const char *SamplerSettingsBuffer = "sampler";
+constexpr const char *SamplerTokensBuffer = "tokens";
 constexpr const char *MainEntry = "forward";
 
 using Tiles = std::map<std::string, int64_t>;
@@ -116,12 +157,13 @@ struct Phase {
 /// A `dec.kernel`, scheduled for one mode. Its phases run in order, on the same arguments.
 struct Kernel {
   std::string name;     // As in the IR.
-  std::string kind;     // The skeleton: matvec, attention, recurrence, map, gather, top_k, sample.
+  std::string kind;     // For reports: matvec, attention, recurrence, map, gather, top_k, ...
   std::string category; // For profiles: projections, experts, head, attention, recurrence, ...
   std::string key;      // A digest of its IR, under which tuning keeps its tiles.
   Tiles tiles;
   std::vector<Tiles> candidates; // What tuning may try. Only while compiling.
   std::vector<Phase> phases;
+  int mainPhase = 0; // The one that moves its bytes. The others prepare or finish.
   bool onHost = false;
   uint64_t bytes = 0;            // Weights and state that one row reads and writes at position 0.
   uint64_t bytesPerPosition = 0; // More for each position that it attends to,
@@ -134,18 +176,60 @@ struct Operand {
 };
 
 struct Launch {
+  /// Only the kernel.
+  struct Run {};
+  /// The kernel gives its operands to the CPU, in pairs: from, to. See Placement.h.
+  struct Send {};
+  /// The kernel takes the CPU's results, in the same way.
+  struct Receive {};
+  /// Experts are copied to the GPU, and the kernel lays them out anew. Its operands are the host's
+  /// weight, at the offset that the first would have if they were adjacent; where the runtime
+  /// copies them to; and where they go.
+  struct Fetch {
+    int64_t experts = 0;
+  };
+  using Action = std::variant<Run, Send, Receive, Fetch>;
+
   int kernel = 0;
   std::vector<Operand> operands;
+  Action action;
+  /// Whether a GPU may start it while the launch before it still runs.
+  bool overlapsPredecessor = true;
+
+  template <typename Wanted>
+  bool is() const {
+    return std::holds_alternative<Wanted>(action);
+  }
+};
+
+/// A function of the IR. Entries share weights and state, and pass rows through their ports.
+struct Entry {
+  enum class Kind {
+    Generate, // The model itself.
+    Draft,    // These two are a drafter's: see Drafting.h.
+    DraftContext,
+  };
+  struct Port {
+    enum class Role { Other, Logits, Hidden, DraftInput, DraftOutput };
+    Role role = Role::Other;
+    int buffer = 0; // An exchange buffer.
+  };
+  Kind kind = Kind::Generate;
+  std::vector<Port> inputs, outputs;
+
+  /// The buffer of that input or output. -1 when there is none.
+  int port(Port::Role role) const;
 };
 
 enum class Mode {
   Decode,  // Exactly `rows` rows, padding included. Gives logits, samples and advances.
-  Prefill, // Up to `rows` rows of one slot. Updates state and outputs, but gives no logits.
+  Prefill, // Up to `rows` rows of one sequence. Updates state and outputs, but gives no logits.
   Score,   // The same with logits.
 };
 
+/// An entry in one mode, for some number of rows.
 struct Program {
-  std::string entry;
+  Entry::Kind entry = Entry::Kind::Generate;
   Mode mode = Mode::Decode;
   int rows = 1;
   std::vector<Launch> launches;
@@ -153,10 +237,12 @@ struct Program {
 
 struct Plan {
   Target target;
+  Contract contract = Contract::current();
   std::vector<Buffer> buffers;
   std::vector<Module> modules;
   std::vector<Function> functions;
   std::vector<Kernel> kernels;
+  std::vector<Entry> entries;
   std::vector<Program> programs;
   uint64_t scratchBytes = 0;
 
@@ -168,9 +254,24 @@ struct Plan {
   int ringSlack = 0; // Positions behind the furthest one written. 0 when there is no ring.
 
   /// The program of this entry and mode with the fewest rows that holds `rows`, if any.
-  const Program *find(std::string_view entry, Mode mode, int rows = 1) const;
-  /// -1 when there is none.
+  const Program *find(Entry::Kind entry, Mode mode, int rows = 1) const;
+  /// The most rows that any such program holds.
+  int mostRows(Entry::Kind entry, Mode mode) const;
+  /// An `Error` when there is none.
+  const Entry &entry(Entry::Kind kind) const;
+
+  // Each gives -1 when there is none.
   int findBuffer(std::string_view name) const;
+  int findBuffer(Buffer::Role role) const;
+  int findBuffer(Buffer::Kind kind) const;
+
+  /// One page of all the paged state.
+  uint64_t pageBytes() const;
+  /// A copy of the model's state in a slot of this many positions.
+  uint64_t snapshotBytes(int positions) const;
+
+  /// Adds the page table and the room for snapshots, which no IR names.
+  void addEngineBuffers();
 };
 
 } // namespace mlxcel

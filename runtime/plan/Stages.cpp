@@ -16,12 +16,6 @@ std::string phaseName(const Plan &plan, const Kernel &kernel, const Phase &phase
   return phase.gemm ? kernel.name + "_gemm" : plan.functions[phase.function].name;
 }
 
-/// The other phases' names have a suffix.
-const Phase *mainPhase(const Plan &plan, const Kernel &kernel) {
-  return &*std::ranges::min_element(
-      kernel.phases, {}, [&](const Phase &phase) { return phaseName(plan, kernel, phase).size(); });
-}
-
 } // namespace
 
 std::vector<Stage> stagesOf(const Plan &plan, const Program &program, int64_t position) {
@@ -35,7 +29,7 @@ std::vector<Stage> stagesOf(const Plan &plan, const Program &program, int64_t po
     const int count = std::exchange(counts[launch.kernel], 0);
     for (size_t index = 0; count && index < kernel.phases.size(); ++index) {
       const Phase &phase = kernel.phases[index];
-      const bool isMain = &phase == mainPhase(plan, kernel);
+      const bool isMain = int(index) == kernel.mainPhase;
       stages.push_back({.name = isMain ? kernel.name : phaseName(plan, kernel, phase),
                         .kernel = launch.kernel,
                         .phase = int(index),
@@ -54,7 +48,7 @@ uint64_t tokenBytes(const Plan &plan, const Program &program, int64_t position) 
 }
 
 const Program &decodeProgram(const Plan &plan, int rows) {
-  const Program *program = plan.find(MainEntry, Mode::Decode, rows);
+  const Program *program = plan.find(Entry::Kind::Generate, Mode::Decode, rows);
   if (!program)
     fail("the plan has no program that decodes {} rows", rows);
   return *program;

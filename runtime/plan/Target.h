@@ -29,6 +29,8 @@ struct Target {
   bool sharesHostMemory = false;
 
   bool isCuda() const { return name != "cpu"; }
+  /// Whether what it takes is gone for the rest of the machine.
+  bool usesHostMemory() const { return !isCuda() || sharesHostMemory; }
   /// Where it runs: "cpu" or "sm_NN".
   const std::string &deviceName() const { return isCuda() ? isa : name; }
   bool operator==(const Target &) const = default;

@@ -156,11 +156,15 @@ void Api::run(Job job, Body &body, HttpResponse &response) {
                       fmt::format("the queue is full: it holds {} replies", limits::QueuedChoices),
                       {}, "queue_full");
     }
-    for (size_t choice = 0; choice < job.choices.size(); ++choice)
-      scheduler.submit(job.request(choice), inbox.listener(choice, [this](const Completion &end) {
+    ++lastGroup;
+    for (size_t choice = 0; choice < job.choices.size(); ++choice) {
+      Request request = job.request(choice);
+      request.group = lastGroup;
+      scheduler.submit(std::move(request), inbox.listener(choice, [this](const Completion &end) {
         metrics.record(end);
         logCompletion(end);
       }));
+    }
   }
   answer(job, inbox, model.name(), response);
 }

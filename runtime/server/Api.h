@@ -54,6 +54,7 @@ private:
   Metrics metrics;
   std::mutex submitting, noting;
   bool isStopped = false;
+  uint64_t lastGroup = 0;
   std::set<std::string> noted;
 };
 

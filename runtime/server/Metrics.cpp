@@ -33,6 +33,13 @@ std::string Metrics::render(SchedulerLoad load) const {
   };
   add("requests_running", "Replies that hold a slot.", load.running);
   add("requests_waiting", "Replies that wait for a slot.", load.waiting);
+  add("kv_pages_held", "Pages of 64 tokens that running replies hold, shared ones once.",
+      load.pages.held);
+  add("kv_pages_committed", "Pages that have memory, be they held, cached or free.",
+      load.pages.committed);
+  add("kv_pages_limit", "The most pages that the memory budget allows.", load.pages.most);
+  add("kv_pages_copied_out_total", "Pages that moved to host memory to make room.",
+      double(load.pages.copiedOut));
   declare("requests_finished_total", "Replies that have ended.");
   for (FinishReason reason :
        {FinishReason::Stop, FinishReason::Length, FinishReason::Cancelled, FinishReason::Error})

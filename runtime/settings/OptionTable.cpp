@@ -12,7 +12,7 @@ using Table = std::map<OptionGroup, std::vector<Option>>;
 
 Table makeTable() {
   using enum Option::Type;
-  constexpr Range AnyNumber{-Range::Open}, Share{0, 1}, Batch{1, kernels::MaxDecodeRows};
+  constexpr Range AnyNumber{-Range::Open}, Share{0, 1}, Batch{1, kernels::MaxStepRows};
   const OtherWays flagOnly{.isKey = false};
   Table table;
 
@@ -92,7 +92,7 @@ Table makeTable() {
       {"--prompt-lookup", Switch, "", "Short for --draft-kind prompt-lookup"},
       {"--draft-model", ModelName, "MODEL", "The drafter's own checkpoint"},
       {"--draft-max", Integer, "N",
-       fmt::format("The most proposals a round, up to {}", kernels::MaxDecodeRows - 1)},
+       fmt::format("The most proposals a round, up to {}", kernels::MaxStepRows - 1)},
       {"--no-draft-adaptive", Switch, "", "Always propose that many"},
   };
 

@@ -45,6 +45,10 @@ Json parseJson(std::string_view text, std::string_view name) {
   return JsonBuilder::parse(text, JsonBuilder(name, false));
 }
 
+Json parseCbor(std::string_view bytes, std::string_view name) {
+  return JsonBuilder::parse(bytes, JsonBuilder(name, false), Json::input_format_t::cbor);
+}
+
 Json readJsonFile(const Path &path) {
   const std::string text = tagBareFloats(readTextFile(path));
   return JsonBuilder::parse(text, JsonBuilder(path.native(), true));

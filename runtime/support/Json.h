@@ -19,6 +19,9 @@ constexpr size_t MaxJsonDepth = 128;
 /// Errors start with `name` and give the line.
 Json parseJson(std::string_view text, std::string_view name);
 
+/// The same values in their binary form, under the same limit of depth.
+Json parseCbor(std::string_view bytes, std::string_view name);
+
 /// A file as Python or an editor wrote it: any Unicode encoding, and infinities and NaNs either
 /// bare or as `{"__float__": "Infinity"}`.
 Json readJsonFile(const Path &path);

@@ -21,8 +21,9 @@ public:
 
   /// A subclass that hides some events, to keep a long table out of the tree, passes itself.
   template <typename Receiver>
-  static Json parse(std::string_view text, Receiver &&receiver) {
-    Json::sax_parse(text, &receiver);
+  static Json parse(std::string_view text, Receiver &&receiver,
+                    Json::input_format_t format = Json::input_format_t::json) {
+    Json::sax_parse(text, &receiver, format);
     return std::move(receiver.values.back());
   }
 

@@ -43,4 +43,13 @@ void MappedFile::release(const std::byte *begin, size_t bytes) {
   madvise(const_cast<std::byte *>(begin - intoPage), bytes + intoPage, MADV_DONTNEED);
 }
 
+void MappedFile::dropFromPageCache() const {
+  release(data(), length);
+  const int file = open(location.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0)
+    return;
+  posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
+  close(file);
+}
+
 } // namespace mlxcel

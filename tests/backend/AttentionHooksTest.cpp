@@ -1,5 +1,6 @@
 // Attention's score, mask and sinks: the evaluator against their formulas, and the skeletons
 // against the evaluator.
+#include "runtime/plan/Drafting.h"
 #include "tests/backend/Rig.h"
 #include "tests/support/ExpectError.h"
 
@@ -29,7 +30,7 @@ Graph graphOf(const HooksCase &shape) {
                       builder.cache("cache", shape.kvHeads, shape.size, shape.window)};
   };
   {
-    ir::Builder builder(maker.module, "fill");
+    ir::Builder builder(maker.module, DraftContextEntry);
     auto [k, v, cache] = keysAndValues(builder);
     ir::append(k, v, cache);
   }
@@ -154,8 +155,8 @@ TEST_P(AttentionHooksOn, MatchFloat64AndIgnoreOtherRows) {
     while (sequence.position < start) {
       const int count = std::min(start - sequence.position, rig.plan.target.prefillRows);
       const std::vector<Row> rows = draw(count);
-      rig.run(Mode::Prefill, rows, "fill");
-      rig.evaluator.run(rows, "fill");
+      rig.run(Mode::Prefill, rows, DraftContextEntry);
+      rig.evaluator.run(rows, DraftContextEntry);
       sequence.prefilled(count);
     }
     compare(Mode::Score, PieceRows);

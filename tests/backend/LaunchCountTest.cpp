@@ -14,7 +14,7 @@ size_t launchesOf(const std::string &twin, bool fuseRouting = true) {
   options.target.fuseRouting = fuseRouting;
   const Plan plan = planOf(twinGraph(twin), options);
   size_t count = 0;
-  for (const Launch &launch : plan.find(MainEntry, Mode::Decode)->launches)
+  for (const Launch &launch : plan.find(Entry::Kind::Generate, Mode::Decode)->launches)
     count += plan.kernels[launch.kernel].phases.size();
   return count;
 }

@@ -62,7 +62,8 @@ class LaunchLimits : public testing::TestWithParam<std::string> {};
 
 TEST_P(LaunchLimits, HoldForTheLongestPieceOfAPrompt) {
   const Plan plan = planOf(largeGraph(), {.target = namedTarget(GetParam())});
-  ASSERT_TRUE(plan.find(MainEntry, Mode::Prefill) && plan.find(MainEntry, Mode::Score));
+  ASSERT_TRUE(plan.find(Entry::Kind::Generate, Mode::Prefill) &&
+              plan.find(Entry::Kind::Generate, Mode::Score));
   for (const Program &program : plan.programs) {
     EXPECT_LE(program.rows * Vocabulary, INT32_MAX);
     for (const Launch &launch : program.launches)

@@ -8,7 +8,7 @@
 
 using namespace mlxcel;
 using namespace mlxcel::reference;
-using kernels::MaxDecodeRows;
+using kernels::MaxStepRows;
 
 namespace {
 
@@ -36,11 +36,8 @@ std::unique_ptr<Rig> makeRig(std::string name) {
     name.resize(name.size() - (found ? suffix.size() : 0));
     return found;
   };
-  const RigOptions options{{256, MaxDecodeRows},
-                           PieceRows,
-                           !strip("_unfused"),
-                           !strip("_apart"),
-                           strip("_host") ? 2 : 0};
+  const RigOptions options{
+      {256, MaxStepRows}, PieceRows, !strip("_unfused"), !strip("_apart"), strip("_host") ? 2 : 0};
   return std::make_unique<Rig>(name.starts_with("random_") ? randomModel(std::stoi(name.substr(7)))
                                                            : twinGraph(name),
                                options);
@@ -149,14 +146,14 @@ TEST_P(Model, GivesARowTheSameBitsInAnyBatch) {
   // Step n has a row from each of the first n sequences, which are of different lengths.
   const auto start = [&] {
     std::vector<Sequence> sequences;
-    for (int slot = 0; slot < MaxDecodeRows; ++slot) {
-      Sequence &sequence = sequences.emplace_back(Sequence{.slot = 5 * slot % MaxDecodeRows});
+    for (int slot = 0; slot < MaxStepRows; ++slot) {
+      Sequence &sequence = sequences.emplace_back(Sequence{.slot = 5 * slot % MaxStepRows});
       rig->prefill(sequence, next(sequence, slot == 1 ? 61 : 2 * slot));
     }
     return sequences;
   };
   std::vector<std::vector<int>> steps;
-  for (int count = 1; count <= MaxDecodeRows; ++count)
+  for (int count = 1; count <= MaxStepRows; ++count)
     steps.emplace_back(count, 1);
   steps.push_back({3, 1, 4});
   steps.push_back({1, 2, 0, 2});
@@ -191,8 +188,8 @@ TEST_P(Model, LeavesNoTraceOfRejectedDrafts) {
     drafted.keep(kept);
   };
   // Keeping no row is how a surplus step of lookahead is undone.
-  for (int kept = 0; kept <= MaxDecodeRows; ++kept) {
-    round(kept, MaxDecodeRows);
+  for (int kept = 0; kept <= MaxStepRows; ++kept) {
+    round(kept, MaxStepRows);
     round(1, 1);
   }
   for (const int kept : {2, 4, 1, 3})
@@ -223,8 +220,8 @@ TEST_P(Model, AdvancesItsOwnRows) {
     EXPECT_EQ(stepwise.back(), std::ranges::max_element(logits.values) - logits.values.begin());
   }
 
-  const Program &program = *rig->plan.find(MainEntry, Mode::Decode);
-  rig->executor->submit(program, rowsOf(ahead));
+  const Program &program = *rig->plan.find(Entry::Kind::Generate, Mode::Decode);
+  rig->executor->submit(program, stepOf(rowsOf(ahead)));
   for (int step = 1; step <= Steps; ++step) {
     if (step < Steps)
       rig->executor->submitAdvanced(program);
@@ -240,7 +237,7 @@ INSTANTIATE_TEST_SUITE_P(, Model, testing::ValuesIn(modelNames()),
 /// Prefills a prompt, shows it to the drafter, and compares one step of drafting.
 void compareDrafter(Graph graph) {
   constexpr int Prompt = 70;
-  Rig rig(std::move(graph), {{256, MaxDecodeRows}, PieceRows});
+  Rig rig(std::move(graph), {{256, MaxStepRows}, PieceRows});
   std::mt19937 random(3);
   const double tolerance = 6 * BFloat16Rounding;
   Comparison states(tolerance), drafts(tolerance), outputs(tolerance);
@@ -250,7 +247,7 @@ void compareDrafter(Graph graph) {
     rig.evaluator.run(rows);
     const Table hidden = rig.evaluator.exchange.at(HiddenBuffer);
     states.add(rig.output(HiddenBuffer, Prompt / 2), hidden, rig.evaluator);
-    if (rig.plan.find(DraftContextEntry, Mode::Prefill)) {
+    if (rig.plan.find(Entry::Kind::DraftContext, Mode::Prefill)) {
       rig.setInput(DraftInputBuffer, hidden);
       rig.run(Mode::Prefill, rows, DraftContextEntry);
       rig.evaluator.run(rows, DraftContextEntry);

@@ -20,7 +20,7 @@ Plan planWith(const std::string &twin, int hostLayers) {
 /// A letter a launch: send, host, receive, fetch, or a dot for the GPU's own.
 std::string outline(const Plan &plan, Mode mode, int rows) {
   std::string letters;
-  for (const Launch &launch : plan.find(MainEntry, mode, rows)->launches) {
+  for (const Launch &launch : plan.find(Entry::Kind::Generate, mode, rows)->launches) {
     const Kernel &kernel = plan.kernels[launch.kernel];
     letters += kernel.onHost ? 'h' : kernel.category == HandOverCategory ? kernel.kind[0] : '.';
   }

@@ -7,9 +7,11 @@
 #include "passes/Pipeline.h"
 #include "runtime/cpu/CpuDevice.h"
 #include "runtime/cuda/CudaDevice.h"
+#include "runtime/plan/Names.h"
 #include "runtime/support/Environment.h"
 #include "runtime/support/Error.h"
 #include "tests/cpu/remote/RemoteDevice.h"
+#include "tests/reference/OwnPages.h"
 
 #include <algorithm>
 #include <cmath>
@@ -163,9 +165,10 @@ static CompileOptions compileOptions(const RigOptions &options) {
 
 Rig::Rig(Graph built, const RigOptions &options)
     : graph(std::move(built)), plan(planOf(graph, compileOptions(options))),
-      evaluator(copyOf(graph.module), checkpointsOf(graph)), capacity(options.capacity) {
+      evaluator(copyOf(graph.module), checkpointsOf(graph)),
+      capacity(withOwnPages(options.capacity)) {
   compileModules(plan);
-  executor = options.device->load(plan, checkpointsOf(graph), capacity);
+  executor = loadWithOwnPages(*options.device, plan, checkpointsOf(graph), capacity);
   if (plan.findBuffer(SamplerSettingsBuffer) < 0)
     return;
   const kernels::SamplerSettings greedy{.topP = 1, .repetitionPenalty = 1};
@@ -173,14 +176,32 @@ Rig::Rig(Graph built, const RigOptions &options)
     writeState(SamplerSettingsBuffer, slot, std::as_bytes(std::span(&greedy, 1)));
 }
 
+Step stepOf(Rows rows) {
+  StepBuilder builder;
+  for (auto next = rows.begin(); next != rows.end();) {
+    const Row &lead = *next;
+    std::vector<int32_t> tokens;
+    for (; next != rows.end() && next->slot == lead.slot; ++next)
+      tokens.push_back(next->token);
+    builder.add({lead.slot, lead.position, lead.pending}, tokens);
+    if (lead.end != lead.position + 1)
+      builder.seeingUpTo(lead.end);
+  }
+  return builder.step();
+}
+
 Table Rig::run(Mode mode, Rows rows, std::string_view entry) {
-  const Program *program = plan.find(entry, mode, static_cast<int>(rows.size()));
+  return run(mode, stepOf(rows), entry);
+}
+
+Table Rig::run(Mode mode, const Step &step, std::string_view entry) {
+  const Program *program = plan.find(entryKindNamed(entry).value(), mode, step.size());
   if (!program)
-    fail("{} has no program of mode {} for {} rows", entry, int(mode), rows.size());
-  executor->submit(*program, rows);
+    fail("{} has no program of mode {} for {} rows", entry, int(mode), step.size());
+  executor->submit(*program, step);
   if (mode == Mode::Decode)
     sampled = executor->collect();
-  return mode == Mode::Prefill ? Table() : output(LogitsBuffer, std::ssize(rows));
+  return mode == Mode::Prefill ? Table() : output(LogitsBuffer, step.size());
 }
 
 void Rig::prefill(Sequence &sequence, std::span<const int> tokens) {
@@ -215,14 +236,14 @@ Table Rig::output(const std::string &name, int64_t rows) {
 
 void Rig::writeState(std::string_view name, int slot, std::span<const std::byte> bytes) {
   const int buffer = plan.findBuffer(name);
-  executor->write({buffer, slot * plan.buffers.at(buffer).slotBytes(capacity.context)}, bytes);
+  executor->write({buffer, slot * plan.buffers.at(buffer).state.slotBytes(capacity.context)},
+                  bytes);
 }
 
 void Rig::poison() {
   for (int index = 0; index < std::ssize(plan.buffers); ++index) {
     const Buffer &buffer = plan.buffers[index];
-    const bool enginesOwn =
-        buffer.name == SamplerSettingsBuffer || buffer.name == SamplerTokensBuffer;
+    const bool enginesOwn = buffer.role != Buffer::Role::Model;
     // All ones are a NaN in every float type.
     if ((buffer.kind == Buffer::Kind::State && !enginesOwn) || buffer.kind == Buffer::Kind::Arena)
       executor->write({index}, std::vector(buffer.totalBytes(capacity), std::byte{0xff}));

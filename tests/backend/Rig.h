@@ -90,12 +90,16 @@ struct RigOptions {
   Device *device = &testDevice();
 };
 
+/// The step with these rows, which the evaluator takes as they are.
+Step stepOf(Rows rows);
+
 class Rig {
 public:
   explicit Rig(Graph graph, const RigOptions &options = {});
 
   /// Gives the logits, or nothing after prefill.
   Table run(Mode mode, Rows rows, std::string_view entry = MainEntry);
+  Table run(Mode mode, const Step &step, std::string_view entry = MainEntry);
   /// In as many pieces as it takes.
   void prefill(Sequence &sequence, std::span<const int> tokens);
   /// One step, all of whose rows stand.

@@ -2,6 +2,8 @@
 #include "kernels/common/Sampling.h"
 #include "tests/backend/Rig.h"
 
+#include <gmock/gmock.h>
+
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -160,6 +162,72 @@ TEST_P(Sampler, GivesNoTokenForBrokenLogits) {
     constexpr int None = kernels::InvalidToken;
     EXPECT_EQ(rig.sampled, (std::vector{None, None, vocabulary / 2, None}));
   }
+}
+
+TEST_P(Sampler, DrawsOnlyWhatARowsMaskAllows) {
+  const int vocabulary = GetParam();
+  for (int round = 0; round < 6; ++round) {
+    SamplerSettings settings = randomSettings(0);
+    settings.repetitionPenalty = 1;
+    settings.presencePenalty = settings.frequencyPenalty = 0;
+    rig.writeState(SamplerSettingsBuffer, 1, std::as_bytes(std::span(&settings, 1)));
+    Table logits = randomTable(random, 3, vocabulary, 8);
+    rig.setInput("x", logits);
+
+    // The middle row has no mask. The last allows one token, in the mask's last word.
+    StepBuilder builder;
+    builder.add({.slot = 1}, std::vector(3, 0));
+    for (const int row : {0, 2}) {
+      std::vector<uint32_t> mask(kernels::maskWords(vocabulary));
+      for (int token = 0; token < vocabulary; ++token)
+        if (row == 0 ? random() % 9 == 0 : token == vocabulary - 1)
+          mask[token / 32] |= 1U << token % 32;
+        else
+          logits[row][token] = -INFINITY;
+      builder.masking(row, mask);
+    }
+    rig.run(Mode::Decode, builder.step());
+    for (int row = 0; row < 3; ++row) {
+      const std::vector<float> adjusted = adjust(logits[row], settings, {});
+      EXPECT_THAT(rig.sampled.at(row), testing::AnyOf(draw(adjusted, settings, row, -1e-5),
+                                                      draw(adjusted, settings, row, 1e-5)));
+    }
+    EXPECT_EQ(rig.sampled.at(2), vocabulary - 1);
+  }
+}
+
+TEST_P(Sampler, PenalisesOnlyARowsAncestors) {
+  const SamplerSettings settings{.topP = 1, .repetitionPenalty = 1, .presencePenalty = 9};
+  rig.writeState(SamplerSettingsBuffer, 0, std::as_bytes(std::span(&settings, 1)));
+  Table logits(3, GetParam());
+  for (int row = 0; row < 3; ++row)
+    for (const int token : {1, 2, 3, 4})
+      logits[row][token] = 5 - token;
+  rig.setInput("x", logits);
+  Step step = StepBuilder().add({}, std::vector{1, 2, 3}).step();
+  rig.run(Mode::Decode, step);
+  EXPECT_EQ(rig.sampled, (std::vector{2, 3, 4}));
+
+  // The last two as siblings.
+  step.parents[2] = 0;
+  step.rows[2].position = 1;
+  rig.run(Mode::Decode, step);
+  EXPECT_EQ(rig.sampled, (std::vector{2, 3, 2}));
+}
+
+TEST(RopePositions, AreApartFromTheCachesAndAdvanceWithTheRow) {
+  GraphMaker maker;
+  ir::Builder &builder = maker.builder;
+  builder.sample(rope(builder.input("x", 4), builder.constant({-0.25F, 0, 0.25F, 0}), 2), true);
+  Rig rig(maker.finish());
+  Table x(1, 4);
+  x[0][0] = 1;
+  rig.setInput("x", x);
+  const Step step = StepBuilder().add({.position = 2}, 0).placing(0, {{40, 40, 40}}).step();
+  EXPECT_NEAR(rig.run(Mode::Decode, step)[0][0], std::cos(10.0), 1e-5);
+  rig.executor->submitAdvanced(*rig.plan.find(Entry::Kind::Generate, Mode::Decode));
+  rig.executor->collect();
+  EXPECT_NEAR(rig.output(LogitsBuffer, 1)[0][0], std::cos(10.25), 1e-5);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Sampler, testing::Values(1003, 70001),

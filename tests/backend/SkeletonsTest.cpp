@@ -1,4 +1,5 @@
 // One skeleton at a time, on inputs that every type holds exactly, so that tolerances are tight.
+#include "runtime/plan/Drafting.h"
 #include "tests/backend/Rig.h"
 
 #include <fmt/core.h>
@@ -9,7 +10,7 @@
 using namespace mlxcel;
 using namespace mlxcel::reference;
 using ir::Tensor;
-using kernels::MaxDecodeRows;
+using kernels::MaxStepRows;
 
 namespace {
 
@@ -76,7 +77,7 @@ void multiply(const FormatGroup &group, std::initializer_list<int> counts) {
   Rig rig(finishWithLogits(maker, maker.builder.input("unused", 4)));
 
   std::mt19937 random(1);
-  rig.setInput("unused", randomTable(random, MaxDecodeRows, 4));
+  rig.setInput("unused", randomTable(random, MaxStepRows, 4));
   // Residuals go far beyond float16's range, and nothing may assume that they were normed.
   for (const double scale : {1.0, 0x1p26, 0x1p-26}) {
     for (const int count : counts) {
@@ -87,7 +88,7 @@ void multiply(const FormatGroup &group, std::initializer_list<int> counts) {
       if (count == 3)
         std::ranges::fill(input[1], 0);
       rig.setInput("x", input);
-      const bool decodes = count <= MaxDecodeRows;
+      const bool decodes = count <= MaxStepRows;
       rig.run(decodes ? Mode::Decode : Mode::Prefill, blankRows({}, count));
       rig.evaluator.run(blankRows({}, count));
       expectOutputs(rig, formats, count, decodes ? Summed : BFloat16Rounding);
@@ -95,7 +96,7 @@ void multiply(const FormatGroup &group, std::initializer_list<int> counts) {
   }
 }
 
-TEST_P(Formats, Multiply) { multiply(GetParam(), {1, 2, 3, MaxDecodeRows, 45}); }
+TEST_P(Formats, Multiply) { multiply(GetParam(), {1, 2, 3, MaxStepRows, 45}); }
 
 /// These leave a small GPU too little shared memory for the usual number of warps.
 TEST(WideInput, IsDecoded) {
@@ -105,8 +106,8 @@ TEST(WideInput, IsDecoded) {
 
 /// EXAONE-4.0-32B's MLP, and one for which quantised weights leave no room either.
 TEST(WideInput, NeedNotFitInSharedMemory) {
-  multiply({27392, {"bf16", "f32", "q8_0"}}, {1, 3, MaxDecodeRows});
-  multiply({81920, {"q4_k"}}, {1, 3, MaxDecodeRows});
+  multiply({27392, {"bf16", "f32", "q8_0"}}, {1, 3, MaxStepRows});
+  multiply({81920, {"q4_k"}}, {1, 3, MaxStepRows});
 }
 
 TEST(WideInput, LeavesAWarpForEachMatrixOfASum) {
@@ -134,7 +135,7 @@ TEST(WideInput, ReachesRoutedExperts) {
   Rig rig(finishWithLogits(maker, maker.builder.input("unused", 4)));
 
   std::mt19937 random(1);
-  rig.setInput("unused", randomTable(random, MaxDecodeRows, 4));
+  rig.setInput("unused", randomTable(random, MaxStepRows, 4));
   for (const int count : {1, 3}) {
     rig.setInput("scores", randomTable(random, count, Experts));
     rig.setInput("x", randomTable(random, count, Width));
@@ -158,7 +159,7 @@ TEST_P(Formats, Gather) {
   Rig rig(finishWithLogits(maker, maker.builder.input("unused", 4)));
 
   std::mt19937 random(2);
-  rig.setInput("unused", randomTable(random, MaxDecodeRows, 4));
+  rig.setInput("unused", randomTable(random, MaxStepRows, 4));
   for (const auto &[mode, count] : {std::pair(Mode::Decode, 5), {Mode::Prefill, 70}}) {
     std::vector<int> tokens = randomTokens(random, count, Vocabulary);
     tokens.back() = Vocabulary - 1;
@@ -226,7 +227,7 @@ TEST_P(Attention, MatchesFloat64AcrossSplitsAndWraps) {
                       builder.cache("cache", kvHeads, size, GetParam().window)};
   };
   {
-    ir::Builder builder(maker.module, "fill");
+    ir::Builder builder(maker.module, DraftContextEntry);
     auto [k, v, cache] = keysAndValues(builder);
     ir::append(k, v, cache);
   }
@@ -252,7 +253,7 @@ TEST_P(Attention, MatchesFloat64AcrossSplitsAndWraps) {
     Table got = rig.run(mode, rows);
     // Far out, the evaluator takes long over a row, so it attends with the last few only.
     const int checked = sequence.position > 3000 ? 2 : count, skipped = count - checked;
-    rig.evaluator.run(rows, "fill");
+    rig.evaluator.run(rows, DraftContextEntry);
     for (const char *input : {"q", "k", "v"})
       rig.evaluator.exchange[input] = inputs.at(input).rowsFrom(skipped, checked);
     EXPECT_TRUE(isClose(got.rowsFrom(skipped, checked),
@@ -265,13 +266,13 @@ TEST_P(Attention, MatchesFloat64AcrossSplitsAndWraps) {
     while (sequence.position < boundary - 3) {
       const int count = std::min(boundary - 3 - sequence.position, rig.plan.target.prefillRows);
       const std::vector<Row> rows = draw(count, false);
-      rig.run(Mode::Prefill, rows, "fill");
-      rig.evaluator.run(rows, "fill");
+      rig.run(Mode::Prefill, rows, DraftContextEntry);
+      rig.evaluator.run(rows, DraftContextEntry);
       sequence.prefilled(count);
     }
-    const Table together = compare(Mode::Decode, MaxDecodeRows);
+    const Table together = compare(Mode::Decode, MaxStepRows);
     Table alone;
-    for (int row = 0; row < MaxDecodeRows; ++row) {
+    for (int row = 0; row < MaxStepRows; ++row) {
       for (const char *input : {"q", "k", "v"})
         rig.setInput(input, inputs.at(input).rowsFrom(row, 1));
       alone.append(rig.decode(sequence, std::vector{0})[0]);
@@ -311,7 +312,7 @@ TEST_P(Recurrence, TracksFloat64For4096Steps) {
   Sequence sequence;
   for (int step = 0; sequence.position < Steps; ++step) {
     const bool decodes = step % 200 != 100;
-    const int count = decodes ? 1 + step % MaxDecodeRows : 150;
+    const int count = decodes ? 1 + step % MaxStepRows : 150;
     for (const Buffer &buffer : rig.plan.buffers)
       if (buffer.kind == Buffer::Kind::Exchange && buffer.name != LogitsBuffer)
         rig.setInput(buffer.name, randomTable(random, count, buffer.rowBytes / sizeof(float)));

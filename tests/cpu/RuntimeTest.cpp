@@ -32,14 +32,14 @@ TEST(ThreadPool, RunsEachItemOnceAndEachStepAfterTheLast) {
     for (int round = 0; round < 100; ++round) {
       std::vector values(Steps + 1, std::vector<int>(Items));
       std::vector<Arguments> arguments(Steps);
-      std::vector<Step> steps;
+      std::vector<Call> calls;
       for (int step = 0; step < Steps; ++step) {
         arguments[step] = {.rowCount = Items,
                            .operand = {values[step].data(), values[step + 1].data()}};
         const int64_t shares[] = {1, 2, 5, Items, 300, int64_t{1} << 40};
-        steps.push_back({addOne, &arguments[step], shares[random() % 6]});
+        calls.push_back({addOne, &arguments[step], shares[random() % 6]});
       }
-      pool.run({steps});
+      pool.run({calls});
       ASSERT_THAT(values.back(), testing::Each(Steps)) << threads << " threads";
     }
   }
@@ -62,7 +62,7 @@ TEST(ThreadPool, SleepsWhenIdleAndWakesToTakeOverFromASlowThread) {
 
   std::atomic<int> done = 0;
   const Arguments args{.operand = {&done}};
-  const Step step{waitForTheRest, &args, 50};
+  const Call step{waitForTheRest, &args, 50};
   pool.run({{&step, 1}});
   EXPECT_EQ(done, 50);
 }
@@ -73,7 +73,7 @@ TEST(ThreadPool, FlushesSubnormalsInKernelsOnly) {
   float inside = std::numeric_limits<float>::min();
   volatile float outside = inside;
   const Arguments args{.operand = {&inside}};
-  const Step step{halve, &args};
+  const Call step{halve, &args};
   ThreadPool(1).run({{&step, 1}});
   EXPECT_EQ(inside, 0);
   EXPECT_GT(outside / 2, 0);
@@ -147,10 +147,11 @@ TEST_F(MachineTest, CountsThePageCacheAsFreeUnderAMemoryLimit) {
 }
 
 Plan planWithCache(uint64_t bytesPerBlock) {
-  return {
-      .target = cpuTarget(),
-      .buffers = {{.kind = Buffer::Kind::State, .name = "cache", .bytesPerBlock = bytesPerBlock}},
-      .programs = {{.entry = MainEntry, .mode = Mode::Prefill, .rows = 2}}};
+  return {.target = cpuTarget(),
+          .buffers = {{.kind = Buffer::Kind::State,
+                       .name = "cache",
+                       .state = {.kind = StateLayout::Kind::Flat, .bytes = bytesPerBlock}}},
+          .programs = {{.mode = Mode::Prefill, .rows = 2}}};
 }
 
 long peakKibibytes() {
@@ -185,18 +186,24 @@ TEST(CpuDevice, CountsEverySlotsCache) {
   const auto device = openCpuDevice(1);
   const Plan plan = planWithCache(device->availableBytes() / 3);
   EXPECT_NO_THROW(device->load(plan, {}, {64, 1}));
-  EXPECT_ERROR(device->load(plan, {}, {64, 8}), "a context of 64 for each of 8 sequences");
+  EXPECT_ERROR(device->load(plan, {}, {64, 8}), "a context of 64 for 8 sequences");
 }
 
 TEST(CpuDevice, RefusesRowsOutsideItsState) {
   const auto device = openCpuDevice(1);
   const Plan plan = planWithCache(64);
   const auto executor = device->load(plan, {}, {64, 2});
-  const auto submit = [&](std::vector<Row> rows) { executor->submit(plan.programs[0], rows); };
-  EXPECT_NO_THROW(submit({{.slot = 1, .position = 63, .end = 64}}));
-  EXPECT_ERROR(submit({{.slot = 2}}), "slot 2 is outside");
-  EXPECT_ERROR(submit({{.position = 64}}), "position 64 of slot 0 is outside");
-  EXPECT_ERROR(submit(std::vector<Row>(3)), "a program of 2 rows was given 3");
+  const auto submit = [&](StepBuilder::Start start, int rows = 1) {
+    executor->submit(plan.programs[0], StepBuilder().add(start, std::vector<int32_t>(rows)).step());
+  };
+  EXPECT_NO_THROW(submit({.slot = 1, .position = 63}));
+  EXPECT_ERROR(submit({.slot = 2}), "slot 2 is outside");
+  EXPECT_ERROR(submit({.position = 64}), "position 64 of slot 0 is outside");
+  EXPECT_ERROR(submit({}, 3), "a program of 2 rows was given 3");
+  EXPECT_ERROR(executor->submit(plan.programs[0], StepBuilder().add({0}, 0).add({1}, 0).step()),
+               "a piece is of one sequence");
+  EXPECT_ERROR(executor->submit(plan.programs[0], StepBuilder().add({}, 0).masking(0, {1}).step()),
+               "takes no token mask");
 }
 
 } // namespace

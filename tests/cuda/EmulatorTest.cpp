@@ -85,7 +85,7 @@ protected:
     const Launch once = launch(function, {{out}}, threads, {}, 1024);
     plan.programs = {{.mode = Mode::Prefill, .launches = std::vector(launches, once)}};
     load();
-    executor->submit(plan.programs[0], {{Row{.token = 42}}});
+    executor->submit(plan.programs[0], stepOf({42}));
     return read<int>(out);
   }
 

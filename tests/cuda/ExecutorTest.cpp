@@ -1,10 +1,14 @@
 #include "runtime/checkpoint/Checkpoint.h"
+#include "runtime/cuda/Driver.h"
 #include "runtime/plan/DeviceLayout.h"
+#include "runtime/support/MappedFile.h"
 #include "tests/cuda/HandPlan.h"
 
 #include <bit>
 #include <numeric>
+#include <sys/mman.h>
 #include <thread>
+#include <unistd.h>
 
 namespace mlxcel {
 namespace {
@@ -82,7 +86,7 @@ protected:
 TEST_F(CudaExecutor, FurtherTokenIsOneGraphLaunchAndOneWait) {
   load();
   const Program &program = plan.programs[0];
-  executor->submit(program, {{Row{.token = 1}}});
+  executor->submit(program, stepOf({1}));
   const auto before = device->driverCalls();
   for (int step = 0, expected = 1; step < 10; ++step) {
     executor->submitAdvanced(program);
@@ -97,9 +101,9 @@ TEST_F(CudaExecutor, FurtherTokenIsOneGraphLaunchAndOneWait) {
 TEST_F(CudaExecutor, PaddingRowsKeepNothingOfTheLastReplay) {
   load();
   const Program &program = plan.programs[1];
-  executor->submit(program, {{Row{.token = 1}, Row{.token = 2}, Row{.token = 3}}});
-  executor->submit(program, {{Row{.token = 7}}});
-  EXPECT_THAT(executor->collect(), ElementsAre(3, 6, 9));
+  executor->submit(program, stepOf({1, 2, 3}));
+  executor->submit(program, stepOf({7}));
+  EXPECT_THAT(executor->collect(), ElementsAre(3, 7, 11)); // Each adds its position.
   EXPECT_THAT(executor->collect(), ElementsAre(21));
   const std::vector<int> tripled = read<int>(0);
   EXPECT_THAT(std::span(tripled).first(4), ElementsAre(21, 0, 0, 0));
@@ -109,7 +113,7 @@ TEST_F(CudaExecutor, RefusesCallsOutOfOrder) {
   load();
   EXPECT_ERROR(executor->collect(), "no decode step");
   EXPECT_ERROR(executor->submitAdvanced(plan.programs[0]), "just submitted");
-  EXPECT_ERROR(executor->submit(plan.programs[0], std::vector<Row>(2)), "was given 2");
+  EXPECT_ERROR(executor->submit(plan.programs[0], stepOf({0, 0})), "was given 2");
   EXPECT_ERROR(executor->copy({0, 60}, {0, 0}, 8), "has 64 bytes");
 }
 
@@ -134,7 +138,7 @@ TEST_F(CudaExecutor, UploadsASliceOfEachExpertWithZeroPadding) {
   plan.programs.push_back(
       {.mode = Mode::Prefill, .launches = {launch("mirror", {{weight}, {copy}}, 64, {8})}});
   load({{&checkpoint}});
-  executor->submit(plan.programs.back(), {{Row{}}});
+  executor->submit(plan.programs.back(), stepOf({0}));
   const std::vector<uint16_t> values = read<uint16_t>(copy);
   for (int at = 0; at < 2 * 8 * 64; ++at) {
     const int expert = at / 512, row = at / 64 % 8, column = at % 64;
@@ -163,8 +167,8 @@ TEST_F(CudaExecutor, PrefillMultipliesAndIsProfiled) {
   load({{&checkpoint}});
 
   const auto work = [&] {
-    executor->submit(plan.programs[2], {{Row{.token = 2}, Row{.token = 3}, Row{.token = 4}}});
-    executor->submit(plan.programs[0], {{Row{}}});
+    executor->submit(plan.programs[2], stepOf({2, 3, 4}));
+    executor->submit(plan.programs[0], stepOf({0}));
     executor->submitAdvanced(plan.programs[0]);
     executor->collect();
     executor->collect();
@@ -186,10 +190,60 @@ TEST_F(CudaExecutor, PrefillMultipliesAndIsProfiled) {
 TEST_F(CudaExecutor, OversizedPlanIsRefusedBeforeAnyAllocation) {
   addBuffer(Kind::State, uint64_t(500e9));
   const uint64_t before = device->driverCalls().at("allocations");
-  EXPECT_ERROR(load(), "needs 500.02 GB of GPU memory");
+  EXPECT_ERROR(load(), "needs 500.01 GB of GPU memory");
   EXPECT_EQ(device->driverCalls().at("allocations"), before);
   EXPECT_LE(openCudaDevice(0, 1 << 30)->availableBytes(), 1 << 30);
   EXPECT_ERROR(openCudaDevice(99), "no GPU cuda:99");
+}
+
+TEST_F(CudaExecutor, PagesTakeMemoryOnlyAsTheyAreCommitted) {
+  constexpr uint64_t PageBytes = 1 << 20, Pages = 2048;
+  const int pool = addBuffer(Kind::State, PageBytes);
+  plan.buffers[pool].state.kind = StateLayout::Kind::Paged;
+  const auto freeBytes = [] {
+    size_t free = 0, total = 0;
+    cuda::driver().cuMemGetInfo(&free, &total);
+    return int64_t(free);
+  };
+  const int64_t before = freeBytes();
+  executor = device->load(plan, {}, {.context = 64, .pages = Pages});
+  EXPECT_LT(before - freeBytes(), 256 << 20);
+
+  // The first bytes stay where they are, and a copy may span two growths.
+  std::vector<int> values(3 * PageBytes / sizeof(int)), found(values.size());
+  std::iota(values.begin(), values.end(), 0);
+  const auto bytes = std::as_bytes(std::span(values));
+  ASSERT_TRUE(executor->commit(pool, PageBytes));
+  executor->write({pool}, bytes.first(PageBytes));
+  EXPECT_ERROR(executor->write({pool, 9 * PageBytes}, bytes), "so no");
+  ASSERT_TRUE(executor->commit(pool, PageBytes * Pages / 2));
+  executor->write({pool, PageBytes}, bytes.subspan(PageBytes));
+  executor->read({pool}, std::as_writable_bytes(std::span(found)));
+  EXPECT_TRUE(found == values);
+  EXPECT_GE(before - freeBytes(), int64_t(PageBytes * Pages / 2));
+  executor.reset();
+  EXPECT_LT(before - freeBytes(), 256 << 20);
+}
+
+TEST_F(CudaExecutor, OnSharedMemoryUploadedWeightsLeaveThePageCache) {
+  if (!plan.target.sharesHostMemory)
+    GTEST_SKIP() << "this GPU has memory of its own";
+  const Checkpoint checkpoint = writeCheckpoint(2048, 1024, [](int, int) { return 1.0F; });
+  addWeight({0, "w", {Encoding::BF16}, 1, 0, 2048, 1024});
+  const MappedFile file(folder.path() / "model.safetensors");
+  const auto cachedPages = [&] {
+    std::vector<unsigned char> flags(file.size() / sysconf(_SC_PAGESIZE) + 1);
+    EXPECT_EQ(mincore(const_cast<std::byte *>(file.data()), file.size(), flags.data()), 0);
+    return std::ranges::count_if(flags, [](unsigned char flag) { return flag & 1; });
+  };
+  sync(); // Pages that are not yet written cannot be dropped.
+  file.dropFromPageCache();
+  if (cachedPages() > 0)
+    GTEST_SKIP() << "this file system keeps its files in memory";
+  readFile(file.path());
+  ASSERT_GT(cachedPages(), 0);
+  load({{&checkpoint}});
+  EXPECT_EQ(cachedPages(), 0);
 }
 
 TEST_F(CudaExecutor, FaultInMidRunIsOneError) {
@@ -197,7 +251,7 @@ TEST_F(CudaExecutor, FaultInMidRunIsOneError) {
     GTEST_SKIP() << "only the emulator faults on request";
   load();
   setenv("MLXCEL_EMULATOR_FAIL_AFTER", "1", 1);
-  executor->submit(plan.programs[0], {{Row{}}});
+  executor->submit(plan.programs[0], stepOf({0}));
   EXPECT_THAT(executor->collect(), ElementsAre(0));
   executor->submitAdvanced(plan.programs[0]);
   unsetenv("MLXCEL_EMULATOR_FAIL_AFTER");

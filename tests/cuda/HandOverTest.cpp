@@ -1,4 +1,4 @@
-#include "runtime/plan/Placement.h"
+
 #include "runtime/support/Process.h"
 #include "tests/cuda/HandPlan.h"
 #include "tests/support/ScopedEnvironment.h"
@@ -51,10 +51,10 @@ protected:
     plan.buffers.back().onHost = true;
 
     const Launch dawdle = launch("dawdle", {values}, 1);
-    const Launch send = launch("sendValues", {values, input});
-    plan.kernels.back().kind = SendKind;
-    const Launch receive = launch("receiveValues", {result, values});
-    plan.kernels.back().kind = ReceiveKind;
+    Launch send = launch("sendValues", {values, input});
+    send.action = Launch::Send();
+    Launch receive = launch("receiveValues", {result, values});
+    receive.action = Launch::Receive();
     const Launch increment = launch("increment", {input, result});
     plan.kernels.back().onHost = true;
     plan.functions.back().module = 1;
@@ -74,10 +74,10 @@ protected:
 
 TEST_P(HandOver, TokenIsStillOneGraphLaunchAndOneWait) {
   load();
-  executor->submit(plan.programs[0], {{Row{.token = 5}}});
+  executor->submit(plan.programs[0], stepOf({5}));
   EXPECT_EQ(read<int>(0)[0], 5 + Layers);
 
-  executor->submit(step(), {{Row{.token = 0}, Row{.token = 1000}}});
+  executor->submit(step(), stepOf({0, 1000}));
   const auto before = device->driverCalls();
   for (int token = 1; token <= 12; ++token) {
     executor->submitAdvanced(step());
@@ -92,7 +92,7 @@ TEST_P(HandOver, TokenIsStillOneGraphLaunchAndOneWait) {
 TEST_P(HandOver, ProfileHasBothSides) {
   load();
   const auto runs = executor->profile(step(), [&] {
-    executor->submit(step(), {{Row{.token = 1}}});
+    executor->submit(step(), stepOf({1}));
     executor->collect();
   });
   ASSERT_THAT(runs, ElementsAre(testing::SizeIs(step().launches.size())));
@@ -104,7 +104,7 @@ TEST_P(HandOver, ProfileHasBothSides) {
 TEST_P(HandOver, StuckWorkerIsAnError) {
   environment.set("MLXCEL_HAND_OVER_TIMEOUT", "0.3");
   load();
-  executor->submit(step(), {{Row{.token = -1}}});
+  executor->submit(step(), stepOf({-1}));
   executor->submitAdvanced(step());
   EXPECT_ERROR(executor->collect(), "the experts on the CPU kept the GPU waiting");
 }
@@ -114,7 +114,7 @@ TEST_P(HandOver, GpuFaultIsAnError) {
     GTEST_SKIP() << "only the emulator faults on request";
   load();
   environment.set("MLXCEL_EMULATOR_FAIL_AFTER", "0");
-  executor->submit(step(), {{Row{}}});
+  executor->submit(step(), stepOf({0}));
   EXPECT_ERROR(executor->collect(), "CUDA_ERROR_LAUNCH_FAILED");
 }
 

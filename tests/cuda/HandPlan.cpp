@@ -42,7 +42,8 @@ void HandPlan::compile(const std::string &source) {
 }
 
 int HandPlan::addBuffer(Buffer::Kind kind, uint64_t bytes) {
-  plan.buffers.push_back({.kind = kind, .name = "buffer", .bytes = bytes});
+  plan.buffers.push_back(
+      {.kind = kind, .name = "buffer", .bytes = bytes, .state = {.bytes = bytes}});
   return int(plan.buffers.size()) - 1;
 }
 

@@ -14,6 +14,10 @@ protected:
   void SetUp() override;
   static bool isEmulated();
 
+  /// One sequence from position 0.
+  static Step stepOf(const std::vector<int32_t> &tokens) {
+    return StepBuilder().add({}, tokens).step();
+  }
   /// Makes `source` the plan's module. `KERNEL(name)` opens a function of `args`.
   void compile(const std::string &source);
   int addBuffer(Buffer::Kind kind, uint64_t bytes);

@@ -135,6 +135,11 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetDevice(CUdevice *device) {
+  *device = 0;
+  return contextStatus();
+}
+
 CUresult cuCtxSetCurrent(CUcontext context) {
   contextIsCurrent = context != nullptr;
   return CUDA_SUCCESS;

@@ -37,7 +37,7 @@ CUresult enqueue(CUstream stream, std::function<void()> work);
 
 /// Whole pages with an inaccessible one at each end.
 std::byte *mapGuarded(size_t bytes);
-/// Whether one allocation, pinned or on the device, holds the range.
+/// Whether the range is allocated, pinned or on the device.
 bool isAllocated(const void *begin, size_t bytes);
 
 /// Runs `work`, and tells CUPTI that a kernel of this name did.

@@ -97,7 +97,11 @@ bool isAllocated(const void *begin, size_t bytes) {
   auto holder = allocations.upper_bound(first);
   if (holder-- == allocations.begin())
     return false;
-  return size_t(first - holder->first) + bytes <= holder->second.bytes;
+  // A range that grew is several mappings, with no gap between them.
+  const std::byte *end = holder->first;
+  for (; holder != allocations.end() && holder->first == end; ++holder)
+    end += holder->second.bytes;
+  return first + bytes <= end;
 }
 
 } // namespace mlxcel::emulator
@@ -112,6 +116,57 @@ CUresult cuMemGetInfo(size_t *free, size_t *total) {
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) { return allocate(address, bytes, true); }
 CUresult cuMemFree(CUdeviceptr address) { return release(pointer(address)); }
+CUresult cuMemGetAllocationGranularity(size_t *granule, const CUmemAllocationProp *,
+                                       CUmemAllocationGranularity_flags) {
+  *granule = PoisonBytes;
+  return contextStatus();
+}
+
+/// Addresses with no memory behind them fault.
+CUresult cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t, CUdeviceptr,
+                             unsigned long long) {
+  void *start = mmap(nullptr, bytes + PageBytes, PROT_NONE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  *address = reinterpret_cast<CUdeviceptr>(start);
+  return start == MAP_FAILED ? CUDA_ERROR_OUT_OF_MEMORY : contextStatus();
+}
+
+CUresult cuMemAddressFree(CUdeviceptr address, size_t bytes) {
+  return munmap(pointer(address), bytes + PageBytes) ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+}
+
+/// The handle is the size. The memory is taken when it is mapped.
+CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
+                     const CUmemAllocationProp *, unsigned long long) {
+  *handle = bytes;
+  if (bytes == 0 || bytes % PoisonBytes)
+    return CUDA_ERROR_INVALID_VALUE;
+  return bytes > freeDeviceBytes() ? CUDA_ERROR_OUT_OF_MEMORY : blockingCallStatus();
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle) { return CUDA_SUCCESS; }
+
+CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t, CUmemGenericAllocationHandle handle,
+                  unsigned long long) {
+  if (bytes != handle || isAllocated(pointer(address), 1))
+    return CUDA_ERROR_INVALID_VALUE;
+  const std::lock_guard lock(allocationsLock);
+  allocations[static_cast<std::byte *>(pointer(address))] = {.bytes = bytes, .onDevice = true};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemSetAccess(CUdeviceptr address, size_t bytes, const CUmemAccessDesc *, size_t) {
+  if (!isAllocated(pointer(address), bytes))
+    return CUDA_ERROR_INVALID_VALUE;
+  poison(static_cast<std::byte *>(pointer(address)), bytes);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
+  mprotect(pointer(address), bytes, PROT_NONE);
+  return release(pointer(address));
+}
+
 CUresult cuMemFreeHost(void *address) { return release(address); }
 
 CUresult cuMemHostAlloc(void **address, size_t bytes, unsigned) {

@@ -9,7 +9,8 @@
 namespace mlxcel {
 
 INSTANTIATE_TEST_SUITE_P(, EveryState,
-                         testing::Values(ToyState::Flat, ToyState::Ring, ToyState::Recurrent));
+                         testing::Values(ToyState::Paged, ToyState::Ring, ToyState::Recurrent,
+                                         ToyState::Contiguous));
 
 namespace {
 
@@ -35,16 +36,7 @@ TEST(Logprobs, AreALogSoftmaxWithTheLikeliestFirst) {
   EXPECT_TRUE(std::isnan(logprobsOf(std::vector<float>{0, NAN}, 0, 1).logprob));
 }
 
-TEST(Context, IsCutToWhatFits) {
-  ToyDevice device;
-  const auto required = [](int context) { return 5000 + 10 * uint64_t(context); };
-  EXPECT_EQ(fitContext(device, 1000, required), 1000);
-  device.available = 10000;
-  EXPECT_EQ(fitContext(device, 1000, required), 448);
-  device.available = 1;
-  EXPECT_EQ(fitContext(device, 1000, required), kernels::CacheBlock);
-  EXPECT_ERROR(openDevice("cuda:x"), "unknown device 'cuda:x'");
-}
+TEST(Device, HasAName) { EXPECT_ERROR(openDevice("cuda:x"), "unknown device 'cuda:x'"); }
 
 TEST_P(EveryState, PrefillScoreAndDecodeReadTheSameText) {
   Rig rig(GetParam(), {300, 2});
@@ -91,8 +83,9 @@ TEST_P(EveryState, BatchesChangeNothing) {
 
 TEST(Engine, RefusesToGoBackFurtherThanItsStateCan) {
   const Tokens text = randomTokens(90, 1);
-  for (const auto &[state, earliest] : {std::pair(ToyState::Flat, 1), std::pair(ToyState::Ring, 88),
-                                        std::pair(ToyState::Recurrent, 180)}) {
+  for (const auto &[state, earliest] :
+       {std::pair(ToyState::Paged, 1), std::pair(ToyState::Ring, 88),
+        std::pair(ToyState::Recurrent, 180)}) {
     Rig rig(state);
     const Sequence sequence = rig.engine.open();
     rig.engine.prefill(sequence, {0, text});
@@ -193,7 +186,7 @@ TEST(Scheduler, BrokenLogitsEndOnlyTheirOwnRequest) {
 }
 
 TEST(Scheduler, ADeviceFaultEndsEveryRequestAndIsThrown) {
-  Rig rig(ToyState::Flat, {200, 2});
+  Rig rig(ToyState::Paged, {200, 2});
   rig.device.failingProgram = 6;
   Scheduler scheduler(rig.engine, *rig.tokenizer);
   std::vector<Trace> traces(3);
@@ -206,14 +199,14 @@ TEST(Scheduler, ADeviceFaultEndsEveryRequestAndIsThrown) {
 }
 
 TEST(Scheduler, AShortRequestFinishesWhileALongPromptIsPrefilled) {
-  Rig rig(ToyState::Flat, {2000, 2});
+  Rig rig(ToyState::Paged, {2000, 2});
   Scheduler scheduler(rig.engine, *rig.tokenizer);
   int rowsWhenDone = 0;
   scheduler.submit(requestOf(randomTokens(1500, 1), 1), {});
   scheduler.submit(requestOf(randomTokens(5, 2), 4),
                    {.onFinish = [&](auto &) { rowsWhenDone = rig.device.prefilledRows; }});
   scheduler.drain();
-  EXPECT_EQ(rowsWhenDone, 4 + 3 * ToyPrefillRows);
+  EXPECT_EQ(rowsWhenDone, 4 + 4 * ToyPrefillRows); // One piece of the long prompt a token.
 }
 
 TEST_P(EveryState, ScoresThePromptFromAnyToken) {

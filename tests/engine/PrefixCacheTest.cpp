@@ -38,6 +38,7 @@ TEST_P(EveryState, ReusesAnIdenticalPromptASystemMessageAndAKeptReply) {
   EXPECT_GE(cached(Conversation(50).nextTurn()), 70);
 
   // A tool loop keeps the reply as it was. It ends on a stop, which leaves a surplus step.
+  request = Conversation(70).nextTurn(120);
   request.logprobs = false;
   request.stops = {fresh(GetParam(), request).completion.text.substr(110, 4)};
   const Tokens reply = scheduler.complete(request).tokens;
@@ -60,9 +61,12 @@ TEST_P(EveryState, AnyMixOfRequestsGetsTheAnswersOfFreshProcesses) {
   for (const bool deterministic : {false, true}) {
     ScopedEnvironment environment;
     environment.set("MLXCEL_SDPA_DETERMINISTIC", deterministic ? "1" : "0");
-    Rig rig(GetParam(), {1000, 3}), reference(GetParam());
+    // So little memory that sequences are suspended, and pages and snapshots move and are lost.
+    Rig rig(GetParam(), {1000, 3, 17, 2 * toyPlan(GetParam()).snapshotBytes(1024)},
+            {.hostPageBytes = 20000, .hostSnapshotBytes = 60000}),
+        reference(GetParam());
     rig.device.roundsByPiece = reference.device.roundsByPiece = deterministic;
-    Scheduler scheduler(rig.engine, *rig.tokenizer, {{.cacheRam = 20000, .snapshotRam = 3000}});
+    Scheduler scheduler(rig.engine, *rig.tokenizer);
     std::mt19937 random(7);
     std::vector<Prompt> earlier{{}};
     int cachedTokens = 0;
@@ -112,31 +116,35 @@ TEST_P(EveryState, ACancelledPrefillKeepsItsFinishedPieces) {
 }
 
 TEST(PrefixCache, KeepsNoMoreThanCacheRamAndSaysWhyItMissed) {
-  for (const uint64_t cacheRam : {1000, 100'000}) {
-    Rig rig;
-    Scheduler scheduler(rig.engine, *rig.tokenizer, {{.cacheRam = cacheRam, .logsMisses = true}});
+  for (const uint64_t cacheRam : {0, 100'000}) {
+    Rig rig(ToyState::Recurrent, {300, 1, 6, 1024}, {0, cacheRam, cacheRam});
+    Scheduler scheduler(rig.engine, *rig.tokenizer, {{.logsMisses = true}});
     Conversation chat(1);
     testing::internal::CaptureStderr();
     trace(scheduler, chat.nextTurn());
-    trace(scheduler, requestOf(Tokens(60, 55), 5));
+    trace(scheduler, requestOf(Tokens(290, 55), 5));
     Request request = chat.nextTurn();
-    EXPECT_EQ(trace(scheduler, request).completion.cachedTokens, cacheRam == 1000 ? 0 : 140);
+    EXPECT_EQ(trace(scheduler, request).completion.cachedTokens, cacheRam ? 140 : 0);
     request.prompt.tokens[100] = 55;
     trace(scheduler, request);
     const std::string log = testing::internal::GetCapturedStderr();
     EXPECT_THAT(log,
-                HasSubstr("reused 0 of a prompt's 60 tokens: it parts there from the closest"));
+                HasSubstr("reused 0 of a prompt's 290 tokens: it parts there from the closest"));
     EXPECT_THAT(log, HasSubstr("reused 70 of a prompt's 223 tokens: 100 match, but the state has "
                                "no later snapshot"));
   }
 }
 
-TEST(PrefixCache, TakesAShareOfASmallContainerByDefault) {
-  const TemporaryFolder root;
-  publishFile(root.path() / "proc/self/cgroup", "0::/\n");
-  publishFile(root.path() / "sys/fs/cgroup/memory.max", "9000\n");
-  publishFile(root.path() / "sys/fs/cgroup/memory.stat", "anon 1000\n");
-  EXPECT_EQ(defaultCacheRam(cpu::Machine(root.path())), 2000);
+TEST(PrefixCache, ShortRequestsDoNotPushOutALongConversationsSnapshots) {
+  const uint64_t bytes = toyPlan(ToyState::Recurrent).snapshotBytes(0);
+  Rig rig(ToyState::Recurrent, {2000, 1, 0, 4 * bytes},
+          {.hostPageBytes = 1 << 20, .hostSnapshotBytes = 4 * bytes});
+  Scheduler scheduler(rig.engine, *rig.tokenizer);
+  Conversation chat(1, 400);
+  trace(scheduler, chat.nextTurn());
+  for (int side = 0; side < 40; ++side)
+    trace(scheduler, requestOf(randomTokens(60, 1000 + side), 5));
+  EXPECT_EQ(trace(scheduler, chat.nextTurn()).completion.cachedTokens, 800);
 }
 
 } // namespace

@@ -181,6 +181,39 @@ inline void expectReuseChangesNothing(Engine &engine, const Tokenizer &tokenizer
   }
 }
 
+/// Needs MLXCEL_SDPA_DETERMINISTIC=1. Conversations that open with one system message arrive
+/// together. Gives the most pages that they held at once.
+inline int expectSystemMessageIsShared(Engine &engine, const Tokenizer &tokenizer, int count,
+                                       int systemLength, int replyLength) {
+  std::vector<Request> requests;
+  std::vector<Trace> alone, together(count);
+  for (int index = 0; index < count; ++index) {
+    const Tokens question = Tokens{1 + index % 30, 1 + index / 30} + randomTokens(18, index + 1);
+    requests.push_back(traced(requestOf(randomTokens(systemLength, 0) + question + Tokens{1, 2},
+                                        replyLength, seeded(index))));
+    requests.back().prompt.boundaries = {systemLength, systemLength + 20};
+    alone.push_back(traceCold(engine, tokenizer, requests.back()));
+  }
+
+  Scheduler scheduler(engine, tokenizer);
+  int mostHeld = 0, computed = 0;
+  for (int index = 0; index < count; ++index) {
+    Listener listener = together[index].listener();
+    listener.isCancelled = [&] {
+      mostHeld = std::max(mostHeld, engine.pagePool().use().held);
+      return false;
+    };
+    scheduler.submit(requests[index], listener);
+  }
+  scheduler.drain();
+  for (int index = 0; index < count; ++index) {
+    expectSame(together[index], alone[index]);
+    computed += together[index].completion.promptTokens - together[index].completion.cachedTokens;
+  }
+  EXPECT_EQ(computed, systemLength + count * 22);
+  return mostHeld;
+}
+
 /// A stop under lookahead leaves a surplus step. Going on from there equals never having stopped.
 inline void expectLookaheadIsUndone(Engine &engine) {
   const auto run = [&](bool lookAhead) {

@@ -28,10 +28,12 @@ inline std::string lettersOf(std::span<const int32_t> tokens) {
   return text;
 }
 
-/// An engine on the toy device.
+/// An engine on the toy device. Unless told otherwise, all that leaves it stays in host memory.
 struct Rig {
-  explicit Rig(ToyState state = ToyState::Recurrent, Capacity capacity = {2000, 1})
-      : plan(toyPlan(state)), engine(device, plan, {}, capacity) {}
+  explicit Rig(ToyState kind = ToyState::Recurrent, Capacity capacity = {2000, 1},
+               const state::CacheLimits &cache = {.hostPageBytes = 1 << 30,
+                                                  .hostSnapshotBytes = 1 << 30})
+      : plan(toyPlan(kind)), engine(device, plan, {}, capacity, cache) {}
 
   Trace cold(const Request &request) { return traceCold(engine, *tokenizer, request); }
 
@@ -45,7 +47,7 @@ struct Rig {
 inline Trace fresh(ToyState state, const Request &request) { return Rig(state).cold(request); }
 
 inline std::ostream &operator<<(std::ostream &out, ToyState state) {
-  return out << std::array{"Flat", "Ring", "Recurrent"}[int(state)];
+  return out << std::array{"Paged", "Ring", "Recurrent", "Contiguous"}[int(state)];
 }
 
 class EveryState : public testing::TestWithParam<ToyState> {};

@@ -11,7 +11,7 @@
 namespace mlxcel {
 namespace {
 
-using kernels::HistoryRing;
+using kernels::LogRing;
 using kernels::mixBits;
 using Word = uint64_t;
 
@@ -20,7 +20,7 @@ enum BufferIndex { Logits, Settings, Tokens, Cache, Momentary };
 
 struct RecurrentState {
   Word state;
-  Word log[HistoryRing];
+  Word log[LogRing];
 };
 
 void require(bool holds, const char *rule) {
@@ -34,12 +34,13 @@ public:
       : device(device), plan(plan), capacity(capacity) {
     require(capacity.context % kernels::CacheBlock == 0, "a context is whole blocks");
     for (const Buffer &buffer : plan.buffers)
-      memory.emplace_back(buffer.totalBytes(capacity), std::byte{0xFF});
+      memory.emplace_back(buffer.growsOnDemand() ? 0 : buffer.totalBytes(capacity),
+                          std::byte{0xFF});
   }
 
-  void submit(const Program &program, std::span<const Row> given) override {
-    require(!given.empty() && int(given.size()) <= program.rows, "the rows fit the program");
-    rows.assign(given.begin(), given.end());
+  void submit(const Program &program, const Step &step) override {
+    require(step.size() > 0 && step.size() <= program.rows, "the rows fit the program");
+    rows = step.rows;
     run(program);
   }
 
@@ -58,6 +59,14 @@ public:
 
   bool isAsynchronous() const override { return device.isAsynchronous; }
   void finish() override {}
+
+  bool commit(int buffer, uint64_t bytes) override {
+    require(bytes <= plan.buffers[buffer].totalBytes(capacity), "a buffer grows only to its limit");
+    if (bytes > device.mostCommitted)
+      return false;
+    memory[buffer].resize(std::max(memory[buffer].size(), bytes), std::byte{0xFF});
+    return true;
+  }
   void write(BufferRange to, std::span<const std::byte> bytes) override {
     std::ranges::copy(bytes, at(to, bytes.size()));
   }
@@ -80,8 +89,19 @@ private:
 
   template <typename T>
   T *state(int buffer, const Row &row) {
-    const uint64_t bytes = plan.buffers[buffer].slotBytes(capacity.context);
+    const uint64_t bytes = plan.buffers[buffer].state.slotBytes(capacity.context);
     return reinterpret_cast<T *>(at({buffer, bytes * row.slot}, bytes));
+  }
+
+  Word &cached(const Row &row, int position) {
+    if (!plan.buffers[Cache].isPaged())
+      return state<Word>(Cache, row)[position];
+    const uint64_t page =
+        state<int>(plan.findBuffer(Buffer::Role::PageTable), row)[position / kernels::CacheBlock];
+    require(page < uint64_t(capacity.pages), "a position has a page");
+    return *reinterpret_cast<Word *>(
+        at({Cache, (page * kernels::CacheBlock + position % kernels::CacheBlock) * sizeof(Word)},
+           sizeof(Word)));
   }
 
   void run(const Program &program) {
@@ -120,16 +140,16 @@ private:
   }
 
   void append(const Row &row, Word value) {
-    state<Word>(Cache, row)[row.position] = value;
+    cached(row, row.position) = value;
     if (plan.ringSlack)
       state<Word>(Momentary, row)[row.position % RingSize] = value;
   }
 
   Word attend(const Row &row) {
     Word hash = 0;
-    const Word *cache = state<Word>(Cache, row);
+
     for (int position = 0; position < row.end; ++position)
-      hash = mixBits(hash + cache[position]);
+      hash = mixBits(hash + cached(row, position));
     for (int position = std::max(0, row.end - Window); plan.ringSlack && position < row.end;
          ++position)
       hash = mixBits(hash + state<Word>(Momentary, row)[position % RingSize]);
@@ -139,15 +159,15 @@ private:
   Word recur(const Row &row, Word running, bool decodes) {
     RecurrentState &stored = *state<RecurrentState>(Momentary, row);
     if (row.position == row.first) {
-      require(row.pending >= 0 && row.pending <= kernels::MaxDecodeRows, "one step is pending");
+      require(row.pending >= 0 && row.pending <= kernels::MaxSequenceRows, "one step is pending");
       running = row.first == row.pending ? 0 : stored.state;
       for (int position = row.first - row.pending; position < row.first; ++position)
-        running = mixBits(running + stored.log[position % HistoryRing]);
+        running = mixBits(running + stored.log[position % LogRing]);
       stored.state = running;
     }
     running = mixBits(running + row.token + 1);
     if (decodes)
-      stored.log[row.position % HistoryRing] = row.token + 1;
+      stored.log[row.position % LogRing] = row.token + 1;
     else
       stored.state = running;
     return running;
@@ -196,29 +216,31 @@ private:
 
 Plan toyPlan(ToyState state) {
   using Kind = Buffer::Kind;
+  using enum StateLayout::Kind;
   constexpr uint64_t RowBytes = 64 * sizeof(float);
   Plan plan;
-  plan.buffers = {
-      {.kind = Kind::Exchange,
-       .name = LogitsBuffer,
-       .bytes = ScoreRows * RowBytes,
-       .rowBytes = RowBytes},
-      {.kind = Kind::State,
-       .name = SamplerSettingsBuffer,
-       .bytes = sizeof(kernels::SamplerSettings)},
-      {.kind = Kind::State,
-       .name = SamplerTokensBuffer,
-       .bytesPerBlock = kernels::CacheBlock * sizeof(int)},
-      {.kind = Kind::State, .name = "cache", .bytesPerBlock = kernels::CacheBlock * sizeof(Word)}};
-  if (state != ToyState::Flat)
-    plan.buffers.push_back(
-        {.kind = Kind::State,
-         .name = "momentary",
-         .bytes = state == ToyState::Ring ? RingSize * sizeof(Word) : sizeof(RecurrentState)});
+  plan.buffers = {{.kind = Kind::Exchange,
+                   .name = LogitsBuffer,
+                   .bytes = ScoreRows * RowBytes,
+                   .rowBytes = RowBytes},
+                  {.kind = Kind::State,
+                   .state = {.bytes = sizeof(kernels::SamplerSettings)},
+                   .role = Buffer::Role::SamplerSettings},
+                  {.kind = Kind::State,
+                   .state = {Flat, {}, kernels::CacheBlock * sizeof(int)},
+                   .role = Buffer::Role::Tokens},
+                  {.kind = Kind::State,
+                   .state = {state == ToyState::Contiguous ? Flat : Paged, {}, ToyPageBytes}}};
+  if (state == ToyState::Ring)
+    plan.buffers.push_back({.kind = Kind::State, .state = {Ring, {}, RingSize * sizeof(Word)}});
+  if (state == ToyState::Recurrent)
+    plan.buffers.push_back({.kind = Kind::State, .state = {PerSlot, {}, sizeof(RecurrentState)}});
+  plan.addEngineBuffers();
+  plan.entries = {{.outputs = {{Entry::Port::Role::Logits, Logits}}}};
   for (const int rows : {1, 2, 4, 8})
-    plan.programs.push_back({MainEntry, Mode::Decode, rows});
-  plan.programs.push_back({MainEntry, Mode::Prefill, ToyPrefillRows});
-  plan.programs.push_back({MainEntry, Mode::Score, ScoreRows});
+    plan.programs.push_back({.rows = rows});
+  plan.programs.push_back({.mode = Mode::Prefill, .rows = ToyPrefillRows});
+  plan.programs.push_back({.mode = Mode::Score, .rows = ScoreRows});
   plan.properties = {{"vocabulary", ToyVocabulary}, {"context", 4096}};
   plan.rewindsOneStepOnly = state == ToyState::Recurrent;
   plan.ringSlack = state == ToyState::Ring ? RingSize - Window : 0;

@@ -6,10 +6,12 @@
 
 namespace mlxcel {
 
-enum class ToyState : uint8_t { Flat, Ring, Recurrent };
+/// All have a cache. Only `Contiguous` keeps it out of pages, as the plans of 0.1.0 do.
+enum class ToyState : uint8_t { Paged, Ring, Recurrent, Contiguous };
 
 constexpr int ToyVocabulary = 61;
 constexpr int ToyPrefillRows = 96;
+constexpr uint64_t ToyPageBytes = kernels::CacheBlock * sizeof(uint64_t);
 /// Reading it makes a row's logits NaN. It is never sampled.
 constexpr int ToyPoison = ToyVocabulary - 1;
 
@@ -23,6 +25,8 @@ public:
   uint64_t available = 1 << 30;
   /// The program with this number, counted from 1, fails as a device would.
   int failingProgram = 0;
+  /// A buffer that grows gets no more memory than this.
+  uint64_t mostCommitted = UINT64_MAX;
 
   int programs = 0, steps = 0, stepsAhead = 0, prefilledRows = 0, widestStep = 0;
 

@@ -188,7 +188,7 @@ Seeds toolCallSeeds() {
 /// A manifest, and a plan's fields. The plan gets a right checksum, or no change would pass it.
 void runBundle(std::string_view input) {
   const auto [manifest, fields] = divide(input);
-  parsePlan(fmt::format("mlxcel plan {}\n{}\n{}", ArchiveVersion, digest({fields}), fields));
+  parsePlan(sealEnvelope("plan", ArchiveVersion, fields));
   readBundle(place("bundle/mlxcel-bundle.json", manifest).parent_path());
 }
 
@@ -206,7 +206,7 @@ Seeds bundleSeeds() {
   plan.functions = {{.name = "f"}};
   plan.kernels = {
       {.name = "k", .tiles = {{"rows", 4}}, .phases = {{.function = 0}, {.gemm = Gemm{}}}}};
-  plan.programs = {{.entry = MainEntry, .launches = {{.operands = {{0}, {1}}}}}};
+  plan.programs = {{.launches = {{.operands = {{0}, {1}}}}}};
 
   Bundle bundle{.folder = folder.path() / "bundle"};
   bundle.model = {

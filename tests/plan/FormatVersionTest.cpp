@@ -1,5 +1,5 @@
 // A bundle's kernels were compiled against one release's memory layouts. If one of these tests
-// fails, old bundles would be misread: raise `ArchiveVersion`, and only then the expected values.
+// fails, old bundles would be misread: keep the old layout for them, under its `Contract`.
 #include "kernels/common/HandOver.h"
 #include "kernels/common/Sampling.h"
 #include "kernels/cpu/Worker.h"
@@ -10,15 +10,17 @@
 #include "runtime/plan/DeviceLayout.h"
 #include "runtime/plan/HostLayout.h"
 #include "runtime/support/Digest.h"
+#include "runtime/support/Json.h"
+#include "tests/support/ExpectError.h"
 
 #include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
 
 #include <random>
 
 namespace mlxcel {
 namespace {
-
-static_assert(ArchiveVersion == 1, "the values below are of this version");
 
 constexpr int Rows = 32, Columns = 512;
 
@@ -52,6 +54,7 @@ TEST(FormatVersion, FixesTheWeightsOnTheCpu) {
   const auto layOut = [](const Format &format, const StoredRows &rows, std::byte *bytes) {
     cpu::tileRows(format, rows, 0, Rows, Columns, hostTileLayout(format, {.isa = "avx512"}), bytes);
   };
+  EXPECT_EQ(Contract::current().weightLayout, 1);
   EXPECT_EQ(digestOfLayouts(layOut), "2c77d05f8eca71e29867081e30f6d532");
 }
 
@@ -66,23 +69,100 @@ TEST(FormatVersion, FixesTheWeightsOnAGpu) {
 
 TEST(FormatVersion, FixesWhatKernelsAreHanded) {
   using namespace kernels;
-  EXPECT_THAT(
-      (std::array{sizeof(Row), sizeof(Arguments), sizeof(SamplerSettings), sizeof(Worker),
-                  sizeof(HandOverFlags), sizeof(HandOverLink), sizeof(kernels::cpu::Matrix)}),
-      testing::ElementsAre(32, 360, 8240, 24, 384, 24, 24));
-  EXPECT_THAT(
-      (std::array{MaxDecodeRows, CacheBlock, Tickets, CounterCount, MailboxWords, FloatPitch}),
-      testing::ElementsAre(8, 64, 4, 1024, 1 << 22, 64));
+  EXPECT_THAT((std::array{sizeof(Row), sizeof(Segment), sizeof(RopePosition),
+                          sizeof(SamplerSettings), sizeof(Worker), sizeof(HandOverFlags),
+                          sizeof(HandOverLink), sizeof(kernels::cpu::Matrix)}),
+              testing::ElementsAre(32, 20, 12, 8240, 24, 384, 24, 24));
+  EXPECT_THAT((std::array{offsetof(Arguments, operand), offsetof(Arguments, pages),
+                          offsetof(Arguments, segments), offsetof(Arguments, ropePositions),
+                          offsetof(Arguments, parents), offsetof(Arguments, tokenMasks)}),
+              testing::ElementsAre(40, 360, 368, 376, 384, 392));
+  EXPECT_THAT((std::array{CacheBlock, Tickets, CounterCount, FloatPitch}),
+              testing::ElementsAre(64, 4, 1024, 64));
+  EXPECT_EQ(int(Encoding::Affine), 22);
 }
 
-TEST(FormatVersion, FixesAPlansFields) {
-  StoredPlan stored;
-  stored.plan = {.buffers = {Buffer()},
-                 .modules = {Module()},
-                 .functions = {Function()},
-                 .kernels = {{.phases = {{.gemm = Gemm()}}}},
-                 .programs = {{.launches = {{.operands = {Operand()}}}}}};
-  EXPECT_EQ(digest({serializePlan(stored)}), "079096a39b87e8d1dc7a69157c747e28");
+/// This text is never edited. It has every field of version 2, none at its default.
+constexpr std::string_view PlanOfVersion2 = R"({
+  "origin": {"fingerprints": ["f", "g"], "hostIsa": "x86_64 avx2", "cudaLibrary": "other", "options": {
+    "fuse": false, "decodeRows": 4, "drafter": "mtp", "cpuExpertLayers": 2, "target": TARGET}},
+  "plan": {"target": TARGET, "scratchBytes": 9, "properties": {"context": 64},
+    "rewindsOneStepOnly": true, "ringSlack": 32,
+    "contract": {"argumentBytes": 400, "weightLayout": 1, "sequenceRows": 2, "sampledStride": 4,
+                 "mailboxWordsPerRow": 16},
+    "buffers": [
+      {"kind": "weight", "name": "w", "multiplied": true, "onHost": true, "bytes": 5, "slice": {
+        "checkpoint": 1, "tensor": "t", "experts": 2, "firstRow": 3, "rows": 4, "columns": 64,
+        "format": {"encoding": 22, "bits": 4, "group": 64, "scales": 1}}},
+      {"kind": "state", "role": "page_table",
+       "state": {"kind": "flat", "bytes": 4, "format": {"encoding": 1}}},
+      {"kind": "constant", "values": [0.5]}, {"kind": "exchange", "rowBytes": 8}],
+    "modules": [{"name": "m", "onHost": true, "binary": "0123456789abcdef0123456789abcdef.so"}, {
+      "binary": "0123456789abcdef0123456789abcdef.cubin"}],
+    "functions": [{"name": "f", "module": 1, "threads": 32, "sharedBytes": 1, "registers": 2,
+      "spillBytes": 3, "staticSharedBytes": 4,
+      "grid": [{"base": 2, "divisor": 3, "multiplier": 4, "extra": 5}, {}, {}]}],
+    "kernels": [{}, {"name": "k", "kind": "matvec", "category": "head", "key": "abc",
+      "tiles": {"warps": 8}, "mainPhase": 1, "onHost": true, "bytes": 1, "bytesPerPosition": 2,
+      "window": 3, "phases": [{"function": 0}, {"gemm": {"weightOperand": 0, "weightOffset": 1,
+        "inputOffset": 2, "resultOffset": 3, "rows": 4, "columns": 5, "weightPitch": 6,
+        "inputPitch": 7, "resultPitch": 8}}]}],
+    "entries": [{"kind": "draft", "inputs": [{"role": "draft_input", "buffer": 3}],
+                 "outputs": [{"role": "logits", "buffer": 3}]}],
+    "programs": [{"entry": "draft", "mode": "score", "rows": 2, "launches": [{"kernel": 1,
+      "operands": [{"buffer": 2, "offset": 16}, {}, {}], "action": {"fetch": {"experts": 2}},
+      "overlapsPredecessor": false}]}]}})";
+constexpr std::string_view TargetOfVersion2 = R"({"name": "sm_89", "isa": "sm_90",
+  "prefillRows": 512, "fuseRouting": false, "multiprocessors": 1, "threadsPerMultiprocessor": 2,
+  "sharedBytesPerBlock": 3, "sharedBytesPerMultiprocessor": 4, "l2Bytes": 5,
+  "dependentLaunch": true, "sharesHostMemory": true})";
+
+Json planOfVersion2() {
+  std::string text(PlanOfVersion2);
+  for (size_t at = 0; (at = text.find("TARGET")) != text.npos;)
+    text.replace(at, 6, TargetOfVersion2);
+  return parseJson(text, "plan");
+}
+
+StoredPlan parseFields(const Json &fields) {
+  std::string bytes;
+  Json::to_cbor(fields, bytes);
+  return parsePlan(sealEnvelope("plan", 2, bytes));
+}
+
+TEST(FormatVersion, APlanOfVersion2OpensWhole) {
+  const std::string written = serializePlan(parseFields(planOfVersion2()));
+  const Json again = parseCbor(openEnvelope("plan", written).fields, "plan").flatten();
+  const Json original = planOfVersion2().flatten();
+  for (const auto &[path, value] : original.items())
+    if (!value.is_null())
+      EXPECT_EQ(again.value(path, Json()), value) << path;
+}
+
+TEST(FormatVersion, AFieldThatIsAddedLeavesOtherPlansReadable) {
+  // As if this plan were from before the field, and then from after another.
+  Json fields = planOfVersion2();
+  Json &launch = fields["plan"]["programs"][0]["launches"][0];
+  launch.erase("overlapsPredecessor");
+  launch["stream"] = {{"priority", 3}};
+  const Launch read = parseFields(fields).plan.programs[0].launches[0];
+  EXPECT_EQ(read.overlapsPredecessor, Launch().overlapsPredecessor);
+  EXPECT_EQ(std::get<Launch::Fetch>(read.action).experts, 2);
+  EXPECT_EQ(read.operands[0].offset, 16U);
+}
+
+TEST(FormatVersion, WhatOnlyALaterVersionCanRunIsRefusedByName) {
+  const auto parseWith = [](const char *path, const Json &value) {
+    Json fields = planOfVersion2();
+    fields[Json::json_pointer(path)] = value;
+    return parseFields(fields);
+  };
+  EXPECT_ERROR(parseWith("/plan/programs/0/launches/0/action", {{"teleport", nullptr}}),
+               "it uses 'teleport'");
+  EXPECT_ERROR(parseWith("/plan/entries/0/kind", "dream"), "it uses 'dream'");
+  EXPECT_ERROR(parseWith("/plan/contract/argumentBytes", 4000), "a later version");
+  EXPECT_ERROR(parseWith("/plan/contract/weightLayout", 99), "a later version");
+  EXPECT_ERROR(parseWith("/plan/buffers", 7), "it is damaged");
 }
 
 /// This text is never edited. Every later release must read it whole.

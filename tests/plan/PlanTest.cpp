@@ -1,3 +1,4 @@
+#include "runtime/bundle/Archive.h"
 #include "runtime/bundle/Binaries.h"
 #include "runtime/bundle/Bundle.h"
 #include "runtime/bundle/CompileCache.h"
@@ -18,14 +19,16 @@ StoredPlan samplePlan(const Path &binaries, const char *target = "sm_89") {
   Plan &plan = stored.plan;
   plan.target = stored.origin.options.target;
   plan.buffers = {{.kind = Buffer::Kind::Constant, .values = {1.5F, -0.25F}, .bytes = 8},
-                  {.kind = Buffer::Kind::State, .name = "cache", .bytesPerBlock = 1ULL << 40}};
+                  {.kind = Buffer::Kind::State,
+                   .name = "cache",
+                   .state = {.kind = StateLayout::Kind::Paged, .bytes = 1ULL << 40}}};
   plan.modules = {
       {.name = "all", .source = "text", .binary = storeBinary(binaries, target, ".cubin")}};
   plan.functions = {{.name = "mix_input"}, {.name = "mix"}, {.name = "attend"}};
   plan.kernels = {
-      {.name = "mix", .tiles = {{"rows", -4}}, .phases = {{0}, {1}}, .bytes = 100},
+      {.name = "mix", .tiles = {{"rows", -4}}, .phases = {{0}, {1}}, .mainPhase = 1, .bytes = 100},
       {.name = "attend", .phases = {{2}}, .bytes = 7, .bytesPerPosition = 7, .window = 4}};
-  plan.programs = {{MainEntry, Mode::Decode, 1, {{0, {{0}}}, {0, {{1, 64}}}, {1, {}}}}};
+  plan.programs = {{Entry::Kind::Generate, Mode::Decode, 1, {{0, {{0}}}, {0, {{1, 64}}}, {1, {}}}}};
   return stored;
 }
 
@@ -86,7 +89,7 @@ TEST_F(Stored, APlanComesBackAsItWas) {
   EXPECT_EQ(serializePlan(read), bytes);
   EXPECT_EQ(read.origin.options, stored.origin.options);
   EXPECT_EQ(read.plan.buffers[0].values, stored.plan.buffers[0].values);
-  EXPECT_EQ(read.plan.buffers[1].totalBytes({128, 2}), 1ULL << 42);
+  EXPECT_EQ(read.plan.buffers[1].totalBytes({.pages = 4}), 1ULL << 42);
   EXPECT_EQ(read.plan.kernels[0].tiles.at("rows"), -4);
 }
 
@@ -98,7 +101,7 @@ TEST_F(Stored, EveryCutAndEveryChangedByteIsNoticed) {
     EXPECT_THROW(parsePlan(changed), Error) << at;
     EXPECT_THROW(parsePlan(bytes.substr(0, at)), Error) << at;
   }
-  EXPECT_ERROR(parsePlan("mlxcel plan 0\n"), "format version 0");
+  EXPECT_ERROR(parsePlan(sealEnvelope("plan", 0, "")), "format version 0");
 }
 
 TEST_F(Stored, IndicesAreCheckedEvenUnderAGoodChecksum) {
@@ -109,6 +112,8 @@ TEST_F(Stored, IndicesAreCheckedEvenUnderAGoodChecksum) {
       [](Plan &plan) { plan.programs[0].rows = 9; },
       [](Plan &plan) { plan.kernels[0].phases[0].function = 3; },
       [](Plan &plan) { plan.functions[0].module = 1; },
+      [](Plan &plan) { plan.entries = {{.outputs = {{.buffer = 2}}}}; },
+      [](Plan &plan) { plan.contract.sampledStride = 0; },
       [](Plan &plan) { plan.modules[0].binary = "libc.so"; },
       [](Plan &plan) { plan.buffers[0] = {Buffer::Kind::Weight, "w", {.checkpoint = 1}}; }};
   for (const auto &edit : edits) {
@@ -181,6 +186,18 @@ TEST_F(Stored, ABundleFindsItsCheckpointMovedAloneOrTogether) {
   EXPECT_EQ(binary.parent_path(), root / "away é/b/kernels");
   publishFile(binary, "damaged");
   EXPECT_ERROR(readBundledPlan(moved, stored.origin), "missing or damaged");
+}
+
+TEST_F(Stored, ABundleCarriesItsIr) {
+  const Path place = folder.path() / "b";
+  for (const char *text : {"old", "new"}) {
+    stored.ir = text;
+    writeBundle(bundleAt(place), {&stored, 1});
+  }
+  EXPECT_EQ(readFile(place / readBundle(place).irFiles.at(0)), "new");
+  EXPECT_EQ(std::ranges::count_if(fs::directory_iterator(place),
+                                  [](const Path &path) { return path.extension() == ".mlir"; }),
+            1);
 }
 
 TEST_F(Stored, ABundleCarriesItsChatTemplate) {

@@ -1,5 +1,6 @@
 #include "tools/compile/Report.h"
 
+#include "kernels/common/State.h"
 #include "runtime/plan/Stages.h"
 #include "runtime/support/Log.h"
 #include "tools/cli/Table.h"
@@ -30,7 +31,9 @@ Summary summarize(const Plan &plan, int context) {
     summary.token.add(plan, plan.kernels[stage.kernel].onHost, stage.count * stage.bytes);
   }
   for (const Buffer &buffer : plan.buffers)
-    summary.memory.add(plan, buffer.onHost, buffer.totalBytes({.context = context}));
+    summary.memory.add(
+        plan, buffer.onHost,
+        buffer.totalBytes({.context = context, .pages = kernels::blocksOf(context)}));
   summary.memory.add(plan, false, plan.scratchBytes);
   return summary;
 }

@@ -64,7 +64,7 @@ private:
 class Conversation {
 public:
   Conversation(Model &model, const Settings &settings, Json opening)
-      : model(model), settings(settings), scheduler(model.makeScheduler({.cacheRam = 0})),
+      : model(model), settings(settings), scheduler(model.makeScheduler()),
         body(std::move(opening)) {
     addTemplateDefaults(body, settings);
   }

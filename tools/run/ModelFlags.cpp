@@ -47,6 +47,7 @@ LoadOptions loadOptions(const Settings &settings, bool draftsByDefault) {
   options.device = settings.text("device", options.device);
   options.threads = int(settings.integer("threads").value_or(0));
   options.gpuMemory = settings.size("gpu_memory");
+  options.cacheRam = settings.size("cache_ram");
   options.context = settings.integer("context");
   options.fuse = !settings.isOn("no_fuse");
   if (settings.has("routing"))
@@ -60,12 +61,6 @@ LoadOptions loadOptions(const Settings &settings, bool draftsByDefault) {
                    .model = settings.text("draft_model"),
                    .most = settings.integer("draft_max"),
                    .adaptive = !settings.isOn("no_draft_adaptive")};
-  return options;
-}
-
-PrefixCacheOptions prefixOptions(const Settings &settings) {
-  PrefixCacheOptions options;
-  options.cacheRam = settings.size("cache_ram").value_or(options.cacheRam);
   return options;
 }
 

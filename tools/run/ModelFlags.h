@@ -12,6 +12,5 @@ LocatedModel locateModel(Settings &settings, bool tokenizerOnly = false);
 /// Call it after `locateModel`. With `draftsByDefault` a head inside the checkpoint is used
 /// unasked.
 LoadOptions loadOptions(const Settings &settings, bool draftsByDefault = false);
-PrefixCacheOptions prefixOptions(const Settings &settings);
 
 } // namespace mlxcel

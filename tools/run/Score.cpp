@@ -93,7 +93,7 @@ Json scoreContinuation(Scheduler &scheduler, const Prompt &context, const std::s
 void scoreContinuations(Model &model, const Prompt &context, const Settings &settings) {
   if (context.tokens.empty())
     fail("a continuation needs a context of at least one token");
-  const std::unique_ptr<Scheduler> scheduler = model.makeScheduler({.cacheRam = 0});
+  const std::unique_ptr<Scheduler> scheduler = model.makeScheduler();
   Json results = Json::array();
   for (const std::string &text : settings.texts("continuation")) {
     results.push_back(

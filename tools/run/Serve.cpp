@@ -51,9 +51,8 @@ void serve(Settings &settings) {
   load.slots = int(settings.integer("parallel").value_or(DefaultParallel));
   Model model(located, load);
   model.tokenizer().encode(""); // Fails for a model that has no tokenizer.
-  PrefixCacheOptions prefixes = prefixOptions(settings);
-  prefixes.logsMisses = true;
-  const std::unique_ptr<Scheduler> scheduler = model.makeScheduler(prefixes);
+
+  const std::unique_ptr<Scheduler> scheduler = model.makeScheduler({.logsMisses = true});
   Api api(model, *scheduler, apiOptions(settings, model));
 
   runningServer = &server;

@@ -33,43 +33,67 @@ MLXCEL_INLINE void clearPadding(u16 *shared) {
       shared[i / Extra * Pitch<Shape> + Shape::HeadSize + i % Extra] = 0;
 }
 
-/// One slot's keys and values for one KV head.
+/// One sequence's keys and values for one KV head.
 template <typename Shape>
 class Cache {
   static constexpr u32 Size = Shape::HeadSize;
-  static constexpr u32 BlockValues = 2 * Shape::KvHeads * CacheBlock * Size;
+  static constexpr u32 BlockValues = cacheBlockValues(Shape::KvHeads, Size);
 
 public:
-  MLXCEL_INLINE Cache(const Arguments &args, int slot, int kvHead) {
-    const u32 blocks = Shape::Window ? Shape::RingBlocks : u32(args.context) / CacheBlock;
-    start = operand<u16>(args, Shape::CacheOperand) + u64(slot) * blocks * BlockValues +
-            kvHead * (2 * CacheBlock * Size);
+  /// The pages of a tile of `Count` positions. Looking them up takes a trip to memory, so callers
+  /// ask for them well before they fetch.
+  template <int Count>
+  struct Pages {
+    u32 of[blocksOf(Count)];
+  };
+
+  MLXCEL_INLINE Cache(const Arguments &args, int slot, int kvHead)
+      : start(operand<u16>(args, Shape::CacheOperand) +
+              u64(slot) * Shape::RingBlocks * BlockValues + kvHead * (2 * CacheBlock * Size)),
+        blocks(u32(args.context) / CacheBlock), table(args.pages + slot * blocks) {}
+
+  /// The block that holds a position. A tile may reach past the context, where any will do.
+  MLXCEL_INLINE u32 pageOf(u32 position) const {
+    const u32 block = position / CacheBlock;
+    if constexpr (Shape::Window != 0)
+      return block % Shape::RingBlocks;
+    else
+      return table[block < blocks ? block : 0];
   }
 
+  template <int Count>
+  MLXCEL_INLINE Pages<Count> pagesFrom(u32 first) const {
+    Pages<Count> pages;
+#pragma unroll
+    for (int block = 0; block < blocksOf(Count); ++block)
+      pages.of[block] = pageOf(first + block * CacheBlock);
+    return pages;
+  }
+
+  MLXCEL_INLINE u16 *at(int side, u32 position, u32 page) const {
+    return start + u64(page) * BlockValues + (side * CacheBlock + position % CacheBlock) * Size;
+  }
   MLXCEL_INLINE u16 *at(int side, u32 position) const {
-    u32 block = position / CacheBlock;
-    if constexpr (Shape::Window != 0)
-      block %= Shape::RingBlocks;
-    return start + u64(block) * BlockValues + (side * CacheBlock + position % CacheBlock) * Size;
+    return at(side, position, pageOf(position));
   }
 
   /// Starts to copy `Count` positions to shared memory, leaving out those from `limit` on. `Count`
   /// is a power of two, and divides `first` unless there is a window.
   template <int Count, int Threads>
-  MLXCEL_INLINE void fetch(u16 *tile, int side, int first, int limit) const {
+  MLXCEL_INLINE void fetch(u16 *tile, int side, int first, int limit,
+                           const Pages<Count> &pages) const {
     constexpr u32 Run = Size % 8 == 0 ? 8 : 1, Runs = Size / Run;
     const u32 thread = threadIdx.x % Threads;
     if constexpr (Shape::Window == 0 && Size >= 64 && Run == 8 && Threads % Runs == 0) {
-      // A thread's pieces are constant distances apart.
+      // Within a page, a thread's pieces are constant distances apart.
       const u32 row = thread / Runs, column = thread % Runs * Run;
       u16 *to = tile + row * Pitch<Shape> + column;
-      const u16 *from = at(side, first + row) + column;
       const int remaining = limit - first - int(row);
 #pragma unroll
       for (int i = 0; i < Count; i += Threads / Runs)
         if (i < remaining)
-          copyAsync(to + i * Pitch<Shape>,
-                    from + i / CacheBlock * BlockValues + i % CacheBlock * Size);
+          copyAsync(to + i * Pitch<Shape>, at(side, first + row, pages.of[i / CacheBlock]) +
+                                               column + i % CacheBlock * Size);
     } else {
       const int runs = (limit - first < Count ? limit - first : Count) * int(Runs);
 #pragma unroll 1
@@ -87,6 +111,8 @@ public:
 
 private:
   u16 *start;
+  u32 blocks;
+  const int *table;
 };
 
 /// A job: appends a row's keys or values, a warp a head.

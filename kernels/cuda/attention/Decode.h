@@ -83,7 +83,9 @@ private:
   MLXCEL_INLINE Decode(const Arguments &args, int row, int kvHead, const Row &at,
                        const Assignment<Shape, Tile> &work)
       : args(args), shared(*reinterpret_cast<Shared *>(sharedMemory())), row(row), kvHead(kvHead),
-        at(at), work(work), cache(args, at.slot, kvHead), cachedEnd(Appends ? at.first : at.end) {}
+        at(at), work(work), cache(args, at.slot, kvHead), cachedEnd(Appends ? at.first : at.end),
+        ownPage(cache.pageOf(at.position)),
+        nextPages(cache.template pagesFrom<Positions>(work.begin)) {}
 
   MLXCEL_INLINE void attend() {
     // The first warps leave this to the others, or their hooks' loads would queue behind it.
@@ -127,13 +129,15 @@ private:
   /// Item 2t is tile t's keys, and item 2t + 1 its values.
   MLXCEL_INLINE u16 *buffer(u32 item) { return shared.tiles[item % Buffers * Positions]; }
 
-  /// By the block's last `Threads` threads.
+  /// By the block's last `Threads` threads. Items are fetched in order.
   template <int Threads = DecodeThreads>
   MLXCEL_INLINE void fetch(int item) {
     if (item < 2 * work.tiles && int(threadIdx.x) >= DecodeThreads - Threads)
-      cache.template fetch<Positions, Threads>(buffer(item), item & 1,
-                                               work.begin + (item >> 1) * Positions, cachedEnd);
+      cache.template fetch<Positions, Threads>(
+          buffer(item), item & 1, work.begin + (item >> 1) * Positions, cachedEnd, nextPages);
     commitCopies();
+    if (item & 1)
+      nextPages = cache.template pagesFrom<Positions>(work.begin + (item + 1) / 2 * Positions);
   }
 
   /// Positions past the end repeat the last, so that their zero weights meet no NaN.
@@ -172,7 +176,7 @@ private:
     Head<Hook, Size> head(args, source, kvHead);
     head.write(shared.fresh[2 * index + side]);
     if (source == row && work.leads && work.split == work.splits - 1) {
-      head.write(cache.at(side, at.position));
+      head.write(cache.at(side, at.position, ownPage));
       head.store(args);
     }
   }
@@ -302,6 +306,8 @@ private:
   const Assignment<Shape, Tile> work;
   const Cache<Shape> cache;
   const int cachedEnd;
+  const u32 ownPage;
+  typename Cache<Shape>::template Pages<Positions> nextPages;
 
   // The running softmax of head lane / 4.
   float greatest = LowestScore;

@@ -19,7 +19,7 @@ class Partials {
   static constexpr int RecordWords = 4 + 4 * Quads, TicketWord = 2;
   static constexpr int HeadWords = Tile::Records * RecordWords;
   static constexpr u32 Batch = Tile::Batch;
-  static_assert(MaxDecodeRows * Shape::Heads * HeadWords <= MailboxWords);
+  static_assert(Shape::Heads * HeadWords <= MailboxWordsPerRow);
 
   /// Result `index` of a level of `count`, whose records begin at `start`.
   struct Node {

@@ -55,14 +55,17 @@ public:
     for (int half = 0; half < 2; ++half)
       end[half] = args.rows[rowOf(warpQuery() + laneIndex() / 4 + 8 * half)].end;
     clearPadding<Shape, PrefillThreads, 2 * Positions>(shared.in.keys[0]);
+    auto pages = cache.template pagesFrom<Positions>(begin);
     waitForPredecessor();
 
     fetchQueries();
-    cache.template fetch<Positions, PrefillThreads>(shared.in.keys[0], Keys, begin, lastEnd);
+    cache.template fetch<Positions, PrefillThreads>(shared.in.keys[0], Keys, begin, lastEnd, pages);
 #pragma unroll 1
     for (int first = begin; first < lastEnd; first += Positions) {
       finishCopies();
-      cache.template fetch<Positions, PrefillThreads>(shared.in.values[0], Values, first, lastEnd);
+      cache.template fetch<Positions, PrefillThreads>(shared.in.values[0], Values, first, lastEnd,
+                                                      pages);
+      pages = cache.template pagesFrom<Positions>(first + Positions);
       float scores[Positions / 8][4] = {};
       score(scores);
       if constexpr (Shape::Softmax::HasHooks)
@@ -71,7 +74,7 @@ public:
         mask(scores, first);
       finishCopies();
       cache.template fetch<Positions, PrefillThreads>(shared.in.keys[0], Keys, first + Positions,
-                                                      lastEnd);
+                                                      lastEnd, pages);
       weigh(scores);
       accumulate(scores, lastEnd - first);
     }

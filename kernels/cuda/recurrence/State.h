@@ -1,6 +1,6 @@
 // The recurrent state on a GPU: [head][value column][key]. Columns are independent, so `Lanes`
 // lanes hold one in registers, and a block holds adjacent columns of one head. The log is the keys,
-// then the deltas, then the decays, each as [position % HistoryRing][head].
+// then the deltas, then the decays, each as [position % LogRing][head].
 #pragma once
 
 #include "kernels/common/Shapes.h"
@@ -118,7 +118,7 @@ public:
   }
 
 private:
-  static constexpr int Entries = HistoryRing * Shape::Heads;
+  static constexpr int Entries = LogRing * Shape::Heads;
 
   static MLXCEL_INLINE int offset(int r) { return (r * Lanes + lane()) * RunLength; }
   static MLXCEL_INLINE bool holds(int r) {
@@ -152,9 +152,7 @@ private:
   }
 
   MLXCEL_INLINE float *home() const { return memory + (head * ValueSize + index()) * KeySize; }
-  MLXCEL_INLINE u32 entry(u32 position) const {
-    return position % HistoryRing * Shape::Heads + head;
-  }
+  MLXCEL_INLINE u32 entry(u32 position) const { return position % LogRing * Shape::Heads + head; }
   MLXCEL_INLINE float *loggedKey(int position) const {
     return memory + Shape::StateFloats + entry(position) * KeySize;
   }

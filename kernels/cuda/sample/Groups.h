@@ -76,7 +76,7 @@ MLXCEL_INLINE int *tokensOf(const Arguments &args, int slot) {
   return operand<int>(args, Shape::TokensOperand) + u64(slot) * args.context;
 }
 
-/// The biases and penalties of a block's tokens, gathered in shared memory before the wait.
+/// The mask, biases and penalties of a block's tokens, gathered in shared memory before the wait.
 template <typename Shape, int Count>
 class Adjustments {
   static constexpr u32 Seen = 0x80000000U; // The other bits count a token's uses in the reply.
@@ -89,25 +89,26 @@ public:
     presence = settings.presencePenalty;
     frequency = settings.frequencyPenalty;
     const bool penalises = repetition != 1 || presence != 0 || frequency != 0;
-    any = penalises || settings.biasCount > 0;
+    any = penalises || settings.biasCount > 0 || at.masked;
     if (!any)
       return;
 
     for (int i = threadIdx.x; i < Count; i += GroupThreads) {
-      biases()[i] = 0;
+      const bool isRuledOut = at.masked && first + i < Shape::Vocabulary &&
+                              !isAllowed<Shape::Vocabulary>(args, row, first + i);
+      biases()[i] = isRuledOut ? -math::infinity() : 0;
       uses()[i] = 0;
     }
     __syncthreads();
     for (int i = threadIdx.x; i < settings.biasCount; i += GroupThreads)
       if (const u32 index = settings.biases[i].token - first; index < Count)
-        biases()[index] = settings.biases[i].bias;
+        biases()[index] += settings.biases[i].bias;
     const int *tokens = tokensOf<Shape>(args, at.slot);
     const int promptLength = settings.promptLength;
 #pragma unroll 4
     for (int position = threadIdx.x; penalises && position <= at.position;
          position += GroupThreads) {
-      const int token =
-          position < at.first ? tokens[position] : args.rows[row + position - at.position].token;
+      const int token = tokenAt(args, row, at, tokens, position);
       if (const u32 index = token - first; index < Count) {
         atomicOr(&uses()[index], Seen);
         if (position >= promptLength)

@@ -44,21 +44,14 @@ public:
     const Row at = args.rows[row];
     if (at.slot < 0)
       return waitForPredecessor();
+    const RopePosition rope = args.ropePositions[row];
     const int token = Pick(args, row).choose(args, at.slot);
     if (threadIdx.x != 0)
       return;
     args.sampled[u32(at.ticket) % Tickets][row] = token;
     if constexpr (HasSettings<Shape>)
       tokensOf<Shape>(args, at.slot)[at.position] = at.token;
-    // The next step may already be queued, and must find a token that it can look up.
-    args.rows[row] = {token == InvalidToken ? 0 : token,
-                      at.slot,
-                      at.position + 1,
-                      at.position + 1,
-                      at.end + 1,
-                      1,
-                      at.ticket + 1,
-                      0};
+    advanceRow(args, row, at, rope, token);
   }
 
 private:

@@ -14,7 +14,7 @@ namespace {
 
 using Kind = DraftChoice::Kind;
 
-constexpr int MostDrafts = kernels::MaxDecodeRows - 1;
+constexpr int MostDrafts = kernels::MaxSequenceRows - 1;
 
 int mostDrafts(const DraftOptions &options) {
   if (options.most > MostDrafts)

@@ -43,7 +43,7 @@ private:
   bool adapts;
   std::array<Record, 3> records;
   /// In plain steps, by the number of drafts. 0 until measured.
-  std::array<double, kernels::MaxDecodeRows> roundCosts{};
+  std::array<double, kernels::MaxSequenceRows> roundCosts{};
   double plainSeconds = 0;
   int plainSteps = 0;
   int roundsSincePlainStep = 0;

@@ -9,9 +9,9 @@ ModelDrafter::ModelDrafter(std::unique_ptr<Engine> small)
 
 /// Leaves the small model lacking at most `spareRows` of `tokens`.
 void ModelDrafter::catchUp(std::span<const int32_t> tokens, int spareRows) {
-  const std::vector<int32_t> &held = engine->history(sequence).tokens;
+  const std::vector<int32_t> &held = engine->transcript(sequence).tokens;
   const int shared = int(std::ranges::mismatch(held, tokens).in1 - held.begin());
-  engine->rewind(sequence, engine->canRewind(engine->cursor(sequence), shared) ? shared : 0);
+  engine->rewind(sequence, engine->cursor(sequence).canRewind(engine->plan(), shared) ? shared : 0);
   while (int(tokens.size()) - engine->length(sequence) > spareRows) {
     const int first = engine->length(sequence);
     const int rows = std::min(engine->mostRows(Mode::Prefill), int(tokens.size()) - first);

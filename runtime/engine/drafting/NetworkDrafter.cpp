@@ -5,29 +5,20 @@
 #include <algorithm>
 
 namespace mlxcel {
-namespace {
-
-std::vector<Row> rowsAt(Sequence sequence, int first, std::span<const int32_t> tokens) {
-  std::vector<Row> rows;
-  for (int position = first; const int32_t token : tokens) {
-    rows.push_back({token, sequence, position, first, position + 1});
-    ++position;
-  }
-  return rows;
-}
-
-} // namespace
+using Role = Entry::Port::Role;
 
 NetworkDrafter::NetworkDrafter(Engine &engine)
     : engine(engine), style(DraftStyle(engine.plan().properties.at(DraftStyleProperty))),
-      hidden(engine.plan().findBuffer(HiddenBuffer)),
-      input(engine.plan().findBuffer(DraftInputBuffer)),
-      output(engine.plan().findBuffer(DraftOutputBuffer)) {}
+      hidden(engine.plan().entry(Entry::Kind::Generate).port(Role::Hidden)),
+      input(engine.plan()
+                .entry(style == DraftStyle::Block ? Entry::Kind::DraftContext : Entry::Kind::Draft)
+                .port(Role::DraftInput)),
+      output(engine.plan().entry(Entry::Kind::Draft).port(Role::DraftOutput)) {}
 
-const Program &NetworkDrafter::program(const char *entry, Mode mode, size_t rows) const {
-  const Program *found = engine.plan().find(entry, mode, int(rows));
+const Program &NetworkDrafter::program(Entry::Kind entry, Mode mode, int rows) const {
+  const Program *found = engine.plan().find(entry, mode, rows);
   if (!found)
-    fail("the plan has no '{}' program for {} rows", entry, rows);
+    fail("the plan's drafter has no program for {} rows", rows);
   return *found;
 }
 
@@ -38,38 +29,39 @@ void NetworkDrafter::feed(int buffer, int firstRow, int rows) {
 }
 
 /// The rows that add the fresh hidden states to the drafter's cache. They must be run next.
-std::vector<Row> NetworkDrafter::takeFreshRows(const DraftContext &context) {
+Step NetworkDrafter::takeFreshRows(const DraftContext &context) {
   const int first = engine.cursor(context.sequence).drafted;
   feed(hidden, 0, context.freshRows);
   engine.setDrafted(context.sequence, first + context.freshRows);
-  return rowsAt(context.sequence, first, context.tokens.last(context.freshRows));
+  return StepBuilder()
+      .add({context.sequence, first}, context.tokens.last(context.freshRows))
+      .step();
 }
 
 void NetworkDrafter::follow(const DraftContext &context) {
   if (style == DraftStyle::Borrowed || context.freshRows == 0)
     return;
-  const std::vector<Row> rows = takeFreshRows(context);
-  engine.executor().submit(program(DraftContextEntry, Mode::Prefill, rows.size()), rows);
+  const Step step = takeFreshRows(context);
+  engine.executor().submit(program(Entry::Kind::DraftContext, Mode::Prefill, step.size()), step);
 }
 
-std::vector<int32_t> NetworkDrafter::run(std::span<const Row> rows) {
-  engine.executor().submit(program(DraftEntry, Mode::Decode, rows.size()), rows);
+std::vector<int32_t> NetworkDrafter::run(const Step &step) {
+  engine.executor().submit(program(Entry::Kind::Draft, Mode::Decode, step.size()), step);
   return engine.executor().collect();
 }
 
-/// The last of `rows` gives the first draft, and each draft the next.
-std::vector<int32_t> NetworkDrafter::chain(std::vector<Row> rows, int count) {
-  std::vector<int32_t> drafts{run(rows).back()};
+/// The last row of `step` gives the first draft, and each draft the next.
+std::vector<int32_t> NetworkDrafter::chain(Step step, int count) {
+  std::vector<int32_t> drafts{run(step).back()};
   while (int(drafts.size()) < count && drafts.back() != kernels::InvalidToken) {
-    feed(output, int(rows.size()) - 1, 1);
-    Row next = rows.back();
-    next.token = drafts.back();
-    if (style == DraftStyle::Chained) {
-      next.first = ++next.position;
-      ++next.end;
-    }
-    rows = {next};
-    drafts.push_back(run(rows).back());
+    feed(output, step.size() - 1, 1);
+    const Row last = step.rows.back();
+    const int moves = style == DraftStyle::Chained;
+    step = StepBuilder()
+               .add({last.slot, last.position + moves}, drafts.back())
+               .seeingUpTo(last.end + moves)
+               .step();
+    drafts.push_back(run(step).back());
   }
   return drafts;
 }
@@ -78,16 +70,17 @@ std::vector<int32_t> NetworkDrafter::block(const DraftContext &context, int coun
   follow(context);
   std::vector<int32_t> tokens(count + 1, int32_t(engine.plan().properties.at(DraftMaskProperty)));
   tokens.front() = context.tokens.back();
-  std::vector<Row> rows = rowsAt(context.sequence, engine.cursor(context.sequence).drafted, tokens);
-  for (Row &row : rows)
-    row.end = rows.back().position + 1;
-  const std::vector<int32_t> sampled = run(rows);
+  const int first = engine.cursor(context.sequence).drafted;
+  const std::vector<int32_t> sampled = run(
+      StepBuilder().add({context.sequence, first}, tokens).seeingUpTo(first + count + 1).step());
   return {sampled.begin() + 1, sampled.end()};
 }
 
 std::vector<int32_t> NetworkDrafter::propose(const DraftContext &context, int count) {
   if (context.freshRows == 0)
     return {};
+  // Its cache shares the model's pages, and is never ahead of them by more than the drafts.
+  engine.require(context.sequence, engine.length(context.sequence) + count + 1);
   if (style == DraftStyle::Block)
     return block(context, count);
   if (style == DraftStyle::Chained)
@@ -95,7 +88,11 @@ std::vector<int32_t> NetworkDrafter::propose(const DraftContext &context, int co
 
   feed(hidden, context.freshRows - 1, 1);
   const int anchor = engine.length(context.sequence);
-  return chain({{context.tokens.back(), context.sequence, anchor, anchor, anchor}}, count);
+  return chain(StepBuilder()
+                   .add({context.sequence, anchor}, context.tokens.back())
+                   .seeingUpTo(anchor)
+                   .step(),
+               count);
 }
 
 } // namespace mlxcel

@@ -18,11 +18,11 @@ public:
   std::vector<int32_t> propose(const DraftContext &context, int count) override;
 
 private:
-  const Program &program(const char *entry, Mode mode, size_t rows) const;
+  const Program &program(Entry::Kind entry, Mode mode, int rows) const;
   void feed(int buffer, int firstRow, int rows);
-  std::vector<Row> takeFreshRows(const DraftContext &context);
-  std::vector<int32_t> run(std::span<const Row> rows);
-  std::vector<int32_t> chain(std::vector<Row> rows, int count);
+  Step takeFreshRows(const DraftContext &context);
+  std::vector<int32_t> run(const Step &step);
+  std::vector<int32_t> chain(Step step, int count);
   std::vector<int32_t> block(const DraftContext &context, int count);
 
   Engine &engine;

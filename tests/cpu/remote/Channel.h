@@ -10,7 +10,18 @@
 
 namespace mlxcel::remote {
 
-enum class Call { Describe, Load, Unload, Submit, SubmitAdvanced, Collect, Write, Read, Copy };
+enum class Call {
+  Describe,
+  Load,
+  Unload,
+  Submit,
+  SubmitAdvanced,
+  Collect,
+  Commit,
+  Write,
+  Read,
+  Copy
+};
 
 struct Channel {
   int socket = -1;

@@ -20,8 +20,11 @@ public:
       : channel(channel), plan(plan), id(id) {}
   ~RemoteExecutor() override { channel.send(Call::Unload, id); }
 
-  void submit(const Program &program, std::span<const Row> rows) override {
-    channel.send(Call::Submit, id, int(&program - plan.programs.data()), rows);
+  void submit(const Program &program, const Step &step) override {
+    channel.send(Call::Submit, id, int(&program - plan.programs.data()), step.segments, step.rows,
+                 step.ropePositions, step.parents, step.tokenMasks.size());
+    for (const std::vector<uint32_t> &mask : step.tokenMasks)
+      channel.send(mask);
   }
   void submitAdvanced(const Program &program) override {
     channel.send(Call::SubmitAdvanced, id, int(&program - plan.programs.data()));
@@ -33,6 +36,10 @@ public:
   bool isAsynchronous() const override { return true; }
   void finish() override { read({plan.findBuffer("arena")}, {}); }
 
+  bool commit(int buffer, uint64_t bytes) override {
+    channel.send(Call::Commit, id, buffer, bytes);
+    return channel.receive<bool>();
+  }
   void write(BufferRange to, std::span<const std::byte> bytes) override {
     channel.send(Call::Write, id, to, bytes);
   }

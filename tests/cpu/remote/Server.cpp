@@ -14,6 +14,15 @@ namespace {
 
 constexpr Channel Client{0};
 
+Step receiveStep() {
+  Step step{Client.receive<decltype(step.segments)>(), Client.receive<decltype(step.rows)>(),
+            Client.receive<decltype(step.ropePositions)>(),
+            Client.receive<decltype(step.parents)>()};
+  for (auto left = Client.receive<size_t>(); left > 0; --left)
+    step.tokenMasks.push_back(Client.receive<std::vector<uint32_t>>());
+  return step;
+}
+
 struct Loaded {
   Plan plan;
   std::deque<Checkpoint> files;
@@ -35,8 +44,12 @@ struct Loaded {
       return Client.send(executor->collect());
     if (call == Call::Submit || call == Call::SubmitAdvanced) {
       const Program &program = plan.programs.at(Client.receive<int>());
-      return call == Call::Submit ? executor->submit(program, Client.receive<std::vector<Row>>())
+      return call == Call::Submit ? executor->submit(program, receiveStep())
                                   : executor->submitAdvanced(program);
+    }
+    if (call == Call::Commit) {
+      const int buffer = Client.receive<int>();
+      return Client.send(executor->commit(buffer, Client.receive<uint64_t>()));
     }
     const auto range = Client.receive<BufferRange>();
     if (call == Call::Write)

@@ -39,6 +39,26 @@ TEST_P(Family, KeepsItsBitsUnderDraftsBatchesLookaheadAndReuse) {
   expectReuseChangesNothing(engine, model.tokenizer(), 2);
 }
 
+class Paged : public testing::TestWithParam<std::string> {};
+INSTANTIATE_TEST_SUITE_P(, Paged, testing::Values("llama", "qwen3_5"),
+                         [](const auto &info) { return info.param; });
+
+TEST_P(Paged, ConversationsShareASystemMessageInAPoolTooSmallForThemAll) {
+  ScopedEnvironment environment;
+  environment.set("MLXCEL_SDPA_DETERMINISTIC", "1");
+  constexpr int System = 2000, Reply = 100, Pages = 40;
+  Model model(folderOf(GetParam()), {.threads = 1, .context = 2176, .slots = 8});
+  // The system message fills 31 pages, and each of 8 replies at once takes up to 3 more.
+  EXPECT_LE(expectSystemMessageIsShared(model.engine(), model.tokenizer(), 32, System, Reply),
+            31 + 8 * 3);
+
+  const Plan &plan = model.engine().plan();
+  Engine small(model.device(), plan, model.checkpoints(),
+               {2176, 8, Pages, 8 * plan.snapshotBytes(0)}, {.hostSnapshotBytes = 1 << 30});
+  EXPECT_EQ(expectSystemMessageIsShared(small, model.tokenizer(), 32, System, Reply), Pages);
+  EXPECT_GT(small.pagePool().use().copiedOut, 0U);
+}
+
 TEST(ExpertsOnTheCpu, KeepTheirBitsUnderDraftsAndLookahead) {
   Model model(folderOf("qwen3_5_moe"), {.threads = 1,
                                         .context = 256,

@@ -1,0 +1,50 @@
+// The size of each kind of state. The compiler plans buffers by these, and kernels index by them.
+#pragma once
+
+#include "kernels/common/Platform.h"
+
+namespace mlxcel::kernels {
+
+/// Caches grow in blocks of this many positions. A page is one block of every paged cache.
+constexpr int CacheBlock = 64;
+
+/// The most rows of one sequence in a decode step: its newest token and the drafts.
+constexpr int MaxSequenceRows = 8;
+
+/// How many positions back a convolution may read.
+constexpr int MaxLag = 8;
+
+// These are rings of positions, long enough that what a step reads never meets what it writes.
+/// A convolution's inputs: the step's own, and those that its first row reads.
+constexpr int HistoryRing = MaxLag + MaxSequenceRows;
+/// A recurrence's updates: the step's own, and the last step's, which it replays.
+constexpr int LogRing = 2 * MaxSequenceRows;
+
+constexpr int blocksOf(int positions) { return (positions + CacheBlock - 1) / CacheBlock; }
+
+/// The keys and values of one block.
+constexpr u64 cacheBlockValues(u64 kvHeads, u64 headSize) {
+  return 2 * kvHeads * CacheBlock * headSize;
+}
+
+/// A piece appends all its keys before it attends, so a window's ring needs this much more room.
+constexpr int ringSlack(int prefillRows) { return prefillRows > LogRing ? prefillRows : LogRing; }
+
+constexpr int ringBlocks(int window, int prefillRows) {
+  return window ? blocksOf(window + ringSlack(prefillRows)) : 0;
+}
+
+constexpr u64 historyFloats(u64 width) { return HistoryRing * width; }
+
+constexpr u64 recurrentFloats(u64 heads, u64 keySize, u64 valueSize) {
+  return heads * keySize * valueSize;
+}
+
+/// One head's update: a key, a change for each value column, and a decay, padded to a vector.
+constexpr int logEntryFloats(int keySize, int valueSize) { return keySize + valueSize + 4; }
+
+constexpr u64 logFloats(u64 heads, int keySize, int valueSize) {
+  return LogRing * heads * logEntryFloats(keySize, valueSize);
+}
+
+} // namespace mlxcel::kernels

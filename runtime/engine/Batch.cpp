@@ -1,0 +1,176 @@
+#include "runtime/engine/Batch.h"
+
+#include <algorithm>
+#include <climits>
+
+namespace mlxcel {
+
+Batch::Batch(Engine &engine, const SchedulerOptions &options)
+    : engine(engine), prefixes(engine, options.prefixes), decoder(engine, options),
+      order(engine.slots()),
+      rowsAhead(1 + (options.drafter ? engine.plan().contract.sequenceRows : 1)),
+      isSuspended(engine.slots()) {}
+
+int Batch::prefillLeft(const Generation &generation) const {
+  return generation.prefillPlan.length() - engine.length(*generation.sequence());
+}
+
+bool Batch::isActive(const Generation &generation) const {
+  return !generation.isDone() && !isSuspended[*generation.sequence()];
+}
+
+/// For the whole prompt at once, so that no two half-read prompts wait for each other's pages.
+bool Batch::reserve(const Generation &generation, int spare) {
+  const Sequence sequence = *generation.sequence();
+  const int length = std::max(engine.length(sequence), generation.prefillPlan.length());
+  return engine.reserve(sequence, std::min(length + rowsAhead, engine.context()), spare);
+}
+
+/// The younger give way to the older, so the oldest always moves on.
+void Batch::findPages(Generations::iterator generation) {
+  const Sequence sequence = *generation->sequence();
+  const auto active = [&](const Generation &other) { return isActive(other); };
+  const auto older = int(std::distance(running.begin(), generation));
+  // With no page to spare for each of the others, it would soon be suspended again.
+  while (!reserve(*generation, isSuspended[sequence] ? older : 0)) {
+    const auto youngest =
+        std::find_if(running.rbegin(), std::reverse_iterator(std::next(generation)), active);
+    const Sequence victim = *youngest->sequence();
+    if (victim == sequence && older == 0)
+      return generation->end(FinishReason::Error, OutOfPages(engine.length(sequence)).what());
+    engine.suspend(victim);
+    isSuspended[victim] = true;
+    if (victim == sequence)
+      return;
+  }
+  if (isSuspended[sequence]) {
+    isSuspended[sequence] = false;
+    order.join(sequence);
+    decoder.restart();
+  }
+}
+
+bool Batch::awaitsPrefill(const Generation &follower) const {
+  return std::ranges::any_of(running, [&](const Generation &leader) {
+    return !leader.isDone() && prefillLeft(leader) > 0 &&
+           prefixes.sharedPrefill(leader, follower) > engine.length(*leader.sequence());
+  });
+}
+
+/// The oldest of those whose group has the fewest slots. One whose prompt is being read for another
+/// waits, and then takes it from the cache.
+Generations::iterator Batch::nextToAdmit() {
+  auto best = waiting.end();
+  int64_t fewest = INT_MAX;
+  for (auto next = waiting.begin(); next != waiting.end() && fewest > 0; ++next) {
+    const uint64_t group = next->request.group;
+    const auto slots = std::ranges::count_if(
+        running, [&](const Generation &other) { return group && other.request.group == group; });
+    if (slots < fewest && !awaitsPrefill(*next)) {
+      best = next;
+      fewest = slots;
+    }
+  }
+  return best;
+}
+
+void Batch::admit(Generations::iterator generation) {
+  running.splice(running.end(), waiting, generation);
+  generation->leaveQueue();
+  const Sequence sequence = prefixes.acquire(*generation);
+  generation->start(sequence, engine.length(sequence));
+  engine.setSampler(sequence, generation->request.sampler, int(generation->tokens().size()));
+  isSuspended[sequence] = true;
+  findPages(generation);
+  if (!generation->isDone() && prefillLeft(*generation) == 0)
+    generation->finishPrefill();
+}
+
+void Batch::makeRoom() {
+  // Nothing passes a suspended generation, or a large one might never get its pages.
+  const auto lacksPages = [&](const Generation &generation) {
+    return !generation.isDone() && !isActive(generation);
+  };
+  for (auto generation = running.begin(); generation != running.end(); ++generation) {
+    findPages(generation);
+    if (lacksPages(*generation))
+      return;
+  }
+  while (std::ssize(running) < engine.mostRows(Mode::Decode) && engine.canOpen()) {
+    const auto next = nextToAdmit();
+    if (next == waiting.end())
+      return;
+    admit(next);
+    if (lacksPages(*next))
+      return;
+  }
+}
+
+/// Scoring takes fewer rows at once, and begins exactly where it is asked to.
+PrefillPiece Batch::nextPiece(const Generation &generation) const {
+  PrefillPiece piece = generation.prefillPlan.pieceAt(engine.length(*generation.sequence()));
+  if (const std::optional<int> from = generation.request.scoreFrom) {
+    const int unscored = *from - 1 - piece.first;
+    const int most = unscored > 0 ? unscored : engine.mostRows(Mode::Score);
+    piece.tokens = piece.tokens.first(std::min<size_t>(piece.tokens.size(), most));
+  }
+  return piece;
+}
+
+void Batch::prefill(Generation &generation, const PrefillPiece &piece) {
+  const Sequence sequence = *generation.sequence();
+  if (piece.end() < generation.request.scoreFrom.value_or(INT_MAX))
+    engine.prefill(sequence, piece);
+  else
+    engine.score(sequence, piece.tokens, [&](int position, std::span<const float> logits) {
+      generation.scorePrompt(position, logits);
+    });
+  decoder.follow(generation, piece);
+  if (generation.isDone())
+    return;
+  prefixes.publish(generation, std::ranges::any_of(waiting, [&](const Generation &follower) {
+                     return prefixes.sharedPrefill(generation, follower) == piece.end();
+                   }));
+  if (prefillLeft(generation) == 0)
+    generation.finishPrefill();
+}
+
+void Batch::runRound() {
+  const auto active = [&](bool isReading) {
+    std::vector<Generation *> found;
+    for (Generation &generation : running)
+      if (isActive(generation) && (prefillLeft(generation) > 0) == isReading)
+        found.push_back(&generation);
+    return found;
+  };
+  const auto dueOf = [&](const Generation *generation) {
+    return order.due(*generation->sequence(), int(nextPiece(*generation).tokens.size()));
+  };
+
+  // Decode rows never wait, and always leave room for the longest piece.
+  int budget =
+      engine.mostRows(Mode::Prefill) + engine.mostRows(Mode::Decode) - int(active(false).size());
+
+  for (std::vector<Generation *> reading; !(reading = active(true)).empty();) {
+    Generation &next = *std::ranges::min(reading, {}, dueOf);
+    const PrefillPiece piece = nextPiece(next);
+    budget -= int(piece.tokens.size());
+    if (budget < 0) {
+      // Else an asynchronous device would be handed a whole prompt before a cancellation is seen.
+      engine.executor().finish();
+      break;
+    }
+    order.serve(*next.sequence(), int(piece.tokens.size()));
+    prefill(next, piece);
+  }
+
+  if (const std::vector<Generation *> decoding = active(false); !decoding.empty())
+    decoder.step(decoding, active(true).empty());
+}
+
+void Batch::release(const Generation &generation) {
+  if (generation.sequence())
+    prefixes.release(*generation.sequence(), !generation.hasFailed());
+}
+
+} // namespace mlxcel

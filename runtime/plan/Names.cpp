@@ -1,0 +1,26 @@
+#include "runtime/plan/Names.h"
+
+#include "runtime/plan/Drafting.h"
+
+namespace mlxcel {
+
+std::optional<Entry::Kind> entryKindNamed(std::string_view name) {
+  if (name == MainEntry)
+    return Entry::Kind::Generate;
+  if (name == DraftEntry)
+    return Entry::Kind::Draft;
+  if (name == DraftContextEntry)
+    return Entry::Kind::DraftContext;
+  return std::nullopt;
+}
+
+Entry::Port::Role portRoleNamed(std::string_view name) {
+  using enum Entry::Port::Role;
+  return name == LogitsBuffer        ? Logits
+         : name == HiddenBuffer      ? Hidden
+         : name == DraftInputBuffer  ? DraftInput
+         : name == DraftOutputBuffer ? DraftOutput
+                                     : Other;
+}
+
+} // namespace mlxcel

@@ -1,0 +1,53 @@
+// What one run of a program works on. kernels/common/Arguments.h says what each table means.
+#pragma once
+
+#include "kernels/common/Arguments.h"
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace mlxcel {
+
+using kernels::Row;
+
+struct Step {
+  std::vector<kernels::Segment> segments;
+  // For each row.
+  std::vector<Row> rows;
+  std::vector<kernels::RopePosition> ropePositions;
+  std::vector<int> parents;
+  /// Up to the last row that has one. Empty for a row that may draw any token.
+  std::vector<std::vector<uint32_t>> tokenMasks;
+
+  int size() const { return int(rows.size()); }
+};
+
+/// Makes every step, so that its tables agree with each other.
+class StepBuilder {
+public:
+  /// Where a sequence's segment begins.
+  struct Start {
+    int slot = 0, position = 0, pending = 0;
+  };
+
+  /// Adds a segment of text: each row follows the one before, and sees all up to itself.
+  StepBuilder &add(Start start, std::span<const int32_t> tokens);
+  StepBuilder &add(Start start, int32_t token) { return add(start, {&token, 1}); }
+
+  // These change the segment just added. `index` counts its rows.
+  /// All its rows see the positions below `end`, be that more or less than their own.
+  StepBuilder &seeingUpTo(int end);
+  StepBuilder &placing(int index, kernels::RopePosition position);
+  /// The row draws only tokens whose bit is set.
+  StepBuilder &masking(int index, std::vector<uint32_t> allowed);
+
+  const Step &step() const { return built; }
+
+private:
+  int rowOf(int index) const { return built.segments.back().firstRow + index; }
+
+  Step built;
+};
+
+} // namespace mlxcel

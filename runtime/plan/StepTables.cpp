@@ -1,0 +1,77 @@
+#include "runtime/plan/StepTables.h"
+
+#include "runtime/support/Error.h"
+
+#include <algorithm>
+
+namespace mlxcel {
+namespace {
+
+constexpr uint64_t BytesPerRow =
+    sizeof(Row) + sizeof(kernels::Segment) + sizeof(kernels::RopePosition) + sizeof(int);
+
+} // namespace
+
+StepTables::StepTables(const Plan &plan) : contract(plan.contract) {
+  const bool takesMasks = size_t(contract.argumentBytes) > offsetof(kernels::Arguments, tokenMasks);
+  for (const Entry &entry : plan.entries)
+    if (const int logits = entry.port(Entry::Port::Role::Logits); takesMasks && logits >= 0)
+      maskWords = kernels::maskWords(int(plan.buffers[logits].rowBytes / sizeof(float)));
+  for (const Program &program : plan.programs) {
+    const uint64_t maskBytes = program.mode == Mode::Decode ? maskWords * sizeof(uint32_t) : 0;
+    largest = std::max(largest, program.rows * (BytesPerRow + maskBytes));
+  }
+}
+
+void StepTables::checkRows(std::span<const Row> rows, Capacity capacity) {
+  for (const Row &row : rows)
+    if (row.slot < 0 || row.slot >= capacity.slots || row.position < 0 ||
+        std::max(row.position + 1, row.end) > capacity.context)
+      fail("position {} of slot {} is outside {} slots of {} positions", row.position, row.slot,
+           capacity.slots, capacity.context);
+}
+
+void StepTables::bind(kernels::Arguments &args, std::byte *packed) {
+  args.rows = reinterpret_cast<Row *>(packed);
+  args.segments = reinterpret_cast<kernels::Segment *>(args.rows + args.rowCount);
+  args.ropePositions = reinterpret_cast<kernels::RopePosition *>(args.segments + args.rowCount);
+  args.parents = reinterpret_cast<int *>(args.ropePositions + args.rowCount);
+  args.tokenMasks = reinterpret_cast<const kernels::u32 *>(args.parents + args.rowCount);
+}
+
+std::vector<std::byte> StepTables::pack(const Step &step, const Program &program, Capacity capacity,
+                                        int rowCount, int ticket) const {
+  const bool decodes = program.mode == Mode::Decode;
+  if (step.size() == 0 || step.size() > program.rows)
+    fail("a program of {} rows was given {}", program.rows, step.size());
+  if (!decodes && step.segments.size() > 1)
+    fail("a piece is of one sequence, not {}", step.segments.size());
+  for (const kernels::Segment &segment : step.segments)
+    if (decodes && segment.rows > contract.sequenceRows)
+      fail("a sequence has at most {} rows in a step, not {}", contract.sequenceRows, segment.rows);
+  checkRows(step.rows, capacity);
+
+  std::vector<std::byte> packed(rowCount * BytesPerRow +
+                                step.tokenMasks.size() * maskWords * sizeof(uint32_t));
+  kernels::Arguments tables{.rowCount = rowCount};
+  bind(tables, packed.data());
+  for (int row = 0; row < rowCount; ++row) {
+    tables.rows[row] = row < step.size() ? step.rows[row] : Row{.slot = -1, .end = 1};
+    tables.rows[row].ticket = ticket;
+  }
+  std::ranges::copy(step.segments, tables.segments);
+  std::ranges::copy(step.ropePositions, tables.ropePositions);
+  std::ranges::copy(step.parents, tables.parents);
+  for (size_t row = 0; row < step.tokenMasks.size(); ++row) {
+    const std::vector<uint32_t> &mask = step.tokenMasks[row];
+    if (!decodes || !maskWords)
+      fail("this program takes no token mask");
+    if (step.rows[row].masked && mask.size() != maskWords)
+      fail("a token mask has {} words, not {}", maskWords, mask.size());
+    std::ranges::copy(std::as_bytes(std::span(mask)),
+                      packed.data() + rowCount * BytesPerRow + row * maskWords * sizeof(uint32_t));
+  }
+  return packed;
+}
+
+} // namespace mlxcel

@@ -1,0 +1,1 @@
+mlxcel_library(mlxcel-state LINK mlxcel-plan)

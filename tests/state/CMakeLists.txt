@@ -1,0 +1,1 @@
+mlxcel_test(state-tests LINK mlxcel-state)
