@@ -3,6 +3,7 @@
 #include "codegen/BindBuffers.h"
 #include "codegen/EmitKernel.h"
 #include "codegen/HostLaunches.h"
+#include "codegen/Overlap.h"
 #include "ir/Hooks.h"
 #include "ir/Placement.h"
 #include "kernels/common/Arguments.h"
@@ -112,6 +113,7 @@ private:
     const Mode mode = program.mode;
     const int rows = program.rows;
     HandOverWriter handOvers(plan, buffers, program);
+    OverlapWriter overlaps(entry, plan, program);
     for (LaunchOp launch : launchesFor(entry, mode)) {
       const KernelOp op = kernelOf(launch);
       const bool placedOnHost = plan.target.isCuda() && isOnHost(op);
@@ -120,13 +122,15 @@ private:
         plan.kernels[kernel].category = "head";
       if (plan.kernels[kernel].onHost) {
         handOvers.addHostLaunch(launch, op, kernel);
+        overlaps.addHostLaunch(launch);
         continue;
       }
       handOvers.prepareFor(launch);
       const std::vector<Operand> operands = placedOnHost
                                                 ? fetchOperands(launch, op, plan, buffers, program)
                                                 : buffers.operandsOf(launch, op, rows);
-      program.launches.push_back({kernel, operands});
+      program.launches.push_back(
+          {kernel, operands, Launch::Run(), overlaps.addDeviceLaunch(launch)});
     }
     handOvers.prepareFor(nullptr);
     plan.programs.push_back(std::move(program));

@@ -23,7 +23,8 @@ MLXCEL_INLINE void releaseSuccessor() {
 
 /// Every kernel calls this on every path before it reads an activation or writes anything that
 /// its predecessor uses. The successor is released only afterwards, so before its own wait a
-/// kernel may rely on all but its immediate predecessor having finished.
+/// kernel may rely on all but its immediate predecessor having finished. What it touches
+/// by then, its op declares (`Overlapping` in ir/Interfaces.td).
 MLXCEL_INLINE void waitForPredecessor(bool release = true) {
 #if MLXCEL_DEPENDENT_LAUNCH
   asm volatile("griddepcontrol.wait;" ::: "memory");

@@ -5,6 +5,10 @@
 // RUN: sed 's/overlaps unless [[][0-9, ]*]/overlaps/' %t | mlxcel-opt --dec-plan-overlap | FileCheck %s
 // RUN: mlxcel-opt %s -o %t.unfused && mlxcel-opt %s --dec-plan-overlap | diff - %t.unfused
 
+// A finished dump of version 0.1.0 says nothing of overlap, and gets all of it.
+// RUN: mlxcel-opt %S/../../released/0.1.0/final.mlir --dec-plan-overlap | FileCheck %s --check-prefix=OLD --implicit-check-not=unless
+// OLD: dec.launch {{.*}} overlaps :
+
 // CHECK-LABEL: dec.entry @overlaps_a_layer
 // CHECK: dec.launch {{.*}} overlaps :
 // CHECK: dec.launch {{.*}} overlaps :
