@@ -100,20 +100,21 @@ int bestSplit(const TermWork &term, int tiles) {
   return best;
 }
 
-/// What a kernel keeps for all its row counts, since warps set the order of summation.
 struct Block {
-  int warps;
+  int warps;        // They set the order of summation, so a kernel keeps them at every row count.
   bool holdsInputs; // In shared memory. Otherwise it reads them from the scratch.
+  int rows = 1;     // Of the request's, how many go through it together: a group.
+  int resident = 1; // How many blocks share a multiprocessor.
+  /// The groups divide the multiprocessors among them, so each block has more results to hold.
+  /// Otherwise each group has a whole grid, and they take turns.
+  bool groupsRunTogether = true;
 };
 
 class Layout {
 public:
-  /// `rows` of the request's rows go through each block, and `resident` blocks share a
-  /// multiprocessor.
-  Layout(const MatmulShape &shape, const ScheduleRequest &request, Block block, int rows,
-         int resident)
-      : shape(shape), request(request), rows(rows), resident(resident), warps(block.warps),
-        holdsInputs(block.holdsInputs) {
+  Layout(const MatmulShape &shape, const ScheduleRequest &request, Block block)
+      : shape(shape), request(request), rows(block.rows), resident(block.resident),
+        warps(block.warps), holdsInputs(block.holdsInputs) {
     for (const MatmulPart &part : shape.parts)
       parts.push_back(workOf(part, shape.chosen, warps));
 
@@ -122,7 +123,8 @@ public:
     for (PartWork &part : parts)
       for (TermWork &term : part.terms)
         term.split = bestSplit(term, part.tilesPerBlock());
-    const int share = std::max(request.target.multiprocessors * resident / rowGroups(), 1);
+    const int groups = block.groupsRunTogether ? rowGroups() : 1;
+    const int share = std::max(request.target.multiprocessors * resident / groups, 1);
     int waves = 1;
     do
       shareBlocks(parts, share * waves++);
@@ -280,8 +282,9 @@ private:
   bool needsManyRegisters = false;
 };
 
-/// A wide input leaves room for fewer rings, and a wider one stays out of shared memory.
-Block blockFor(const MatmulShape &shape, const ScheduleRequest &request) {
+/// The block that fits one row. A wide input leaves room for fewer rings, and a wider one stays out
+/// of shared memory.
+Block oneRowBlock(const MatmulShape &shape, const ScheduleRequest &request) {
   const ScheduleRequest oneRow{request.target, request.tiles};
   const int most = request.tile("warps", 1, 32);
   int fewest = FewestWarps;
@@ -289,7 +292,7 @@ Block blockFor(const MatmulShape &shape, const ScheduleRequest &request) {
     fewest = std::max(fewest, int(part.terms.size()));
   for (const bool holdsInputs : {true, false})
     for (int warps = most; warps >= std::min(most, fewest); warps /= 2)
-      if (Layout(shape, oneRow, {warps, holdsInputs}, 1, 1).fits())
+      if (Layout(shape, oneRow, {warps, holdsInputs}).fits())
         return {warps, holdsInputs};
   fail("its weights' rings do not fit the {} bytes of shared memory of {}",
        request.target.sharedBytesPerBlock, request.target.name);
@@ -298,13 +301,19 @@ Block blockFor(const MatmulShape &shape, const ScheduleRequest &request) {
 } // namespace
 
 Schedule scheduleMatvec(const MatmulShape &shape, const ScheduleRequest &request) {
-  const Block block = blockFor(shape, request);
-  // Rows choose different experts, so they share no weights.
-  for (int rows = shape.chosen ? 1 : request.rows; rows >= 1; rows /= 2)
-    for (int resident = request.tile("blocks", 1, 8); resident >= 1; resident /= 2)
-      if (const Layout layout(shape, request, block, rows, resident); layout.fits())
-        return layout.schedule();
-  fail("{} rows do not fit the shared memory of {}", request.rows, request.target.name);
+  Block oneRow = oneRowBlock(shape, request);
+  // More rows have more inputs and more sums to hold. The warps must stay, so the groups shrink,
+  // and then the inputs leave shared memory.
+  for (const bool holdsInputs : {oneRow.holdsInputs, false})
+    // Rows choose different experts, so they share no weights.
+    for (int rows = shape.chosen ? 1 : request.rows; rows >= 1; rows /= 2)
+      for (int resident = request.tile("blocks", 1, 8); resident >= 1; resident /= 2)
+        if (const Layout layout(shape, request, {oneRow.warps, holdsInputs, rows, resident});
+            layout.fits())
+          return layout.schedule();
+  // The rings alone nearly fill it. This has one row's very layout, and so it always fits.
+  oneRow.groupsRunTogether = false;
+  return Layout(shape, request, oneRow).schedule();
 }
 
 } // namespace mlxcel::cuda

@@ -172,6 +172,27 @@ TEST_F(Programs, KillsAndAFullDiskLeaveNothingWrong) {
   EXPECT_EQ(logprobs(bundle), expected);
 }
 
+TEST_F(Programs, CheckingNeedsNoToolchainAndWritesNothing) {
+  const Json compiled = compile({model, "--target", "cpu"}).json();
+  fs::remove_all(bundle);
+  fs::remove_all(cache);
+  environment.set("CXX", "no-such-compiler");
+  environment.set("MLXCEL_CUDA_LIBRARY", root / "no-such-library");
+  const Json checked = compile({model, "--target", "cpu", "--target", "sm_89", "--check"}).json();
+  EXPECT_FALSE(checked.contains("bundle") || fs::exists(bundle) || fs::exists(cache));
+  EXPECT_EQ(checked["targets"]["cpu"], compiled["targets"]["cpu"]);
+  const Json &kernel = checked["targets"]["sm_89"]["decode"]["kernels"][0];
+  EXPECT_TRUE(kernel.contains("grid") && !kernel.contains("registers")) << kernel;
+
+  // Only a schedule can find this fault.
+  const Path dump = root / "dump", edited = root / "edited.mlir";
+  compile({model, "--target", "sm_89", "--check", "--dump-ir", dump}).json();
+  std::string text = readFile(dump / "sm_89/final.mlir");
+  publishFile(edited, text.replace(text.find("warps = 16"), 10, "warps = 64"));
+  compile({edited, "--target", "sm_89", "--check"}).expectError("'warps' must be from 1 to 32");
+  EXPECT_EQ(compile({model, "--check", "--tune"}).status, 2);
+}
+
 TEST_F(Programs, BadInputGivesOneMessage) {
   const auto both = [&](const Path &from, const std::string &cause) {
     compile({from, "--target", "cpu"}).expectError(cause);

@@ -133,7 +133,7 @@ Observation observationOf(const Settings &settings, const std::string &dumpName)
   return observation;
 }
 
-/// Adds its plans to `plans`. Prints its report or, with --json, gives it.
+/// Adds its plans to `plans`, except with --check. Prints its report or, with --json, gives it.
 Json compileFor(const Destination &destination, const Subject &subject, const Settings &settings,
                 std::vector<StoredPlan> &plans) {
   const Target &target = destination.target;
@@ -153,14 +153,16 @@ Json compileFor(const Destination &destination, const Subject &subject, const Se
   }
   tiles.merge(cachedTiles(target));
 
-  const Plan plan =
-      plans
-          .emplace_back(compileModel(*subject.plain, options, tiles, observationOf(settings, name)))
-          .plan;
+  const auto build = [&](const CompilerInput &input, const std::string &dumpName) {
+    const Observation observation = observationOf(settings, dumpName);
+    if (settings.isOn("check"))
+      return planModel(input, options, tiles, observation);
+    return plans.emplace_back(compileModel(input, options, tiles, observation)).plan;
+  };
+  const Plan plan = build(*subject.plain, name);
   if (subject.withDrafter) {
     options.drafter = subject.drafter;
-    plans.push_back(compileModel(*subject.withDrafter, options, tiles,
-                                 observationOf(settings, name + '-' + subject.drafter)));
+    build(*subject.withDrafter, name + '-' + subject.drafter);
   }
 
   const int context = int(settings.integer("context").value_or(plan.properties.at("context")));
@@ -179,6 +181,7 @@ void compile(Settings &settings) {
     throw UsageError("name a model: a model.toml, a checkpoint folder, a .gguf file, a hub id or a "
                      "dumped .mlir file");
   settings.allowOneOf({"cpu_moe", "n_cpu_moe"});
+  settings.allowOneOf({"check", "tune"});
   checkTargetNames(settings);
   const std::optional<int> flaggedLayers = chooseCpuExpertLayers(settings);
 
@@ -201,10 +204,15 @@ void compile(Settings &settings) {
   Json reports;
   for (const Destination &destination : chooseDestinations(model.targets, settings))
     reports[destination.target.deviceName()] = compileFor(destination, subject, settings, plans);
-  writeBundle(bundle, plans);
-  note("wrote {}", bundle.folder.string());
+  Json result;
+  if (!settings.isOn("check")) {
+    writeBundle(bundle, plans);
+    note("wrote {}", bundle.folder.string());
+    result["bundle"] = bundle.folder.string();
+  }
+  result["targets"] = std::move(reports);
   if (settings.isOn("json"))
-    printJson({{"bundle", bundle.folder.string()}, {"targets", std::move(reports)}});
+    printJson(result);
 }
 
 Command compileCommand() {
@@ -213,6 +221,7 @@ Command compileCommand() {
       "Compiles a language model to fused kernels, in a bundle that mlxcel-run takes.",
       {"mlxcel-compile model.toml",
        "mlxcel-compile model.gguf --target sm_89 --target sm_121 -o model.mlxcel",
+       "mlxcel-compile model.gguf --target sm_89 --check",
        "mlxcel-compile model.gguf --dump-ir dump --explain-fusion",
        "mlxcel-compile dump/cpu/final.mlir -o edited.mlxcel"},
       {{"model", Option::ModelName, "MODEL",
@@ -220,6 +229,7 @@ Command compileCommand() {
         "file"},
        optionWithKey("target"),
        optionWithKey("output"),
+       optionWithKey("check"),
        optionWithKey("dump_ir").withHelp(
            "Write the IR after each pass, and each kernel's source and assembly"),
        optionWithKey("explain_fusion"),

@@ -47,6 +47,9 @@ const Function *gpuFunction(const Plan &plan, const Stage &stage) {
   return plan.modules[function.module].onHost ? nullptr : &function;
 }
 
+/// Registers and spills are the assembler's figures, so a plan that was only checked has none.
+bool isAssembled(const Function &function) { return function.registers > 0; }
+
 std::array<int64_t, 3> gridOf(const Function &function) {
   return {function.grid[0].at(1), function.grid[1].at(1), function.grid[2].at(1)};
 }
@@ -62,12 +65,13 @@ Json reportAsJson(const Plan &plan, int context) {
                 {"kind", kernel.kind},
                 {"count", stage.count},
                 {"bytes", stage.bytes}};
-    if (const Function *function = gpuFunction(plan, stage))
-      row.update({{"registers", function->registers},
-                  {"spill_bytes", function->spillBytes},
-                  {"shared_bytes", function->sharedBytes + function->staticSharedBytes},
+    if (const Function *function = gpuFunction(plan, stage)) {
+      if (isAssembled(*function))
+        row.update({{"registers", function->registers}, {"spill_bytes", function->spillBytes}});
+      row.update({{"shared_bytes", function->sharedBytes + function->staticSharedBytes},
                   {"grid", gridOf(*function)},
                   {"block", {function->threads, 1, 1}}});
+    }
     if (kernel.onHost)
       row["on_host"] = true;
     kernels.push_back(std::move(row));
@@ -95,10 +99,12 @@ std::string reportAsText(const Plan &plan, std::string_view targetName, int cont
                                     std::to_string(stage.count), humanBytes(stage.bytes)};
     if (const Function *function = gpuFunction(plan, stage)) {
       const auto [x, y, z] = gridOf(*function);
-      row.insert(row.end(),
-                 {std::to_string(function->registers), std::to_string(function->spillBytes),
-                  std::to_string(function->sharedBytes + function->staticSharedBytes),
-                  fmt::format("{}x{}x{}", x, y, z), std::to_string(function->threads)});
+      const auto figure = [&](int value) {
+        return isAssembled(*function) ? std::to_string(value) : "-";
+      };
+      row.insert(row.end(), {figure(function->registers), figure(function->spillBytes),
+                             std::to_string(function->sharedBytes + function->staticSharedBytes),
+                             fmt::format("{}x{}x{}", x, y, z), std::to_string(function->threads)});
     }
     table.add(std::move(row));
   }
