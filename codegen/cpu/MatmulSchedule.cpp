@@ -1,6 +1,6 @@
 #include "codegen/cpu/Schedules.h"
 
-#include "kernels/cpu/Layouts.h"
+#include "kernels/common/CpuLayouts.h"
 #include "runtime/support/Text.h"
 
 #include <fmt/core.h>

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "kernels/common/Worker.h"
 #include "kernels/cpu/Simd.h"
-#include "kernels/cpu/Worker.h"
 
 namespace mlxcel::kernels::cpu {
 

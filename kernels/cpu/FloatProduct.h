@@ -1,8 +1,8 @@
 // Rows of float weights, as the checkpoint has them, times rows of float32 activations.
 #pragma once
 
+#include "kernels/common/CpuLayouts.h"
 #include "kernels/common/Formats.h"
-#include "kernels/cpu/Layouts.h"
 #include "kernels/cpu/Simd.h"
 
 namespace mlxcel::kernels::cpu {

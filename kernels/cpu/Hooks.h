@@ -1,10 +1,10 @@
 // Runs a hook's scalar code over a run of columns, in loops that the compiler vectorises.
 #pragma once
 
+#include "kernels/common/CpuLayouts.h"
 #include "kernels/common/Hook.h"
-#include "kernels/cpu/Layouts.h"
+#include "kernels/common/Worker.h"
 #include "kernels/cpu/Simd.h"
-#include "kernels/cpu/Worker.h"
 
 namespace mlxcel::kernels::cpu {
 

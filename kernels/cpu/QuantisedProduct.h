@@ -1,8 +1,8 @@
 // A tile of quantised weights times rows of int8 activations.
 #pragma once
 
+#include "kernels/common/CpuLayouts.h"
 #include "kernels/common/Formats.h"
-#include "kernels/cpu/Layouts.h"
 #include "kernels/cpu/Simd.h"
 
 namespace mlxcel::kernels::cpu {

@@ -2,9 +2,9 @@
 // the same chunks, so the host keeps only its own. Grid y counts experts; see `FetchKind`.
 #pragma once
 
+#include "kernels/common/CpuLayouts.h"
 #include "kernels/common/Formats.h"
 #include "kernels/common/Slabs.h"
-#include "kernels/cpu/Layouts.h"
 #include "kernels/cuda/Primitives.h"
 
 namespace mlxcel::kernels {

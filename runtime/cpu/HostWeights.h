@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/cpu/Layouts.h"
+#include "kernels/common/CpuLayouts.h"
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/cpu/Pages.h"
 #include "runtime/plan/Plan.h"

@@ -4,7 +4,7 @@
 // asleep, or that the system has put aside, holds nobody up unless it has claimed a share.
 #pragma once
 
-#include "kernels/cpu/Worker.h"
+#include "kernels/common/Worker.h"
 #include "runtime/cpu/Machine.h"
 #include "runtime/cpu/Pages.h"
 

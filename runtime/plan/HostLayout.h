@@ -1,7 +1,7 @@
 // The size of a weight on the CPU, which the compiler and the loader must agree on.
 #pragma once
 
-#include "kernels/cpu/Layouts.h"
+#include "kernels/common/CpuLayouts.h"
 #include "runtime/plan/Plan.h"
 
 namespace mlxcel {

@@ -2,7 +2,7 @@
 // fails, old bundles would be misread: keep the old layout for them, under its `Contract`.
 #include "kernels/common/HandOver.h"
 #include "kernels/common/Sampling.h"
-#include "kernels/cpu/Worker.h"
+#include "kernels/common/Worker.h"
 #include "runtime/bundle/Archive.h"
 #include "runtime/bundle/Bundle.h"
 #include "runtime/cpu/Tiling.h"

@@ -1,2 +1,21 @@
 find_package(Python3 REQUIRED)
 add_test(NAME source-tests COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/test_sources.py)
+
+# The product's folders are all read before the tests', and the benchmarks' after.
+set(links "")
+get_directory_property(folders DIRECTORY ${PROJECT_SOURCE_DIR} SUBDIRECTORIES)
+list(REMOVE_ITEM folders ${PROJECT_SOURCE_DIR}/tests)
+while(folders)
+  list(POP_FRONT folders folder)
+  get_directory_property(below DIRECTORY ${folder} SUBDIRECTORIES)
+  list(APPEND folders ${below})
+  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  file(RELATIVE_PATH home ${PROJECT_SOURCE_DIR} ${folder})
+  foreach(target ${targets})
+    get_target_property(linked ${target} LINK_LIBRARIES)
+    string(APPEND links "${target}\t${home}\t${linked}\n")
+  endforeach()
+endwhile()
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/links.tsv "${links}")
+add_test(NAME link-tests COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/test_links.py
+                                 ${CMAKE_CURRENT_BINARY_DIR}/links.tsv)

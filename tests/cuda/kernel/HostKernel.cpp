@@ -1,5 +1,5 @@
 // The host kernel of HandOverTest.cpp's plan.
-#include "kernels/cpu/Worker.h"
+#include "kernels/common/Worker.h"
 
 #include <chrono>
 #include <thread>
