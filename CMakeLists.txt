@@ -19,6 +19,7 @@ list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/tools/cmake)
 include(Targets)
 include(Dependencies)
 
+mlxcel_subdirectories(models/names)
 mlxcel_subdirectories(runtime/support runtime/checkpoint runtime/hub runtime/quantize
                       runtime/settings runtime/plan runtime/bundle runtime/text runtime/cpu
                       runtime/cuda runtime/state runtime/engine runtime/measure runtime/server

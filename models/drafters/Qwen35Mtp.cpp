@@ -2,6 +2,7 @@
 // state and the next token, and shares the model's embedding and head.
 #include "models/drafters/Drafter.h"
 #include "models/families/Qwen35.h"
+#include "models/names/Drafters.h"
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/plan/Drafting.h"
 #include "runtime/support/Error.h"

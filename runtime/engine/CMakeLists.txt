@@ -1,1 +1,2 @@
-mlxcel_library(mlxcel-engine LINK mlxcel-bundle mlxcel-state mlxcel-text mlxcel-cpu mlxcel-cuda)
+mlxcel_library(mlxcel-engine LINK mlxcel-bundle mlxcel-state mlxcel-text mlxcel-cpu mlxcel-cuda
+                                  mlxcel-model-names)

@@ -26,8 +26,6 @@
 
 namespace mlxcel {
 
-class Checkpoint;
-
 enum class DraftStyle : int64_t {
   Chained = 1, // A token a step, with a cache of its own.
   Block,       // All drafts in one step, whose rows see each other.
@@ -49,14 +47,5 @@ constexpr const char *DraftOutputBuffer = "draft_output"; // From `DraftEntry`, 
 constexpr const char *DraftStyleProperty = "draft_style";
 constexpr const char *DraftLimitProperty = "draft_limit";     // Block: the largest k it knows.
 constexpr const char *DraftMaskProperty = "draft_mask_token"; // Block.
-
-/// A multi-token prediction head inside a model's own checkpoint.
-enum class MtpHead {
-  None,
-  Absent, // The config declares one, but the files lack all or part of it.
-  Present,
-};
-
-MtpHead findMtpHead(const Checkpoint &checkpoint);
 
 } // namespace mlxcel

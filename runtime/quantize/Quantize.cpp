@@ -1,5 +1,6 @@
 #include "runtime/quantize/Quantize.h"
 
+#include "models/names/WeightRoles.h"
 #include "runtime/checkpoint/Gguf.h"
 #include "runtime/checkpoint/Safetensors.h"
 #include "runtime/hub/HubReference.h"
@@ -42,15 +43,10 @@ void append(std::string &bytes, T value) {
 }
 
 Format chooseFormat(const TensorInfo &tensor, int bits, bool gguf) {
-  const auto named = [&](std::initializer_list<std::string_view> parts) {
-    return std::ranges::any_of(parts, [&](std::string_view part) {
-      return ("." + tensor.name).find(part) != std::string::npos;
-    });
-  };
+  const WeightRole role = weightRoleOf(tensor.name);
   // Vectors and convolutions are too small to matter, and an error in a router changes the experts.
   if (!tensor.format.isFloat() || tensor.shape.size() < 2 || tensor.rows() < 2 ||
-      tensor.columns() % ChunkWeights != 0 ||
-      named({"conv", "norm", ".bias", ".gate.", "router", "gate_inp", ".vis", ".audio"}))
+      tensor.columns() % ChunkWeights != 0 || role == WeightRole::Exact)
     return tensor.format;
   const auto with = [&](int affineBits, Encoding inGguf) -> Format {
     if (gguf)
@@ -58,13 +54,13 @@ Format chooseFormat(const TensorInfo &tensor, int bits, bool gguf) {
     return {Encoding::Affine, affineBits, tensor.columns() % 64 == 0 ? 64 : 32, Encoding::F16};
   };
   // Where more bits lower the perplexity most for their bytes. The values gain by far the most.
-  if (bits == 8 || named({".v_proj", ".attn_v."}))
+  if (bits == 8 || role == WeightRole::Values)
     return with(8, Encoding::Q8_0);
-  if (named({".embed_tokens.", ".lm_head.", ".token_embd.", ".output.weight"}))
+  if (role == WeightRole::Vocabulary)
     return with(6, Encoding::Q8_0);
-  if (named({".k_proj", ".attn_k.", ".down_proj", ".output_linear", ".ffn_down"}))
+  if (role == WeightRole::Keys || role == WeightRole::FeedForwardOutput)
     return with(6, Encoding::Q5_1);
-  if (named({".o_proj", ".out_proj", ".attn_output.", ".ssm_out."}))
+  if (role == WeightRole::MixerOutput)
     return with(5, Encoding::Q5_1);
   return with(4, Encoding::Q4_1);
 }

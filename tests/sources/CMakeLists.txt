@@ -1,5 +1,6 @@
 find_package(Python3 REQUIRED)
 add_test(NAME source-tests COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/test_sources.py)
+add_test(NAME name-tests COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/test_names.py)
 
 # The product's folders are all read before the tests', and the benchmarks' after.
 set(links "")

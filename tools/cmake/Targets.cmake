@@ -36,10 +36,17 @@ function(mlxcel_subdirectories)
   endforeach()
 endfunction()
 
-# mlxcel_library(NAME LINK ...): the .cpp files of this folder and those below it.
+# mlxcel_library(NAME LINK ...): the .cpp files of this folder and those below it, except for
+# folders with a target of their own.
 function(mlxcel_library name)
   cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  file(GLOB others CONFIGURE_DEPENDS */CMakeLists.txt)
+  foreach(other ${others})
+    cmake_path(GET other PARENT_PATH folder)
+    file(GLOB_RECURSE theirs ${folder}/*.cpp)
+    list(REMOVE_ITEM sources ${theirs})
+  endforeach()
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
 endfunction()

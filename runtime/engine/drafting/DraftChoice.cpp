@@ -1,13 +1,11 @@
 #include "runtime/engine/drafting/DraftChoice.h"
 
 #include "kernels/common/Arguments.h"
+#include "models/names/Drafters.h"
 #include "runtime/bundle/ObtainPlan.h"
-#include "runtime/plan/Drafting.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Text.h"
-
-#include <nlohmann/json.hpp>
 
 namespace mlxcel {
 namespace {
@@ -34,13 +32,6 @@ DraftChoice ownHead(const Checkpoint &model, const DraftOptions &options) {
   return {};
 }
 
-/// Empty for an ordinary model.
-std::string networkOf(const Checkpoint &drafter) {
-  if (drafter.config().contains("dflash_config"))
-    return "dflash";
-  return drafter.config().contains("backbone_hidden_size") ? "mtp" : "";
-}
-
 } // namespace
 
 std::vector<const Checkpoint *> DraftChoice::checkpoints(const Checkpoint &model) const {
@@ -63,7 +54,7 @@ DraftChoice chooseDrafter(const Checkpoint &model, const DraftOptions &options) 
     return ownHead(model, options);
 
   auto checkpoint = std::make_unique<Checkpoint>(locateModel(options.model).checkpoint);
-  std::string network = options.kind.empty() ? networkOf(*checkpoint) : options.kind;
+  std::string network = options.kind.empty() ? drafterKindOf(*checkpoint) : options.kind;
   if (network.empty())
     note("note: an ordinary model as --draft-model is deprecated, and mlxcel 0.3.0 will remove it; "
          "use --draft-kind mtp or --draft-kind dflash");

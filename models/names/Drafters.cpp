@@ -1,4 +1,4 @@
-#include "runtime/plan/Drafting.h"
+#include "models/names/Drafters.h"
 
 #include "runtime/checkpoint/Checkpoint.h"
 
@@ -28,6 +28,12 @@ MtpHead findMtpHead(const Checkpoint &checkpoint) {
   if (present)
     return MtpHead::Present;
   return declaresMtpHead(checkpoint.config()) ? MtpHead::Absent : MtpHead::None;
+}
+
+std::string drafterKindOf(const Checkpoint &checkpoint) {
+  if (checkpoint.config().contains("dflash_config"))
+    return "dflash";
+  return checkpoint.config().contains("backbone_hidden_size") ? "mtp" : "";
 }
 
 } // namespace mlxcel

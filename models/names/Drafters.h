@@ -1,0 +1,22 @@
+// How a checkpoint shows that it holds one of the drafters of models/drafters/.
+#pragma once
+
+#include <string>
+
+namespace mlxcel {
+
+class Checkpoint;
+
+/// A multi-token prediction head inside a model's own checkpoint.
+enum class MtpHead {
+  None,
+  Absent, // The config declares one, but the files lack all or part of it.
+  Present,
+};
+
+MtpHead findMtpHead(const Checkpoint &checkpoint);
+
+/// "mtp" or "dflash" for a checkpoint that is only a drafter. Empty for an ordinary model.
+std::string drafterKindOf(const Checkpoint &checkpoint);
+
+} // namespace mlxcel

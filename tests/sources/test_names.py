@@ -1,0 +1,53 @@
+"""Only models/ knows a model's name, or the names of its tensors and of its config's keys.
+
+runtime/text is exempt: its tokenizers and reply syntaxes are called after their families.
+"""
+
+import re
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+FOLDERS = ["runtime", "ir", "passes", "codegen", "kernels", "driver"]
+EXEMPT = ROOT / "runtime/text"
+# Of the containers, whatever the model: how experts are spelt one by one, where a multimodal config
+# keeps the language model's part, and where a config says how its weights are packed.
+QUIRKS = {".experts.", "text_config", "quantization_config"}
+COMMENT_OR_STRING = re.compile(r"""//.*|'(?:\\.|[^'\\\n])'|"((?:\\.|[^"\\\n])*)\"""")
+TENSOR_OR_KEY = re.compile(
+    r"_proj\b|\b(embed_tokens|lm_head|token_embd|self_attn|mlp|blk|ffn_\w+|attn_\w+|ssm_\w+)\b"
+    r"|\bmtp[._]|nextn|\w_config$|hidden_(size|layers)|\.experts\."
+)
+
+
+def families():
+    listed = re.findall(r"^FAMILY\(([A-Z][a-z]+)", (ROOT / "models/Families.def").read_text(), re.M)
+    return re.compile("|".join(listed), re.IGNORECASE)
+
+
+def names_in(source):
+    """Comments may give examples."""
+    code = COMMENT_OR_STRING.sub(lambda found: "" if found[0][0] == "/" else found[0], source)
+    strings = set(COMMENT_OR_STRING.findall(code)) - QUIRKS
+    return sorted({*families().findall(code), *filter(TENSOR_OR_KEY.search, strings)})
+
+
+class Names(unittest.TestCase):
+    def test_the_names_that_models_keeps_would_be_found(self):
+        found = names_in("".join(file.read_text() for file in ROOT.glob("models/names/*.cpp")))
+        self.assertLessEqual({"mtp.fc.weight", "dflash_config", ".attn_v.", ".lm_head."}, {*found})
+        self.assertEqual(names_in('if (type == "qwen3") // As in Llama.'), ["qwen"])
+
+    def test_no_other_folder_knows_a_models_names(self):
+        found = {
+            file.relative_to(ROOT).as_posix(): names
+            for folder in FOLDERS
+            for file in (ROOT / folder).rglob("*")
+            if file.suffix in (".h", ".cpp") and EXEMPT not in file.parents
+            if (names := names_in(file.read_text(encoding="utf-8")))
+        }
+        self.assertEqual(found, {})
+
+
+if __name__ == "__main__":
+    unittest.main()
