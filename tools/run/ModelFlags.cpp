@@ -48,6 +48,7 @@ LoadOptions loadOptions(const Settings &settings, bool draftsByDefault) {
   options.threads = int(settings.integer("threads").value_or(0));
   options.gpuMemory = settings.size("gpu_memory");
   options.cacheRam = settings.size("cache_ram");
+  options.stateMemory = settings.size("kv_memory");
   options.context = settings.integer("context");
   options.fuse = !settings.isOn("no_fuse");
   if (settings.has("routing"))
