@@ -80,7 +80,7 @@ Generator::Result Generator::chat(const std::vector<Message> &messages, const Sa
   Json body;
   for (const Message &message : messages)
     body["messages"].push_back({{"role", message.role}, {"content", message.content}});
-  ChatPrompt prompt = parts->model.chatTemplate().prompt(body, parts->model.tokenizer());
+  text::ChatPrompt prompt = parts->model.chatTemplate().prompt(body, parts->model.tokenizer());
   return parts->run({std::move(prompt.tokens), std::move(prompt.boundaries)}, sampling, onText);
 }
 

@@ -28,7 +28,7 @@ Request checked(Request request, const Engine &engine) {
 } // namespace
 
 Generation::Generation(Request wanted, Listener listener, const Engine &engine,
-                       const Tokenizer &tokenizer)
+                       const text::Tokenizer &tokenizer)
     : request(checked(std::move(wanted), engine)), prefillPlan(engine.planPrefill(request.prompt)),
       listener(std::move(listener)), tokenizer(tokenizer), stream(tokenizer, request.stops),
       all(request.prompt.tokens),

@@ -11,7 +11,8 @@ namespace mlxcel {
 class Generation {
 public:
   /// Fails on a request that `engine` cannot run.
-  Generation(Request request, Listener listener, const Engine &engine, const Tokenizer &tokenizer);
+  Generation(Request request, Listener listener, const Engine &engine,
+             const text::Tokenizer &tokenizer);
   Generation(const Generation &) = delete;
   Generation &operator=(const Generation &) = delete;
 
@@ -47,8 +48,8 @@ private:
   std::optional<FinishReason> finishAfter(int32_t token) const;
 
   Listener listener;
-  const Tokenizer &tokenizer;
-  TextStream stream;
+  const text::Tokenizer &tokenizer;
+  text::TextStream stream;
   std::vector<int32_t> all;
   int mostTokens;
   std::optional<Sequence> slot;

@@ -23,7 +23,7 @@ constexpr int64_t LongestContext = 1 << 24;
 /// Unless a context is asked for, experts leave the GPU until this one fits.
 constexpr int RoomyContext = 32768;
 
-void checkSameVocabulary(const Tokenizer &model, const Tokenizer &drafter) {
+void checkSameVocabulary(const text::Tokenizer &model, const text::Tokenizer &drafter) {
   for (int32_t id = 0; id < std::min(model.size(), drafter.size()); ++id)
     if (model.piece(id) != drafter.piece(id) && !model.isControl(id))
       fail("the draft model has another vocabulary than the model: they differ at token {}", id);
@@ -53,11 +53,11 @@ struct Model::Parts {
   std::vector<LoadPhase> phases;
   std::string name;
   Checkpoint checkpoint;
-  ChatTemplate chatTemplate;
+  text::ChatTemplate chatTemplate;
   DraftChoice draft;
   bool adaptiveDrafts;
   std::vector<const Checkpoint *> checkpoints;
-  std::unique_ptr<Tokenizer> tokenizer;
+  std::unique_ptr<text::Tokenizer> tokenizer;
   std::unique_ptr<Device> device;
   CompileOptions compileOptions;
   Plan plan;
@@ -74,7 +74,7 @@ Model::Parts::Parts(const LocatedModel &located, const LoadOptions &options)
   if (options.slots < 1 || options.slots > kernels::MaxStepRows)
     fail("from 1 to {} sequences can run at once, not {}", kernels::MaxStepRows, options.slots);
   auto reading =
-      std::async(std::launch::async, [&] { return std::make_unique<Tokenizer>(checkpoint); });
+      std::async(std::launch::async, [&] { return std::make_unique<text::Tokenizer>(checkpoint); });
   endPhase("checkpoint");
 
   device = openDevice(options.device, options.threads, options.gpuMemory);
@@ -172,7 +172,7 @@ void Model::Parts::makeDrafter() {
       draft.most = int(std::min<int64_t>(draft.most, limit->second));
   } else if (draft.kind == DraftChoice::Kind::SmallModel) {
     const Checkpoint *const small = draft.checkpoint.get();
-    checkSameVocabulary(*tokenizer, Tokenizer(*small));
+    checkSameVocabulary(*tokenizer, text::Tokenizer(*small));
     drafter = std::make_unique<ModelDrafter>(std::make_unique<Engine>(
         *device, *smallModelPlan, std::span(&small, 1), Capacity{engine->context(), 1}));
   }
@@ -190,8 +190,8 @@ const std::string &Model::name() const { return parts->name; }
 const Checkpoint &Model::checkpoint() const { return parts->checkpoint; }
 std::span<const Checkpoint *const> Model::checkpoints() const { return parts->checkpoints; }
 const CompileOptions &Model::compileOptions() const { return parts->compileOptions; }
-const Tokenizer &Model::tokenizer() const { return *parts->tokenizer; }
-const ChatTemplate &Model::chatTemplate() const { return parts->chatTemplate; }
+const text::Tokenizer &Model::tokenizer() const { return *parts->tokenizer; }
+const text::ChatTemplate &Model::chatTemplate() const { return parts->chatTemplate; }
 Device &Model::device() { return *parts->device; }
 Engine &Model::engine() { return *parts->engine; }
 const std::vector<LoadPhase> &Model::phases() const { return parts->phases; }

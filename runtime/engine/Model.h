@@ -8,9 +8,12 @@
 #include <memory>
 #include <optional>
 
+namespace mlxcel::text {
+class ChatTemplate;
+} // namespace mlxcel::text
+
 namespace mlxcel {
 
-class ChatTemplate;
 class Device;
 
 struct LoadOptions {
@@ -50,8 +53,8 @@ public:
   /// The model's, then its drafter's if that is part of the plan.
   std::span<const Checkpoint *const> checkpoints() const;
   const CompileOptions &compileOptions() const;
-  const Tokenizer &tokenizer() const;
-  const ChatTemplate &chatTemplate() const;
+  const text::Tokenizer &tokenizer() const;
+  const text::ChatTemplate &chatTemplate() const;
   Device &device();
   Engine &engine();
   /// How long each part of loading took, in order.

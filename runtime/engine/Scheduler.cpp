@@ -9,7 +9,7 @@ namespace mlxcel {
 
 class Scheduler::Loop {
 public:
-  Loop(Engine &engine, const Tokenizer &tokenizer, const SchedulerOptions &options)
+  Loop(Engine &engine, const text::Tokenizer &tokenizer, const SchedulerOptions &options)
       : engine(engine), tokenizer(tokenizer), batch(engine, options),
         counts{.pages = engine.pagePool().use()} {}
 
@@ -116,7 +116,7 @@ private:
   }
 
   Engine &engine;
-  const Tokenizer &tokenizer;
+  const text::Tokenizer &tokenizer;
   Batch batch;
 
   // What other threads touch.
@@ -127,7 +127,8 @@ private:
   bool stopped = false;
 };
 
-Scheduler::Scheduler(Engine &engine, const Tokenizer &tokenizer, const SchedulerOptions &options)
+Scheduler::Scheduler(Engine &engine, const text::Tokenizer &tokenizer,
+                     const SchedulerOptions &options)
     : loop(std::make_unique<Loop>(engine, tokenizer, options)) {}
 
 Scheduler::~Scheduler() = default;

@@ -6,11 +6,14 @@
 
 #include <memory>
 
+namespace mlxcel::text {
+class Tokenizer;
+} // namespace mlxcel::text
+
 namespace mlxcel {
 
 class Drafter;
 class Engine;
-class Tokenizer;
 
 struct PrefixCacheOptions {
   bool enabled = true;
@@ -39,7 +42,7 @@ struct SchedulerLoad {
 /// every request so, and is then thrown from the call that runs the scheduler.
 class Scheduler {
 public:
-  Scheduler(Engine &engine, const Tokenizer &tokenizer, const SchedulerOptions &options = {});
+  Scheduler(Engine &engine, const text::Tokenizer &tokenizer, const SchedulerOptions &options = {});
   ~Scheduler();
 
   /// Queues a request. A bad one throws at once (`PromptTooLong`, or another `Error`), and its

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-namespace mlxcel {
+namespace mlxcel::server {
 namespace {
 
 /// Takes a time that depends on the length of `given` alone.
@@ -47,4 +47,4 @@ void AccessPolicy::admit(const HttpRequest &request, HttpResponse &response) con
   }
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::server

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-namespace mlxcel {
+namespace mlxcel::server {
 
 struct AccessPolicy {
   std::string apiKey;               // Empty lets anyone in.
@@ -14,4 +14,4 @@ struct AccessPolicy {
   void admit(const HttpRequest &request, HttpResponse &response) const;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::server

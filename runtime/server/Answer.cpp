@@ -5,7 +5,7 @@
 
 #include <ctime>
 
-namespace mlxcel {
+namespace mlxcel::server {
 namespace {
 
 using namespace std::chrono_literals;
@@ -170,4 +170,4 @@ std::string errorBody(const HttpError &error) {
                       {"code", orNull(error.code)}}}});
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::server

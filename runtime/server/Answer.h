@@ -4,7 +4,7 @@
 #include "runtime/server/Inbox.h"
 #include "runtime/server/Job.h"
 
-namespace mlxcel {
+namespace mlxcel::server {
 
 /// Follows a submitted job to its end, as one JSON response or as server-sent events.
 void answer(Job &job, Inbox &inbox, const std::string &modelName, HttpResponse &response);
@@ -12,4 +12,4 @@ void answer(Job &job, Inbox &inbox, const std::string &modelName, HttpResponse &
 /// In OpenAI's shape.
 std::string errorBody(const HttpError &error);
 
-} // namespace mlxcel
+} // namespace mlxcel::server

@@ -12,7 +12,7 @@
 
 #include <ctime>
 
-namespace mlxcel {
+namespace mlxcel::server {
 namespace {
 
 constexpr size_t MaxNotes = 256; // Clients choose the names in them.
@@ -199,4 +199,4 @@ void Api::noteOnce(const std::string &line) {
     logLine(line);
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::server

@@ -7,9 +7,12 @@
 #include <set>
 
 namespace mlxcel {
+class Model;
+} // namespace mlxcel
+
+namespace mlxcel::server {
 
 class Body;
-class Model;
 struct Job;
 
 struct ApiOptions {
@@ -58,4 +61,4 @@ private:
   std::set<std::string> noted;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::server

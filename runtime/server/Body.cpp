@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-namespace mlxcel {
+namespace mlxcel::server {
 
 void refuseField(const std::string &name, std::string_view problem) {
   throw HttpError(400, fmt::format("'{}' {}", name, problem), name);
@@ -84,4 +84,4 @@ std::string serialize(const Json &value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::server

@@ -7,7 +7,7 @@
 #include <optional>
 #include <set>
 
-namespace mlxcel {
+namespace mlxcel::server {
 
 /// A request's JSON object. A field of the wrong type or range is a 400 that names it, and a null
 /// one is absent. Remembers which fields were asked for.
@@ -40,4 +40,4 @@ std::vector<int32_t> readTokenIds(const Json &list, const std::string &name);
 /// Text that is not UTF-8 becomes U+FFFD.
 std::string serialize(const Json &value);
 
-} // namespace mlxcel
+} // namespace mlxcel::server

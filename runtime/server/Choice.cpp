@@ -8,12 +8,12 @@
 #include <random>
 #include <utility>
 
-namespace mlxcel {
+namespace mlxcel::server {
 namespace {
 
 class ChatChoice final : public Choice {
 public:
-  ChatChoice(const Tokenizer &tokenizer, const Request &settings, ReplyParser parser,
+  ChatChoice(const text::Tokenizer &tokenizer, const Request &settings, text::ReplyParser parser,
              bool allowsManyCalls)
       : tokenizer(tokenizer), parser(std::move(parser)), hasLogprobs(settings.logprobs),
         ignoresEos(settings.ignoreEos), allowsManyCalls(allowsManyCalls) {}
@@ -32,7 +32,7 @@ public:
   }
 
   Json take(bool forStream) override {
-    Reply news = std::exchange(reply, {});
+    text::Reply news = std::exchange(reply, {});
     Json message = Json::object();
     if (!std::exchange(hasBegun, true))
       message = {{"role", "assistant"}, {"content", ""}};
@@ -42,7 +42,7 @@ public:
       message["content"] = nullptr;
     if (!news.reasoning.empty())
       message["reasoning_content"] = news.reasoning;
-    for (const ToolCall &call : news.toolCalls)
+    for (const text::ToolCall &call : news.toolCalls)
       if (allowsManyCalls || !calls)
         message["tool_calls"].push_back(describe(call, forStream));
     if (message.empty() && logprobs.empty() && reason.is_null())
@@ -55,7 +55,7 @@ public:
   }
 
 private:
-  Json describe(const ToolCall &call, bool withIndex) {
+  Json describe(const text::ToolCall &call, bool withIndex) {
     Json entry = {{"id", randomId("call_")},
                   {"type", "function"},
                   {"function", {{"name", call.name}, {"arguments", call.arguments}}}};
@@ -65,19 +65,19 @@ private:
     return entry;
   }
 
-  const Tokenizer &tokenizer;
-  ReplyParser parser;
+  const text::Tokenizer &tokenizer;
+  text::ReplyParser parser;
   bool hasLogprobs, ignoresEos, allowsManyCalls;
   bool hasBegun = false;
   int calls = 0;
-  Reply reply;
+  text::Reply reply;
   std::vector<TokenLogprobs> logprobs;
   Json reason;
 };
 
 class TextChoice final : public Choice {
 public:
-  TextChoice(const Tokenizer &tokenizer, const Request &settings, const Echo &echo)
+  TextChoice(const text::Tokenizer &tokenizer, const Request &settings, const Echo &echo)
       : tokenizer(tokenizer), hasLogprobs(settings.logprobs), text(echo.text) {
     if (!hasLogprobs || echo.tokens.empty())
       return;
@@ -117,7 +117,7 @@ private:
                                       [](char byte) { return (byte & 0xC0) != 0x80; });
   }
 
-  const Tokenizer &tokenizer;
+  const text::Tokenizer &tokenizer;
   bool hasLogprobs;
   std::string text;
   size_t offset = 0; // In characters.
@@ -127,12 +127,12 @@ private:
 
 } // namespace
 
-std::unique_ptr<Choice> makeChatChoice(const Tokenizer &tokenizer, const Request &settings,
-                                       const ReplyParser &parser, bool allowsManyCalls) {
+std::unique_ptr<Choice> makeChatChoice(const text::Tokenizer &tokenizer, const Request &settings,
+                                       const text::ReplyParser &parser, bool allowsManyCalls) {
   return std::make_unique<ChatChoice>(tokenizer, settings, parser, allowsManyCalls);
 }
 
-std::unique_ptr<Choice> makeTextChoice(const Tokenizer &tokenizer, const Request &settings,
+std::unique_ptr<Choice> makeTextChoice(const text::Tokenizer &tokenizer, const Request &settings,
                                        const Echo &echo) {
   return std::make_unique<TextChoice>(tokenizer, settings, echo);
 }
@@ -142,4 +142,4 @@ std::string randomId(std::string_view prefix) {
   return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::server

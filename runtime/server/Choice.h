@@ -7,7 +7,7 @@
 
 #include <memory>
 
-namespace mlxcel {
+namespace mlxcel::server {
 
 /// Gathers one reply, as an item of a response's `choices`. A stream takes it piece by piece, and a
 /// plain response is the same thing taken once, so the two cannot differ.
@@ -32,12 +32,12 @@ struct Echo {
   std::vector<int32_t> tokens;
 };
 
-std::unique_ptr<Choice> makeChatChoice(const Tokenizer &tokenizer, const Request &settings,
-                                       const ReplyParser &parser, bool allowsManyCalls);
-std::unique_ptr<Choice> makeTextChoice(const Tokenizer &tokenizer, const Request &settings,
+std::unique_ptr<Choice> makeChatChoice(const text::Tokenizer &tokenizer, const Request &settings,
+                                       const text::ReplyParser &parser, bool allowsManyCalls);
+std::unique_ptr<Choice> makeTextChoice(const text::Tokenizer &tokenizer, const Request &settings,
                                        const Echo &echo);
 
 /// `prefix` and 24 random hex digits.
 std::string randomId(std::string_view prefix);
 
-} // namespace mlxcel
+} // namespace mlxcel::server

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-namespace mlxcel {
+namespace mlxcel::server {
 
 /// A refusal, with the fields of OpenAI's errors.
 class HttpError : public Error {
@@ -61,4 +61,4 @@ protected:
   ~HttpHandler() = default;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::server

@@ -18,7 +18,7 @@
 #include <list>
 #include <thread>
 
-namespace mlxcel {
+namespace mlxcel::server {
 namespace {
 
 namespace asio = boost::asio;
@@ -334,4 +334,4 @@ void HttpServer::run(HttpHandler &handler, const std::function<void()> &cancel) 
 
 void HttpServer::stop() { ++listener->stops; }
 
-} // namespace mlxcel
+} // namespace mlxcel::server

@@ -5,7 +5,7 @@
 #include <functional>
 #include <memory>
 
-namespace mlxcel {
+namespace mlxcel::server {
 
 /// HTTP/1.1 with a thread for each connection.
 class HttpServer {
@@ -28,4 +28,4 @@ private:
   std::unique_ptr<Listener> listener;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::server

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <utility>
 
-namespace mlxcel {
+namespace mlxcel::server {
 
 struct Inbox::Shared {
   void post(Event event, bool wakes) {
@@ -51,4 +51,4 @@ std::vector<Inbox::Event> Inbox::receive(std::chrono::milliseconds timeout) {
   return std::exchange(shared->events, {});
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::server

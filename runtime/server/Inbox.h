@@ -6,7 +6,7 @@
 #include <memory>
 #include <variant>
 
-namespace mlxcel {
+namespace mlxcel::server {
 
 /// Carries the events of one HTTP request from the scheduler's thread to the connection's, so that
 /// a slow client delays nobody else. Destroying it cancels whatever has not finished.
@@ -35,4 +35,4 @@ private:
   bool wakesForTokens;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::server

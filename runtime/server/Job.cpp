@@ -11,7 +11,7 @@
 #include <charconv>
 #include <climits>
 
-namespace mlxcel {
+namespace mlxcel::server {
 namespace {
 
 /// Fields of OpenAI's and of other servers that would change the answer, and are not implemented.
@@ -72,7 +72,7 @@ std::vector<std::string> readStrings(const Json &field, const std::string &name)
 
 /// The values of a field that is there, as they would be typed after the option's flag.
 std::vector<std::string> readField(Body &body, const std::string &name, const Option &option) {
-  const Range range = option.also.fieldRange.value_or(option.range);
+  const Bounds range = option.also.fieldRange.value_or(option.range);
   const auto spell = [&](double number) {
     return std::vector{fmt::format("{}", std::max(number, option.range.least))};
   };
@@ -117,8 +117,8 @@ Job readSharedFields(Body &body, const Request &defaults) {
 
 void checkTools(const Json &tools) {
   for (const Json &tool : tools)
-    if (textMember(tool, "type") != "function" ||
-        textMember(jsonMember(tool, "function"), "name").empty())
+    if (text::textMember(tool, "type") != "function" ||
+        text::textMember(jsonMember(tool, "function"), "name").empty())
       refuseField("tools", "must be a list of tools of type 'function', each with a name");
 }
 
@@ -131,8 +131,8 @@ Request Job::request(size_t choice) const {
   return result;
 }
 
-Job readChatJob(Body &body, const Request &defaults, const ChatTemplate &chatTemplate,
-                const Tokenizer &tokenizer) {
+Job readChatJob(Body &body, const Request &defaults, const text::ChatTemplate &chatTemplate,
+                const text::Tokenizer &tokenizer) {
   Job job = readSharedFields(body, defaults);
   job.isChat = true;
   job.settings.logprobs = body.flag("logprobs").value_or(false);
@@ -146,18 +146,18 @@ Job readChatJob(Body &body, const Request &defaults, const ChatTemplate &chatTem
   for (const char *name : {"messages", "documents", "reasoning_effort", "chat_template_kwargs"})
     body.take(name);
 
-  ChatPrompt prompt = chatTemplate.prompt(body.json, tokenizer);
+  text::ChatPrompt prompt = chatTemplate.prompt(body.json, tokenizer);
   if (prompt.omitsTools)
     refuseField("tools", "cannot be used: the model's chat template has no tool calls that are "
                          "understood (see --chat-template-file)");
   job.prompts.push_back({std::move(prompt.tokens), std::move(prompt.boundaries)});
-  ReplyParser parser(prompt.reply, body.json);
+  text::ReplyParser parser(prompt.reply, body.json);
   for (int i = 0; i < job.copies; ++i)
     job.choices.push_back(makeChatChoice(tokenizer, job.settings, parser, allowsManyCalls));
   return job;
 }
 
-Job readCompletionJob(Body &body, const Request &defaults, const Tokenizer &tokenizer) {
+Job readCompletionJob(Body &body, const Request &defaults, const text::Tokenizer &tokenizer) {
   Job job = readSharedFields(body, defaults);
   std::optional<int> top = body.integer("logprobs", 0, limits::TopLogprobs);
   bool echoes = body.flag("echo").value_or(false);
@@ -195,4 +195,4 @@ Job readCompletionJob(Body &body, const Request &defaults, const Tokenizer &toke
   return job;
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::server

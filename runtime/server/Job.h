@@ -4,10 +4,13 @@
 #include "runtime/engine/Request.h"
 #include "runtime/server/Choice.h"
 
-namespace mlxcel {
+namespace mlxcel::text {
+class ChatTemplate;
+} // namespace mlxcel::text
+
+namespace mlxcel::server {
 
 class Body;
-class ChatTemplate;
 
 /// One HTTP request: `copies` replies to each prompt, in that order.
 struct Job {
@@ -22,8 +25,8 @@ struct Job {
   Request request(size_t choice) const;
 };
 
-Job readChatJob(Body &body, const Request &defaults, const ChatTemplate &chatTemplate,
-                const Tokenizer &tokenizer);
-Job readCompletionJob(Body &body, const Request &defaults, const Tokenizer &tokenizer);
+Job readChatJob(Body &body, const Request &defaults, const text::ChatTemplate &chatTemplate,
+                const text::Tokenizer &tokenizer);
+Job readCompletionJob(Body &body, const Request &defaults, const text::Tokenizer &tokenizer);
 
-} // namespace mlxcel
+} // namespace mlxcel::server

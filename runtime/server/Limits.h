@@ -4,7 +4,7 @@
 #include <chrono>
 #include <cstddef>
 
-namespace mlxcel::limits {
+namespace mlxcel::server::limits {
 
 constexpr size_t HeaderBytes = 32 << 10;
 constexpr size_t BodyBytes = 16 << 20;
@@ -25,4 +25,4 @@ constexpr std::chrono::seconds Patience{60};
 /// For the replies under way when the server is told to stop.
 constexpr std::chrono::seconds Grace{5};
 
-} // namespace mlxcel::limits
+} // namespace mlxcel::server::limits

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-namespace mlxcel {
+namespace mlxcel::server {
 namespace {
 
 /// JSON has no infinity. This is what OpenAI gives for it.
@@ -14,7 +14,7 @@ double finiteLogprob(float logprob) { return std::max(-9999.0f, logprob); }
 
 /// A token that is only part of a character is spelt in escapes, so that no two look the same.
 std::string spell(std::string_view piece) {
-  if (validUtf8Prefix(piece) == piece.size())
+  if (text::validUtf8Prefix(piece) == piece.size())
     return std::string(piece);
   std::string text = "bytes:";
   for (unsigned char byte : piece)
@@ -35,7 +35,7 @@ void writeArray(std::span<const Item> items, const TextSink &write, Describe des
 
 } // namespace
 
-void writeChatLogprobs(std::span<const TokenLogprobs> scores, const Tokenizer &tokenizer,
+void writeChatLogprobs(std::span<const TokenLogprobs> scores, const text::Tokenizer &tokenizer,
                        const TextSink &write) {
   const auto describe = [&](const TokenLogprob &entry) {
     std::string_view piece = tokenizer.piece(entry.token);
@@ -54,7 +54,7 @@ void writeChatLogprobs(std::span<const TokenLogprobs> scores, const Tokenizer &t
   write("}");
 }
 
-void writeTextLogprobs(std::span<const PlacedLogprobs> scores, const Tokenizer &tokenizer,
+void writeTextLogprobs(std::span<const PlacedLogprobs> scores, const text::Tokenizer &tokenizer,
                        const TextSink &write) {
   write(R"({"tokens":)");
   writeArray(scores, write, [&](const auto &score) { return spell(tokenizer.piece(score.token)); });
@@ -74,4 +74,4 @@ void writeTextLogprobs(std::span<const PlacedLogprobs> scores, const Tokenizer &
   write("}");
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::server

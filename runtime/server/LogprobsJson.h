@@ -8,14 +8,16 @@
 #include <functional>
 #include <string_view>
 
-namespace mlxcel {
-
+namespace mlxcel::text {
 class Tokenizer;
+} // namespace mlxcel::text
+
+namespace mlxcel::server {
 
 using TextSink = std::function<void(std::string_view)>;
 
 /// In the shape of /v1/chat/completions.
-void writeChatLogprobs(std::span<const TokenLogprobs> scores, const Tokenizer &tokenizer,
+void writeChatLogprobs(std::span<const TokenLogprobs> scores, const text::Tokenizer &tokenizer,
                        const TextSink &write);
 
 struct PlacedLogprobs : TokenLogprobs {
@@ -24,7 +26,7 @@ struct PlacedLogprobs : TokenLogprobs {
 };
 
 /// In the shape of /v1/completions.
-void writeTextLogprobs(std::span<const PlacedLogprobs> scores, const Tokenizer &tokenizer,
+void writeTextLogprobs(std::span<const PlacedLogprobs> scores, const text::Tokenizer &tokenizer,
                        const TextSink &write);
 
-} // namespace mlxcel
+} // namespace mlxcel::server

@@ -1,6 +1,6 @@
 #include "runtime/server/Metrics.h"
 
-namespace mlxcel {
+namespace mlxcel::server {
 
 void Metrics::record(const Completion &completion) {
   std::lock_guard lock(mutex);
@@ -60,4 +60,4 @@ std::string Metrics::render(SchedulerLoad load) const {
   return text;
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::server

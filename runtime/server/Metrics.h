@@ -5,7 +5,7 @@
 #include <map>
 #include <mutex>
 
-namespace mlxcel {
+namespace mlxcel::server {
 
 /// The counters behind /metrics. Safe from any thread.
 class Metrics {
@@ -24,4 +24,4 @@ private:
   double queueSeconds = 0, promptSeconds = 0, decodeSeconds = 0;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::server

@@ -22,8 +22,8 @@ std::optional<T> parse(std::string_view text) {
 
 std::optional<std::string> refuseNumber(const Option &option, const std::string &text) {
   constexpr double Largest = std::numeric_limits<int>::max();
-  Range range = option.also.flagRange.value_or(option.range);
-  if (range.most == Range::Open)
+  Bounds range = option.also.flagRange.value_or(option.range);
+  if (range.most == Bounds::Open)
     range.most = Largest;
   const bool isWhole = option.type != Option::Number;
   const std::optional<double> number = parseNumber(text);
@@ -37,11 +37,11 @@ std::optional<std::string> refuseNumber(const Option &option, const std::string 
 
 } // namespace
 
-bool Range::holds(double value) const {
+bool Bounds::holds(double value) const {
   return std::isfinite(value) && (excludesLeast ? value > least : value >= least) && value <= most;
 }
 
-std::string Range::describe() const {
+std::string Bounds::describe() const {
   if (most != Open)
     return fmt::format("{}{} to {}", excludesLeast ? "more than " : "", least, most);
   if (least == -Open)
@@ -82,7 +82,7 @@ Option Option::withHelp(std::string text) const {
   return copy;
 }
 
-Option Option::withRange(Range narrower) const {
+Option Option::withRange(Bounds narrower) const {
   Option copy = *this;
   copy.also.flagRange = narrower;
   return copy;

@@ -10,7 +10,7 @@
 
 namespace mlxcel {
 
-struct Range {
+struct Bounds {
   static constexpr double Open = std::numeric_limits<double>::infinity();
 
   double least = 0;
@@ -27,11 +27,11 @@ struct Range {
 struct OtherWays {
   bool isKey = true; // Of model.toml's [run].
   std::string keyAlias;
-  std::vector<std::string> fields; // Of a request's body. A later one beats an earlier one.
-  std::string generationKey;       // Of its default in generation_config.json,
-  std::string ggufKey;             // and in a GGUF.
-  std::optional<Range> flagRange;  // For the flag and the key.
-  std::optional<Range> fieldRange; // A value below the option's own range counts as its least.
+  std::vector<std::string> fields;  // Of a request's body. A later one beats an earlier one.
+  std::string generationKey;        // Of its default in generation_config.json,
+  std::string ggufKey;              // and in a GGUF.
+  std::optional<Bounds> flagRange;  // For the flag and the key.
+  std::optional<Bounds> fieldRange; // A value below the option's own range counts as its least.
 };
 
 struct Option {
@@ -54,7 +54,7 @@ struct Option {
   Type type = Switch;
   std::string valueName;
   std::string help; // Empty hides the flag.
-  Range range;
+  Bounds range;
   OtherWays also;
 
   /// "max_tokens": its name in `RunSettings` and in a model.toml.
@@ -67,7 +67,7 @@ struct Option {
 
   /// Copies, for a command in which the option means something more particular.
   Option withHelp(std::string text) const;
-  Option withRange(Range narrower) const;
+  Option withRange(Bounds narrower) const;
 };
 
 // Nothing unless all of the text is the value.

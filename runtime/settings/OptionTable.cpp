@@ -12,7 +12,7 @@ using Table = std::map<OptionGroup, std::vector<Option>>;
 
 Table makeTable() {
   using enum Option::Type;
-  constexpr Range AnyNumber{-Range::Open}, Share{0, 1}, Batch{1, kernels::MaxStepRows};
+  constexpr Bounds AnyNumber{-Bounds::Open}, Share{0, 1}, Batch{1, kernels::MaxStepRows};
   const OtherWays flagOnly{.isKey = false};
   Table table;
 
@@ -55,7 +55,7 @@ Table makeTable() {
         .ggufKey = "general.sampling.temp"}},
       {"--top-k", Integer, "K", "Keep the K likeliest tokens; 0 keeps all", {},
        {.fields = {"top_k"}, .generationKey = "top_k", .ggufKey = "general.sampling.top_k",
-        .fieldRange = Range{-1}}},
+        .fieldRange = Bounds{-1}}},
       {"--top-p", Number, "P", "Keep the likeliest tokens up to this share", Share,
        {.fields = {"top_p"}, .generationKey = "top_p", .ggufKey = "general.sampling.top_p"}},
       {"--min-p", Number, "P", "Keep tokens at least P times as likely as the best", Share,
@@ -63,16 +63,16 @@ Table makeTable() {
       {"--repetition-penalty", Number, "R", "Divides the logits of tokens seen before",
        {.excludesLeast = true},
        {.fields = {"repeat_penalty", "repetition_penalty"}, .generationKey = "repetition_penalty",
-        .ggufKey = "general.sampling.penalty_repeat", .flagRange = Range{0.01}}},
+        .ggufKey = "general.sampling.penalty_repeat", .flagRange = Bounds{0.01}}},
       {"--presence-penalty", Number, "P", "Lowers tokens that the reply has used", AnyNumber,
        {.fields = {"presence_penalty"}, .generationKey = "presence_penalty",
-        .ggufKey = "general.sampling.penalty_present", .flagRange = Range{-100, 100},
-        .fieldRange = Range{-2, 2}}},
+        .ggufKey = "general.sampling.penalty_present", .flagRange = Bounds{-100, 100},
+        .fieldRange = Bounds{-2, 2}}},
       {"--frequency-penalty", Number, "P", "The same, for each use", AnyNumber,
-       {.fields = {"frequency_penalty"}, .flagRange = Range{-100, 100},
-        .fieldRange = Range{-2, 2}}},
+       {.fields = {"frequency_penalty"}, .flagRange = Bounds{-100, 100},
+        .fieldRange = Bounds{-2, 2}}},
       {"--seed", Seed, "N", "Makes sampling repeatable", {},
-       {.fields = {"seed"}, .flagRange = Range{0, 0x1p63}}},
+       {.fields = {"seed"}, .flagRange = Bounds{0, 0x1p63}}},
       {"--stop", Texts, "TEXT", "End the reply before this text; repeatable", {},
        {.fields = {"stop"}}},
       {"--ignore-eos", Switch, "", "Go on past an end-of-sequence token", {},
@@ -92,7 +92,7 @@ Table makeTable() {
       {"--prompt-lookup", Switch, "", "Short for --draft-kind prompt-lookup"},
       {"--draft-model", ModelName, "MODEL", "The drafter's own checkpoint"},
       {"--draft-max", Integer, "N",
-       fmt::format("The most proposals a round, up to {}", kernels::MaxStepRows - 1)},
+       fmt::format("The most proposals a round, up to {}", kernels::MaxSequenceRows - 1)},
       {"--no-draft-adaptive", Switch, "", "Always propose that many"},
   };
 
@@ -110,7 +110,7 @@ Table makeTable() {
        "Let web pages of this origin call, or * for any; repeatable"},
       {"--parallel", Integer, "N", "Replies computed at once; default: 4", Batch},
       {"--cache-ram", Size, "SIZE",
-       "Host memory for earlier conversations that lost their slot; default 4GB, at most a "
+       "Host memory for earlier conversations that leave the device; default 4GB, at most a "
        "quarter of what is free"},
   };
 

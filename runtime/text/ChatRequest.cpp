@@ -5,7 +5,7 @@
 #include "runtime/text/Strings.h"
 #include "runtime/text/jinja/Limits.h"
 
-namespace mlxcel {
+namespace mlxcel::text {
 namespace {
 
 using jinja::Value;
@@ -164,4 +164,4 @@ jinja::Dict templateVariables(const Json &request, const TemplateAbilities &abil
   return variables;
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::text

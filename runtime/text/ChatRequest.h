@@ -5,7 +5,7 @@
 #include "runtime/support/Json.h"
 #include "runtime/text/jinja/Value.h"
 
-namespace mlxcel {
+namespace mlxcel::text {
 
 /// What a template accepts, found by trying it.
 struct TemplateAbilities {
@@ -20,4 +20,4 @@ bool offersTools(const Json &request);
 /// templates build their control tokens.
 jinja::Dict templateVariables(const Json &request, const TemplateAbilities &abilities);
 
-} // namespace mlxcel
+} // namespace mlxcel::text

@@ -11,7 +11,7 @@
 
 #include <optional>
 
-namespace mlxcel {
+namespace mlxcel::text {
 namespace {
 
 using jinja::Value;
@@ -180,4 +180,4 @@ ChatPrompt ChatTemplate::prompt(const Json &request, const Tokenizer &tokenizer)
   return prompt;
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::text

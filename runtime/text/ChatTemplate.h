@@ -10,8 +10,11 @@
 #include <vector>
 
 namespace mlxcel {
-
 class Checkpoint;
+} // namespace mlxcel
+
+namespace mlxcel::text {
+
 class Tokenizer;
 
 struct ChatPrompt {
@@ -45,4 +48,4 @@ private:
   std::unique_ptr<const Parts> parts;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::text

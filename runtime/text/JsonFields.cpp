@@ -1,6 +1,6 @@
 #include "runtime/text/JsonFields.h"
 
-namespace mlxcel {
+namespace mlxcel::text {
 
 std::string_view textMember(const Json &object, std::string_view key) {
   const Json &value = jsonMember(object, key);
@@ -9,4 +9,4 @@ std::string_view textMember(const Json &object, std::string_view key) {
 
 Json readOptionalJson(const Path &path) { return exists(path) ? readJsonFile(path) : Json(); }
 
-} // namespace mlxcel
+} // namespace mlxcel::text

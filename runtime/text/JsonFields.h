@@ -5,7 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
-namespace mlxcel {
+namespace mlxcel::text {
 
 /// The member if it is a string, else empty.
 std::string_view textMember(const Json &object, std::string_view key);
@@ -13,4 +13,4 @@ std::string_view textMember(const Json &object, std::string_view key);
 /// Null when the file does not exist.
 Json readOptionalJson(const Path &path);
 
-} // namespace mlxcel
+} // namespace mlxcel::text

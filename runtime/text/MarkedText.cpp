@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace mlxcel {
+namespace mlxcel::text {
 
 MarkedText::MarkedText(std::string text, bool fromRequest) : text(std::move(text)) {
   if (fromRequest)
@@ -50,4 +50,4 @@ MarkedText MarkedText::slice(size_t begin, size_t end) const {
   return result;
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::text

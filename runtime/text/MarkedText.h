@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace mlxcel {
+namespace mlxcel::text {
 
 /// Text that remembers which of its bytes came from a request, so that they can never become
 /// control tokens.
@@ -36,4 +36,4 @@ private:
   std::vector<Span> spans;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::text

@@ -2,7 +2,7 @@
 
 #include "runtime/text/Strings.h"
 
-namespace mlxcel {
+namespace mlxcel::text {
 namespace {
 
 constexpr Tags ThinkTags{"<think>", "</think>"};
@@ -51,4 +51,4 @@ bool isReplyMarkup(std::string_view token) {
   return token == GemmaQuote;
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::text

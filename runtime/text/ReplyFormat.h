@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace mlxcel {
+namespace mlxcel::text {
 
 enum class ToolSyntax : uint8_t {
   None,
@@ -34,4 +34,4 @@ struct ReplyFormat {
 /// Whether this text of a control token has a meaning inside a reply.
 bool isReplyMarkup(std::string_view token);
 
-} // namespace mlxcel
+} // namespace mlxcel::text

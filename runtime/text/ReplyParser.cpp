@@ -3,7 +3,7 @@
 #include "runtime/text/JsonFields.h"
 #include "runtime/text/Strings.h"
 
-namespace mlxcel {
+namespace mlxcel::text {
 
 void Reply::append(const Reply &more) {
   reasoning += more.reasoning;
@@ -131,4 +131,4 @@ bool ReplyParser::readCall(Reply &reply, bool atEnd) {
   return true;
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::text

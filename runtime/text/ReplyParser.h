@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-namespace mlxcel {
+namespace mlxcel::text {
 
 struct Reply {
   std::string reasoning;
@@ -48,4 +48,4 @@ private:
   bool skipsSpace = false; // White space next to a tag belongs to the markup.
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::text

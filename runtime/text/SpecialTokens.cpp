@@ -3,7 +3,7 @@
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/text/JsonFields.h"
 
-namespace mlxcel {
+namespace mlxcel::text {
 namespace {
 
 Json readGgufConfig(const Checkpoint &checkpoint) {
@@ -60,4 +60,4 @@ std::vector<int32_t> declaredEosIds(const Checkpoint &checkpoint) {
   return ids;
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::text

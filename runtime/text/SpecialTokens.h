@@ -7,8 +7,10 @@
 #include <vector>
 
 namespace mlxcel {
-
 class Checkpoint;
+} // namespace mlxcel
+
+namespace mlxcel::text {
 
 /// tokenizer_config.json, or a GGUF's special tokens. Each `*_token` is a plain string or absent.
 Json readTokenizerConfig(const Checkpoint &checkpoint);
@@ -16,4 +18,4 @@ Json readTokenizerConfig(const Checkpoint &checkpoint);
 /// The EOS ids of config.json and generation_config.json, or of a GGUF's metadata.
 std::vector<int32_t> declaredEosIds(const Checkpoint &checkpoint);
 
-} // namespace mlxcel
+} // namespace mlxcel::text

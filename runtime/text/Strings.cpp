@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-namespace mlxcel {
+namespace mlxcel::text {
 namespace {
 
 constexpr std::string_view Space = " \t\n\v\f\r";
@@ -51,4 +51,4 @@ bool consume(std::string_view &text, std::string_view prefix) {
   return true;
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::text

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace mlxcel {
+namespace mlxcel::text {
 
 /// The first `part` from `from` on, or npos. Linear, which `string_view::find` is not.
 size_t findText(std::string_view text, std::string_view part, size_t from = 0);
@@ -27,4 +27,4 @@ std::string_view trimRight(std::string_view text);
 /// Drops `prefix` from `text` if it is there.
 bool consume(std::string_view &text, std::string_view prefix);
 
-} // namespace mlxcel
+} // namespace mlxcel::text

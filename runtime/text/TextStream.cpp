@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace mlxcel {
+namespace mlxcel::text {
 
 StopStrings::StopStrings(std::vector<std::string> strings) : stops(std::move(strings)) {
   std::erase(stops, "");
@@ -59,4 +59,4 @@ std::string TextStream::finish() {
   return text + stops.finish();
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::text

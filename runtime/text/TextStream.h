@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace mlxcel {
+namespace mlxcel::text {
 
 class Tokenizer;
 
@@ -46,4 +46,4 @@ private:
   std::string partialCharacter;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::text

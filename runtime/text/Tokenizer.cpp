@@ -10,7 +10,7 @@
 
 #include <algorithm>
 
-namespace mlxcel {
+namespace mlxcel::text {
 namespace {
 
 // Checkpoints often leave these out of their lists of EOS ids.
@@ -218,4 +218,4 @@ bool Tokenizer::endsTurn(int32_t id) const {
 
 const std::vector<int32_t> &Tokenizer::eosIds() const { return parts->eosIds; }
 
-} // namespace mlxcel
+} // namespace mlxcel::text

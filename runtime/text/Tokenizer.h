@@ -11,8 +11,10 @@
 #include <vector>
 
 namespace mlxcel {
-
 class Checkpoint;
+} // namespace mlxcel
+
+namespace mlxcel::text {
 
 /// BPE from a tokenizer.json or a GGUF's vocabulary. Any number of threads may share one.
 class Tokenizer {
@@ -49,4 +51,4 @@ private:
   std::unique_ptr<const Parts> parts;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::text

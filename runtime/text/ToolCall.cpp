@@ -7,7 +7,7 @@
 #include <cmath>
 #include <optional>
 
-namespace mlxcel {
+namespace mlxcel::text {
 namespace {
 
 constexpr size_t NotFound = std::string_view::npos;
@@ -229,4 +229,4 @@ std::vector<ToolCall> parseToolCalls(ToolSyntax syntax, std::string_view text, c
   return calls;
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::text

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace mlxcel {
+namespace mlxcel::text {
 
 struct ToolCall {
   std::string name;
@@ -20,4 +20,4 @@ struct ToolCall {
 /// types from the schemas in `tools`, an OpenAI list of tools.
 std::vector<ToolCall> parseToolCalls(ToolSyntax syntax, std::string_view text, const Json &tools);
 
-} // namespace mlxcel
+} // namespace mlxcel::text

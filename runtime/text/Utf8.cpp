@@ -4,7 +4,7 @@
 
 #include <utf8proc.h>
 
-namespace mlxcel {
+namespace mlxcel::text {
 namespace {
 
 constexpr char32_t Replacement = 0xFFFD;
@@ -87,4 +87,4 @@ bool isWhiteSpace(char32_t code) {
          category == UTF8PROC_CATEGORY_ZP;
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::text

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-namespace mlxcel {
+namespace mlxcel::text {
 
 struct Utf8Character {
   enum Status : unsigned char { Valid, Invalid, CutShort };
@@ -30,4 +30,4 @@ std::string repairUtf8(std::string_view text);
 /// Unicode's White_Space property.
 bool isWhiteSpace(char32_t code);
 
-} // namespace mlxcel
+} // namespace mlxcel::text

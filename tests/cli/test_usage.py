@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from tiny import BOS, CONTEXT, PROGRAM, commas, refusal, result, run, write_model
+from tiny import BOS, CONTEXT, PROGRAM, WIDTH, commas, refusal, result, run, write_model
 
 
 def command_names():
@@ -100,6 +100,20 @@ def test_bad_input_is_status_1(model, tmp_path):
     toml = tmp_path / "model.toml"
     toml.write_text(f"[model]\nsource = '{model}'\n[run]\ntop_p = 3\n")
     assert "top_p: expected a number from 0 to 1" in generate(toml, "-p", "x")
+
+
+def test_kv_memory_bounds_the_context_as_a_flag_and_as_a_key(model, tmp_path):
+    def context(source, *flags):
+        done = run("generate", "-m", source, "-p", "x", "-n", 1, "--threads", 1, *flags)
+        assert done.returncode == 0, done.stderr
+        return int(re.search(rb"context (\d+)", done.stderr)[1])
+
+    page = 64 * 2 * WIDTH * 2  # Positions, of keys and values, in 16 bits.
+    toml = tmp_path / "model.toml"
+    toml.write_text(f"[model]\nsource = '{model}'\n[run]\nkv_memory = {3 * page}\n")
+    assert context(toml) == context(model, "--kv-memory", 3 * page) == 64
+    assert context(toml, "--kv-memory", "1GB") == CONTEXT
+    assert "--kv-memory allows" in refusal(1, "score", "-m", toml, "-p", "x", "-c", CONTEXT)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])

@@ -87,7 +87,7 @@ inline Trace trace(Scheduler &scheduler, const Request &request) {
   return result;
 }
 
-inline Trace traceCold(Engine &engine, const Tokenizer &tokenizer, const Request &request) {
+inline Trace traceCold(Engine &engine, const text::Tokenizer &tokenizer, const Request &request) {
   Scheduler scheduler(engine, tokenizer, {.prefixes = {.enabled = false}});
   return trace(scheduler, request);
 }
@@ -98,7 +98,7 @@ inline void expectSame(const Trace &got, const Trace &expected) {
 }
 
 /// Each accept count from 0 to 7, followed now by a plain step and now by another round.
-inline void expectDraftsChangeNothing(Engine &engine, const Tokenizer &tokenizer,
+inline void expectDraftsChangeNothing(Engine &engine, const text::Tokenizer &tokenizer,
                                       const Request &request) {
   const Trace plain = traceCold(engine, tokenizer, traced(request));
   ScriptedDrafter drafter(request.prompt.tokens + plain.completion.tokens,
@@ -113,7 +113,7 @@ inline void expectDraftsChangeNothing(Engine &engine, const Tokenizer &tokenizer
 }
 
 /// Requests of different lengths, so that every batch size from 8 to 1 occurs.
-inline void expectBatchesChangeNothing(Engine &engine, const Tokenizer &tokenizer,
+inline void expectBatchesChangeNothing(Engine &engine, const text::Tokenizer &tokenizer,
                                        bool withLogits) {
   std::vector<Request> requests;
   std::vector<Trace> alone, together(10);
@@ -159,7 +159,7 @@ struct Conversation {
 };
 
 /// Needs MLXCEL_SDPA_DETERMINISTIC=1. Two chats take turns, and their requests are repeated.
-inline void expectReuseChangesNothing(Engine &engine, const Tokenizer &tokenizer, int turns) {
+inline void expectReuseChangesNothing(Engine &engine, const text::Tokenizer &tokenizer, int turns) {
   std::vector<Request> requests;
   Conversation first(100), second(200);
   for (int turn = 0; turn < turns; ++turn) {
@@ -183,7 +183,7 @@ inline void expectReuseChangesNothing(Engine &engine, const Tokenizer &tokenizer
 
 /// Needs MLXCEL_SDPA_DETERMINISTIC=1. Conversations that open with one system message arrive
 /// together. Gives the most pages that they held at once.
-inline int expectSystemMessageIsShared(Engine &engine, const Tokenizer &tokenizer, int count,
+inline int expectSystemMessageIsShared(Engine &engine, const text::Tokenizer &tokenizer, int count,
                                        int systemLength, int replyLength) {
   std::vector<Request> requests;
   std::vector<Trace> alone, together(count);

@@ -8,7 +8,7 @@
 namespace mlxcel {
 
 /// Id i reads as the letter 'A' + i.
-inline std::unique_ptr<Tokenizer> letterTokenizer(int32_t eos) {
+inline std::unique_ptr<text::Tokenizer> letterTokenizer(int32_t eos) {
   const TemporaryFolder folder;
   std::string vocabulary;
   for (int id = 0; id < ToyVocabulary; ++id)
@@ -18,7 +18,7 @@ inline std::unique_ptr<Tokenizer> letterTokenizer(int32_t eos) {
       R"({"pre_tokenizer": {"type": "ByteLevel"}, "model": {"type": "BPE", "merges": [], "vocab": {)" +
           vocabulary + "}}}");
   publishFile(folder.path() / "config.json", fmt::format(R"({{"eos_token_id": [{}]}})", eos));
-  return std::make_unique<Tokenizer>(Checkpoint(folder.path()));
+  return std::make_unique<text::Tokenizer>(Checkpoint(folder.path()));
 }
 
 inline std::string lettersOf(std::span<const int32_t> tokens) {
@@ -40,7 +40,7 @@ struct Rig {
   ToyDevice device;
   Plan plan;
   Engine engine;
-  std::unique_ptr<Tokenizer> tokenizer = letterTokenizer(ToyPoison);
+  std::unique_ptr<text::Tokenizer> tokenizer = letterTokenizer(ToyPoison);
 };
 
 /// What a fresh process gives.

@@ -48,7 +48,7 @@ void readTensors(const Checkpoint &checkpoint) {
 }
 
 void useTokenizer(const Checkpoint &checkpoint) {
-  const Tokenizer tokenizer(checkpoint);
+  const text::Tokenizer tokenizer(checkpoint);
   if (!tokenizer.empty())
     tokenizer.decode(tokenizer.encodePrompt("<s>ab abc  é한\n\n123 \xff</s>"));
 }
@@ -133,7 +133,7 @@ const Json &request() {
 
 void runJinja(std::string_view input) {
   const Checkpoint checkpoint(place("chat/chat_template.jinja", input).parent_path());
-  ChatTemplate(checkpoint).render(request());
+  text::ChatTemplate(checkpoint).render(request());
 }
 
 Seeds jinjaSeeds() {
@@ -162,11 +162,11 @@ void runToolCalls(std::string_view input) {
   if (input.empty())
     return;
   const auto choice = static_cast<unsigned char>(input[0]);
-  const ReplyFormat format{
-      {"<think>", "</think>"}, choice >= 128, static_cast<ToolSyntax>(choice % 5)};
+  const text::ReplyFormat format{
+      {"<think>", "</think>"}, choice >= 128, static_cast<text::ToolSyntax>(choice % 5)};
   const auto parse = [&](size_t step) {
-    ReplyParser parser(format, request());
-    Reply reply;
+    text::ReplyParser parser(format, request());
+    text::Reply reply;
     for (size_t at = 1; at < input.size(); at += step)
       reply.append(parser.push(input.substr(at, step)));
     reply.append(parser.finish());

@@ -3,7 +3,7 @@
 
 #include <gmock/gmock.h>
 
-namespace mlxcel {
+namespace mlxcel::text {
 namespace {
 
 const Json Greeting = R"({"messages": [{"role": "user", "content": "hi"}]})"_parsed;
@@ -189,4 +189,4 @@ TEST_F(Chat, MarksWhereMessagesBegin) {
 }
 
 } // namespace
-} // namespace mlxcel
+} // namespace mlxcel::text

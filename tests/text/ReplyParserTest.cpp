@@ -5,7 +5,7 @@
 
 #include <random>
 
-namespace mlxcel {
+namespace mlxcel::text {
 namespace {
 
 const Json Request = parseJson(R"({"tools": [{"type": "function", "function": {"name": "f",
@@ -140,4 +140,4 @@ TEST(ReplyParser, RandomMarkupParsesAlikeHoweverItIsCut) {
 }
 
 } // namespace
-} // namespace mlxcel
+} // namespace mlxcel::text

@@ -8,7 +8,7 @@
 #include <map>
 #include <thread>
 
-namespace mlxcel {
+namespace mlxcel::text {
 namespace {
 
 using testing::ElementsAre;
@@ -281,4 +281,4 @@ TEST(StopStrings, LeakNothingAndLoseNothing) {
 }
 
 } // namespace
-} // namespace mlxcel
+} // namespace mlxcel::text

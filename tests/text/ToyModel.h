@@ -11,7 +11,7 @@
 
 #include <algorithm>
 
-namespace mlxcel {
+namespace mlxcel::text {
 
 inline Json operator""_parsed(const char *text, size_t size) {
   return parseJson({text, size}, "the test");
@@ -121,4 +121,4 @@ inline std::string cut(const Tokenizer &tokenizer, std::string_view text) {
   return cut(tokenizer, tokenizer.encode(text));
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::text

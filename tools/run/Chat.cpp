@@ -33,14 +33,14 @@ void interrupt(int) { isInterrupted = true; }
 /// The answer goes to standard output, and the reasoning, dimmed, to standard error.
 class ReplyPrinter {
 public:
-  void print(const Reply &news) {
+  void print(const text::Reply &news) {
     if (!news.reasoning.empty()) {
       const bool dims = usesColour(STDERR_FILENO);
       fmt::print(stderr, "{}{}{}", dims ? "\033[2m" : "", news.reasoning, dims ? "\033[0m" : "");
       inReasoning = true;
     }
     std::string text = news.content;
-    for (const ToolCall &call : news.toolCalls)
+    for (const text::ToolCall &call : news.toolCalls)
       text += fmt::format("\n{}({})\n", call.name, call.arguments);
     if (text.empty())
       return;
@@ -93,11 +93,14 @@ public:
 
 private:
   Json &messages() { return body["messages"]; }
-  bool hasSystem() { return !messages().empty() && textMember(messages()[0], "role") == "system"; }
+  bool hasSystem() {
+    return !messages().empty() && text::textMember(messages()[0], "role") == "system";
+  }
 
   void setSystem(std::string_view text) {
     if (text.empty())
-      return logLine(hasSystem() ? textMember(messages()[0], "content") : "(the model's default)");
+      return logLine(hasSystem() ? text::textMember(messages()[0], "content")
+                                 : "(the model's default)");
     if (!hasSystem())
       messages().insert(messages().begin(), Json{{"role", "system"}});
     messages()[0]["content"] = text;
@@ -106,7 +109,7 @@ private:
   /// A message that is refused is taken back. At a terminal the conversation then goes on.
   void say(std::string_view text) {
     messages().push_back({{"role", "user"}, {"content", text}});
-    ChatPrompt prompt;
+    text::ChatPrompt prompt;
     try {
       prompt = prepare();
     } catch (const Error &error) {
@@ -118,20 +121,20 @@ private:
     generate(prompt);
   }
 
-  ChatPrompt prepare() {
-    ChatPrompt prompt = model.chatTemplate().prompt(body, model.tokenizer());
+  text::ChatPrompt prepare() {
+    text::ChatPrompt prompt = model.chatTemplate().prompt(body, model.tokenizer());
     if (std::ssize(prompt.tokens) > model.engine().context())
       throw PromptTooLong(prompt.tokens.size(), model.engine().context());
     return prompt;
   }
 
-  void generate(const ChatPrompt &prompt) {
+  void generate(const text::ChatPrompt &prompt) {
     Request request = requestDefaults(settings, model.checkpoint());
     request.prompt = {prompt.tokens, prompt.boundaries};
-    ReplyParser parser(prompt.reply, body);
+    text::ReplyParser parser(prompt.reply, body);
     ReplyPrinter printer;
-    Reply reply;
-    const auto add = [&](const Reply &news) {
+    text::Reply reply;
+    const auto add = [&](const text::Reply &news) {
       reply.append(news);
       if (!settings.isOn("json"))
         printer.print(news);

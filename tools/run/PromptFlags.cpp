@@ -59,7 +59,7 @@ Json userMessage(const std::string &text) {
 } // namespace
 
 std::string requireUtf8(std::string text, std::string_view name, int firstLine) {
-  if (const size_t valid = validUtf8Prefix(text); valid < text.size())
+  if (const size_t valid = text::validUtf8Prefix(text); valid < text.size())
     fail("{} is not UTF-8, on line {}: convert it, as with 'iconv -f cp1252'", name,
          firstLine + std::count(text.data(), text.data() + valid, '\n'));
   return text;
@@ -125,7 +125,7 @@ Prompt PromptInput::encode(const Model &model, bool asChat) const {
 
   Json body = request ? *request : userMessage(text);
   addTemplateDefaults(body, settings);
-  ChatPrompt chat = model.chatTemplate().prompt(body, model.tokenizer());
+  text::ChatPrompt chat = model.chatTemplate().prompt(body, model.tokenizer());
   return {std::move(chat.tokens), std::move(chat.boundaries)};
 }
 

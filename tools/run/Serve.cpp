@@ -20,10 +20,10 @@ namespace {
 constexpr int DefaultPort = 8080;
 constexpr int DefaultParallel = 4;
 
-HttpServer *runningServer = nullptr;
+server::HttpServer *runningServer = nullptr;
 
-ApiOptions apiOptions(const Settings &settings, Model &model) {
-  ApiOptions options{
+server::ApiOptions apiOptions(const Settings &settings, Model &model) {
+  server::ApiOptions options{
       .access = {settings.text("api_key"), settings.texts("cors_origin")},
       .defaults = requestDefaults(settings, model.checkpoint()),
       .hasFixedSeed = settings.has("seed"),
@@ -45,15 +45,15 @@ void serve(Settings &settings) {
   Json trial = Json::object();
   addTemplateDefaults(trial, settings); // A mistake in the flags shows now, not in each request.
 
-  HttpServer server(settings.text("host", "127.0.0.1"),
-                    int(settings.integer("port").value_or(DefaultPort)));
+  server::HttpServer server(settings.text("host", "127.0.0.1"),
+                            int(settings.integer("port").value_or(DefaultPort)));
   LoadOptions load = loadOptions(settings, true);
   load.slots = int(settings.integer("parallel").value_or(DefaultParallel));
   Model model(located, load);
   model.tokenizer().encode(""); // Fails for a model that has no tokenizer.
 
   const std::unique_ptr<Scheduler> scheduler = model.makeScheduler({.logsMisses = true});
-  Api api(model, *scheduler, apiOptions(settings, model));
+  server::Api api(model, *scheduler, apiOptions(settings, model));
 
   runningServer = &server;
   const auto stop = [](int) { runningServer->stop(); };

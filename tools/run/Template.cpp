@@ -14,7 +14,8 @@ void renderTemplate(Settings &settings) {
   Json request = readChatRequest(settings);
   const Checkpoint checkpoint(locateModel(settings, true).checkpoint);
   addTemplateDefaults(request, settings);
-  printText(ChatTemplate(checkpoint, settings.path("chat_template_file")).render(request).str());
+  printText(
+      text::ChatTemplate(checkpoint, settings.path("chat_template_file")).render(request).str());
 }
 
 } // namespace

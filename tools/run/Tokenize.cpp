@@ -8,7 +8,7 @@ namespace mlxcel {
 namespace {
 
 /// In quotes, so that spaces show, and on one line.
-std::string quotedPiece(const Tokenizer &tokenizer, int32_t id) {
+std::string quotedPiece(const text::Tokenizer &tokenizer, int32_t id) {
   const std::string_view piece = tokenizer.piece(id);
   const bool isWhole = tokenizer.decode({&id, 1}) == piece;
   std::string text = "\"";
@@ -27,7 +27,7 @@ std::string quotedPiece(const Tokenizer &tokenizer, int32_t id) {
 
 void tokenize(Settings &settings) {
   const std::string text = readPromptBytes(settings);
-  const Tokenizer tokenizer{Checkpoint(locateModel(settings, true).checkpoint)};
+  const text::Tokenizer tokenizer{Checkpoint(locateModel(settings, true).checkpoint)};
   std::string out;
   if (settings.isOn("json")) {
     for (const int32_t id : tokenizer.encode(text))

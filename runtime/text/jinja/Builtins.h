@@ -4,11 +4,11 @@
 
 #include "runtime/text/jinja/Value.h"
 
-namespace mlxcel::jinja {
+namespace mlxcel::text::jinja {
 
 Value applyFilter(std::string_view name, const Value &input, const Arguments &arguments);
 bool applyTest(std::string_view name, const Value &input, const Arguments &arguments);
 Value callMethod(std::string_view name, const Value &object, const Arguments &arguments);
 Dict globalFunctions();
 
-} // namespace mlxcel::jinja
+} // namespace mlxcel::text::jinja

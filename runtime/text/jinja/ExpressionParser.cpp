@@ -7,7 +7,7 @@
 #include <array>
 #include <charconv>
 
-namespace mlxcel::jinja {
+namespace mlxcel::text::jinja {
 namespace {
 
 /// From the loosest to the tightest.
@@ -259,4 +259,4 @@ Node ExpressionParser::parsePrimary() {
   return name == "none" || name == "None" ? literal(Value::none()) : make(Node::Variable, name);
 }
 
-} // namespace mlxcel::jinja
+} // namespace mlxcel::text::jinja

@@ -3,7 +3,7 @@
 #include "runtime/text/jinja/Lexer.h"
 #include "runtime/text/jinja/Syntax.h"
 
-namespace mlxcel::jinja {
+namespace mlxcel::text::jinja {
 
 /// A cursor over tokens that reads expressions, with Jinja's precedence.
 class ExpressionParser {
@@ -58,4 +58,4 @@ private:
   size_t position = 0;
 };
 
-} // namespace mlxcel::jinja
+} // namespace mlxcel::text::jinja

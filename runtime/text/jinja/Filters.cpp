@@ -13,7 +13,7 @@
 #include <list>
 #include <optional>
 
-namespace mlxcel::jinja {
+namespace mlxcel::text::jinja {
 namespace {
 
 Value orElse(const Value &value, const Value &otherwise) {
@@ -266,4 +266,4 @@ Value applyFilter(std::string_view name, const Value &input, const Arguments &ar
   fail("unknown filter '{}'", name);
 }
 
-} // namespace mlxcel::jinja
+} // namespace mlxcel::text::jinja

@@ -7,7 +7,7 @@
 
 #include <ctime>
 
-namespace mlxcel::jinja {
+namespace mlxcel::text::jinja {
 namespace {
 
 using Kind = Value::Kind;
@@ -103,4 +103,4 @@ Dict globalFunctions() {
           {Value::string("strftime_now"), Value::function(formatNow)}};
 }
 
-} // namespace mlxcel::jinja
+} // namespace mlxcel::text::jinja

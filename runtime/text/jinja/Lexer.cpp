@@ -9,7 +9,7 @@
 #include <cctype>
 #include <charconv>
 
-namespace mlxcel::jinja {
+namespace mlxcel::text::jinja {
 namespace {
 
 constexpr size_t NotFound = std::string_view::npos;
@@ -209,4 +209,4 @@ std::vector<Token> lex(std::string_view source) {
   return Lexer(text).run();
 }
 
-} // namespace mlxcel::jinja
+} // namespace mlxcel::text::jinja

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace mlxcel::jinja {
+namespace mlxcel::text::jinja {
 
 struct Token {
   enum Kind : uint8_t {
@@ -28,4 +28,4 @@ struct Token {
 /// Drops comments and the white space around tags, with `trim_blocks` and `lstrip_blocks` set.
 std::vector<Token> lex(std::string_view source);
 
-} // namespace mlxcel::jinja
+} // namespace mlxcel::text::jinja

@@ -2,7 +2,7 @@
 
 #include "runtime/support/Error.h"
 
-namespace mlxcel::jinja {
+namespace mlxcel::text::jinja {
 namespace {
 
 thread_local Budget *current = nullptr;
@@ -30,4 +30,4 @@ void checkDepth(int depth) {
     fail("it nests deeper than {} levels", MaxDepth);
 }
 
-} // namespace mlxcel::jinja
+} // namespace mlxcel::text::jinja

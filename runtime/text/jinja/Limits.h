@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-namespace mlxcel::jinja {
+namespace mlxcel::text::jinja {
 
 constexpr size_t MaxSourceBytes = 1 << 20;
 constexpr size_t MaxTextBytes = 64 << 20; // Of the output, and of any string.
@@ -42,4 +42,4 @@ private:
   int &depth;
 };
 
-} // namespace mlxcel::jinja
+} // namespace mlxcel::text::jinja

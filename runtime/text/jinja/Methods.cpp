@@ -13,7 +13,7 @@
 #include <algorithm>
 #include <optional>
 
-namespace mlxcel::jinja {
+namespace mlxcel::text::jinja {
 namespace {
 
 constexpr size_t NotFound = std::string::npos;
@@ -243,4 +243,4 @@ Value callMethod(std::string_view name, const Value &object, const Arguments &ar
   return *result;
 }
 
-} // namespace mlxcel::jinja
+} // namespace mlxcel::text::jinja

@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace mlxcel::jinja {
+namespace mlxcel::text::jinja {
 namespace {
 
 using Kind = Value::Kind;
@@ -270,4 +270,4 @@ int64_t lengthOf(const Value &value) {
   return value.isDefined() ? std::ssize(value.asList()) : 0;
 }
 
-} // namespace mlxcel::jinja
+} // namespace mlxcel::text::jinja

@@ -3,7 +3,7 @@
 
 #include "runtime/text/jinja/Value.h"
 
-namespace mlxcel::jinja {
+namespace mlxcel::text::jinja {
 
 /// `symbol` is arithmetic, `~`, a comparison, `in` or `not in`.
 Value applyOperator(std::string_view symbol, const Value &left, const Value &right);
@@ -19,4 +19,4 @@ Value toList(const Value &value);
 Value itemsOf(const Value &dict);
 int64_t lengthOf(const Value &value);
 
-} // namespace mlxcel::jinja
+} // namespace mlxcel::text::jinja

@@ -12,7 +12,7 @@
 #include <list>
 #include <utility>
 
-namespace mlxcel::jinja {
+namespace mlxcel::text::jinja {
 namespace {
 
 using Kind = Value::Kind;
@@ -235,4 +235,4 @@ MarkedText mapCharacters(const MarkedText &text,
   return result;
 }
 
-} // namespace mlxcel::jinja
+} // namespace mlxcel::text::jinja

@@ -5,7 +5,7 @@
 
 #include <optional>
 
-namespace mlxcel::jinja {
+namespace mlxcel::text::jinja {
 
 /// Appends `str(value)`, within the limit on text.
 void print(MarkedText &out, const Value &value);
@@ -26,4 +26,4 @@ MarkedText toJson(const Value &value, const JsonStyle &style);
 MarkedText mapCharacters(const MarkedText &text,
                          const std::function<void(char32_t, std::string &)> &rewrite);
 
-} // namespace mlxcel::jinja
+} // namespace mlxcel::text::jinja

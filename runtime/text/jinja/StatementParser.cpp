@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace mlxcel::jinja {
+namespace mlxcel::text::jinja {
 namespace {
 
 class StatementParser : ExpressionParser {
@@ -135,4 +135,4 @@ Node parse(std::string_view source) {
   return StatementParser(source).parseBlock({});
 }
 
-} // namespace mlxcel::jinja
+} // namespace mlxcel::text::jinja

@@ -2,7 +2,7 @@
 
 #include "runtime/text/jinja/Value.h"
 
-namespace mlxcel::jinja {
+namespace mlxcel::text::jinja {
 
 struct Node {
   /// Each comment lists the children.
@@ -49,4 +49,4 @@ struct Node {
 /// A block of statements.
 Node parse(std::string_view source);
 
-} // namespace mlxcel::jinja
+} // namespace mlxcel::text::jinja

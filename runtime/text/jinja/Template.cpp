@@ -9,7 +9,7 @@
 #include <deque>
 #include <span>
 
-namespace mlxcel::jinja {
+namespace mlxcel::text::jinja {
 namespace {
 
 /// A loop's body, a macro's and a captured block each have their own variables; an `if` has not.
@@ -257,4 +257,4 @@ MarkedText Template::render(const Dict &variables) const {
   }
 }
 
-} // namespace mlxcel::jinja
+} // namespace mlxcel::text::jinja

@@ -4,7 +4,7 @@
 #include "runtime/support/Error.h"
 #include "runtime/text/jinja/Syntax.h"
 
-namespace mlxcel::jinja {
+namespace mlxcel::text::jinja {
 
 /// The template called `raise_exception`.
 class Refusal : public Error {
@@ -22,4 +22,4 @@ private:
   Node root;
 };
 
-} // namespace mlxcel::jinja
+} // namespace mlxcel::text::jinja

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <bit>
 
-namespace mlxcel::jinja {
+namespace mlxcel::text::jinja {
 namespace {
 
 constexpr size_t AllocationBytes = 96; // What an empty string or list takes on the heap.
@@ -159,4 +159,4 @@ void assign(Dict &dict, const Value &key, Value value) {
   dict.emplace_back(key, std::move(value));
 }
 
-} // namespace mlxcel::jinja
+} // namespace mlxcel::text::jinja

@@ -6,7 +6,7 @@
 #include <functional>
 #include <memory>
 
-namespace mlxcel::jinja {
+namespace mlxcel::text::jinja {
 
 class Value;
 struct Arguments;
@@ -97,4 +97,4 @@ struct Arguments {
   }
 };
 
-} // namespace mlxcel::jinja
+} // namespace mlxcel::text::jinja

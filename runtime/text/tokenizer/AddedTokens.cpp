@@ -5,7 +5,7 @@
 
 #include <utf8proc.h>
 
-namespace mlxcel {
+namespace mlxcel::text {
 namespace {
 
 uint64_t edge(uint32_t node, char byte) {
@@ -97,4 +97,4 @@ void AddedTokens::split(std::string_view text, const MarkedText *marks, std::vec
     plain(text.substr(done));
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::text

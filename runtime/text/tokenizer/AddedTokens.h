@@ -7,7 +7,7 @@
 #include <functional>
 #include <unordered_map>
 
-namespace mlxcel {
+namespace mlxcel::text {
 
 /// A token that is matched whole, before BPE sees the text.
 struct AddedToken {
@@ -42,4 +42,4 @@ private:
   std::vector<int32_t> tokenAtNode{-1};
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::text

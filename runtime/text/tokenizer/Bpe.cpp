@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <bit>
 
-namespace mlxcel {
+namespace mlxcel::text {
 namespace {
 
 constexpr size_t WindowSymbols = 256;
@@ -160,4 +160,4 @@ void Bpe::encode(std::string_view spelling, Workspace &work, std::vector<int32_t
     ids.push_back(token.id);
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::text

@@ -5,7 +5,7 @@
 #include <array>
 #include <span>
 
-namespace mlxcel {
+namespace mlxcel::text {
 
 struct BpeModel {
   Vocabulary vocabulary;
@@ -75,4 +75,4 @@ private:
   std::array<int32_t, 512> characterTokens; // Covers the byte-level alphabet.
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::text

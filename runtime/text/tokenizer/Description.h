@@ -7,8 +7,10 @@
 #include "runtime/text/tokenizer/Pipeline.h"
 
 namespace mlxcel {
-
 class Checkpoint;
+} // namespace mlxcel
+
+namespace mlxcel::text {
 
 struct TokenizerDescription {
   BpeModel model; // Its vocabulary holds the added tokens too.
@@ -25,4 +27,4 @@ struct TokenizerDescription {
 TokenizerDescription readTokenizerJson(const Path &path);
 TokenizerDescription readGgufTokenizer(const Checkpoint &checkpoint);
 
-} // namespace mlxcel
+} // namespace mlxcel::text

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace mlxcel {
+namespace mlxcel::text {
 namespace {
 
 enum TokenType : uint8_t { Normal = 1, Unknown, Control, UserDefined, Unused, Byte };
@@ -117,4 +117,4 @@ TokenizerDescription readGgufTokenizer(const Checkpoint &checkpoint) {
   return tokenizer;
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::text

@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-namespace mlxcel {
+namespace mlxcel::text {
 namespace {
 
 std::string describe(int error) {
@@ -80,4 +80,4 @@ void Pattern::forEachMatch(std::string_view text,
   }
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::text

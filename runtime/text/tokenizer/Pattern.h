@@ -6,7 +6,7 @@
 
 struct pcre2_real_code_8;
 
-namespace mlxcel {
+namespace mlxcel::text {
 
 /// A regular expression as tokenizer.json writes them, compiled to machine code.
 class Pattern {
@@ -24,4 +24,4 @@ private:
   std::shared_ptr<pcre2_real_code_8> code;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::text

@@ -10,7 +10,7 @@
 #include <map>
 #include <vector>
 
-namespace mlxcel {
+namespace mlxcel::text {
 namespace {
 
 int combiningClass(int32_t code) { return utf8proc_get_property(code)->combining_class; }
@@ -173,4 +173,4 @@ Splitter prefixSplitter(std::string prefix, bool firstOnly) {
       };
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::text

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-namespace mlxcel {
+namespace mlxcel::text {
 
 /// Rewrites valid UTF-8.
 using Normalizer = std::function<std::string(std::string_view)>;
@@ -43,4 +43,4 @@ Splitter prefixSplitter(std::string prefix, bool firstOnly);
 /// How SentencePiece spells a space.
 constexpr std::string_view SpaceMark = "\xE2\x96\x81";
 
-} // namespace mlxcel
+} // namespace mlxcel::text

@@ -3,7 +3,7 @@
 #include "runtime/text/JsonFields.h"
 #include "runtime/text/tokenizer/Description.h"
 
-namespace mlxcel {
+namespace mlxcel::text {
 namespace {
 
 /// Keeps `model.vocab` and `model.merges`, which are nearly all of the file, out of the tree.
@@ -233,4 +233,4 @@ TokenizerDescription readTokenizerJson(const Path &path) {
   }
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::text

@@ -8,7 +8,7 @@
 #include <bit>
 #include <charconv>
 
-namespace mlxcel {
+namespace mlxcel::text {
 namespace {
 
 /// A printable byte of Latin-1 stands for itself. The other 68 take the codes from U+0100 on.
@@ -89,4 +89,4 @@ int fallbackByte(std::string_view spelling) {
   return isHex ? static_cast<int>(byte) : -1;
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::text

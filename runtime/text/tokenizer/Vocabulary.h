@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace mlxcel {
+namespace mlxcel::text {
 
 constexpr int32_t NoToken = -1;
 
@@ -61,4 +61,4 @@ std::string decodeByteLevel(std::string_view spelling);
 /// Byte fallback spells a byte as "<0x0A>". Gives -1 for any other token.
 int fallbackByte(std::string_view spelling);
 
-} // namespace mlxcel
+} // namespace mlxcel::text
