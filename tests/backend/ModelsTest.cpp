@@ -2,6 +2,7 @@
 #include "runtime/plan/Drafting.h"
 #include "runtime/support/Statistics.h"
 #include "tests/backend/RandomModel.h"
+#include "tests/backend/SameExperts.h"
 
 #include <algorithm>
 #include <cmath>
@@ -30,7 +31,9 @@ std::vector<std::string> modelNames() {
   return names;
 }
 
-std::unique_ptr<Rig> makeRig(std::string name) {
+/// A `Rig`, or the `SameExperts` to go with it.
+template <typename Made>
+std::unique_ptr<Made> make(std::string name) {
   const auto strip = [&](std::string_view suffix) {
     const bool found = name.ends_with(suffix);
     name.resize(name.size() - (found ? suffix.size() : 0));
@@ -38,51 +41,23 @@ std::unique_ptr<Rig> makeRig(std::string name) {
   };
   const RigOptions options{
       {256, MaxStepRows}, PieceRows, !strip("_unfused"), !strip("_apart"), strip("_host") ? 2 : 0};
-  return std::make_unique<Rig>(name.starts_with("random_") ? randomModel(std::stoi(name.substr(7)))
-                                                           : twinGraph(name),
-                               options);
+  return std::make_unique<Made>(name.starts_with("random_") ? randomModel(std::stoi(name.substr(7)))
+                                                            : twinGraph(name),
+                                options);
 }
-
-/// Compares the rows of one sequence as they come: the median within the tolerance, and every row
-/// within three times it. Rounding may flip a near tie between experts,
-/// which spoils that row and, less, the later ones that read its state. So such rows are left out,
-/// and after one of them a tenth of the rest may stray.
-class Comparison {
-public:
-  explicit Comparison(double tolerance) : tolerance(tolerance) {}
-
-  /// `found` is empty after a step that gives nothing out.
-  void add(const Table &found, const Table &reference, const Evaluator &evaluator) {
-    for (int64_t row = 0; row < std::ssize(evaluator.routingMargins); ++row) {
-      const bool tied = evaluator.routingMargins[row] < tolerance;
-      sawTie |= tied;
-      if (!tied && row < found.rows()) {
-        got.append(found[row]);
-        expected.append(reference[row]);
-      }
-    }
-  }
-
-  void check() const {
-    ASSERT_GT(got.rows(), 0) << "every row was a near tie";
-    std::vector<double> errors = rowErrors(got, expected);
-    std::ranges::sort(errors);
-    const double tail = errors[(errors.size() - 1) * (sawTie ? 9 : 10) / 10];
-    EXPECT_TRUE(median(errors) <= tolerance && tail <= 3 * tolerance &&
-                std::isfinite(errors.back()))
-        << "median " << median(errors) << ", tail " << tail << "; "
-        << isClose(got, expected, tolerance).message();
-  }
-
-private:
-  double tolerance;
-  Table got, expected;
-  bool sawTie = false;
-};
 
 void appendRows(Table &table, const Table &more, int64_t count = -1) {
   for (int64_t row = 0; row < (count < 0 ? more.rows() : count); ++row)
     table.append(more[row]);
+}
+
+/// How much further than the median any one row may stray, in its results or its choice of experts.
+constexpr double WorstRow = 3;
+
+void expectRowsClose(const Table &got, const Table &expected, double tolerance) {
+  ASSERT_GT(got.rows(), 0);
+  EXPECT_LE(median(rowErrors(got, expected)), tolerance);
+  EXPECT_TRUE(isClose(got, expected, WorstRow * tolerance));
 }
 
 class Model : public testing::TestWithParam<std::string> {
@@ -105,23 +80,25 @@ protected:
     return decodePlainly(sequence, 3);
   }
 
-  std::unique_ptr<Rig> rig = makeRig(GetParam());
+  std::unique_ptr<Rig> rig = make<Rig>(GetParam());
   std::mt19937 random{7};
   std::vector<int> text = randomTokens(random, 256, Vocabulary);
 };
 
 TEST_P(Model, MatchesTheEvaluator) {
   const bool quantised = GetParam().starts_with("random_");
+  const std::unique_ptr<SameExperts> reference = make<SameExperts>(GetParam());
   const auto compare = [&](std::initializer_list<std::pair<Mode, int>> steps, double tolerance) {
     Sequence sequence{.slot = 2};
-    Comparison comparison(tolerance);
+    Table got, expected;
     for (const auto &[mode, count] : steps) {
       const std::vector<Row> rows = sequence.rows(next(sequence, count));
-      const Table logits = rig->run(mode, rows), reference = rig->evaluator.run(rows);
-      comparison.add(logits, reference, rig->evaluator);
+      const Table logits = rig->run(mode, rows);
+      appendRows(got, logits);
+      appendRows(expected, reference->run(mode, rows, WorstRow * tolerance), logits.rows());
       mode == Mode::Decode ? sequence.keep(count) : sequence.prefilled(count);
     }
-    comparison.check();
+    expectRowsClose(got, expected, tolerance);
   };
   using enum Mode;
   compare({{Decode, 1}, {Decode, 1}, {Decode, 8}, {Decode, 2}, {Decode, 5}, {Decode, 3}},
@@ -235,26 +212,33 @@ INSTANTIATE_TEST_SUITE_P(, Model, testing::ValuesIn(modelNames()),
                          [](const auto &info) { return info.param; });
 
 /// Prefills a prompt, shows it to the drafter, and compares one step of drafting.
-void compareDrafter(Graph graph) {
+void compareDrafter(const std::string &model, const std::string &kind,
+                    const std::string &drafter = "") {
   constexpr int Prompt = 70;
-  Rig rig(std::move(graph), {{256, MaxStepRows}, PieceRows});
+  const RigOptions options{{256, MaxStepRows}, PieceRows};
+  Rig rig(twinGraph(model, kind, drafter), options);
+  SameExperts reference(twinGraph(model, kind, drafter), options);
   std::mt19937 random(3);
   const double tolerance = 6 * BFloat16Rounding;
-  Comparison states(tolerance), drafts(tolerance), outputs(tolerance);
+  const auto setInput = [&](const Table &values) {
+    rig.setInput(DraftInputBuffer, values);
+    reference.setInput(DraftInputBuffer, values);
+  };
+  Table states, expectedStates;
   for (Sequence sequence{.slot = 1}; sequence.position < Prompt; sequence.prefilled(Prompt / 2)) {
     const std::vector<Row> rows = sequence.rows(randomTokens(random, Prompt / 2, Vocabulary));
     rig.run(Mode::Prefill, rows);
-    rig.evaluator.run(rows);
-    const Table hidden = rig.evaluator.exchange.at(HiddenBuffer);
-    states.add(rig.output(HiddenBuffer, Prompt / 2), hidden, rig.evaluator);
+    reference.run(Mode::Prefill, rows, WorstRow * tolerance);
+    const Table hidden = reference.output(HiddenBuffer);
+    appendRows(states, rig.output(HiddenBuffer, Prompt / 2));
+    appendRows(expectedStates, hidden);
     if (rig.plan.find(Entry::Kind::DraftContext, Mode::Prefill)) {
-      rig.setInput(DraftInputBuffer, hidden);
+      setInput(hidden);
       rig.run(Mode::Prefill, rows, DraftContextEntry);
-      rig.evaluator.run(rows, DraftContextEntry);
+      reference.run(Mode::Prefill, rows, WorstRow * tolerance, DraftContextEntry);
     }
   }
-
-  states.check();
+  expectRowsClose(states, expectedStates, tolerance);
 
   const auto style = static_cast<DraftStyle>(rig.plan.properties.at(DraftStyleProperty));
   const int count = style == DraftStyle::Borrowed ? 1 : 5;
@@ -262,25 +246,35 @@ void compareDrafter(Graph graph) {
   for (Row &row : rows)
     if (style != DraftStyle::Chained)
       row.end = style == DraftStyle::Block ? Prompt + count : Prompt;
-  rig.setInput(DraftInputBuffer, randomTable(random, count, rig.output(HiddenBuffer, 1).width));
+  setInput(randomTable(random, count, states.width));
   const Table logits = rig.run(Mode::Decode, rows, DraftEntry);
-  drafts.add(logits, rig.evaluator.run(rows, DraftEntry), rig.evaluator);
-  drafts.check();
-  if (style != DraftStyle::Block) {
-    outputs.add(rig.output(DraftOutputBuffer, count), rig.evaluator.exchange.at(DraftOutputBuffer),
-                rig.evaluator);
-    outputs.check();
-  }
+  expectRowsClose(logits, reference.run(Mode::Decode, rows, WorstRow * tolerance, DraftEntry),
+                  tolerance);
+  if (style != DraftStyle::Block)
+    expectRowsClose(rig.output(DraftOutputBuffer, count), reference.output(DraftOutputBuffer),
+                    tolerance);
 }
 
-TEST(Drafter, Block) { compareDrafter(twinGraph("qwen3_5_moe", "dflash", "dflash")); }
+TEST(Drafter, Block) { compareDrafter("qwen3_5_moe", "dflash", "dflash"); }
 
-TEST(Drafter, Chained) { compareDrafter(twinGraph("qwen3_5_moe", "mtp")); }
+TEST(Drafter, Chained) { compareDrafter("qwen3_5_moe", "mtp"); }
 
 TEST(Drafter, Borrowed) {
   if (isSparing())
     GTEST_SKIP() << "set MLXCEL_TEST_THOROUGH=1";
-  compareDrafter(twinGraph("gemma4", "mtp", "gemma4_assistant"));
+  compareDrafter("gemma4", "mtp", "gemma4_assistant");
+}
+
+TEST(ChoiceErrors, ForgiveOnlyANearTie) {
+  Table scores(4, 4), ids(4, 2);
+  for (int64_t row = 0; row < scores.rows(); ++row)
+    std::ranges::copy(std::array{1.0, -1.0, 1.2, 0.99}, scores[row].begin());
+  ids.values = {2, 0, /* a near tie */ 2, 3, /* a loser */ 2, 1, /* twice */ 2, 2};
+  const std::vector<double> errors = choiceErrors(scores, ids);
+  EXPECT_EQ(errors[0], 0);
+  EXPECT_NEAR(errors[1], 0.01, 0.001);
+  EXPECT_GT(errors[2], 1);
+  EXPECT_EQ(errors[3], INFINITY);
 }
 
 } // namespace

@@ -68,25 +68,41 @@ Table matmul(const Matrix &weight, const Table &x, const Table *ids, bool summed
   return result;
 }
 
-std::vector<double> topK(const Table &x, bool softmax, Table &ids, Table &values) {
-  std::vector<double> margins;
+Table topK(const Table &x, int64_t count) {
+  Table ids(x.rows(), count);
   for (int64_t row = 0; row < x.rows(); ++row) {
-    std::vector<std::pair<double, int64_t>> order;
-    order.reserve(x.width);
-    for (int64_t column = 0; column < x.width; ++column)
-      order.emplace_back(-x[row][column], column);
-    std::ranges::sort(order);
-    for (int64_t k = 0; k < ids.width; ++k) {
-      values[row][k] = -order[k].first;
-      ids[row][k] = order[k].second;
-    }
+    std::vector<int64_t> order(x.width);
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {},
+                      [&](int64_t column) { return std::pair(-x[row][column], column); });
+    std::copy_n(order.begin(), count, ids[row].begin());
+  }
+  return ids;
+}
+
+Table chosenValues(const Table &x, const Table &ids, bool softmax) {
+  Table values(x.rows(), ids.width);
+  for (int64_t row = 0; row < x.rows(); ++row) {
+    for (int64_t k = 0; k < ids.width; ++k)
+      values[row][k] = x[row][static_cast<size_t>(ids[row][k])];
     if (softmax)
       softmaxInPlace(values[row]);
-    const double lead =
-        ids.width < x.width ? order[ids.width].first - order[ids.width - 1].first : INFINITY;
-    margins.push_back(lead / std::sqrt(dot(x[row], x[row].data()) / x.width));
   }
-  return margins;
+  return values;
+}
+
+std::vector<double> choiceErrors(const Table &x, const Table &ids) {
+  const Table got = chosenValues(x, ids, false), best = chosenValues(x, topK(x, ids.width), false);
+  std::vector<double> errors(x.rows());
+  for (int64_t row = 0; row < x.rows(); ++row) {
+    const double size = std::sqrt(dot(x[row], x[row].data()) / x.width);
+    for (int64_t k = 0; k < ids.width; ++k) {
+      const bool repeats = std::ranges::count(ids[row], ids[row][k]) > 1;
+      const double error = repeats ? INFINITY : std::abs(got[row][k] - best[row][k]) / size;
+      errors[row] = std::max(errors[row], error);
+    }
+  }
+  return errors;
 }
 
 Table rmsNorm(const Table &x, int64_t span, double epsilon) {

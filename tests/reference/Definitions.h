@@ -32,8 +32,12 @@ using Memories = std::map<int, Memory>; // By slot.
 Table gather(const Matrix &table, Rows rows);
 /// `ids` is null without experts.
 Table matmul(const Matrix &weight, const Table &x, const Table *ids, bool summed);
-/// Gives each row's margin: by how much the last choice won, relative to the size of the scores.
-std::vector<double> topK(const Table &x, bool softmax, Table &ids, Table &values);
+/// Each row's `count` largest columns, the largest first.
+Table topK(const Table &x, int64_t count);
+Table chosenValues(const Table &x, const Table &ids, bool softmax);
+/// How far each row's `ids` are from its `topK`: the most by which a k-th choice's score differs
+/// from the k-th largest, relative to the size of the scores. Infinite if an id comes twice.
+std::vector<double> choiceErrors(const Table &x, const Table &ids);
 Table rmsNorm(const Table &x, int64_t span, double epsilon);
 Table rope(const Table &x, const Table &frequencies, int64_t distance, Rows rows);
 Table conv1d(const Table &x, const Table &weights, Memories &history, Rows rows);

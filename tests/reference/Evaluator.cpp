@@ -150,6 +150,18 @@ private:
     return true;
   }
 
+  void choose(TopKOp op) {
+    const Table &scores = of(op.getInput());
+    Table &ids = of(op.getIds()) = topK(scores, widthOf(op.getIds()));
+    if (!evaluator.givenChoices.empty()) {
+      ids = std::move(evaluator.givenChoices.front());
+      evaluator.givenChoices.pop_front();
+    }
+    of(op.getValues()) = chosenValues(scores, ids, op.getSoftmax());
+    for (auto [worst, error] : llvm::zip(evaluator.worstChoices, choiceErrors(scores, ids)))
+      worst = std::max(worst, error);
+  }
+
   bool runAnchor(Operation &any) {
     if (auto op = dyn_cast<GatherOp>(any)) {
       of(op) = gather(matrixOf(op.getTable()), rows);
@@ -157,11 +169,7 @@ private:
       of(op) =
           matmul(matrixOf(op.getWeight()), of(op.getInput()), maybe(op.getIds()), op.getSummed());
     } else if (auto op = dyn_cast<TopKOp>(any)) {
-      of(op.getIds()) = of(op.getValues()) = Table(std::ssize(rows), widthOf(op.getIds()));
-      const std::vector<double> margins =
-          topK(of(op.getInput()), op.getSoftmax(), of(op.getIds()), of(op.getValues()));
-      for (auto [least, margin] : llvm::zip(evaluator.routingMargins, margins))
-        least = std::min(least, margin);
+      choose(op);
     } else if (auto op = dyn_cast<AttentionOp>(any)) {
       Memories &cache = update(op.getCache(), op.getNext());
       const CacheType type = op.getCache().getType();
@@ -309,7 +317,7 @@ Table Evaluator::run(Rows rows, std::string_view entry) {
   if (!op)
     fail("there is no entry {}", entry);
   exchange.erase(LogitsBuffer);
-  routingMargins.assign(rows.size(), INFINITY);
+  worstChoices.assign(rows.size(), 0);
   Step step(*this, rows);
   for (Operation &inner : *op.getBody())
     step.run(inner);

@@ -6,6 +6,8 @@
 #include "runtime/plan/Plan.h"
 #include "tests/reference/Definitions.h"
 
+#include <deque>
+
 namespace mlxcel {
 class Checkpoint;
 } // namespace mlxcel
@@ -24,8 +26,10 @@ public:
 
   /// The entries' inputs and outputs.
   std::map<std::string, Table> exchange;
-  /// For each row of the last step, the least margin by which it chose experts.
-  std::vector<double> routingMargins;
+  /// Ids for the next step's top-k ops to take, in their order, in place of their own choices.
+  std::deque<Table> givenChoices;
+  /// For each row of the last step, the largest of its `choiceErrors`.
+  std::vector<double> worstChoices;
 
 private:
   class Step;
