@@ -11,7 +11,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 CONTRACT = ROOT / "kernels/common"  # Every side includes it.
 INCLUDE = re.compile(r'^#include "([\w-]+/[^"]+)"', re.MULTILINE)
-FOLDERS, LINKS = {}, {}
+FOLDERS: dict[str, Path] = {}
+LINKS: dict[str, list[str]] = {}
 
 
 def home_of(file):
