@@ -89,7 +89,12 @@ Schedule schedulePrefill(const AttentionShape &shape, const ScheduleRequest &req
   // A warp's sums and scores must fit its registers.
   const int slices = shape.headSize > 256 ? 2 : 1, positions = shape.headSize > 128 ? 32 : 64;
   const int queries = Threads / 2 / slices;
-  const int sharedBytes = std::max(2 * positions + queries, 2 * queries) * sharedRowBytes(shape);
+  // A piece has about as many blocks as the GPU runs at once. If one more fitted a multiprocessor,
+  // some would be crowded while others stood idle, so each block claims its share of the memory.
+  const int resident = shape.headSize > 64 ? 2 : 4;
+  const int sharedBytes =
+      std::max(std::max(2 * positions + queries, 2 * queries) * sharedRowBytes(shape),
+               request.target.sharedBytesPerMultiprocessor / (resident + 1));
 
   JobList jobs = appendJobs(shape);
   jobs.eachRow(ceilDiv(shape.heads, JobList::Warps),
@@ -104,7 +109,7 @@ Schedule schedulePrefill(const AttentionShape &shape, const ScheduleRequest &req
                       .grid = {blocks},
                       .threads = Threads,
                       .sharedBytes = sharedBytes,
-                      .blocksPerMultiprocessor = shape.headSize > 64 ? 2 : 4}},
+                      .blocksPerMultiprocessor = resident}},
           .scratchBytes = uint64_t(request.rows) * shape.heads * paddedSize(shape) * 2};
 }
 

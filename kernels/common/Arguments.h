@@ -55,6 +55,7 @@ struct Arguments {
   RopePosition *ropePositions; // For each row.
   int *parents;                // The row that each follows. -1 for a segment's first.
   const u32 *tokenMasks;       // [row][maskWords(vocabulary)]. A token whose bit is 0 is not drawn.
+  int slots;                   // How many `pages` has.
 };
 
 constexpr int CounterCount = 1024;

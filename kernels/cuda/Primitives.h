@@ -80,6 +80,21 @@ MLXCEL_INLINE void prefetchToL2(const void *address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+/// A load that stays where it is written. ptxas moves a plain one down to its use. Within a block's
+/// scope it is cached as a plain one is.
+MLXCEL_INLINE int loadNow(const int *address) {
+  int value;
+  asm volatile("ld.relaxed.cta.global.b32 %0, [%1];" : "=r"(value) : "l"(address));
+  return value;
+}
+
+/// Hides how an address came about. The compiler would otherwise work it out again at each use.
+template <typename T>
+MLXCEL_INLINE T *computedOnce(T *address) {
+  asm volatile("" : "+l"(address));
+  return address;
+}
+
 /// Aligned words that another running block may be writing. Each pair is whole, old or new.
 MLXCEL_INLINE void loadCoherent(u32 (&words)[4], const u32 *from) {
   asm volatile("{ .reg .b64 a, b; ld.relaxed.gpu.global.v2.b64 {a, b}, [%4];"

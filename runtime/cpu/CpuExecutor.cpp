@@ -48,7 +48,8 @@ const CpuExecutor::Bound &CpuExecutor::bind(const Program &program) {
   kernels::Arguments common{.rowCount = rowCount,
                             .context = capacity.context,
                             .scratch = scratch.data(),
-                            .sampled = reinterpret_cast<decltype(common.sampled)>(sampled.data())};
+                            .sampled = reinterpret_cast<decltype(common.sampled)>(sampled.data()),
+                            .slots = capacity.slots};
   StepTables::bind(common, step.data());
   if (const int table = plan.findBuffer(Buffer::Role::PageTable); table >= 0)
     common.pages = reinterpret_cast<const int *>(memory[table].data());

@@ -44,7 +44,8 @@ Launcher::Launcher(const Plan &plan, Capacity capacity, const DeviceBuffers &buf
     : plan(plan), buffers(buffers), host(host), common{.context = capacity.context,
                                                        .scratch = buffers.scratch(),
                                                        .counters = buffers.counters(),
-                                                       .sampled = sampled.deviceTable()} {
+                                                       .sampled = sampled.deviceTable(),
+                                                       .slots = capacity.slots} {
   if (const int table = plan.findBuffer(Buffer::Role::PageTable); table >= 0)
     common.pages = reinterpret_cast<const int *>(buffers.address(table));
   for (const Module &module : plan.modules)

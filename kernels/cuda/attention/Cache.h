@@ -33,87 +33,95 @@ MLXCEL_INLINE void clearPadding(u16 *shared) {
       shared[i / Extra * Pitch<Shape> + Shape::HeadSize + i % Extra] = 0;
 }
 
+/// The pages of a tile of `Count` positions.
+template <int Count>
+struct TilePages {
+  u32 of[blocksOf(Count)];
+};
+
 /// One sequence's keys and values for one KV head.
 template <typename Shape>
 class Cache {
   static constexpr u32 Size = Shape::HeadSize;
-  static constexpr u32 BlockValues = cacheBlockValues(Shape::KvHeads, Size);
+  static constexpr u32 BlockBytes = cacheBlockValues(Shape::KvHeads, Size) * sizeof(u16);
 
 public:
-  /// The pages of a tile of `Count` positions. Looking them up takes a trip to memory, so callers
-  /// ask for them well before they fetch.
-  template <int Count>
-  struct Pages {
-    u32 of[blocksOf(Count)];
-  };
-
   MLXCEL_INLINE Cache(const Arguments &args, int slot, int kvHead)
-      : start(operand<u16>(args, Shape::CacheOperand) +
-              u64(slot) * Shape::RingBlocks * BlockValues + kvHead * (2 * CacheBlock * Size)),
+      : start(operand<u8>(args, Shape::CacheOperand) + u64(slot) * Shape::RingBlocks * BlockBytes +
+              kvHead * (BlockBytes / Shape::KvHeads)),
         blocks(u32(args.context) / CacheBlock), table(args.pages + slot * blocks) {}
 
-  /// The block that holds a position. A tile may reach past the context, where any will do.
-  MLXCEL_INLINE u32 pageOf(u32 position) const {
-    const u32 block = position / CacheBlock;
+  /// A tile may reach past the context, where any page will do.
+  MLXCEL_INLINE const int *entryOf(u32 block) const { return table + (block < blocks ? block : 0); }
+
+  /// In a ring, the block of the slot.
+  MLXCEL_INLINE u32 pageOf(u32 block) const {
     if constexpr (Shape::Window != 0)
       return block % Shape::RingBlocks;
     else
-      return table[block < blocks ? block : 0];
+      return *entryOf(block);
   }
 
+  /// A load waits behind the copies in flight, so callers ask for these a whole tile early.
   template <int Count>
-  MLXCEL_INLINE Pages<Count> pagesFrom(u32 first) const {
-    Pages<Count> pages;
+  MLXCEL_INLINE TilePages<Count> pagesAt(u32 first) const {
+    TilePages<Count> pages;
 #pragma unroll
     for (int block = 0; block < blocksOf(Count); ++block)
-      pages.of[block] = pageOf(first + block * CacheBlock);
+      pages.of[block] = pageOf(first / CacheBlock + block);
     return pages;
   }
 
   MLXCEL_INLINE u16 *at(int side, u32 position, u32 page) const {
-    return start + u64(page) * BlockValues + (side * CacheBlock + position % CacheBlock) * Size;
+    return reinterpret_cast<u16 *>(start + u64(page) * BlockBytes) +
+           (side * CacheBlock + position % CacheBlock) * Size;
   }
   MLXCEL_INLINE u16 *at(int side, u32 position) const {
-    return at(side, position, pageOf(position));
-  }
-
-  /// Starts to copy `Count` positions to shared memory, leaving out those from `limit` on. `Count`
-  /// is a power of two, and divides `first` unless there is a window.
-  template <int Count, int Threads>
-  MLXCEL_INLINE void fetch(u16 *tile, int side, int first, int limit,
-                           const Pages<Count> &pages) const {
-    constexpr u32 Run = Size % 8 == 0 ? 8 : 1, Runs = Size / Run;
-    const u32 thread = threadIdx.x % Threads;
-    if constexpr (Shape::Window == 0 && Size >= 64 && Run == 8 && Threads % Runs == 0) {
-      // Within a page, a thread's pieces are constant distances apart.
-      const u32 row = thread / Runs, column = thread % Runs * Run;
-      u16 *to = tile + row * Pitch<Shape> + column;
-      const int remaining = limit - first - int(row);
-#pragma unroll
-      for (int i = 0; i < Count; i += Threads / Runs)
-        if (i < remaining)
-          copyAsync(to + i * Pitch<Shape>, at(side, first + row, pages.of[i / CacheBlock]) +
-                                               column + i % CacheBlock * Size);
-    } else {
-      const int runs = (limit - first < Count ? limit - first : Count) * int(Runs);
-#pragma unroll 1
-      for (int i = thread; i < runs; i += Threads) {
-        const u32 row = u32(i) / Runs, column = u32(i) % Runs * Run;
-        u16 *to = tile + row * Pitch<Shape> + column;
-        const u16 *from = at(side, first + row) + column;
-        if constexpr (Run == 8)
-          copyAsync(to, from);
-        else
-          *to = *from;
-      }
-    }
+    return at(side, position, pageOf(position / CacheBlock));
   }
 
 private:
-  u16 *start;
+  u8 *start;
   u32 blocks;
   const int *table;
 };
+
+/// Starts to copy `Count` positions from `first` to shared memory, by `Threads` threads, leaving
+/// out those from `limit` on. `Count` is a power of two, and divides `first` unless there is a
+/// window.
+template <int Count, int Threads, typename Shape>
+MLXCEL_INLINE void fetchTile(const Cache<Shape> &cache, const TilePages<Count> &pages, u16 *tile,
+                             int side, int first, int limit) {
+  constexpr u32 Size = Shape::HeadSize, Run = Size % 8 == 0 ? 8 : 1, Runs = Size / Run;
+  const u32 thread = threadIdx.x % Threads;
+  if constexpr (Shape::Window == 0 && Size >= 64 && Run == 8 && Threads % Runs == 0) {
+    // Within a page, a thread's pieces are constant distances apart.
+    const u32 row = thread / Runs, column = thread % Runs * Run;
+    u16 *to = tile + row * Pitch<Shape> + column;
+    const u16 *from[blocksOf(Count)];
+#pragma unroll
+    for (int block = 0; block < blocksOf(Count); ++block)
+      from[block] = computedOnce(cache.at(side, Count < CacheBlock ? first : 0, pages.of[block]) +
+                                 thread * Run);
+    const int remaining = limit - first - int(row);
+#pragma unroll
+    for (int i = 0; i < Count; i += Threads / Runs)
+      if (i < remaining)
+        copyAsync(to + i * Pitch<Shape>, from[i / CacheBlock] + i % CacheBlock * Size);
+  } else {
+    const int runs = (limit - first < Count ? limit - first : Count) * int(Runs);
+#pragma unroll 1
+    for (int i = thread; i < runs; i += Threads) {
+      const u32 row = u32(i) / Runs, column = u32(i) % Runs * Run;
+      u16 *to = tile + row * Pitch<Shape> + column;
+      const u16 *from = cache.at(side, first + row) + column;
+      if constexpr (Run == 8)
+        copyAsync(to, from);
+      else
+        *to = *from;
+    }
+  }
+}
 
 /// A job: appends a row's keys or values, a warp a head.
 template <typename Shape, typename Hook>

@@ -8,11 +8,18 @@
 // MaxSplits, Batch, Records, and Spread: the blocks that a shallow step may use for each KV head.
 #pragma once
 
+#include "kernels/cuda/attention/FirstPages.h"
 #include "kernels/cuda/attention/Merge.h"
 
 namespace mlxcel::kernels::attention {
 
 constexpr int DecodeThreads = 256;
+
+/// Exact for a dividend below 2^21. The first fetch waits for these, and an integer division takes
+/// several times as long.
+MLXCEL_INLINE int quotient(int dividend, int divisor) {
+  return int(math::divide(float(dividend) + 0.5F, float(divisor)));
+}
 
 /// What one block does. Splits depend on the visible positions alone, and how the heads are shared
 /// out changes no bit.
@@ -30,8 +37,9 @@ struct Assignment {
     // One more tile for each split costs less than one more level of merging.
     const int fewest = ceilDiv(allTiles, Tile::MaxSplits), flat = ceilDiv(allTiles, Tile::Batch);
     const int perSplit = flat <= fewest + 1 ? flat : fewest;
-    splits = ceilDiv(allTiles, perSplit);
-    split = block % splits;
+    splits = quotient(allTiles + perSplit - 1, perSplit);
+    const int pack = quotient(block, splits);
+    split = block - pack * splits;
     begin = visible + split * perSplit * Tile::Positions;
     tiles = split + 1 < splits ? perSplit : allTiles - split * perSplit;
 
@@ -41,7 +49,7 @@ struct Assignment {
     for (int fewer = Tile::HeadsPerBlock - 1; fewer > 0; --fewer)
       if (ceilDiv(Group, fewer) * splits <= Tile::Spread)
         perBlock = fewer;
-    const int first = block / splits * perBlock;
+    const int first = pack * perBlock;
     firstHead = kvHead * Group + first;
     heads = first >= Group ? 0 : Group - first < perBlock ? Group - first : perBlock;
     leads = first == 0;
@@ -58,6 +66,8 @@ class Decode {
   static constexpr int ScoreRuns = ceilDiv(Positions / 8, Warps);
   static constexpr int SumRuns = ceilDiv(Padded / 8, Warps);
   static_assert(Positions % 32 == 0);
+  static_assert((Buffers / 2 + 2) * blocksOf(Positions) <= 32,
+                "`FirstPages` has the opening tiles");
 
   struct Shared {
     u16 tiles[Buffers * Positions][Stride];
@@ -72,28 +82,39 @@ class Decode {
 public:
   static MLXCEL_INLINE void run(const Arguments &args) {
     const int row = blockIdx.x % Tile::Rows, kvHead = blockIdx.x / Tile::Rows % Shape::KvHeads;
-    const Row at = args.rows[row];
+    // All in one trip to memory.
+    const Row &stored = args.rows[row];
+    const Row at{.slot = loadNow(&stored.slot),
+                 .position = loadNow(&stored.position),
+                 .first = loadNow(&stored.first),
+                 .end = loadNow(&stored.end)};
+    const TableGuess<Shape, Tile::Rows> guess(args, row);
     const Assignment<Shape, Tile> work(at.end, kvHead, blockIdx.x / (Tile::Rows * Shape::KvHeads));
     if (at.slot < 0 || work.heads == 0)
       return waitForPredecessor();
-    Decode(args, row, kvHead, at, work).attend();
+
+    Decode decode(args, row, kvHead, at, work);
+    decode.attend(guess.pagesFrom(decode.cache, at.slot, work.begin));
   }
 
 private:
   MLXCEL_INLINE Decode(const Arguments &args, int row, int kvHead, const Row &at,
                        const Assignment<Shape, Tile> &work)
       : args(args), shared(*reinterpret_cast<Shared *>(sharedMemory())), row(row), kvHead(kvHead),
-        at(at), work(work), cache(args, at.slot, kvHead), cachedEnd(Appends ? at.first : at.end),
-        ownPage(cache.pageOf(at.position)),
-        nextPages(cache.template pagesFrom<Positions>(work.begin)) {}
+        at(at), work(work), cache(args, at.slot, kvHead), cachedEnd(Appends ? at.first : at.end) {}
 
-  MLXCEL_INLINE void attend() {
+  MLXCEL_INLINE void attend(FirstPages firstPages) {
     // The first warps leave this to the others, or their hooks' loads would queue behind it.
 #pragma unroll 1
-    for (int item = 0; item < Buffers; ++item)
-      fetch<DecodeThreads / 2>(item);
+    for (int item = 0; item < Buffers; ++item) {
+      if (threadIdx.x >= DecodeThreads / 2)
+        fetch<DecodeThreads / 2>(item, firstPages.pagesAt<Positions>(startOf(item)));
+      commitCopies();
+    }
     clearPadding<Shape, DecodeThreads, Buffers * Positions + 2 * Tile::Rows + 8>(shared.tiles[0]);
     evaluateHooks();
+    pages = firstPages.pagesAt<Positions>(startOf(Buffers));
+    nextPages = firstPages.pagesAt<Positions>(startOf(Buffers + 2));
     const Partials<Shape, Tile> partials(args, row, work.firstHead, work.heads, work.split,
                                          work.splits);
     const bool holdsTicket = threadIdx.x == DecodeThreads - 1;
@@ -108,11 +129,11 @@ private:
         waitForCopies<Buffers - 2>();
       __syncthreads();
       if (tile > 0)
-        fetch(2 * tile - 1 + Buffers);
+        fetchNext(2 * tile - 1 + Buffers);
       float scores[ScoreRuns][2];
       score(tile, scores);
       __syncthreads();
-      fetch(2 * tile + Buffers);
+      fetchNext(2 * tile + Buffers);
       weigh(scores);
       waitForCopies<Buffers - 1>();
       __syncthreads();
@@ -129,15 +150,23 @@ private:
   /// Item 2t is tile t's keys, and item 2t + 1 its values.
   MLXCEL_INLINE u16 *buffer(u32 item) { return shared.tiles[item % Buffers * Positions]; }
 
-  /// By the block's last `Threads` threads. Items are fetched in order.
-  template <int Threads = DecodeThreads>
-  MLXCEL_INLINE void fetch(int item) {
-    if (item < 2 * work.tiles && int(threadIdx.x) >= DecodeThreads - Threads)
-      cache.template fetch<Positions, Threads>(
-          buffer(item), item & 1, work.begin + (item >> 1) * Positions, cachedEnd, nextPages);
+  MLXCEL_INLINE int startOf(int item) const { return work.begin + (item >> 1) * Positions; }
+
+  template <int Threads>
+  MLXCEL_INLINE void fetch(int item, const TilePages<Positions> &from) {
+    if (item < 2 * work.tiles)
+      fetchTile<Positions, Threads>(cache, from, buffer(item), item & 1, startOf(item), cachedEnd);
+  }
+
+  /// By all threads, for each item from `Buffers` on.
+  MLXCEL_INLINE void fetchNext(int item) {
+    fetch<DecodeThreads>(item, pages);
     commitCopies();
-    if (item & 1)
-      nextPages = cache.template pagesFrom<Positions>(work.begin + (item + 1) / 2 * Positions);
+    if ((item & 1) == Values) {
+      pages = nextPages;
+      if (item + 3 < 2 * work.tiles)
+        nextPages = cache.template pagesAt<Positions>(startOf(item + 3));
+    }
   }
 
   /// Positions past the end repeat the last, so that their zero weights meet no NaN.
@@ -173,6 +202,7 @@ private:
   template <typename Hook>
   MLXCEL_INLINE void evaluateFresh(Side side, int index) {
     const int source = Tile::Rows == 1 ? 0 : row + at.first + index - at.position;
+    const u32 ownPage = cache.pageOf(u32(at.position) / CacheBlock); // Before the wait.
     Head<Hook, Size> head(args, source, kvHead);
     head.write(shared.fresh[2 * index + side]);
     if (source == row && work.leads && work.split == work.splits - 1) {
@@ -306,9 +336,7 @@ private:
   const Assignment<Shape, Tile> work;
   const Cache<Shape> cache;
   const int cachedEnd;
-  const u32 ownPage;
-  typename Cache<Shape>::template Pages<Positions> nextPages;
-
+  TilePages<Positions> pages, nextPages; // Of the next tile to fetch, and of the one after it.
   // The running softmax of head lane / 4.
   float greatest = LowestScore;
   float total[4] = {};

@@ -55,17 +55,20 @@ public:
     for (int half = 0; half < 2; ++half)
       end[half] = args.rows[rowOf(warpQuery() + laneIndex() / 4 + 8 * half)].end;
     clearPadding<Shape, PrefillThreads, 2 * Positions>(shared.in.keys[0]);
-    auto pages = cache.template pagesFrom<Positions>(begin);
+    auto pages = cache.template pagesAt<Positions>(begin);
+    auto nextPages = cache.template pagesAt<Positions>(begin + Positions);
     waitForPredecessor();
 
     fetchQueries();
-    cache.template fetch<Positions, PrefillThreads>(shared.in.keys[0], Keys, begin, lastEnd, pages);
+    fetchTile<Positions, PrefillThreads>(cache, pages, shared.in.keys[0], Keys, begin, lastEnd);
 #pragma unroll 1
     for (int first = begin; first < lastEnd; first += Positions) {
       finishCopies();
-      cache.template fetch<Positions, PrefillThreads>(shared.in.values[0], Values, first, lastEnd,
-                                                      pages);
-      pages = cache.template pagesFrom<Positions>(first + Positions);
+      fetchTile<Positions, PrefillThreads>(cache, pages, shared.in.values[0], Values, first,
+                                           lastEnd);
+      pages = nextPages;
+      nextPages = cache.template pagesAt<Positions>(first + 2 * Positions);
+
       float scores[Positions / 8][4] = {};
       score(scores);
       if constexpr (Shape::Softmax::HasHooks)
@@ -73,8 +76,8 @@ public:
       if (first + Positions > firstEnd || first < firstVisible<Shape>(lastEnd))
         mask(scores, first);
       finishCopies();
-      cache.template fetch<Positions, PrefillThreads>(shared.in.keys[0], Keys, first + Positions,
-                                                      lastEnd, pages);
+      fetchTile<Positions, PrefillThreads>(cache, pages, shared.in.keys[0], Keys, first + Positions,
+                                           lastEnd);
       weigh(scores);
       accumulate(scores, lastEnd - first);
     }

@@ -26,6 +26,12 @@ void loadCoherent(unsigned (&words)[Count], const unsigned *from) {
 }
 inline void finishPreparing() {}
 inline void prefetchToL2(const void *) {}
+inline int loadNow(const int *address) { return *address; }
+
+template <typename T>
+T *computedOnce(T *address) {
+  return address;
+}
 
 inline void storeCoherent(unsigned *to, unsigned first, unsigned second) {
   *reinterpret_cast<uint2 *>(to) = {first, second};
