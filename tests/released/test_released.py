@@ -14,6 +14,7 @@ import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 from tests.released.frozen import (
     CONTEXT,
@@ -96,6 +97,8 @@ class Bundles:
                     self.assertEqual(got["tokens"], reply)
 
     def test_drafting_changes_no_token(self):
+        # A step that is queued ahead is taken in place of a round, and the replies are short.
+        self.enterContext(mock.patch.dict(self.frozen.environment, MLXCEL_FORCE_SYNC="1"))
         for bundle, drafter in ("mtp", ["--draft-kind", "mtp"]), ("moe", ["--prompt-lookup"]):
             flags, proposed, accepted = [*drafter, "--no-draft-adaptive"], 0, 0
             for request, reply in self.cases(bundle):
