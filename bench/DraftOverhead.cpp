@@ -22,11 +22,11 @@ constexpr const char *Prompts[] = {
     "What should I think about before I adopt a dog?"};
 
 /// Guesses anything but what the text has next.
-class WrongDrafter : public Drafter {
+class WrongDrafter : public engine::Drafter {
 public:
   std::vector<int32_t> text;
 
-  std::vector<int32_t> propose(const DraftContext &context, int count) override {
+  std::vector<int32_t> propose(const engine::DraftContext &context, int count) override {
     std::vector<int32_t> drafts(count, text[context.tokens.size()] == 0);
     return drafts;
   }
@@ -34,18 +34,19 @@ public:
 
 class Arm {
 public:
-  Arm(const char *name, Model &model, Drafter *drafter)
+  Arm(const char *name, engine::Model &model, engine::Drafter *drafter)
       : name(name), model(model), decoder(model.engine(), {.drafter = drafter}) {}
 
   const char *name;
   double seconds = 0;
 
-  void start(const Prompt &prompt) {
-    Engine &engine = model.engine();
+  void start(const engine::Prompt &prompt) {
+    engine::Engine &engine = model.engine();
     if (generation)
       engine.close(sequence);
-    generation = std::make_unique<Generation>(Request{.prompt = prompt, .maxTokens = NewTokens},
-                                              Listener(), engine, model.tokenizer());
+    generation = std::make_unique<engine::Generation>(
+        engine::Request{.prompt = prompt, .maxTokens = NewTokens}, engine::Listener(), engine,
+        model.tokenizer());
     sequence = engine.open();
     generation->start(sequence, 0);
     engine.setSampler(sequence, generation->request.sampler, int(prompt.tokens.size()));
@@ -57,8 +58,8 @@ public:
   }
 
   void advanceTo(size_t length) {
-    Generation *const alone = generation.get();
-    const Stopwatch clock;
+    engine::Generation *const alone = generation.get();
+    const engine::Stopwatch clock;
     while (!alone->isDone() && alone->tokens().size() < length)
       decoder.step({&alone, 1}, true);
     model.engine().executor().finish();
@@ -68,15 +69,15 @@ public:
   std::span<const int32_t> tokens() const { return generation->tokens(); }
 
 private:
-  Model &model;
-  Decoder decoder;
-  Sequence sequence = 0;
-  std::unique_ptr<Generation> generation;
+  engine::Model &model;
+  engine::Decoder decoder;
+  engine::Sequence sequence = 0;
+  std::unique_ptr<engine::Generation> generation;
 };
 
 void measure(const char *name, const char *device) {
-  Model model(name, {.device = device, .context = 2 * NewTokens, .slots = 5});
-  PromptLookup lookup;
+  engine::Model model(name, {.device = device, .context = 2 * NewTokens, .slots = 5});
+  engine::PromptLookup lookup;
   WrongDrafter wrong;
   Arm reference("reference", model, nullptr);
   std::array<Arm, 4> arms{{{"plain", model, nullptr},
@@ -86,7 +87,7 @@ void measure(const char *name, const char *device) {
 
   for (const char *question : Prompts) {
     const Json body = {{"messages", {{{"role", "user"}, {"content", question}}}}};
-    const Prompt prompt{model.chatTemplate().prompt(body, model.tokenizer()).tokens};
+    const engine::Prompt prompt{model.chatTemplate().prompt(body, model.tokenizer()).tokens};
     reference.start(prompt);
     reference.advanceTo(prompt.tokens.size() + NewTokens);
     wrong.text.assign(reference.tokens().begin(), reference.tokens().end());

@@ -27,7 +27,7 @@ constexpr int Width = 2048, PrefillRows = 256, Context = 8192;
 const char *deviceName = "auto";
 
 Device &device() {
-  static const std::unique_ptr<Device> Opened = openDevice(deviceName);
+  static const std::unique_ptr<Device> Opened = engine::openDevice(deviceName);
   return *Opened;
 }
 

@@ -19,15 +19,15 @@ constexpr double Tolerance = 4 * 0x1p-7;
 
 using Logits = std::vector<std::vector<float>>; // By position.
 
-Logits decode(Engine &engine, int rows) {
+Logits decode(engine::Engine &engine, int rows) {
   std::vector<int32_t> tokens(Positions);
   for (int position = 0; position < Positions; ++position)
     tokens[position] =
         int32_t(int64_t(engine.vocabulary()) * (position * 7 % Positions) / Positions);
   Logits logits;
-  const Sequence sequence = engine.open();
+  const engine::Sequence sequence = engine.open();
   for (int first = 0; first < Positions; first += rows) {
-    engine.step(std::array{StepInput{sequence, std::span(tokens).subspan(first, rows)}});
+    engine.step(std::array{engine::StepInput{sequence, std::span(tokens).subspan(first, rows)}});
     for (int row = 0; row < rows; ++row) {
       const std::span<const float> values = engine.logits(row);
       logits.emplace_back(values.begin(), values.end());
@@ -53,7 +53,8 @@ double worstError(const Logits &got, const Logits &expected) {
 }
 
 bool matches(const char *name, const char *schedule, const Logits &expected) {
-  Model model(name, {.device = "cuda", .context = 64, .slots = MostRows, .scheduleFor = schedule});
+  engine::Model model(
+      name, {.device = "cuda", .context = 64, .slots = MostRows, .scheduleFor = schedule});
   std::string cells;
   bool isClose = true, isIdentical = true;
   Logits oneRow;
@@ -78,7 +79,8 @@ int main(int argc, char **argv) try {
     note("usage: {} MODEL SCHEDULE...", argv[0]);
     return 2;
   }
-  const Logits expected = decode(Model(argv[1], {.device = "cpu", .context = 64}).engine(), 1);
+  const Logits expected =
+      decode(engine::Model(argv[1], {.device = "cpu", .context = 64}).engine(), 1);
   bool passed = true;
   for (int index = 2; index < argc; ++index)
     passed &= matches(argv[1], argv[index], expected);

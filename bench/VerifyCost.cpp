@@ -17,19 +17,19 @@ namespace {
 
 constexpr int Depth = 512, Turns = 31;
 
-double secondsOfStep(Engine &engine, Sequence sequence, int count) {
+double secondsOfStep(engine::Engine &engine, engine::Sequence sequence, int count) {
   std::vector<int32_t> tokens(count);
   std::iota(tokens.begin(), tokens.end(), 0);
   engine.require(sequence, Depth + count);
   const Step step = StepBuilder().add(engine.next(sequence), tokens).step();
-  const Stopwatch stopwatch;
+  const engine::Stopwatch stopwatch;
   engine.executor().submit(*engine.plan().find(Entry::Kind::Generate, Mode::Decode, count), step);
   engine.executor().collect();
   return stopwatch.seconds();
 }
 
 /// Each kernel's microseconds a launch, all its phases together, at each row count.
-void printKernels(Engine &engine, Sequence sequence) {
+void printKernels(engine::Engine &engine, engine::Sequence sequence) {
   const Plan &plan = engine.plan();
   std::map<std::string, std::map<int, double>> microseconds;
   std::map<std::string, int> counts;
@@ -55,9 +55,10 @@ void printKernels(Engine &engine, Sequence sequence) {
 }
 
 void measure(const char *name, const char *device) {
-  Model model(name, {.device = device, .context = 2 * Depth, .slots = kernels::MaxSequenceRows});
-  const Sequence sequence = model.engine().open();
-  prefillMadeUpPrompt(model.engine(), sequence, Depth);
+  engine::Model model(name,
+                      {.device = device, .context = 2 * Depth, .slots = kernels::MaxSequenceRows});
+  const engine::Sequence sequence = model.engine().open();
+  engine::prefillMadeUpPrompt(model.engine(), sequence, Depth);
   std::map<int, std::vector<double>> seconds;
   for (int turn = 0; turn < Turns; ++turn)
     for (int rows = 1; rows <= kernels::MaxSequenceRows; rows *= 2)

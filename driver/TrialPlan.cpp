@@ -69,7 +69,7 @@ TrialBench::TrialBench(Device &device, const Plan &plan,
                        std::span<const Checkpoint *const> checkpoints)
     : engine(device, plan, checkpoints, {.context = Depth + MostSteps + 1}),
       sequence(engine.open()) {
-  prefillMadeUpPrompt(engine, sequence, Depth);
+  engine::prefillMadeUpPrompt(engine, sequence, Depth);
   engine.require(sequence, engine.context());
   microsecondsPerStep(decodeProgram(plan)); // The first is slow.
   steps = int(std::clamp<double>(SampleMicroseconds / microsecondsPerStep(decodeProgram(plan)), 2,
@@ -83,7 +83,7 @@ double TrialBench::microsecondsPerStep(const Program &program) {
   executor.collect();
 
   // The first and the last wait have nothing queued behind them, so they end promptly.
-  const Stopwatch stopwatch;
+  const engine::Stopwatch stopwatch;
   executor.submitAdvanced(program);
   for (int step = 1; step < steps; ++step) {
     executor.submitAdvanced(program);

@@ -21,8 +21,8 @@ public:
   double microsecondsPerStep(const Program &program);
 
 private:
-  Engine engine;
-  Sequence sequence;
+  engine::Engine engine;
+  engine::Sequence sequence;
   int steps = 1;
 };
 

@@ -146,7 +146,7 @@ private:
   const CompileOptions &options;
   Device &device;
   double budget;
-  Stopwatch clock;
+  engine::Stopwatch clock;
   Plan defaults;
   Tuning tuning;
   std::vector<std::vector<Trial>> trials; // For each of `tuning.kernels`.

@@ -11,11 +11,11 @@
 namespace mlxcel {
 namespace {
 
-LoadOptions loadOptions(const ModelSettings &settings, const Generator::Options &options) {
+engine::LoadOptions loadOptions(const ModelSettings &settings, const Generator::Options &options) {
   return {.device = options.device,
           .threads = options.threads,
-          .context =
-              options.context ? options.context : numberSetting<int>(settings.run, "context"),
+          .context = options.context ? options.context
+                                     : engine::numberSetting<int>(settings.run, "context"),
           .cpuExpertLayers = settings.cpuMoeLayers};
 }
 
@@ -42,14 +42,14 @@ struct Generator::Parts {
     defaults.merge(samplingDefaults(model.checkpoint()));
   }
 
-  Result run(Prompt prompt, const Sampling &sampling, const OnText &onText) {
-    Request request = requestFrom(withChoices(defaults, sampling));
+  Result run(engine::Prompt prompt, const Sampling &sampling, const OnText &onText) {
+    engine::Request request = engine::requestFrom(withChoices(defaults, sampling));
     request.prompt = std::move(prompt);
     // The caller's exception ends this reply only. Inside the scheduler it would end all to come.
     bool cancelled = false;
     std::exception_ptr thrown;
-    Listener listener{.isCancelled = [&] { return cancelled || thrown; }};
-    listener.onToken = [&](const TokenEvent &event) {
+    engine::Listener listener{.isCancelled = [&] { return cancelled || thrown; }};
+    listener.onToken = [&](const engine::TokenEvent &event) {
       try {
         if (onText && !event.text.empty() && !cancelled && !thrown)
           cancelled = !onText(event.text);
@@ -57,15 +57,15 @@ struct Generator::Parts {
         thrown = std::current_exception();
       }
     };
-    Completion reply = scheduler->complete(std::move(request), listener);
+    engine::Completion reply = scheduler->complete(std::move(request), listener);
     if (thrown)
       std::rethrow_exception(thrown);
-    return {std::move(reply.text), std::move(reply.tokens), finishReasonName(reply.reason)};
+    return {std::move(reply.text), std::move(reply.tokens), engine::finishReasonName(reply.reason)};
   }
 
-  Model model;
+  engine::Model model;
   RunSettings defaults;
-  std::unique_ptr<Scheduler> scheduler = model.makeScheduler();
+  std::unique_ptr<engine::Scheduler> scheduler = model.makeScheduler();
 };
 
 Generator::Generator(std::string_view model) : Generator(model, Options()) {}

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <climits>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 Batch::Batch(Engine &engine, const SchedulerOptions &options)
     : engine(engine), prefixes(engine, options.prefixes), decoder(engine, options),
@@ -164,7 +164,10 @@ void Batch::runRound() {
     prefill(next, piece);
   }
 
-  if (const std::vector<Generation *> decoding = active(false); !decoding.empty())
+  // A GPU's attention starts sooner for a row whose number is its slot's.
+  std::vector<Generation *> decoding = active(false);
+  std::ranges::sort(decoding, {}, &Generation::sequence);
+  if (!decoding.empty())
     decoder.step(decoding, active(true).empty());
 }
 
@@ -173,4 +176,4 @@ void Batch::release(const Generation &generation) {
     prefixes.release(*generation.sequence(), !generation.hasFailed());
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -7,7 +7,7 @@
 
 #include <list>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 using Generations = std::list<Generation>;
 
@@ -46,4 +46,4 @@ private:
   std::vector<bool> isSuspended; // By slot.
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 Decoder::Decoder(Engine &engine, const SchedulerOptions &options)
     : engine(engine), drafter(options.drafter),
@@ -99,4 +99,4 @@ int Decoder::verify(Generation &generation, std::span<const int32_t> drafts) {
   return accepted;
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -4,7 +4,7 @@
 #include "runtime/engine/Scheduler.h"
 #include "runtime/engine/drafting/DraftPolicy.h"
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 /// Takes generations one step further: together, or one alone with drafts.
 class Decoder {
@@ -30,4 +30,4 @@ private:
   int freshRows = 0; // Of the one generation that ran last.
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -7,7 +7,7 @@
 
 #include <charconv>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 std::unique_ptr<Device> openDevice(std::string_view name, int threads,
                                    std::optional<uint64_t> gpuMemory) {
@@ -34,4 +34,4 @@ uint64_t plannableBytes(const Device &device) {
   return available - available / 64;
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

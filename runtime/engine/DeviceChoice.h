@@ -2,7 +2,7 @@
 
 #include "runtime/plan/Executor.h"
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 /// `name` is "auto", "cpu", "cuda" or "cuda:N". "auto" takes the first GPU, or else the CPU.
 std::unique_ptr<Device> openDevice(std::string_view name, int threads = 0,
@@ -11,4 +11,4 @@ std::unique_ptr<Device> openDevice(std::string_view name, int threads = 0,
 /// A little under what is available, since the free memory moves before loading reads it again.
 uint64_t plannableBytes(const Device &device);
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 namespace {
 
 int required(int buffer, const char *what) {
@@ -259,4 +259,4 @@ void Engine::restore(Sequence sequence, state::Prefix prefix, Transcript read) {
   state.cursor.drafted = std::min(state.cursor.drafted, state.pages.drafted());
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

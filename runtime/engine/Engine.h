@@ -10,7 +10,7 @@
 
 #include <deque>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 /// An open sequence's slot.
 using Sequence = int;
@@ -139,4 +139,4 @@ private:
   std::vector<float> hostLogits;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

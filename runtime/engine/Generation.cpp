@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 namespace {
 
 Request checked(Request request, const Engine &engine) {
@@ -110,4 +110,4 @@ void Generation::report() {
     listener.onFinish(result);
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

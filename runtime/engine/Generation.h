@@ -5,7 +5,7 @@
 #include "runtime/engine/Stopwatch.h"
 #include "runtime/text/TextStream.h"
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 /// One request from the queue to its end: what it has produced, and whether it is done.
 class Generation {
@@ -59,4 +59,4 @@ private:
   Stopwatch clock;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 TokenLogprobs logprobsOf(std::span<const float> logits, int32_t token, int topCount) {
   const float largest = *std::ranges::max_element(logits);
@@ -30,4 +30,4 @@ TokenLogprobs logprobsOf(std::span<const float> logits, int32_t token, int topCo
   return result;
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

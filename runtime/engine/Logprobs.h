@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 struct TokenLogprob {
   int32_t token = 0;
@@ -19,4 +19,4 @@ struct TokenLogprobs : TokenLogprob {
 /// `logprob` is NaN when the logits hold a NaN or nothing finite.
 TokenLogprobs logprobsOf(std::span<const float> logits, int32_t token, int topCount = 0);
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -2,7 +2,7 @@
 
 #include <random>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 Prompt madeUpPrompt(int tokens, int vocabulary, int seed) {
   std::mt19937 random(seed);
@@ -19,4 +19,4 @@ void prefillMadeUpPrompt(Engine &engine, Sequence sequence, int length) {
     engine.prefill(sequence, pieces.pieceAt(engine.length(sequence)));
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -3,11 +3,11 @@
 
 #include "runtime/engine/Engine.h"
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 Prompt madeUpPrompt(int tokens, int vocabulary, int seed = 0);
 
 /// Brings an empty sequence to this length.
 void prefillMadeUpPrompt(Engine &engine, Sequence sequence, int length);
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

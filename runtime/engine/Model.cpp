@@ -15,7 +15,7 @@
 #include <bit>
 #include <future>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 namespace {
 
 /// Keeps every position, and a cache's bytes, far from overflow.
@@ -202,4 +202,4 @@ std::unique_ptr<Scheduler> Model::makeScheduler(const PrefixCacheOptions &prefix
       SchedulerOptions{prefixes, parts->drafter.get(), parts->draft.most, parts->adaptiveDrafts});
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -13,8 +13,10 @@ class ChatTemplate;
 } // namespace mlxcel::text
 
 namespace mlxcel {
-
 class Device;
+} // namespace mlxcel
+
+namespace mlxcel::engine {
 
 struct LoadOptions {
   std::string device = "auto"; // Or "cpu", "cuda", "cuda:N".
@@ -68,4 +70,4 @@ private:
   std::unique_ptr<Parts> parts;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

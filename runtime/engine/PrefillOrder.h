@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 class PrefillOrder {
 public:
@@ -23,4 +23,4 @@ private:
   int64_t clock = 0;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

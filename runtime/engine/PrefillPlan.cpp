@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 namespace {
 
 /// With fewer rows a piece mostly waits for the weights.
@@ -26,4 +26,4 @@ PrefillPiece PrefillPlan::pieceAt(int position) const {
   return {position, tokens.subspan(position, end - position)};
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 struct Prompt {
   std::vector<int32_t> tokens;
@@ -41,4 +41,4 @@ private:
   std::vector<int> ends;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 namespace {
 
 /// Fewer tokens are computed sooner than another request is waited for.
@@ -146,4 +146,4 @@ void PrefixCache::release(Sequence sequence, bool isSound) {
   engine.close(sequence);
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -4,7 +4,7 @@
 #include "runtime/engine/Generation.h"
 #include "runtime/engine/Scheduler.h"
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 class PrefixCache {
 public:
@@ -40,4 +40,4 @@ private:
   std::vector<int> partings;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

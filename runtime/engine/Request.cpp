@@ -1,6 +1,6 @@
 #include "runtime/engine/Request.h"
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 const char *finishReasonName(FinishReason reason) {
   constexpr const char *Names[] = {"stop", "length", "cancelled", "error"};
@@ -21,4 +21,4 @@ BrokenLogits::BrokenLogits(int position)
                         "checkpoint may be damaged",
                         position)) {}
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

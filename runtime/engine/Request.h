@@ -11,7 +11,7 @@
 #include <optional>
 #include <string>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 struct Request {
   Prompt prompt;
@@ -84,4 +84,4 @@ public:
   explicit BrokenLogits(int position);
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

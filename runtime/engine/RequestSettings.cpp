@@ -1,6 +1,6 @@
 #include "runtime/engine/RequestSettings.h"
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 void applySettings(Request &request, const RunSettings &settings) {
   const auto read = [&]<typename Number>(const char *key, Number &number) {
@@ -25,4 +25,4 @@ Request requestFrom(const RunSettings &settings) {
   return request;
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

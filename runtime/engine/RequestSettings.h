@@ -5,7 +5,7 @@
 
 #include <charconv>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 /// A request with no prompt. Without a `seed` each call draws a new one.
 Request requestFrom(const RunSettings &settings);
@@ -24,4 +24,4 @@ std::optional<Number> numberSetting(const RunSettings &settings, const char *key
   return value;
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <random>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 namespace {
 
 /// Dividing logits by less could overflow them, and the draw would be the greedy one anyway.
@@ -54,4 +54,4 @@ uint64_t randomSeed() {
   return std::random_device()();
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

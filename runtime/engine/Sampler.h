@@ -5,7 +5,7 @@
 #include <map>
 #include <vector>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 /// How a sequence picks its tokens, as kernels/common/Sampling.h defines. The default is greedy.
 struct Sampler {
@@ -40,4 +40,4 @@ struct Sampler {
 /// For a request that names none.
 uint64_t randomSeed();
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -5,7 +5,7 @@
 #include <condition_variable>
 #include <mutex>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 class Scheduler::Loop {
 public:
@@ -162,4 +162,4 @@ void Scheduler::serve() {
 
 void Scheduler::stop() { loop->stop(); }
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -10,7 +10,7 @@ namespace mlxcel::text {
 class Tokenizer;
 } // namespace mlxcel::text
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 class Drafter;
 class Engine;
@@ -65,4 +65,4 @@ private:
   std::unique_ptr<Loop> loop;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <utility>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 class Stopwatch {
 public:
@@ -20,4 +20,4 @@ private:
   Clock::time_point start = Clock::now();
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

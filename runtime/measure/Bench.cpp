@@ -19,7 +19,7 @@ double bandwidthShare(const Workload &workload, const BenchResult &result) {
          result.bandwidth;
 }
 
-BenchResult runBench(Model &model, const Workload &workload, int runs) {
+BenchResult runBench(engine::Model &model, const Workload &workload, int runs) {
   runWorkload(model, workload); // Pages, caches and clocks are cold at first.
   BenchResult result;
   std::vector<double> prefill, decode;

@@ -13,7 +13,7 @@ struct BenchResult {
 };
 
 /// After one run to warm up.
-BenchResult runBench(Model &model, const Workload &workload, int runs);
+BenchResult runBench(engine::Model &model, const Workload &workload, int runs);
 
 // Tokens a second.
 double prefillRate(const Workload &workload, const WorkloadTimes &times);

@@ -10,7 +10,7 @@
 namespace mlxcel {
 
 std::vector<Finding> findDevices(int threads) {
-  std::vector<Finding> devices = {{"cpu", true, openDevice("cpu", threads)->description()}};
+  std::vector<Finding> devices = {{"cpu", true, engine::openDevice("cpu", threads)->description()}};
   const CudaDevices gpus = listCudaDevices();
   for (const CudaDeviceInfo &gpu : gpus.found)
     devices.push_back({fmt::format("cuda:{}", gpu.ordinal), true,
@@ -33,17 +33,18 @@ std::vector<Finding> findLibraries() {
   return libraries;
 }
 
-std::vector<KernelCheck> checkModel(const LocatedModel &located, const LoadOptions &options) {
+std::vector<KernelCheck> checkModel(const LocatedModel &located,
+                                    const engine::LoadOptions &options) {
   const Checkpoint checkpoint(located.checkpoint);
   const std::array checkpoints{&checkpoint};
-  const auto gpu = openDevice(options.device, options.threads, options.gpuMemory);
+  const auto gpu = engine::openDevice(options.device, options.threads, options.gpuMemory);
   if (!gpu->target().isCuda())
     return {};
 
   const CompileOptions forGpu{
-      .target = targetFor(*gpu, options), .fuse = options.fuse, .decodeRows = 1};
+      .target = engine::targetFor(*gpu, options), .fuse = options.fuse, .decodeRows = 1};
   Plan gpuPlan = obtainPlan(checkpoints, forGpu, located.bundle);
-  const auto cpu = openDevice("cpu", options.threads);
+  const auto cpu = engine::openDevice("cpu", options.threads);
   CompileOptions forCpu = forGpu;
   forCpu.target = cpu->target();
   forCpu.target.fuseRouting = gpuPlan.target.fuseRouting;

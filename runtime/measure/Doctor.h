@@ -17,6 +17,7 @@ std::vector<Finding> findDevices(int threads);
 std::vector<Finding> findLibraries();
 
 /// Empty when the device is the CPU itself.
-std::vector<KernelCheck> checkModel(const LocatedModel &located, const LoadOptions &options);
+std::vector<KernelCheck> checkModel(const LocatedModel &located,
+                                    const engine::LoadOptions &options);
 
 } // namespace mlxcel

@@ -46,7 +46,7 @@ public:
   }
 
   const Plan plan;
-  Engine engine;
+  engine::Engine engine;
 
 private:
   static Plan withSingleLaunches(Plan plan) {
@@ -55,7 +55,7 @@ private:
     return plan;
   }
 
-  Sequence slot;
+  engine::Sequence slot;
 };
 
 /// Zeros for the part of each activation buffer that one row may use.
@@ -105,7 +105,7 @@ std::vector<KernelCheck> checkKernels(PlanOnDevice gpuPlan, PlanOnDevice cpuPlan
     cpu.write(buffer, words);
 
   std::vector<KernelCheck> checks;
-  const Prompt prompt = madeUpPrompt(Positions, cpu.engine.vocabulary());
+  const engine::Prompt prompt = engine::madeUpPrompt(Positions, cpu.engine.vocabulary());
   for (int position = 0; position < Positions; ++position) {
     for (size_t launch = 0; launch < gpu.launches().size(); ++launch) {
       const Kernel &kernel = gpu.plan.kernels[gpu.launches()[launch].kernel];

@@ -6,7 +6,7 @@
 
 namespace mlxcel {
 
-TokenProfile profileToken(Model &model, const Workload &workload) {
+TokenProfile profileToken(engine::Model &model, const Workload &workload) {
   const Plan &plan = model.engine().plan();
   const Program &program = *plan.find(Entry::Kind::Generate, Mode::Decode, workload.batch);
 
@@ -23,7 +23,7 @@ TokenProfile profileToken(Model &model, const Workload &workload) {
           .bandwidth = model.device().measureReadBytesPerSecond()};
 }
 
-void dumpAnnotatedIr(Model &model, const std::map<std::string, std::string> &figures,
+void dumpAnnotatedIr(engine::Model &model, const std::map<std::string, std::string> &figures,
                      const Path &folder) {
   const Plan &plan = model.engine().plan();
   CompileJob job{.options = model.compileOptions(),

@@ -15,11 +15,11 @@ struct TokenProfile {
   double bandwidth = 0; // Bytes a second.
 };
 
-TokenProfile profileToken(Model &model, const Workload &workload);
+TokenProfile profileToken(engine::Model &model, const Workload &workload);
 
 /// The compiler builds the IR again with the tiles that ran, and writes `figures` into it, each
 /// beside the kernel that it names.
-void dumpAnnotatedIr(Model &model, const std::map<std::string, std::string> &figures,
+void dumpAnnotatedIr(engine::Model &model, const std::map<std::string, std::string> &figures,
                      const Path &folder);
 
 } // namespace mlxcel

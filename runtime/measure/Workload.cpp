@@ -19,7 +19,7 @@ int neededContext(const Workload &workload) {
 
 } // namespace
 
-LoadOptions Workload::fit(LoadOptions options) const {
+engine::LoadOptions Workload::fit(engine::LoadOptions options) const {
   if (options.context && *options.context < promptTokens + tokensToGenerate(*this))
     fail("{} prompt tokens and {} new ones do not fit the context of {}", promptTokens,
          tokensToGenerate(*this), *options.context);
@@ -28,33 +28,33 @@ LoadOptions Workload::fit(LoadOptions options) const {
   return options;
 }
 
-WorkloadTimes runWorkload(Model &model, const Workload &workload) {
+WorkloadTimes runWorkload(engine::Model &model, const Workload &workload) {
   const auto scheduler = model.makeScheduler({.enabled = false});
   WorkloadTimes times;
   std::vector<bool> hasBegun(workload.batch);
   int begun = 0, decoded = 0;
   std::string error;
-  Stopwatch stopwatch;
+  engine::Stopwatch stopwatch;
 
   for (int sequence = 0; sequence < workload.batch; ++sequence) {
-    const auto onToken = [&, sequence](const TokenEvent &) {
+    const auto onToken = [&, sequence](const engine::TokenEvent &) {
       if (begun == workload.batch && ++decoded == workload.decodedTokens())
         times.decodeSeconds = stopwatch.lap();
       if (!hasBegun[sequence] && ++begun == workload.batch)
         times.prefillSeconds = stopwatch.lap();
       hasBegun[sequence] = true;
     };
-    const auto onFinish = [&](const Completion &completion) {
+    const auto onFinish = [&](const engine::Completion &completion) {
       times.draftsProposed += completion.draftsProposed;
       times.draftsAccepted += completion.draftsAccepted;
-      if (completion.reason == FinishReason::Error)
+      if (completion.reason == engine::FinishReason::Error)
         error = completion.error;
     };
-    scheduler->submit(
-        {.prompt = madeUpPrompt(workload.promptTokens, model.engine().vocabulary(), sequence),
-         .maxTokens = tokensToGenerate(workload),
-         .ignoreEos = true},
-        {.onToken = onToken, .onFinish = onFinish});
+    scheduler->submit({.prompt = engine::madeUpPrompt(workload.promptTokens,
+                                                      model.engine().vocabulary(), sequence),
+                       .maxTokens = tokensToGenerate(workload),
+                       .ignoreEos = true},
+                      {.onToken = onToken, .onFinish = onFinish});
   }
   stopwatch.lap();
   scheduler->drain();

@@ -11,7 +11,7 @@ struct Workload {
   int batch = 1;
 
   /// Slots for the batch and, unless one was given, a context that just holds the requests.
-  LoadOptions fit(LoadOptions options) const;
+  engine::LoadOptions fit(engine::LoadOptions options) const;
   /// The position halfway through decoding.
   int depth() const { return promptTokens + newTokens / 2; }
   int decodedTokens() const { return batch * (newTokens - 1); }
@@ -24,6 +24,6 @@ struct WorkloadTimes {
 };
 
 /// Greedy, with every token read by the host and no prefix reused.
-WorkloadTimes runWorkload(Model &model, const Workload &workload);
+WorkloadTimes runWorkload(engine::Model &model, const Workload &workload);
 
 } // namespace mlxcel

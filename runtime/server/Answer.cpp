@@ -90,14 +90,14 @@ private:
 
   void apply(const Inbox::Event &event) {
     Choice &choice = *job.choices[event.choice];
-    if (const auto *token = std::get_if<TokenEvent>(&event.content))
+    if (const auto *token = std::get_if<engine::TokenEvent>(&event.content))
       return choice.addToken(*token);
-    if (const auto *scores = std::get_if<std::vector<TokenLogprobs>>(&event.content))
+    if (const auto *scores = std::get_if<std::vector<engine::TokenLogprobs>>(&event.content))
       return choice.addPromptScores(*scores);
-    const auto &end = std::get<Completion>(event.content);
-    if (end.reason == FinishReason::Error)
+    const auto &end = std::get<engine::Completion>(event.content);
+    if (end.reason == engine::FinishReason::Error)
       throw HttpError(500, end.error);
-    if (end.reason == FinishReason::Cancelled)
+    if (end.reason == engine::FinishReason::Cancelled)
       throw HttpError(503, "the server is stopping");
     choice.finish(end.reason);
     --unfinished;

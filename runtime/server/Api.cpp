@@ -21,19 +21,20 @@ void sendJson(HttpResponse &response, const Json &value) {
   response.send(200, "application/json", serialize(value));
 }
 
-void logCompletion(const Completion &end) {
+void logCompletion(const engine::Completion &end) {
   bool hasRate = end.tokens.size() > 1 && end.decodeSeconds > 0;
   note("{} prompt tokens ({} cached) in {:.2f} s, {} new{}: {}", end.promptTokens, end.cachedTokens,
        end.promptSeconds, end.tokens.size(),
        hasRate ? fmt::format(" at {:.1f} tok/s",
                              static_cast<double>(end.tokens.size() - 1) / end.decodeSeconds)
                : "",
-       end.reason == FinishReason::Error ? end.error : finishReasonName(end.reason));
+       end.reason == engine::FinishReason::Error ? end.error
+                                                 : engine::finishReasonName(end.reason));
 }
 
 } // namespace
 
-Api::Api(Model &model, Scheduler &scheduler, ApiOptions options)
+Api::Api(engine::Model &model, engine::Scheduler &scheduler, ApiOptions options)
     : model(model), scheduler(scheduler), options(std::move(options)),
       context(model.engine().context()), startTime(std::time(nullptr)) {}
 
@@ -46,7 +47,7 @@ void Api::handle(const HttpRequest &request, HttpResponse &response) {
     route(request, response);
   } catch (const HttpError &) {
     throw;
-  } catch (const PromptTooLong &error) {
+  } catch (const engine::PromptTooLong &error) {
     throw HttpError(400, error.what(),
                     request.path.ends_with("chat/completions") ? "messages" : "prompt",
                     "context_length_exceeded");
@@ -106,8 +107,8 @@ Json Api::describeModel() const {
           {"owned_by", "mlxcel"}, {"max_model_len", context}, {"context_length", context}};
 }
 
-Request Api::requestDefaults() const {
-  Request request = options.defaults;
+engine::Request Api::requestDefaults() const {
+  engine::Request request = options.defaults;
   if (!options.hasFixedSeed)
     request.sampler.seed = randomSeed();
   return request;
@@ -158,12 +159,13 @@ void Api::run(Job job, Body &body, HttpResponse &response) {
     }
     ++lastGroup;
     for (size_t choice = 0; choice < job.choices.size(); ++choice) {
-      Request request = job.request(choice);
+      engine::Request request = job.request(choice);
       request.group = lastGroup;
-      scheduler.submit(std::move(request), inbox.listener(choice, [this](const Completion &end) {
-        metrics.record(end);
-        logCompletion(end);
-      }));
+      scheduler.submit(std::move(request),
+                       inbox.listener(choice, [this](const engine::Completion &end) {
+                         metrics.record(end);
+                         logCompletion(end);
+                       }));
     }
   }
   answer(job, inbox, model.name(), response);

@@ -6,9 +6,9 @@
 
 #include <set>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 class Model;
-} // namespace mlxcel
+} // namespace mlxcel::engine
 
 namespace mlxcel::server {
 
@@ -18,7 +18,7 @@ struct Job;
 struct ApiOptions {
   AccessPolicy access;
   /// What a request gets for each field that it leaves out.
-  Request defaults;
+  engine::Request defaults;
   bool hasFixedSeed = false;
   /// Edits each chat request before it is rendered.
   std::function<void(Json &)> addChatDefaults;
@@ -27,7 +27,7 @@ struct ApiOptions {
 /// The routes of the OpenAI-compatible server.
 class Api final : public HttpHandler {
 public:
-  Api(Model &model, Scheduler &scheduler, ApiOptions options);
+  Api(engine::Model &model, engine::Scheduler &scheduler, ApiOptions options);
 
   void admit(const HttpRequest &request, HttpResponse &response) override;
   void handle(const HttpRequest &request, HttpResponse &response) override;
@@ -44,13 +44,13 @@ private:
   void detokenize(Body &body, HttpResponse &response);
   Json describeModel() const;
 
-  Request requestDefaults() const;
+  engine::Request requestDefaults() const;
   void prepareChat(Body &body) const;
   void run(Job job, Body &body, HttpResponse &response);
   void noteOnce(const std::string &line);
 
-  const Model &model;
-  Scheduler &scheduler;
+  const engine::Model &model;
+  engine::Scheduler &scheduler;
   ApiOptions options;
   int context;
   int64_t startTime;

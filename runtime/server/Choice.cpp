@@ -13,22 +13,23 @@ namespace {
 
 class ChatChoice final : public Choice {
 public:
-  ChatChoice(const text::Tokenizer &tokenizer, const Request &settings, text::ReplyParser parser,
-             bool allowsManyCalls)
+  ChatChoice(const text::Tokenizer &tokenizer, const engine::Request &settings,
+             text::ReplyParser parser, bool allowsManyCalls)
       : tokenizer(tokenizer), parser(std::move(parser)), hasLogprobs(settings.logprobs),
         ignoresEos(settings.ignoreEos), allowsManyCalls(allowsManyCalls) {}
 
-  void addToken(const TokenEvent &event) override {
+  void addToken(const engine::TokenEvent &event) override {
     reply.append(parser.push(event.text));
     bool endsReply = !ignoresEos && std::ranges::binary_search(tokenizer.eosIds(), event.token);
     if (event.logprobs && !endsReply)
       logprobs.push_back(*event.logprobs);
   }
 
-  void finish(FinishReason why) override {
+  void finish(engine::FinishReason why) override {
     reply.append(parser.finish());
     bool hasCalls = calls || !reply.toolCalls.empty();
-    reason = why == FinishReason::Stop && hasCalls ? "tool_calls" : finishReasonName(why);
+    reason = why == engine::FinishReason::Stop && hasCalls ? "tool_calls"
+                                                           : engine::finishReasonName(why);
   }
 
   Json take(bool forStream) override {
@@ -71,13 +72,13 @@ private:
   bool hasBegun = false;
   int calls = 0;
   text::Reply reply;
-  std::vector<TokenLogprobs> logprobs;
+  std::vector<engine::TokenLogprobs> logprobs;
   Json reason;
 };
 
 class TextChoice final : public Choice {
 public:
-  TextChoice(const text::Tokenizer &tokenizer, const Request &settings, const Echo &echo)
+  TextChoice(const text::Tokenizer &tokenizer, const engine::Request &settings, const Echo &echo)
       : tokenizer(tokenizer), hasLogprobs(settings.logprobs), text(echo.text) {
     if (!hasLogprobs || echo.tokens.empty())
       return;
@@ -85,18 +86,18 @@ public:
     logprobs.back().isScored = false;
   }
 
-  void addPromptScores(const std::vector<TokenLogprobs> &scores) override {
-    for (const TokenLogprobs &score : scores)
+  void addPromptScores(const std::vector<engine::TokenLogprobs> &scores) override {
+    for (const engine::TokenLogprobs &score : scores)
       addScore(score);
   }
 
-  void addToken(const TokenEvent &event) override {
+  void addToken(const engine::TokenEvent &event) override {
     text += event.text;
     if (event.logprobs)
       addScore(*event.logprobs);
   }
 
-  void finish(FinishReason why) override { reason = finishReasonName(why); }
+  void finish(engine::FinishReason why) override { reason = engine::finishReasonName(why); }
 
   Json take(bool) override {
     if (text.empty() && logprobs.empty() && reason.is_null())
@@ -110,7 +111,7 @@ public:
 
 private:
   /// A BOS that the tokenizer added is not in the text.
-  void addScore(const TokenLogprobs &score, bool isInText = true) {
+  void addScore(const engine::TokenLogprobs &score, bool isInText = true) {
     logprobs.push_back({score, offset});
     if (isInText || !tokenizer.isControl(score.token))
       offset += std::ranges::count_if(tokenizer.piece(score.token),
@@ -127,13 +128,14 @@ private:
 
 } // namespace
 
-std::unique_ptr<Choice> makeChatChoice(const text::Tokenizer &tokenizer, const Request &settings,
+std::unique_ptr<Choice> makeChatChoice(const text::Tokenizer &tokenizer,
+                                       const engine::Request &settings,
                                        const text::ReplyParser &parser, bool allowsManyCalls) {
   return std::make_unique<ChatChoice>(tokenizer, settings, parser, allowsManyCalls);
 }
 
-std::unique_ptr<Choice> makeTextChoice(const text::Tokenizer &tokenizer, const Request &settings,
-                                       const Echo &echo) {
+std::unique_ptr<Choice> makeTextChoice(const text::Tokenizer &tokenizer,
+                                       const engine::Request &settings, const Echo &echo) {
   return std::make_unique<TextChoice>(tokenizer, settings, echo);
 }
 

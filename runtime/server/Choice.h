@@ -15,9 +15,9 @@ class Choice {
 public:
   virtual ~Choice() = default;
 
-  virtual void addPromptScores(const std::vector<TokenLogprobs> &) {}
-  virtual void addToken(const TokenEvent &event) = 0;
-  virtual void finish(FinishReason reason) = 0;
+  virtual void addPromptScores(const std::vector<engine::TokenLogprobs> &) {}
+  virtual void addToken(const engine::TokenEvent &event) = 0;
+  virtual void finish(engine::FinishReason reason) = 0;
 
   /// What came since the last call, without its `index` and `logprobs`. Null when a stream has
   /// nothing to say.
@@ -32,10 +32,11 @@ struct Echo {
   std::vector<int32_t> tokens;
 };
 
-std::unique_ptr<Choice> makeChatChoice(const text::Tokenizer &tokenizer, const Request &settings,
+std::unique_ptr<Choice> makeChatChoice(const text::Tokenizer &tokenizer,
+                                       const engine::Request &settings,
                                        const text::ReplyParser &parser, bool allowsManyCalls);
-std::unique_ptr<Choice> makeTextChoice(const text::Tokenizer &tokenizer, const Request &settings,
-                                       const Echo &echo);
+std::unique_ptr<Choice> makeTextChoice(const text::Tokenizer &tokenizer,
+                                       const engine::Request &settings, const Echo &echo);
 
 /// `prefix` and 24 random hex digits.
 std::string randomId(std::string_view prefix);

@@ -30,7 +30,8 @@ Inbox::Inbox(bool wakesForTokens)
 
 Inbox::~Inbox() { shared->isAbandoned = true; }
 
-Listener Inbox::listener(size_t choice, std::function<void(const Completion &)> onFinish) {
+engine::Listener Inbox::listener(size_t choice,
+                                 std::function<void(const engine::Completion &)> onFinish) {
   auto post = [to = shared, choice, wakes = wakesForTokens](const auto &content) {
     to->post({choice, content}, wakes);
   };
@@ -38,7 +39,7 @@ Listener Inbox::listener(size_t choice, std::function<void(const Completion &)> 
           .onPromptScored = post,
           .onToken = post,
           .onFinish =
-              [to = shared, choice, onFinish = std::move(onFinish)](const Completion &end) {
+              [to = shared, choice, onFinish = std::move(onFinish)](const engine::Completion &end) {
                 onFinish(end);
                 to->post({choice, end}, true);
               }};

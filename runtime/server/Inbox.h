@@ -14,7 +14,8 @@ class Inbox {
 public:
   struct Event {
     size_t choice;
-    std::variant<std::vector<TokenLogprobs>, TokenEvent, Completion> content;
+    std::variant<std::vector<engine::TokenLogprobs>, engine::TokenEvent, engine::Completion>
+        content;
   };
 
   /// Waking for each token costs the decoding threads a core's attention, so only a stream does.
@@ -24,7 +25,8 @@ public:
   Inbox &operator=(const Inbox &) = delete;
 
   /// `onFinish` runs on the scheduler's thread, even if the inbox has gone by then.
-  Listener listener(size_t choice, std::function<void(const Completion &)> onFinish);
+  engine::Listener listener(size_t choice,
+                            std::function<void(const engine::Completion &)> onFinish);
 
   /// In order; none if `timeout` passes first.
   std::vector<Event> receive(std::chrono::milliseconds timeout);

@@ -105,12 +105,12 @@ RunSettings readSettings(Body &body) {
   return settings;
 }
 
-Job readSharedFields(Body &body, const Request &defaults) {
+Job readSharedFields(Body &body, const engine::Request &defaults) {
   refuseUnsupported(body);
   Job job{.streams = body.flag("stream").value_or(false), .settings = defaults};
   job.streamsUsage = jsonMember(body.take("stream_options"), "include_usage") == true;
   job.copies = body.integer("n", 1, limits::ChoicesPerRequest).value_or(1);
-  applySettings(job.settings, readSettings(body));
+  engine::applySettings(job.settings, readSettings(body));
   job.settings.sampler.logitBias = readLogitBias(body.take("logit_bias"));
   return job;
 }
@@ -124,14 +124,14 @@ void checkTools(const Json &tools) {
 
 } // namespace
 
-Request Job::request(size_t choice) const {
-  Request result = settings;
+engine::Request Job::request(size_t choice) const {
+  engine::Request result = settings;
   result.prompt = prompts[choice / copies];
   result.sampler.seed += choice % copies;
   return result;
 }
 
-Job readChatJob(Body &body, const Request &defaults, const text::ChatTemplate &chatTemplate,
+Job readChatJob(Body &body, const engine::Request &defaults, const text::ChatTemplate &chatTemplate,
                 const text::Tokenizer &tokenizer) {
   Job job = readSharedFields(body, defaults);
   job.isChat = true;
@@ -157,7 +157,8 @@ Job readChatJob(Body &body, const Request &defaults, const text::ChatTemplate &c
   return job;
 }
 
-Job readCompletionJob(Body &body, const Request &defaults, const text::Tokenizer &tokenizer) {
+Job readCompletionJob(Body &body, const engine::Request &defaults,
+                      const text::Tokenizer &tokenizer) {
   Job job = readSharedFields(body, defaults);
   std::optional<int> top = body.integer("logprobs", 0, limits::TopLogprobs);
   bool echoes = body.flag("echo").value_or(false);

@@ -17,16 +17,17 @@ struct Job {
   bool isChat = false;
   bool streams = false;
   bool streamsUsage = false;
-  Request settings; // Without a prompt.
-  std::vector<Prompt> prompts;
+  engine::Request settings; // Without a prompt.
+  std::vector<engine::Prompt> prompts;
   int copies = 1;
   std::vector<std::unique_ptr<Choice>> choices;
 
-  Request request(size_t choice) const;
+  engine::Request request(size_t choice) const;
 };
 
-Job readChatJob(Body &body, const Request &defaults, const text::ChatTemplate &chatTemplate,
+Job readChatJob(Body &body, const engine::Request &defaults, const text::ChatTemplate &chatTemplate,
                 const text::Tokenizer &tokenizer);
-Job readCompletionJob(Body &body, const Request &defaults, const text::Tokenizer &tokenizer);
+Job readCompletionJob(Body &body, const engine::Request &defaults,
+                      const text::Tokenizer &tokenizer);
 
 } // namespace mlxcel::server

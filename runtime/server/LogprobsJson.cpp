@@ -35,19 +35,19 @@ void writeArray(std::span<const Item> items, const TextSink &write, Describe des
 
 } // namespace
 
-void writeChatLogprobs(std::span<const TokenLogprobs> scores, const text::Tokenizer &tokenizer,
-                       const TextSink &write) {
-  const auto describe = [&](const TokenLogprob &entry) {
+void writeChatLogprobs(std::span<const engine::TokenLogprobs> scores,
+                       const text::Tokenizer &tokenizer, const TextSink &write) {
+  const auto describe = [&](const engine::TokenLogprob &entry) {
     std::string_view piece = tokenizer.piece(entry.token);
     return Json{{"token", spell(piece)},
                 {"logprob", finiteLogprob(entry.logprob)},
                 {"bytes", std::vector<uint8_t>(piece.begin(), piece.end())}};
   };
   write(R"({"content":)");
-  writeArray(scores, write, [&](const TokenLogprobs &score) {
+  writeArray(scores, write, [&](const engine::TokenLogprobs &score) {
     Json entry = describe(score);
     Json &top = entry["top_logprobs"] = Json::array();
-    for (const TokenLogprob &other : score.top)
+    for (const engine::TokenLogprob &other : score.top)
       top.push_back(describe(other));
     return entry;
   });
@@ -65,7 +65,7 @@ void writeTextLogprobs(std::span<const PlacedLogprobs> scores, const text::Token
   write(R"(,"top_logprobs":)");
   writeArray(scores, write, [&](const PlacedLogprobs &score) {
     Json top = score.isScored ? Json::object() : Json();
-    for (const TokenLogprob &other : score.top)
+    for (const engine::TokenLogprob &other : score.top)
       top.emplace(spell(tokenizer.piece(other.token)), finiteLogprob(other.logprob));
     return top;
   });

@@ -17,10 +17,10 @@ namespace mlxcel::server {
 using TextSink = std::function<void(std::string_view)>;
 
 /// In the shape of /v1/chat/completions.
-void writeChatLogprobs(std::span<const TokenLogprobs> scores, const text::Tokenizer &tokenizer,
-                       const TextSink &write);
+void writeChatLogprobs(std::span<const engine::TokenLogprobs> scores,
+                       const text::Tokenizer &tokenizer, const TextSink &write);
 
-struct PlacedLogprobs : TokenLogprobs {
+struct PlacedLogprobs : engine::TokenLogprobs {
   size_t offset = 0;    // Of the token in the text, in characters.
   bool isScored = true; // Nothing predicts a prompt's first token.
 };

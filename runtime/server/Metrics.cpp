@@ -2,7 +2,7 @@
 
 namespace mlxcel::server {
 
-void Metrics::record(const Completion &completion) {
+void Metrics::record(const engine::Completion &completion) {
   std::lock_guard lock(mutex);
   ++finished[completion.reason];
   promptTokens += completion.promptTokens;
@@ -20,7 +20,7 @@ void Metrics::recordRefusal(int status) {
   ++refused[status];
 }
 
-std::string Metrics::render(SchedulerLoad load) const {
+std::string Metrics::render(engine::SchedulerLoad load) const {
   std::lock_guard lock(mutex);
   std::string text;
   auto declare = [&](std::string_view name, std::string_view help) {
@@ -41,11 +41,11 @@ std::string Metrics::render(SchedulerLoad load) const {
   add("kv_pages_copied_out_total", "Pages that moved to host memory to make room.",
       double(load.pages.copiedOut));
   declare("requests_finished_total", "Replies that have ended.");
-  for (FinishReason reason :
-       {FinishReason::Stop, FinishReason::Length, FinishReason::Cancelled, FinishReason::Error})
-    text +=
-        fmt::format("mlxcel_requests_finished_total{{reason=\"{}\"}} {}\n",
-                    finishReasonName(reason), finished.contains(reason) ? finished.at(reason) : 0);
+  for (engine::FinishReason reason : {engine::FinishReason::Stop, engine::FinishReason::Length,
+                                      engine::FinishReason::Cancelled, engine::FinishReason::Error})
+    text += fmt::format("mlxcel_requests_finished_total{{reason=\"{}\"}} {}\n",
+                        engine::finishReasonName(reason),
+                        finished.contains(reason) ? finished.at(reason) : 0);
   declare("requests_refused_total", "HTTP requests that got an error status.");
   for (auto [status, count] : refused)
     text += fmt::format("mlxcel_requests_refused_total{{status=\"{}\"}} {}\n", status, count);

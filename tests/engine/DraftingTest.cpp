@@ -3,7 +3,7 @@
 #include "runtime/engine/drafting/PromptLookup.h"
 #include "tests/engine/Rig.h"
 
-namespace mlxcel {
+namespace mlxcel::engine {
 namespace {
 
 TEST_P(EveryState, DraftsChangeNothing) {
@@ -125,4 +125,4 @@ TEST(DraftPolicy, LosesLittleToAWrongDrafterAndTriesAgainLater) {
 }
 
 } // namespace
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <future>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 INSTANTIATE_TEST_SUITE_P(, EveryState,
                          testing::Values(ToyState::Paged, ToyState::Ring, ToyState::Recurrent,
@@ -261,4 +261,4 @@ TEST(Scheduler, ServesOtherThreadsUntilStopped) {
 }
 
 } // namespace
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -1,6 +1,6 @@
 #include "tests/engine/Rig.h"
 
-namespace mlxcel {
+namespace mlxcel::engine {
 namespace {
 
 TEST(Scheduler, ShortPromptsCannotStarveALongOne) {
@@ -56,4 +56,4 @@ TEST(Scheduler, AGroupOfRequestsTakesItsTurnLikeOne) {
 }
 
 } // namespace
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -3,7 +3,7 @@
 #include "tests/engine/Rig.h"
 #include "tests/support/ScopedEnvironment.h"
 
-namespace mlxcel {
+namespace mlxcel::engine {
 namespace {
 
 using testing::HasSubstr;
@@ -96,4 +96,4 @@ TEST(Pages, ThatTheDeviceRefusesEndOnlyTheRequestThatNeedsThem) {
 }
 
 } // namespace
-} // namespace mlxcel
+} // namespace mlxcel::engine

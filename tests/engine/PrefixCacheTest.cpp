@@ -1,7 +1,7 @@
 #include "tests/engine/Rig.h"
 #include "tests/support/ScopedEnvironment.h"
 
-namespace mlxcel {
+namespace mlxcel::engine {
 namespace {
 
 using testing::HasSubstr;
@@ -148,4 +148,4 @@ TEST(PrefixCache, ShortRequestsDoNotPushOutALongConversationsSnapshots) {
 }
 
 } // namespace
-} // namespace mlxcel
+} // namespace mlxcel::engine

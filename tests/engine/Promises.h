@@ -8,7 +8,7 @@
 
 #include <random>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 using Tokens = std::vector<int32_t>;
 
@@ -238,4 +238,4 @@ inline void expectLookaheadIsUndone(Engine &engine) {
   EXPECT_EQ(run(true), run(false));
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -5,7 +5,7 @@
 #include "tests/engine/Promises.h"
 #include "tests/engine/ToyDevice.h"
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 /// Id i reads as the letter 'A' + i.
 inline std::unique_ptr<text::Tokenizer> letterTokenizer(int32_t eos) {
@@ -52,4 +52,4 @@ inline std::ostream &operator<<(std::ostream &out, ToyState state) {
 
 class EveryState : public testing::TestWithParam<ToyState> {};
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

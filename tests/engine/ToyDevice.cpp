@@ -8,7 +8,7 @@
 #include <cstring>
 #include <deque>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 namespace {
 
 using kernels::LogRing;
@@ -259,4 +259,4 @@ std::unique_ptr<Executor> ToyDevice::load(const Plan &plan, std::span<const Chec
   return std::make_unique<ToyExecutor>(*this, plan, capacity);
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

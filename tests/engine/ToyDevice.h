@@ -4,7 +4,7 @@
 
 #include "runtime/plan/Executor.h"
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 /// All have a cache. Only `Contiguous` keeps it out of pages, as the plans of 0.1.0 do.
 enum class ToyState : uint8_t { Paged, Ring, Recurrent, Contiguous };
@@ -40,4 +40,4 @@ public:
                                  Capacity capacity) override;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -10,6 +10,9 @@
 namespace mlxcel {
 namespace {
 
+using engine::Request;
+using engine::Sampler;
+
 std::set<std::string> words(const std::string &text) {
   std::istringstream stream(text);
   return {std::istream_iterator<std::string>(stream), {}};

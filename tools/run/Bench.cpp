@@ -26,7 +26,7 @@ const CsvRow CsvColumns = {"model",      "model_path",    "prompt_tokens",     "
                            "max_tokens", "prompt",        "prompt_target_len", "mlxcel_commit",
                            "mlx_commit", "backend",       "decode_path"};
 
-Json asJson(Model &model, const Workload &workload, const BenchResult &result) {
+Json asJson(engine::Model &model, const Workload &workload, const BenchResult &result) {
   const auto figures = [&](const WorkloadTimes &times) {
     return Json{{"prefill_ms", 1e3 * times.prefillSeconds},
                 {"prefill_tok_s", prefillRate(workload, times)},
@@ -70,7 +70,7 @@ std::string asText(const Workload &workload, const BenchResult &result) {
   return text;
 }
 
-CsvRow asCsv(Model &model, const Workload &workload, const WorkloadTimes &times) {
+CsvRow asCsv(engine::Model &model, const Workload &workload, const WorkloadTimes &times) {
   const auto decimal = [](double value) { return fmt::format("{:.2f}", value); };
   const std::time_t now = std::time(nullptr);
   char date[sizeof "2000-01-01"] = {};
@@ -102,7 +102,7 @@ void bench(Settings &settings) {
   if (settings.has("csv"))
     csv.emplace(settings.path("csv"), CsvColumns);
   const LocatedModel located = locateModel(settings);
-  Model model(located, workload.fit(loadOptions(settings)));
+  engine::Model model(located, workload.fit(loadOptions(settings)));
 
   const BenchResult result =
       runBench(model, workload, settings.integer("runs").value_or(DefaultRuns));

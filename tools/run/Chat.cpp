@@ -63,7 +63,7 @@ private:
 
 class Conversation {
 public:
-  Conversation(Model &model, const Settings &settings, Json opening)
+  Conversation(engine::Model &model, const Settings &settings, Json opening)
       : model(model), settings(settings), scheduler(model.makeScheduler()),
         body(std::move(opening)) {
     addTemplateDefaults(body, settings);
@@ -124,12 +124,12 @@ private:
   text::ChatPrompt prepare() {
     text::ChatPrompt prompt = model.chatTemplate().prompt(body, model.tokenizer());
     if (std::ssize(prompt.tokens) > model.engine().context())
-      throw PromptTooLong(prompt.tokens.size(), model.engine().context());
+      throw engine::PromptTooLong(prompt.tokens.size(), model.engine().context());
     return prompt;
   }
 
   void generate(const text::ChatPrompt &prompt) {
-    Request request = requestDefaults(settings, model.checkpoint());
+    engine::Request request = requestDefaults(settings, model.checkpoint());
     request.prompt = {prompt.tokens, prompt.boundaries};
     text::ReplyParser parser(prompt.reply, body);
     ReplyPrinter printer;
@@ -140,9 +140,10 @@ private:
         printer.print(news);
     };
     const SignalHandler onInterrupt(SIGINT, interrupt);
-    const Completion end = scheduler->complete(
-        request, {.isCancelled = [] { return isInterrupted.load(); },
-                  .onToken = [&](const TokenEvent &event) { add(parser.push(event.text)); }});
+    const engine::Completion end = scheduler->complete(
+        request,
+        {.isCancelled = [] { return isInterrupted.load(); },
+         .onToken = [&](const engine::TokenEvent &event) { add(parser.push(event.text)); }});
     add(parser.finish());
     printer.endLine();
 
@@ -154,14 +155,15 @@ private:
                  {"tokens", end.tokens},
                  {"prompt_tokens", end.promptTokens},
                  {"cached_tokens", end.cachedTokens},
-                 {"finish_reason", finishReasonName(end.reason)}});
-    else if (end.reason == FinishReason::Length && std::ssize(end.tokens) < request.maxTokens)
+                 {"finish_reason", engine::finishReasonName(end.reason)}});
+    else if (end.reason == engine::FinishReason::Length &&
+             std::ssize(end.tokens) < request.maxTokens)
       note("the context is full; /clear starts again");
   }
 
-  Model &model;
+  engine::Model &model;
   const Settings &settings;
-  std::unique_ptr<Scheduler> scheduler;
+  std::unique_ptr<engine::Scheduler> scheduler;
   Json body;
 };
 
@@ -174,7 +176,7 @@ void chat(Settings &settings) {
 
   Json opening = opens ? readChatRequest(settings) : Json{{"messages", Json::array()}};
   const LocatedModel located = locateModel(settings);
-  Model model(located, loadOptions(settings, true));
+  engine::Model model(located, loadOptions(settings, true));
   if (model.chatTemplate().empty())
     fail("{} has no chat template: give --chat-template-file, or use generate", model.name());
   Conversation conversation(model, settings, std::move(opening));

@@ -14,27 +14,27 @@ namespace {
 
 double rate(size_t tokens, double seconds) { return seconds > 0 ? double(tokens) / seconds : 0; }
 
-double prefillRate(const Completion &reply) {
+double prefillRate(const engine::Completion &reply) {
   return rate(reply.promptTokens, reply.promptSeconds);
 }
 
 /// The first token belongs to the prompt's time.
-double decodeRate(const Completion &reply) {
+double decodeRate(const engine::Completion &reply) {
   return reply.tokens.empty() ? 0 : rate(reply.tokens.size() - 1, reply.decodeSeconds);
 }
 
-double total(const std::vector<LoadPhase> &phases) {
+double total(const std::vector<engine::LoadPhase> &phases) {
   double seconds = 0;
-  for (const LoadPhase &phase : phases)
+  for (const engine::LoadPhase &phase : phases)
     seconds += phase.seconds;
   return seconds;
 }
 
-Json toJson(const Completion &reply, const std::vector<LoadPhase> &phases) {
+Json toJson(const engine::Completion &reply, const std::vector<engine::LoadPhase> &phases) {
   return {{"text", reply.text},
           {"tokens", reply.tokens},
           {"prompt_tokens", reply.promptTokens},
-          {"finish_reason", finishReasonName(reply.reason)},
+          {"finish_reason", engine::finishReasonName(reply.reason)},
           {"timings",
            {{"first_token_ms", total(phases) * 1e3},
             {"prefill_ms", reply.promptSeconds * 1e3},
@@ -44,7 +44,7 @@ Json toJson(const Completion &reply, const std::vector<LoadPhase> &phases) {
           {"draft", {{"proposed", reply.draftsProposed}, {"accepted", reply.draftsAccepted}}}};
 }
 
-void noteSummary(const Completion &reply, bool filledContext) {
+void noteSummary(const engine::Completion &reply, bool filledContext) {
   note("{} prompt tokens at {:.1f} a second, {} new at {:.1f} a second{}{}", reply.promptTokens,
        prefillRate(reply), reply.tokens.size(), decodeRate(reply),
        reply.draftsProposed
@@ -53,9 +53,9 @@ void noteSummary(const Completion &reply, bool filledContext) {
        filledContext ? "; the context is full" : "");
 }
 
-void noteProfile(const std::vector<LoadPhase> &phases, const Device &device) {
+void noteProfile(const std::vector<engine::LoadPhase> &phases, const Device &device) {
   note("{:<22}{:10.1f} ms", "first token", total(phases) * 1e3);
-  for (const LoadPhase &phase : phases)
+  for (const engine::LoadPhase &phase : phases)
     note("  {:<20}{:10.1f} ms", phase.name, phase.seconds * 1e3);
   for (const auto &[call, count] : device.driverCalls())
     note("{:<22}{:10}", call, count);
@@ -66,31 +66,32 @@ void generate(Settings &settings) {
     settings.allowOneOf({"no_chat_template", "request", "system"});
   settings.allowOneOf({"token_ids", "system"});
   const PromptInput input(settings);
-  Stopwatch clock;
+  engine::Stopwatch clock;
   const LocatedModel located = locateModel(settings);
-  std::vector<LoadPhase> phases{{"locate", clock.lap()}};
+  std::vector<engine::LoadPhase> phases{{"locate", clock.lap()}};
 
-  Model model(located, loadOptions(settings, true));
+  engine::Model model(located, loadOptions(settings, true));
   phases.insert(phases.end(), model.phases().begin(), model.phases().end());
   clock.lap();
-  Request request = requestDefaults(settings, model.checkpoint());
+  engine::Request request = requestDefaults(settings, model.checkpoint());
   request.prompt = input.encode(model, !settings.isOn("no_chat_template"));
   phases.push_back({"tokenize", clock.lap()});
 
   const bool asJson = settings.isOn("json");
-  Listener listener;
+  engine::Listener listener;
   if (!asJson) {
-    listener.onToken = [](const TokenEvent &event) { printText(event.text); };
-    listener.onFinish = [](const Completion &reply) {
+    listener.onToken = [](const engine::TokenEvent &event) { printText(event.text); };
+    listener.onFinish = [](const engine::Completion &reply) {
       if (!reply.text.empty() && !reply.text.ends_with('\n'))
         printText("\n");
     };
   }
-  const Completion reply = model.makeScheduler({.enabled = false})->complete(request, listener);
+  const engine::Completion reply =
+      model.makeScheduler({.enabled = false})->complete(request, listener);
   phases.push_back({"prefill", reply.promptSeconds});
 
   if (!asJson) {
-    noteSummary(reply, reply.reason == FinishReason::Length &&
+    noteSummary(reply, reply.reason == engine::FinishReason::Length &&
                            std::ssize(reply.tokens) < request.maxTokens);
     if (settings.isOn("profile"))
       noteProfile(phases, model.device());
@@ -100,7 +101,7 @@ void generate(Settings &settings) {
   if (request.sampler.temperature > 0)
     result["seed"] = request.sampler.seed;
   if (settings.isOn("profile")) {
-    for (const LoadPhase &phase : phases)
+    for (const engine::LoadPhase &phase : phases)
       result["profile"][phase.name + "_ms"] = phase.seconds * 1e3;
     for (const auto &[call, count] : model.device().driverCalls())
       result["cuda"][call] = count;

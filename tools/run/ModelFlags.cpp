@@ -42,8 +42,8 @@ LocatedModel locateModel(Settings &settings, bool tokenizerOnly) {
   return located;
 }
 
-LoadOptions loadOptions(const Settings &settings, bool draftsByDefault) {
-  LoadOptions options;
+engine::LoadOptions loadOptions(const Settings &settings, bool draftsByDefault) {
+  engine::LoadOptions options;
   options.device = settings.text("device", options.device);
   options.threads = int(settings.integer("threads").value_or(0));
   options.gpuMemory = settings.size("gpu_memory");

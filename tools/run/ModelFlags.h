@@ -11,6 +11,6 @@ LocatedModel locateModel(Settings &settings, bool tokenizerOnly = false);
 
 /// Call it after `locateModel`. With `draftsByDefault` a head inside the checkpoint is used
 /// unasked.
-LoadOptions loadOptions(const Settings &settings, bool draftsByDefault = false);
+engine::LoadOptions loadOptions(const Settings &settings, bool draftsByDefault = false);
 
 } // namespace mlxcel

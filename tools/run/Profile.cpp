@@ -17,9 +17,9 @@ constexpr int DefaultNewTokens = 32;
 void profile(Settings &settings) {
   const Workload workload = readWorkload(settings, DefaultNewTokens);
   const LocatedModel located = locateModel(settings);
-  LoadOptions options = workload.fit(loadOptions(settings));
+  engine::LoadOptions options = workload.fit(loadOptions(settings));
   options.trunkOnly = settings.isOn("trunk_only");
-  Model model(located, options);
+  engine::Model model(located, options);
   if (options.trunkOnly)
     note("--trunk-only {}",
          hasHostKernels(model.engine().plan())

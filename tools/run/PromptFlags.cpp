@@ -111,7 +111,7 @@ PromptInput::PromptInput(Settings &settings) : settings(settings) {
     text = readPromptText(settings);
 }
 
-Prompt PromptInput::encode(const Model &model, bool asChat) const {
+engine::Prompt PromptInput::encode(const engine::Model &model, bool asChat) const {
   if (settings.has("token_ids"))
     return {ids};
   if (!request && asChat && model.chatTemplate().empty()) {

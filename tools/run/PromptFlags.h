@@ -7,7 +7,9 @@
 
 namespace mlxcel {
 
+namespace engine {
 class Model;
+} // namespace engine
 
 bool hasPrompt(const Settings &settings);
 
@@ -29,7 +31,7 @@ public:
   explicit PromptInput(Settings &settings);
 
   /// Text goes through the chat template if `asChat` and the model has one. --request always does.
-  Prompt encode(const Model &model, bool asChat) const;
+  engine::Prompt encode(const engine::Model &model, bool asChat) const;
 
 private:
   const Settings &settings;

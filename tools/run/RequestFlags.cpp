@@ -10,9 +10,9 @@
 
 namespace mlxcel {
 
-Request requestDefaults(Settings settings, const Checkpoint &checkpoint) {
+engine::Request requestDefaults(Settings settings, const Checkpoint &checkpoint) {
   settings.addDefaults(samplingDefaults(checkpoint), checkpoint.path().string());
-  return requestFrom(settings.all());
+  return engine::requestFrom(settings.all());
 }
 
 void addSamplerFields(Settings &settings, const Json &request) {

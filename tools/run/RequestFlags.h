@@ -11,7 +11,7 @@ class Checkpoint;
 
 /// A request with no prompt, from the sampler's flags, else from the checkpoint's defaults. Without
 /// --seed each call draws a new one.
-Request requestDefaults(Settings settings, const Checkpoint &checkpoint);
+engine::Request requestDefaults(Settings settings, const Checkpoint &checkpoint);
 
 /// Sets those of the sampler's flags that are not set yet, from a chat-completions body.
 void addSamplerFields(Settings &settings, const Json &request);

@@ -20,23 +20,24 @@ double sum(const std::vector<float> &logprobs) {
 }
 
 /// Shows `visit` the logits after each token: of the first `prefilled` by prefill, then by decode.
-void readLogits(Engine &engine, std::span<const int32_t> tokens, size_t prefilled,
-                const LogitsVisitor &visit) {
-  const Sequence sequence = engine.open();
+void readLogits(engine::Engine &engine, std::span<const int32_t> tokens, size_t prefilled,
+                const engine::LogitsVisitor &visit) {
+  const engine::Sequence sequence = engine.open();
   engine.score(sequence, tokens.first(prefilled), visit);
   for (size_t position = prefilled; position < tokens.size(); ++position) {
-    const StepInput input{sequence, tokens.subspan(position, 1)};
+    const engine::StepInput input{sequence, tokens.subspan(position, 1)};
     engine.step({&input, 1});
     visit(int(position), engine.logits(0));
   }
   engine.close(sequence);
 }
 
-void scoreText(Engine &engine, const std::vector<int32_t> &tokens, const Settings &settings) {
+void scoreText(engine::Engine &engine, const std::vector<int32_t> &tokens,
+               const Settings &settings) {
   if (tokens.empty())
     fail("there is nothing to score: the input has no tokens");
   if (std::ssize(tokens) > engine.context())
-    throw PromptTooLong(tokens.size(), engine.context());
+    throw engine::PromptTooLong(tokens.size(), engine.context());
   engine.checkTokens(tokens);
   std::optional<NpyWriter> out;
   if (settings.has("logits_out"))
@@ -47,9 +48,9 @@ void scoreText(Engine &engine, const std::vector<int32_t> &tokens, const Setting
       std::min<size_t>(settings.integer("decode_after").value_or(tokens.size()), tokens.size());
   readLogits(engine, tokens, prefilled, [&](int position, std::span<const float> logits) {
     const bool isLast = position + 1 == std::ssize(tokens);
-    const float logprob = logprobsOf(logits, isLast ? 0 : tokens[position + 1]).logprob;
+    const float logprob = engine::logprobsOf(logits, isLast ? 0 : tokens[position + 1]).logprob;
     if (std::isnan(logprob))
-      throw BrokenLogits(position);
+      throw engine::BrokenLogits(position);
     if (!isLast)
       logprobs.push_back(logprob);
     if (out)
@@ -69,16 +70,17 @@ void scoreText(Engine &engine, const std::vector<int32_t> &tokens, const Setting
                           sum(logprobs), perplexity));
 }
 
-Json scoreContinuation(Scheduler &scheduler, const Prompt &context, const std::string &text,
-                       const std::vector<int32_t> &tokens) {
-  Request request{.prompt = context, .maxTokens = 0, .topLogprobs = 1};
+Json scoreContinuation(engine::Scheduler &scheduler, const engine::Prompt &context,
+                       const std::string &text, const std::vector<int32_t> &tokens) {
+  engine::Request request{.prompt = context, .maxTokens = 0, .topLogprobs = 1};
   request.scoreFrom = int(context.tokens.size());
   request.prompt.tokens.insert(request.prompt.tokens.end(), tokens.begin(), tokens.end());
 
   std::vector<float> logprobs;
   bool isGreedy = true;
-  scheduler.complete(request, {.onPromptScored = [&](const std::vector<TokenLogprobs> &scores) {
-                       for (const TokenLogprobs &score : scores) {
+  scheduler.complete(request,
+                     {.onPromptScored = [&](const std::vector<engine::TokenLogprobs> &scores) {
+                       for (const engine::TokenLogprobs &score : scores) {
                          logprobs.push_back(score.logprob);
                          isGreedy = isGreedy && score.top.front().token == score.token;
                        }
@@ -90,10 +92,11 @@ Json scoreContinuation(Scheduler &scheduler, const Prompt &context, const std::s
           {"is_greedy", isGreedy}};
 }
 
-void scoreContinuations(Model &model, const Prompt &context, const Settings &settings) {
+void scoreContinuations(engine::Model &model, const engine::Prompt &context,
+                        const Settings &settings) {
   if (context.tokens.empty())
     fail("a continuation needs a context of at least one token");
-  const std::unique_ptr<Scheduler> scheduler = model.makeScheduler();
+  const std::unique_ptr<engine::Scheduler> scheduler = model.makeScheduler();
   Json results = Json::array();
   for (const std::string &text : settings.texts("continuation")) {
     results.push_back(
@@ -110,11 +113,11 @@ void score(Settings &settings) {
   settings.allowOneOf({"continuation", "logits_out"});
   const PromptInput input(settings);
   const LocatedModel located = locateModel(settings);
-  LoadOptions options = loadOptions(settings);
+  engine::LoadOptions options = loadOptions(settings);
   options.draft = {};
-  Model model(located, options);
+  engine::Model model(located, options);
 
-  const Prompt prompt = input.encode(model, false);
+  const engine::Prompt prompt = input.encode(model, false);
   if (settings.has("continuation"))
     scoreContinuations(model, prompt, settings);
   else

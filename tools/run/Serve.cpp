@@ -22,7 +22,7 @@ constexpr int DefaultParallel = 4;
 
 server::HttpServer *runningServer = nullptr;
 
-server::ApiOptions apiOptions(const Settings &settings, Model &model) {
+server::ApiOptions apiOptions(const Settings &settings, engine::Model &model) {
   server::ApiOptions options{
       .access = {settings.text("api_key"), settings.texts("cors_origin")},
       .defaults = requestDefaults(settings, model.checkpoint()),
@@ -47,12 +47,12 @@ void serve(Settings &settings) {
 
   server::HttpServer server(settings.text("host", "127.0.0.1"),
                             int(settings.integer("port").value_or(DefaultPort)));
-  LoadOptions load = loadOptions(settings, true);
+  engine::LoadOptions load = loadOptions(settings, true);
   load.slots = int(settings.integer("parallel").value_or(DefaultParallel));
-  Model model(located, load);
+  engine::Model model(located, load);
   model.tokenizer().encode(""); // Fails for a model that has no tokenizer.
 
-  const std::unique_ptr<Scheduler> scheduler = model.makeScheduler({.logsMisses = true});
+  const std::unique_ptr<engine::Scheduler> scheduler = model.makeScheduler({.logsMisses = true});
   server::Api api(model, *scheduler, apiOptions(settings, model));
 
   runningServer = &server;

@@ -7,7 +7,7 @@
 #include "runtime/support/Log.h"
 #include "runtime/support/Text.h"
 
-namespace mlxcel {
+namespace mlxcel::engine {
 namespace {
 
 using Kind = DraftChoice::Kind;
@@ -62,4 +62,4 @@ DraftChoice chooseDrafter(const Checkpoint &model, const DraftOptions &options) 
           std::move(network), std::move(checkpoint)};
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

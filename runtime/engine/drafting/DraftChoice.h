@@ -5,7 +5,7 @@
 
 #include <optional>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 struct DraftOptions {
   /// "none", "prompt-lookup", "mtp" or "dflash". Empty takes `model`, else the checkpoint's own
@@ -31,4 +31,4 @@ struct DraftChoice {
 /// Fetches `options.model`, and notes what cannot be had or is deprecated.
 DraftChoice chooseDrafter(const Checkpoint &model, const DraftOptions &options);
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

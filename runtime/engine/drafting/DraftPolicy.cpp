@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 namespace {
 
 /// The share of its weight that a round keeps with each later one.
@@ -101,4 +101,4 @@ void DraftPolicy::recordPlainStep(double seconds) {
 
 void DraftPolicy::wake() { records = {}; }
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

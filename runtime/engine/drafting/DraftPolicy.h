@@ -4,7 +4,7 @@
 
 #include <array>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 /// Chooses the draft length that promises the most tokens a second, from the acceptance and the
 /// step times that it is told. When drafting has lost more than it won, it rests, each time for
@@ -49,4 +49,4 @@ private:
   int roundsSincePlainStep = 0;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

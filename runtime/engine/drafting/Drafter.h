@@ -2,7 +2,7 @@
 
 #include "runtime/engine/Engine.h"
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 struct DraftContext {
   Sequence sequence = 0;
@@ -30,4 +30,4 @@ public:
   virtual std::vector<int32_t> propose(const DraftContext &context, int count) = 0;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 ModelDrafter::ModelDrafter(std::unique_ptr<Engine> small)
     : engine(std::move(small)), sequence(engine->open()) {}
@@ -38,4 +38,4 @@ std::vector<int32_t> ModelDrafter::propose(const DraftContext &context, int coun
   return {rows.begin() + known, rows.end()};
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -2,7 +2,7 @@
 
 #include "runtime/engine/drafting/Drafter.h"
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 /// Guesses by decoding an ordinary, smaller model greedily. Deprecated.
 class ModelDrafter : public Drafter {
@@ -19,4 +19,4 @@ private:
   Sequence sequence;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace mlxcel {
+namespace mlxcel::engine {
 using Role = Entry::Port::Role;
 
 NetworkDrafter::NetworkDrafter(Engine &engine)
@@ -95,4 +95,4 @@ std::vector<int32_t> NetworkDrafter::propose(const DraftContext &context, int co
                count);
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

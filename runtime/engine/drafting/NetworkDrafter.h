@@ -3,7 +3,7 @@
 #include "runtime/engine/drafting/Drafter.h"
 #include "runtime/plan/Drafting.h"
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 /// Runs the drafter that was compiled with the model, as runtime/plan/Drafting.h describes.
 ///
@@ -30,4 +30,4 @@ private:
   int hidden, input, output;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

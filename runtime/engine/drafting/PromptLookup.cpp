@@ -1,6 +1,6 @@
 #include "runtime/engine/drafting/PromptLookup.h"
 
-namespace mlxcel {
+namespace mlxcel::engine {
 namespace {
 
 constexpr int WeakMatch = 2;
@@ -49,4 +49,4 @@ std::vector<int32_t> PromptLookup::propose(const DraftContext &context, int coun
   return drafts;
 }
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

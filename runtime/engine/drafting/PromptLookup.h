@@ -2,7 +2,7 @@
 
 #include "runtime/engine/drafting/Drafter.h"
 
-namespace mlxcel {
+namespace mlxcel::engine {
 
 /// Finds the longest earlier occurrence of the sequence's ending, and guesses what followed it.
 class PromptLookup : public Drafter {
@@ -11,4 +11,4 @@ public:
   std::vector<int32_t> propose(const DraftContext &context, int count) override;
 };
 
-} // namespace mlxcel
+} // namespace mlxcel::engine

@@ -7,7 +7,7 @@
 #include "tests/support/ExpectError.h"
 #include "tests/support/ScopedEnvironment.h"
 
-namespace mlxcel {
+namespace mlxcel::engine {
 namespace {
 
 using reference::loadTwin;
@@ -118,4 +118,4 @@ TEST(Drafters, ThatDoNotFitAreRefused) {
 }
 
 } // namespace
-} // namespace mlxcel
+} // namespace mlxcel::engine
