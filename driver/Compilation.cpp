@@ -16,12 +16,15 @@ CompilerInput::CompilerInput(const std::vector<std::string> &checkpointPaths, st
   open(checkpointPaths);
 }
 
-CompilerInput::CompilerInput(const Path &irFile) : irName(irFile), irText(readTextFile(irFile)) {
+CompilerInput::CompilerInput(const Path &irFile, const Path &model)
+    : irName(irFile), irText(readTextFile(irFile)) {
   std::vector<std::string> paths = IrModule::parse(irText, irName).checkpoints();
   if (paths.empty())
     fail("{} names no checkpoint: compile a file that --dump-ir wrote", irName);
   for (std::string &path : paths)
     path = std::filesystem::absolute(irFile).parent_path() / path;
+  if (!model.empty())
+    paths[ModelCheckpoint] = model;
   open(paths);
 }
 

@@ -13,7 +13,8 @@ namespace mlxcel {
 class CompilerInput {
 public:
   CompilerInput(const std::vector<std::string> &checkpointPaths, std::string drafter);
-  explicit CompilerInput(const Path &irFile);
+  /// `model` stands in for the path that the IR gives the model's checkpoint.
+  explicit CompilerInput(const Path &irFile, const Path &model = {});
 
   std::span<const Checkpoint *const> checkpoints() const { return pointers; }
   /// A fresh copy each time, since passes change it.

@@ -88,9 +88,11 @@ static void refuseUnaddedBiases(const Checkpoint &checkpoint, const std::set<std
 }
 
 IrModule buildModel(std::span<const Checkpoint *const> checkpoints, std::string_view drafterKind) {
-  const Source source{*checkpoints[0], 0, findFamily(*checkpoints[0])};
-  const std::unique_ptr<Drafter> drafter =
-      makeDrafter(source, checkpoints.size() > 1 ? checkpoints[1] : nullptr, drafterKind);
+  const Checkpoint &model = *checkpoints[ModelCheckpoint];
+  const Source source{model, ModelCheckpoint, findFamily(model)};
+  const std::unique_ptr<Drafter> drafter = makeDrafter(
+      source, checkpoints.size() > DrafterCheckpoint ? checkpoints[DrafterCheckpoint] : nullptr,
+      drafterKind);
 
   IrModule module;
   buildMainEntry(module, source, drafter.get());

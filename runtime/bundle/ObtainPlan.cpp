@@ -92,7 +92,8 @@ Plan obtainPlan(std::span<const Checkpoint *const> checkpoints, const CompileOpt
       return plan;
     } catch (const Error &error) {
       if (opened.isFromIr)
-        fail("{}; compile its IR again", error.what());
+        fail("{}; compile its IR again{}", error.what(),
+             opened.irFiles.empty() ? "" : ", by giving the bundle to mlxcel-compile");
       if (!findCompiler())
         fail("{}, and mlxcel-compile is not installed", error.what());
       note("{}; using its checkpoint instead", error.what());

@@ -85,6 +85,12 @@ TEST_F(Programs, ADumpCompilesAsItIsAndItsEditsCount) {
   EXPECT_NE(logprobs(bundle), expected);
   // Falling back on the checkpoint would silently drop the edit.
   score(bundle, {"--no-fuse"}).expectError("compile its IR again");
+
+  const Json edited = logprobs(bundle);
+  fs::remove(root / "edited.mlir");
+  fs::rename(bundle, root / "earlier");
+  compile({root / "earlier", "--target", "cpu"}).json();
+  EXPECT_EQ(logprobs(bundle), edited);
 }
 
 TEST_F(Programs, FusionChangesTheLaunchesAndNotTheResult) {

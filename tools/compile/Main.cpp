@@ -34,18 +34,24 @@ struct Subject {
   std::string drafter;
 };
 
-Subject subjectFromIr(const Path &file, const Settings &settings) {
-  if (settings.has("quantize") || settings.has("draft_kind") || settings.has("draft_model"))
-    throw UsageError("the weights' formats and the drafter are part of the IR, so --quantize, "
-                     "--draft-kind and --draft-model do not apply to it");
+Subject subjectFromDump(const Path &file) {
   Subject subject{.bundle = {.isFromIr = true}, .plain = CompilerInput(file)};
   ModelSource &model = subject.bundle.model;
   const auto checkpoints = subject.plain->checkpoints();
   model.name = file.stem();
-  model.settings.source = model.checkpoint = checkpoints.front()->path();
-  if (checkpoints.size() > 1)
-    model.settings.run["draft_model"] = {checkpoints[1]->path()};
+  model.settings.source = model.checkpoint = checkpoints[ModelCheckpoint]->path();
+  if (checkpoints.size() > DrafterCheckpoint)
+    model.settings.run["draft_model"] = {checkpoints[DrafterCheckpoint]->path()};
   return subject;
+}
+
+/// Its checkpoint would not do, since the IR may have been edited.
+Subject subjectFromCarriedIr(const Bundle &bundle) {
+  if (bundle.irFiles.empty())
+    fail("{} was compiled from IR by a release that kept no copy of it: compile the .mlir file",
+         bundle.folder.string());
+  const Path file = bundle.folder / Path(bundle.irFiles.front()).filename();
+  return {.bundle = bundle, .plain = CompilerInput(file, bundle.model.checkpoint)};
 }
 
 Subject subjectFromModel(Settings &settings) {
@@ -63,9 +69,9 @@ Subject subjectFromModel(Settings &settings) {
 
   std::vector<std::string> paths = {model.checkpoint};
   subject.plain.emplace(paths, "");
-  const DraftChoice draft =
-      chooseDrafter(*subject.plain->checkpoints().front(),
-                    {settings.text("draft_kind"), settings.text("draft_model")});
+  const engine::DraftChoice draft =
+      engine::chooseDrafter(*subject.plain->checkpoints().front(),
+                            {settings.text("draft_kind"), settings.text("draft_model")});
   if (!draft.network.empty()) {
     if (draft.checkpoint)
       paths.push_back(draft.checkpoint->path());
@@ -73,6 +79,17 @@ Subject subjectFromModel(Settings &settings) {
     subject.withDrafter.emplace(paths, draft.network);
   }
   return subject;
+}
+
+Subject chooseSubject(Settings &settings) {
+  const Path given = settings.path("model");
+  const Bundle earlier = isBundle(given) ? readBundle(given) : Bundle();
+  if (given.extension() != ".mlir" && !earlier.isFromIr)
+    return subjectFromModel(settings);
+  if (settings.has("quantize") || settings.has("draft_kind") || settings.has("draft_model"))
+    throw UsageError("the weights' formats and the drafter are part of the IR, so --quantize, "
+                     "--draft-kind and --draft-model do not apply to it");
+  return earlier.isFromIr ? subjectFromCarriedIr(earlier) : subjectFromDump(given);
 }
 
 struct Destination {
@@ -146,7 +163,7 @@ Json compileFor(const Destination &destination, const Subject &subject, const Se
   std::optional<Tuning> tuning;
   TunedTiles tiles;
   if (settings.isOn("tune") && !destination.device.empty()) {
-    tuning = tune(*subject.plain, options, *openDevice(destination.device),
+    tuning = tune(*subject.plain, options, *engine::openDevice(destination.device),
                   settings.number("tune_seconds").value_or(DefaultTuningSeconds));
     tiles = tuning->tiles();
     cacheTiles(target, tiles);
@@ -185,9 +202,7 @@ void compile(Settings &settings) {
   checkTargetNames(settings);
   const std::optional<int> flaggedLayers = chooseCpuExpertLayers(settings);
 
-  const Path given = settings.path("model");
-  Subject subject =
-      given.extension() == ".mlir" ? subjectFromIr(given, settings) : subjectFromModel(settings);
+  Subject subject = chooseSubject(settings);
   Bundle &bundle = subject.bundle;
   ModelSettings &model = bundle.model.settings;
   bundle.folder =
