@@ -81,6 +81,7 @@ void Generation::accept(int32_t token, std::span<const float> logits) {
     event.logprobs = logprobsOf(logits, token, request.topLogprobs);
   if (const auto reason = finishAfter(token)) {
     event.text += stream.finish();
+    result.stopString = stream.stopString();
     end(*reason);
   }
   result.text += event.text;

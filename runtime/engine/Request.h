@@ -47,6 +47,7 @@ struct TokenEvent {
 struct Completion {
   FinishReason reason = FinishReason::Length;
   std::string error;
+  std::string stopString;      // The one that ended the reply, if one did.
   std::vector<int32_t> tokens; // With the one that stopped the reply.
   std::string text;            // The events' text, joined.
   int promptTokens = 0;

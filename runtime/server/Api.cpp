@@ -59,7 +59,7 @@ void Api::handle(const HttpRequest &request, HttpResponse &response) {
   }
 }
 
-void Api::refuse(const HttpError &error, HttpResponse &response) {
+void Api::refuse(const HttpRequest &, const HttpError &error, HttpResponse &response) {
   metrics.recordRefusal(error.status);
   response.send(error.status, "application/json", errorBody(error));
 }
@@ -130,12 +130,11 @@ void Api::prepareChat(Body &body) const {
 
 void Api::chat(Body &body, HttpResponse &response) {
   prepareChat(body);
-  run(readChatJob(body, requestDefaults(), model.chatTemplate(), model.tokenizer()), body,
-      response);
+  run(readChatJob(body, requestDefaults(), model), body, response);
 }
 
 void Api::complete(Body &body, HttpResponse &response) {
-  run(readCompletionJob(body, requestDefaults(), model.tokenizer()), body, response);
+  run(readCompletionJob(body, requestDefaults(), model), body, response);
 }
 
 void Api::run(Job job, Body &body, HttpResponse &response) {

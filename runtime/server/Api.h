@@ -31,7 +31,7 @@ public:
 
   void admit(const HttpRequest &request, HttpResponse &response) override;
   void handle(const HttpRequest &request, HttpResponse &response) override;
-  void refuse(const HttpError &error, HttpResponse &response) override;
+  void refuse(const HttpRequest &request, const HttpError &error, HttpResponse &response) override;
 
   /// Cancels the replies under way, and refuses new ones.
   void stop();

@@ -54,8 +54,10 @@ public:
   /// Sees the headers first, and throws an `HttpError` for a request whose body should not be read.
   virtual void admit(const HttpRequest &request, HttpResponse &response) = 0;
   virtual void handle(const HttpRequest &request, HttpResponse &response) = 0;
-  /// Answers an error of those two, or of the protocol.
-  virtual void refuse(const HttpError &error, HttpResponse &response) = 0;
+  /// Answers an error of those two, or of the protocol. `request` is empty if its header never
+  /// came.
+  virtual void refuse(const HttpRequest &request, const HttpError &error,
+                      HttpResponse &response) = 0;
 
 protected:
   ~HttpHandler() = default;

@@ -106,23 +106,24 @@ public:
 
   /// Returns whether the connection may carry another.
   bool run(HttpHandler &handler) {
+    HttpRequest request;
     try {
-      HttpRequest request = readHeader();
+      request = readHeader();
       handler.admit(request, *this);
       request.body = readBody(request);
       handler.handle(request, *this);
       if (isStreaming && head.chunked())
         transmit([&](ErrorCode &error) { asio::write(stream, http::make_chunk_last(), error); });
     } catch (const HttpError &error) {
-      refuse(handler, error);
+      refuse(handler, request, error);
     }
     return keepsAlive;
   }
 
-  void refuse(HttpHandler &handler, const HttpError &error) {
+  void refuse(HttpHandler &handler, const HttpRequest &request, const HttpError &error) {
     if (isStreaming)
       throw ClientGone(); // Too late for a status: cutting the stream short says that it failed.
-    handler.refuse(error, *this);
+    handler.refuse(request, error, *this);
   }
 
   void setHeader(std::string_view name, std::string_view value) override {
@@ -233,7 +234,7 @@ void converse(Tcp::socket socket, HttpHandler &handler, const Shutdown &shutdown
     input.reserve(1 << 16); // Beast reads no more at once than there is room for.
     if (isOverLimit)
       Exchange(stream, input, shutdown)
-          .refuse(handler, {503, fmt::format("more than {} connections", limits::Connections)});
+          .refuse(handler, {}, {503, fmt::format("more than {} connections", limits::Connections)});
     while (!isOverLimit && Exchange(stream, input, shutdown).run(handler) &&
            !shutdown.stopsReading) {
     }

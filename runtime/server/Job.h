@@ -4,9 +4,9 @@
 #include "runtime/engine/Request.h"
 #include "runtime/server/Choice.h"
 
-namespace mlxcel::text {
-class ChatTemplate;
-} // namespace mlxcel::text
+namespace mlxcel::engine {
+class Model;
+} // namespace mlxcel::engine
 
 namespace mlxcel::server {
 
@@ -25,9 +25,7 @@ struct Job {
   engine::Request request(size_t choice) const;
 };
 
-Job readChatJob(Body &body, const engine::Request &defaults, const text::ChatTemplate &chatTemplate,
-                const text::Tokenizer &tokenizer);
-Job readCompletionJob(Body &body, const engine::Request &defaults,
-                      const text::Tokenizer &tokenizer);
+Job readChatJob(Body &body, const engine::Request &defaults, const engine::Model &model);
+Job readCompletionJob(Body &body, const engine::Request &defaults, const engine::Model &model);
 
 } // namespace mlxcel::server

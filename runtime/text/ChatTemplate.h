@@ -23,6 +23,8 @@ struct ChatPrompt {
   /// last is the start of the generation prompt: the next turn shares at least that much.
   std::vector<int32_t> boundaries;
   ReplyFormat reply;
+  /// The content of a final assistant message, with which `tokens` end and which the reply goes on.
+  std::string continued;
   /// The request offers tools, but the template has no way to call them that is understood.
   bool omitsTools = false;
 };

@@ -25,6 +25,8 @@ struct ReplyFormat {
   Tags reasoning; // Empty if the model does not reason, or the prompt has closed the block.
   bool startsInReasoning = false;
   ToolSyntax tools = ToolSyntax::None;
+  /// A grammar makes every call well formed, so its arguments can be given as they come.
+  bool callsFollowGrammar = false;
 
   /// Reads the format off a chat template's source, and the first state off the end of the prompt.
   static ReplyFormat detect(std::string_view templateSource, std::string_view generationPrompt);

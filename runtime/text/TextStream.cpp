@@ -15,7 +15,7 @@ StopStrings::StopStrings(std::vector<std::string> strings) : stops(std::move(str
 }
 
 std::string StopStrings::push(std::string_view text) {
-  if (stopped)
+  if (!match.empty())
     return {};
   held += text;
   // The stop string that ends first wins, so the result does not depend on how the text was cut.
@@ -26,14 +26,18 @@ std::string StopStrings::push(std::string_view text) {
       endAndBegin = std::min(endAndBegin, {at + stop.size(), at});
     undecided = std::max(undecided, partialMatch(held, stop));
   }
-  stopped = endAndBegin.first != std::string::npos;
-  std::string passed = held.substr(0, stopped ? endAndBegin.second : held.size() - undecided);
+  const auto [end, begin] = endAndBegin;
+  const bool stopped = end != std::string::npos;
+  if (stopped)
+    match = held.substr(begin, end - begin);
+  std::string passed = held.substr(0, stopped ? begin : held.size() - undecided);
   held.erase(0, stopped ? held.size() : passed.size());
   return passed;
 }
 
 void StopStrings::stopIfNamed(std::string_view token) {
-  stopped |= std::ranges::find(stops, token) != stops.end();
+  if (match.empty() && std::ranges::find(stops, token) != stops.end())
+    match = token;
 }
 
 std::string StopStrings::finish() { return std::exchange(held, {}); }
@@ -45,7 +49,7 @@ std::string TextStream::push(int32_t token) {
   std::string_view piece = tokenizer->piece(token);
   if (tokenizer->isControl(token) && !isReplyMarkup(piece)) {
     stops.stopIfNamed(piece);
-    return stops.found() ? stops.finish() : std::string();
+    return stopped() ? stops.finish() : std::string();
   }
   partialCharacter += piece;
   size_t complete = completeUtf8Prefix(partialCharacter);

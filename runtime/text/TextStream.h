@@ -19,12 +19,12 @@ public:
   void stopIfNamed(std::string_view token);
   /// What was held back, and turned out to be no stop string.
   std::string finish();
-  bool found() const { return stopped; }
+  /// Empty until one is found.
+  const std::string &found() const { return match; }
 
 private:
   std::vector<std::string> stops;
-  std::string held;
-  bool stopped = false;
+  std::string held, match;
 };
 
 /// Turns generated tokens into text as they come. Each result is valid UTF-8 and holds no part of a
@@ -38,7 +38,8 @@ public:
   std::string push(int32_t token);
   /// Call once, when the reply ends for any reason.
   std::string finish();
-  bool stopped() const { return stops.found(); }
+  bool stopped() const { return !stopString().empty(); }
+  const std::string &stopString() const { return stops.found(); }
 
 private:
   const Tokenizer *tokenizer;

@@ -9,6 +9,7 @@
 
 namespace mlxcel::text {
 
+/// One with no name is more of the arguments of the call before it.
 struct ToolCall {
   std::string name;
   std::string arguments; // A JSON object.
