@@ -24,6 +24,8 @@ struct Tags {
 struct ReplyFormat {
   Tags reasoning; // Empty if the model does not reason, or the prompt has closed the block.
   bool startsInReasoning = false;
+  /// The reply goes on from text in the prompt, so white space at its start is part of it.
+  bool continuesMessage = false;
   ToolSyntax tools = ToolSyntax::None;
   /// A grammar makes every call well formed, so its arguments can be given as they come.
   bool callsFollowGrammar = false;
