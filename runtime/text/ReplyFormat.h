@@ -29,6 +29,8 @@ struct ReplyFormat {
   ToolSyntax tools = ToolSyntax::None;
   /// A grammar makes every call well formed, so its arguments can be given as they come.
   bool callsFollowGrammar = false;
+  /// A grammar shapes what follows the reasoning, so nothing in that text is markup.
+  bool answerFollowsGrammar = false;
 
   /// Reads the format off a chat template's source, and the first state off the end of the prompt.
   static ReplyFormat detect(std::string_view templateSource, std::string_view generationPrompt);
