@@ -18,12 +18,13 @@ option(MLXCEL_FUZZ "Build everything with the sanitizers, and link mlxcel-fuzz" 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/tools/cmake)
 include(Targets)
 include(Dependencies)
+include(XGrammar)
 
 mlxcel_subdirectories(models/names)
 mlxcel_subdirectories(runtime/support runtime/checkpoint runtime/hub runtime/quantize
-                      runtime/settings runtime/plan runtime/bundle runtime/text runtime/cpu
-                      runtime/cuda runtime/state runtime/engine runtime/measure runtime/server
-                      runtime/api)
+                      runtime/settings runtime/plan runtime/bundle runtime/text runtime/constraint
+                      runtime/cpu runtime/cuda runtime/state runtime/engine runtime/measure
+                      runtime/server runtime/api)
 if(MLXCEL_COMPILER)
   include(StaticMLIR)
   mlxcel_subdirectories(kernels ir models passes codegen driver)

@@ -23,7 +23,7 @@ struct Row {
   int end;      // Attention sees positions below this: `position + 1` unless a drafter says more.
   int pending;  // Logged positions just before `first` that the recurrent state has yet to take.
   int ticket;   // Numbers the step. The sampler writes `sampled[ticket % Tickets][row]`.
-  int masked;   // Not 0 if the row has a mask in `Arguments::tokenMasks`.
+  int masked;   // Not 0 if the row has a mask on `Arguments::masks`.
 };
 
 /// One sequence's part of a step: adjacent rows at consecutive positions from `position`.
@@ -41,6 +41,8 @@ constexpr int Tickets = 4;
 /// Sampled in place of a token when the logits hold a NaN, or nothing finite.
 constexpr int InvalidToken = -1;
 
+struct MaskBoard;
+
 struct Arguments {
   Row *rows;
   int rowCount;                // Padding included. Prefill has no padding, and one segment.
@@ -54,7 +56,7 @@ struct Arguments {
   Segment *segments;           // `rowCount` of them. Those past the last have no rows.
   RopePosition *ropePositions; // For each row.
   int *parents;                // The row that each follows. -1 for a segment's first.
-  const u32 *tokenMasks;       // [row][maskWords(vocabulary)]. A token whose bit is 0 is not drawn.
+  MaskBoard *masks;            // In the host's memory.
   int slots;                   // How many `pages` has.
 };
 
@@ -62,8 +64,6 @@ constexpr int CounterCount = 1024;
 /// On a GPU a mailbox follows the counters, under the same rule. Blocks of one launch pass results
 /// through it: any word but zero has arrived.
 constexpr int MailboxWordsPerRow = 1 << 19;
-
-constexpr int maskWords(int vocabulary) { return (vocabulary + 31) / 32; }
 
 template <typename T>
 MLXCEL_INLINE T *operand(const Arguments &args, int index) {

@@ -1,7 +1,8 @@
 // What sampling means, on every target. In order:
 //   1. add the logit biases, and rule out the tokens that the row's mask leaves out;
-//   2. penalise: tokens at positions 0 to `position` by `repetitionPenalty` (dividing a positive
-//      logit, multiplying a negative one), those from `promptLength` on by the other two;
+//   2. penalise the tokens in the window that ends at `position`: all by `repetitionPenalty`
+//      (dividing a positive logit, multiplying a negative one), and those from `promptLength` on by
+//      the other two;
 //   3. at temperature 0 take the largest logit, the lowest id on a tie; else divide by it;
 //   4. keep the `topK` largest, of those the fewest largest whose share reaches `topP`, and of
 //      those the ones at least `minP` times as likely as the best. Equal logits stay or go as one;
@@ -36,8 +37,24 @@ struct SamplerSettings {
   float frequencyPenalty;
   int promptLength;
   int biasCount;
-  int unused;
+  int penaltyWindow; // 0 takes the whole text.
   LogitBias biases[MaxLogitBiases];
+
+  MLXCEL_INLINE int firstPenalised(int position) const {
+    return penaltyWindow && position >= penaltyWindow ? position + 1 - penaltyWindow : 0;
+  }
+};
+
+constexpr int maskWords(int vocabulary) { return (vocabulary + 31) / 32; }
+
+/// The masks of one step. They depend on the token before, so a step that is queued ahead gets them
+/// while it runs, and only its sampler waits.
+struct alignas(64) MaskBoard {
+  u64 ticket; // Whose masks these are, modulo `Tickets`. Written after them.
+  u64 gaveUp; // Set by a sampler that stopped waiting. Its tokens then mean nothing.
+
+  /// [row][maskWords(vocabulary)]. A token whose bit is 0 is not drawn.
+  MLXCEL_INLINE u32 *words() { return reinterpret_cast<u32 *>(this + 1); }
 };
 
 MLXCEL_INLINE u64 mixBits(u64 bits) {
@@ -67,8 +84,8 @@ MLXCEL_INLINE int tokenAt(const Arguments &args, int row, const Row &at, const i
 }
 
 template <int Vocabulary>
-MLXCEL_INLINE bool isAllowed(const Arguments &args, int row, u32 token) {
-  return args.tokenMasks[row * maskWords(Vocabulary) + token / 32] >> token % 32 & 1;
+MLXCEL_INLINE const u32 *maskOf(const Arguments &args, int row) {
+  return args.masks->words() + row * maskWords(Vocabulary);
 }
 
 /// Makes a row the segment that follows it, so that the step can run again without the host. `at`
@@ -77,8 +94,14 @@ MLXCEL_INLINE void advanceRow(const Arguments &args, int row, const Row &at,
                               const RopePosition &rope, int token) {
   const int next = at.position + 1;
   // The next step may already be queued, and must find a token that it can look up.
-  args.rows[row] = {
-      token == InvalidToken ? 0 : token, at.slot, next, next, at.end + 1, 1, at.ticket + 1, 0};
+  args.rows[row] = {token == InvalidToken ? 0 : token,
+                    at.slot,
+                    next,
+                    next,
+                    at.end + 1,
+                    1,
+                    at.ticket + 1,
+                    at.masked};
   args.segments[row] = {at.slot, row, 1, next, 1};
   args.ropePositions[row] = {{rope.axis[0] + 1, rope.axis[1] + 1, rope.axis[2] + 1}};
   args.parents[row] = -1;

@@ -92,8 +92,8 @@ private:
       for (int i = 0; i < settings.biasCount; ++i)
         if (u32(settings.biases[i].token) < Vocabulary)
           own[settings.biases[i].token] += settings.biases[i].bias;
-      for (int token = 0; masked && token < Vocabulary; ++token)
-        own[token] += isAllowed<Vocabulary>(args, row, token) ? 0 : -math::infinity();
+      if (masked)
+        ruleOut(maskOf<Vocabulary>(args, row), own);
       if (penalised)
         penalise(args, row, settings, own, own + Padded);
 
@@ -102,6 +102,11 @@ private:
         return tokenOf(best);
       return draw(settings, args.rows[row].position, logits, best.value, own, own + Padded);
     }
+  }
+
+  static MLXCEL_INLINE void ruleOut(const u32 *mask, float *logits) {
+    for (int token = 0; token < Vocabulary; ++token)
+      logits[token] += mask[token / 32] >> token % 32 & 1 ? 0 : -math::infinity();
   }
 
   /// Three walks over the tokens (clear, count, apply) touch only the counts that they need.
@@ -113,7 +118,8 @@ private:
     const int *tokens = tokensOf(args, row);
     MLXCEL_ROLLED
     for (int walk = 0; walk < 3; ++walk) {
-      for (int position = 0; position <= row.position; ++position) {
+      for (int position = settings.firstPenalised(row.position); position <= row.position;
+           ++position) {
         const int token = tokenAt(args, index, row, tokens, position);
         if (u32(token) >= Vocabulary)
           continue;

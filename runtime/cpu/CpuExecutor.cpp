@@ -28,8 +28,9 @@ CpuExecutor::CpuExecutor(const Plan &plan, std::span<const Checkpoint *const> ch
                          Capacity capacity, ThreadPool &pool)
     : plan(plan), capacity(capacity), pool(pool), modules(plan),
       weights(plan, checkpoints, plan.target), memory(plan.buffers.size()),
-      scratch(plan.scratchBytes, Pages::Use::Dense), tables(plan),
+      scratch(plan.scratchBytes, Pages::Use::Dense), tables(plan), masks(plan),
       step(tables.mostBytes(), Pages::Use::Sparse),
+      maskBoard(masks.boardBytes(), Pages::Use::Sparse),
       sampled(kernels::Tickets * plan.contract.sampledStride) {
   for (size_t index = 0; index < memory.size(); ++index) {
     const Buffer &buffer = plan.buffers[index];
@@ -49,6 +50,7 @@ const CpuExecutor::Bound &CpuExecutor::bind(const Program &program) {
                             .context = capacity.context,
                             .scratch = scratch.data(),
                             .sampled = reinterpret_cast<decltype(common.sampled)>(sampled.data()),
+                            .masks = reinterpret_cast<kernels::MaskBoard *>(maskBoard.data()),
                             .slots = capacity.slots};
   StepTables::bind(common, step.data());
   if (const int table = plan.findBuffer(Buffer::Role::PageTable); table >= 0)
@@ -82,6 +84,8 @@ void CpuExecutor::run(const Program &program) {
 
 void CpuExecutor::submit(const Program &program, const Step &given) {
   std::ranges::copy(tables.pack(given, program, capacity, given.size(), ticket), step.data());
+  if (!given.tokenMasks.empty())
+    masks.post(maskBoard.data(), given.tokenMasks, ticket);
   rowCount = given.size();
   advancing = program.mode == Mode::Decode ? &program : nullptr;
   run(program);

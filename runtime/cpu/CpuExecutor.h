@@ -4,6 +4,7 @@
 #include "runtime/cpu/Modules.h"
 #include "runtime/plan/Executor.h"
 #include "runtime/plan/StepTables.h"
+#include "runtime/plan/TokenMasks.h"
 
 namespace mlxcel::cpu {
 
@@ -15,6 +16,7 @@ public:
 
   void submit(const Program &program, const Step &step) override;
   void submitAdvanced(const Program &program) override;
+  bool giveMasks(std::span<const TokenMask>) override { return false; }
   std::vector<int> collect() override;
   bool isAsynchronous() const override { return false; }
   void finish() override {}
@@ -51,7 +53,8 @@ private:
   std::map<const Program *, Bound> bound;
 
   StepTables tables;
-  Pages step; // Bound arguments point into it.
+  TokenMasks masks;
+  Pages step, maskBoard; // Bound arguments point into these.
   int rowCount = 0;
   int ticket = 0;
   std::vector<int> sampled;

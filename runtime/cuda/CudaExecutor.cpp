@@ -8,6 +8,7 @@
 #include "runtime/cuda/Timeline.h"
 #include "runtime/cuda/Upload.h"
 #include "runtime/plan/Placement.h"
+#include "runtime/plan/TokenMasks.h"
 #include "runtime/support/Error.h"
 
 #include <algorithm>
@@ -25,10 +26,11 @@ class CudaExecutor final : public Executor {
 public:
   CudaExecutor(const Context &context, const Plan &plan, Capacity capacity,
                std::unique_ptr<HostExperts> experts)
-      : context(context), plan(plan), capacity(capacity), tables(plan), host(std::move(experts)),
+      : context(context), plan(plan), capacity(capacity), tables(plan), masks(plan),
+        host(std::move(experts)),
         buffers(plan, capacity, host ? host->deviceArena() : nullptr, stream),
         sampled(plan.contract.sampledStride),
-        launcher(plan, capacity, buffers, sampled, host.get()) {}
+        launcher(plan, capacity, buffers, sampled, maskBoard, host.get()) {}
 
   ~CudaExecutor() override {
     context.enter();
@@ -54,6 +56,8 @@ public:
     const bool isGraph = program.mode == Mode::Decode;
     const std::vector<std::byte> packed = tables.pack(
         step, program, capacity, isGraph ? program.rows : step.size(), sampled.nextTicket());
+    if (!step.tokenMasks.empty())
+      masks.post(maskBoard.data(), step.tokenMasks, sampled.nextTicket());
     context.enter();
     advancing = isGraph ? &program : nullptr;
     realRows = step.size();
@@ -68,7 +72,12 @@ public:
     if (&program != advancing)
       fail("only the decode program just submitted can be advanced");
     context.enter();
+    advancedTicket = sampled.nextTicket();
     replay(program);
+  }
+
+  bool giveMasks(std::span<const TokenMask> given) override {
+    return masks.post(maskBoard.data(), given, advancedTicket);
   }
 
   std::vector<int> collect() override {
@@ -170,6 +179,8 @@ private:
   const Plan &plan;
   Capacity capacity;
   StepTables tables;
+  TokenMasks masks;
+  PinnedMemory maskBoard{masks.boardBytes()};
   std::unique_ptr<HostExperts> host;
   Stream stream;
   DeviceBuffers buffers;
@@ -180,7 +191,7 @@ private:
   std::map<const Program *, Owned<CUgraphExec>> graphs;
 
   const Program *advancing = nullptr; // The decode program whose step is on the device.
-  int realRows = 0;
+  int realRows = 0, advancedTicket = 0;
   uint64_t lastHandOver = 0;
   std::deque<uint64_t> uncollectedHandOvers; // The last of each decode step.
   std::weak_ptr<Trace> tracing;              // Alive while profiling.

@@ -40,12 +40,14 @@ LaunchShape launchShape(const Function &function, int rowCount, bool dependent) 
 } // namespace
 
 Launcher::Launcher(const Plan &plan, Capacity capacity, const DeviceBuffers &buffers,
-                   const SampledTokens &sampled, HostExperts *host)
-    : plan(plan), buffers(buffers), host(host), common{.context = capacity.context,
-                                                       .scratch = buffers.scratch(),
-                                                       .counters = buffers.counters(),
-                                                       .sampled = sampled.deviceTable(),
-                                                       .slots = capacity.slots} {
+                   const SampledTokens &sampled, const PinnedMemory &maskBoard, HostExperts *host)
+    : plan(plan), buffers(buffers), host(host),
+      common{.context = capacity.context,
+             .scratch = buffers.scratch(),
+             .counters = buffers.counters(),
+             .sampled = sampled.deviceTable(),
+             .masks = reinterpret_cast<kernels::MaskBoard *>(maskBoard.deviceData()),
+             .slots = capacity.slots} {
   if (const int table = plan.findBuffer(Buffer::Role::PageTable); table >= 0)
     common.pages = reinterpret_cast<const int *>(buffers.address(table));
   for (const Module &module : plan.modules)

@@ -13,7 +13,7 @@ class Launcher {
 public:
   /// Loads the plan's modules. `host` is for a plan with kernels on the CPU.
   Launcher(const Plan &plan, Capacity capacity, const DeviceBuffers &buffers,
-           const SampledTokens &sampled, HostExperts *host);
+           const SampledTokens &sampled, const PinnedMemory &maskBoard, HostExperts *host);
 
   /// `blas` is for a program with `Gemm` phases.
   void enqueue(const Program &program, int rowCount, CUstream stream, Blas *blas) const;

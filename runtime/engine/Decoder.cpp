@@ -39,8 +39,8 @@ void Decoder::accept(Generation &generation, int32_t token, int row) {
 
 void Decoder::stepTogether(std::span<Generation *const> batch, bool mayLookAhead) {
   std::vector<StepInput> inputs;
-  for (const Generation *generation : batch) {
-    inputs.push_back({*generation->sequence(), generation->tokens().last(1)});
+  for (Generation *generation : batch) {
+    inputs.push_back(generation->input(generation->tokens().last(1)));
     mayLookAhead = mayLookAhead && generation->tokensLeft() > 1 && !generation->request.logprobs;
   }
   const std::vector<int32_t> sampled = engine.step(inputs, mayLookAhead);
@@ -86,7 +86,7 @@ void Decoder::stepAlone(Generation &generation) {
 int Decoder::verify(Generation &generation, std::span<const int32_t> drafts) {
   std::vector<int32_t> rows{generation.tokens().back()};
   rows.insert(rows.end(), drafts.begin(), drafts.end());
-  const StepInput input{*generation.sequence(), rows};
+  const StepInput input = generation.input(rows);
   const std::vector<int32_t> sampled = engine.step({&input, 1});
 
   int accepted = 0;

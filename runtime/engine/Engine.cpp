@@ -1,6 +1,7 @@
 #include "runtime/engine/Engine.h"
 
 #include "runtime/engine/Request.h"
+#include "runtime/plan/TokenMasks.h"
 #include "runtime/support/Environment.h"
 #include "runtime/support/Error.h"
 
@@ -8,6 +9,9 @@
 
 namespace mlxcel::engine {
 namespace {
+
+/// Where launches block, as under a debugger, a queued step's masks can never come in time.
+constexpr int MostLateMasks = 3;
 
 int required(int buffer, const char *what) {
   if (buffer < 0)
@@ -51,6 +55,8 @@ const Program &Engine::program(Mode mode, int rows) const {
     fail("the plan takes at most {} rows at once, not {}", mostRows(mode), rows);
   return *found;
 }
+
+bool Engine::takesFilters() const { return TokenMasks(compiled).areTaken(); }
 
 Executor &Engine::executor() {
   undoQueuedStep();
@@ -180,7 +186,8 @@ bool Engine::isQueued(std::span<const StepInput> inputs) const {
 /// The device moves the rows on by itself, so their pages are mapped a step early.
 bool Engine::prepareLookahead(std::span<const StepInput> inputs) {
   return looksAhead && std::ranges::all_of(inputs, [&](const StepInput &input) {
-           return input.tokens.size() == 1 && length(input.sequence) < context() &&
+           return input.tokens.size() == 1 && (!input.filter || lateMasks < MostLateMasks) &&
+                  length(input.sequence) < context() &&
                   reserve(input.sequence, length(input.sequence) + 1);
          });
 }
@@ -193,13 +200,31 @@ void Engine::undoQueuedStep() {
   backEnd->collect();
 }
 
+void Engine::maskQueuedStep(std::span<const StepInput> inputs) {
+  if (std::ranges::none_of(inputs, &StepInput::filter))
+    return;
+  std::vector<TokenMask> masks(inputs.size());
+  for (size_t row = 0; row < inputs.size(); ++row)
+    if (TokenFilter *filter = inputs[row].filter)
+      masks[row] = filter->maskAfter(length(inputs[row].sequence), queued[row].token);
+  if (!backEnd->giveMasks(masks)) {
+    ++lateMasks;
+    undoQueuedStep();
+  }
+}
+
 std::vector<int32_t> Engine::step(std::span<const StepInput> inputs, bool lookAhead) {
+  const bool wasQueued = isQueued(inputs);
   StepBuilder builder;
-  for (const StepInput &input : inputs)
+  for (const StepInput &input : inputs) {
     addSegment(builder, input.sequence, input.tokens);
+    for (int row = 0; input.filter && !wasQueued && row < int(input.tokens.size()); ++row)
+      builder.masking(row,
+                      input.filter->maskAfter(length(input.sequence) + row, input.tokens[row]));
+  }
   const Program &decode = program(Mode::Decode, builder.step().size());
 
-  if (!isQueued(inputs))
+  if (!wasQueued)
     executor().submit(decode, builder.step());
   queued.clear();
   for (const StepInput &input : inputs) {
@@ -211,11 +236,13 @@ std::vector<int32_t> Engine::step(std::span<const StepInput> inputs, bool lookAh
   if (lookAhead)
     backEnd->submitAdvanced(decode);
   std::vector<int32_t> sampled = backEnd->collect();
-  if (lookAhead)
+  if (lookAhead) {
     for (size_t row = 0; row < inputs.size(); ++row) {
       begin(inputs[row].sequence, 1);
       queued.push_back({inputs[row].sequence, sampled[row]});
     }
+    maskQueuedStep(inputs);
+  }
   return sampled;
 }
 

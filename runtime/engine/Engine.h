@@ -4,6 +4,7 @@
 
 #include "runtime/engine/PrefillPlan.h"
 #include "runtime/engine/Sampler.h"
+#include "runtime/engine/TokenFilter.h"
 #include "runtime/state/Budget.h"
 #include "runtime/state/PageList.h"
 #include "runtime/state/PrefixTree.h"
@@ -26,6 +27,7 @@ struct Transcript {
 struct StepInput {
   Sequence sequence = 0;
   std::span<const int32_t> tokens;
+  TokenFilter *filter = nullptr; // The same in each of the sequence's steps.
 };
 
 using LogitsVisitor = std::function<void(int position, std::span<const float> logits)>;
@@ -47,6 +49,7 @@ public:
   /// The most rows that the plan's programs of this mode take.
   int mostRows(Mode mode) const { return compiled.mostRows(Entry::Kind::Generate, mode); }
   const Plan &plan() const { return compiled; }
+  bool takesFilters() const;
   /// For drafters and profiles. A queued step is undone first.
   Executor &executor();
   state::PagePool &pagePool() { return pool; }
@@ -125,6 +128,7 @@ private:
   bool isQueued(std::span<const StepInput> inputs) const;
   bool prepareLookahead(std::span<const StepInput> inputs);
   void undoQueuedStep();
+  void maskQueuedStep(std::span<const StepInput> inputs);
 
   const Plan &compiled;
   int longest;
@@ -134,6 +138,7 @@ private:
   state::PagePool pool;
   state::SnapshotStore snapshots;
   bool looksAhead;
+  int lateMasks = 0;
   std::deque<SequenceState> states;
   std::vector<QueuedRow> queued;
   std::vector<float> hostLogits;

@@ -15,6 +15,10 @@ Request checked(Request request, const Engine &engine) {
   if (prompt.size() > size_t(engine.context()))
     throw PromptTooLong(prompt.size(), engine.context());
   engine.checkTokens(prompt);
+  engine.checkTokens(request.stopTokens);
+  if (ReplyFilter::isNeeded(request) && !engine.takesFilters())
+    fail("a bundle of mlxcel 0.1.0 takes no grammar, reasoning budget or min_tokens: compile it "
+         "again");
   request.sampler.check(engine.vocabulary());
   if (request.maxTokens < 0)
     fail("max_tokens: expected 0 or more, found {}", request.maxTokens);
@@ -25,15 +29,25 @@ Request checked(Request request, const Engine &engine) {
   return request;
 }
 
+std::vector<int32_t> endingsOf(const Request &request, const text::Tokenizer &tokenizer) {
+  std::vector<int32_t> endings = request.stopTokens;
+  if (!request.ignoreEos || request.grammar)
+    endings.insert(endings.end(), tokenizer.eosIds().begin(), tokenizer.eosIds().end());
+  std::ranges::sort(endings);
+  return endings;
+}
+
 } // namespace
 
 Generation::Generation(Request wanted, Listener listener, const Engine &engine,
                        const text::Tokenizer &tokenizer)
     : request(checked(std::move(wanted), engine)), prefillPlan(engine.planPrefill(request.prompt)),
-      listener(std::move(listener)), tokenizer(tokenizer), stream(tokenizer, request.stops),
-      all(request.prompt.tokens),
+      listener(std::move(listener)), endings(endingsOf(request, tokenizer)),
+      stream(tokenizer, request.stops), all(request.prompt.tokens),
       mostTokens(std::min(request.maxTokens, engine.context() - int(all.size()))) {
   result.promptTokens = int(all.size());
+  if (ReplyFilter::isNeeded(request))
+    filter.emplace(request, endings, engine.vocabulary());
 }
 
 void Generation::start(Sequence opened, int cachedTokens) {
@@ -56,13 +70,13 @@ void Generation::finishPrefill() {
   }
 }
 
-bool Generation::isEos(int32_t token) const {
-  return !request.ignoreEos && std::ranges::binary_search(tokenizer.eosIds(), token);
+bool Generation::endsReply(int32_t token) const {
+  return std::ranges::binary_search(endings, token);
 }
 
 /// The one place that decides whether a token ends a reply.
 std::optional<FinishReason> Generation::finishAfter(int32_t token) const {
-  if (isEos(token) || stream.stopped())
+  if (endsReply(token) || stream.stopped())
     return FinishReason::Stop;
   if (tokensLeft() == 0)
     return FinishReason::Length;
@@ -70,13 +84,16 @@ std::optional<FinishReason> Generation::finishAfter(int32_t token) const {
 }
 
 void Generation::accept(int32_t token, std::span<const float> logits) {
-  if (token == kernels::InvalidToken)
-    return end(FinishReason::Error, BrokenLogits(int(all.size()) - 1).what());
+  if (token == kernels::InvalidToken) {
+    const int position = int(all.size()) - 1;
+    const std::string stuck = filter ? filter->failureAt(position) : "";
+    return end(FinishReason::Error, stuck.empty() ? BrokenLogits(position).what() : stuck);
+  }
   (hasReplied() ? result.decodeSeconds : result.promptSeconds) += clock.lap();
   all.push_back(token);
   result.tokens.push_back(token);
 
-  TokenEvent event{token, isEos(token) ? "" : stream.push(token)};
+  TokenEvent event{token, endsReply(token) ? "" : stream.push(token)};
   if (request.logprobs)
     event.logprobs = logprobsOf(logits, token, request.topLogprobs);
   if (const auto reason = finishAfter(token)) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/engine/Engine.h"
-#include "runtime/engine/Request.h"
+#include "runtime/engine/ReplyFilter.h"
 #include "runtime/engine/Stopwatch.h"
 #include "runtime/text/TextStream.h"
 
@@ -25,6 +25,10 @@ public:
   int cachedTokens() const { return result.cachedTokens; }
   /// The prompt, then the reply so far. The engine has yet to read the last.
   std::span<const int32_t> tokens() const { return all; }
+  /// The rows of its next step: the newest token, and then any drafts.
+  StepInput input(std::span<const int32_t> rows) {
+    return {*slot, rows, filter ? &*filter : nullptr};
+  }
   bool hasReplied() const { return !result.tokens.empty(); }
   /// How many more tokens the request and the context allow.
   int tokensLeft() const { return mostTokens - int(result.tokens.size()); }
@@ -44,11 +48,12 @@ public:
   void report();
 
 private:
-  bool isEos(int32_t token) const;
+  bool endsReply(int32_t token) const;
   std::optional<FinishReason> finishAfter(int32_t token) const;
 
   Listener listener;
-  const text::Tokenizer &tokenizer;
+  std::vector<int32_t> endings;
+  std::optional<ReplyFilter> filter;
   text::TextStream stream;
   std::vector<int32_t> all;
   int mostTokens;

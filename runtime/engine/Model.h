@@ -12,6 +12,10 @@ namespace mlxcel::text {
 class ChatTemplate;
 } // namespace mlxcel::text
 
+namespace mlxcel::constraint {
+class Compiler;
+} // namespace mlxcel::constraint
+
 namespace mlxcel {
 class Device;
 } // namespace mlxcel
@@ -57,6 +61,7 @@ public:
   const CompileOptions &compileOptions() const;
   const text::Tokenizer &tokenizer() const;
   const text::ChatTemplate &chatTemplate() const;
+  const constraint::Compiler &grammars() const;
   Device &device();
   Engine &engine();
   /// How long each part of loading took, in order.

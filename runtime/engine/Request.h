@@ -8,8 +8,13 @@
 
 #include <functional>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <string>
+
+namespace mlxcel::constraint {
+class Grammar;
+} // namespace mlxcel::constraint
 
 namespace mlxcel::engine {
 
@@ -18,8 +23,12 @@ struct Request {
   Sampler sampler;
   /// The context bounds it too. With 0 the prompt is only read, or scored.
   int maxTokens = std::numeric_limits<int>::max();
+  /// Until the reply has this many, no token that would end it is drawn.
+  int minTokens = 0;
   std::vector<std::string> stops;
-  bool ignoreEos = false;
+  std::vector<int32_t> stopTokens; // They end the reply as the model's own do.
+  bool ignoreEos = false;          // A reply that has completed its grammar ends even so.
+  std::shared_ptr<const constraint::Grammar> grammar;
 
   /// Gives each new token's log-probability.
   bool logprobs = false;

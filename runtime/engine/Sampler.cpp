@@ -34,15 +34,17 @@ void Sampler::check(int vocabulary) const {
 std::vector<std::byte> Sampler::pack(int promptLength) const {
   // A share of 0 is reached by no token at all, but users mean the best one.
   const bool greedy = temperature < LeastTemperature || topP == 0;
+  const bool penalises = penaltyWindow != 0;
   kernels::SamplerSettings settings{.seed = seed,
                                     .temperature = greedy ? 0 : temperature,
                                     .topK = topK,
                                     .topP = greedy ? 1 : topP,
                                     .minP = minP,
-                                    .repetitionPenalty = repetitionPenalty,
-                                    .presencePenalty = presencePenalty,
-                                    .frequencyPenalty = frequencyPenalty,
-                                    .promptLength = promptLength};
+                                    .repetitionPenalty = penalises ? repetitionPenalty : 1,
+                                    .presencePenalty = penalises ? presencePenalty : 0,
+                                    .frequencyPenalty = penalises ? frequencyPenalty : 0,
+                                    .promptLength = promptLength,
+                                    .penaltyWindow = std::max(penaltyWindow, 0)};
   for (const auto &[token, bias] : logitBias)
     settings.biases[settings.biasCount++] = {token, bias};
   return {reinterpret_cast<const std::byte *>(&settings),

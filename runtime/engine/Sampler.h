@@ -16,6 +16,7 @@ struct Sampler {
   float repetitionPenalty = 1;
   float presencePenalty = 0;
   float frequencyPenalty = 0;
+  int penaltyWindow = -1; // How many of the last tokens the penalties count. -1: all.
   uint64_t seed = 0;
   std::map<int32_t, float> logitBias;
 
@@ -28,6 +29,7 @@ struct Sampler {
     visit("repetition_penalty", sampler.repetitionPenalty);
     visit("presence_penalty", sampler.presencePenalty);
     visit("frequency_penalty", sampler.frequencyPenalty);
+    visit("repeat_last_n", sampler.penaltyWindow);
     visit("seed", sampler.seed);
   }
 

@@ -29,10 +29,15 @@ class Executor {
 public:
   virtual ~Executor() = default;
 
-  /// Queues a program. The page table must hold the pages that the step's rows see.
+  /// Queues a program. The page table must hold the pages that the step's rows see. A step with
+  /// masks must wait until the last such step is collected.
   virtual void submit(const Program &program, const Step &step) = 0;
   /// Queues the decode program just submitted again, on the rows as its sampler advanced them.
   virtual void submitAdvanced(const Program &program) = 0;
+  /// Rows that had masks need new ones when they are advanced. Give them once the step before is
+  /// collected, and wait for nothing else until then. False if they came too late, which makes the
+  /// advanced step's tokens meaningless. Only an asynchronous executor advances such rows.
+  virtual bool giveMasks(std::span<const TokenMask> masks) = 0;
   /// Waits for the oldest uncollected decode program, and gives each real row's token. Every decode
   /// program is collected, and at most `Tickets - 1` wait at once.
   virtual std::vector<int> collect() = 0;

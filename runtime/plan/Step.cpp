@@ -36,7 +36,7 @@ StepBuilder &StepBuilder::placing(int index, kernels::RopePosition position) {
   return *this;
 }
 
-StepBuilder &StepBuilder::masking(int index, std::vector<uint32_t> allowed) {
+StepBuilder &StepBuilder::masking(int index, TokenMask allowed) {
   const size_t row = rowOf(index);
   built.rows.at(row).masked = 1;
   built.tokenMasks.resize(std::max(built.tokenMasks.size(), row + 1));

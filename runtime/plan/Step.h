@@ -11,14 +11,17 @@ namespace mlxcel {
 
 using kernels::Row;
 
+/// A bit for each token that a row may draw. An empty one allows them all.
+using TokenMask = std::vector<uint32_t>;
+
 struct Step {
   std::vector<kernels::Segment> segments;
   // For each row.
   std::vector<Row> rows;
   std::vector<kernels::RopePosition> ropePositions;
   std::vector<int> parents;
-  /// Up to the last row that has one. Empty for a row that may draw any token.
-  std::vector<std::vector<uint32_t>> tokenMasks;
+  /// Up to the last row that has one.
+  std::vector<TokenMask> tokenMasks;
 
   int size() const { return int(rows.size()); }
 };
@@ -39,8 +42,7 @@ public:
   /// All its rows see the positions below `end`, be that more or less than their own.
   StepBuilder &seeingUpTo(int end);
   StepBuilder &placing(int index, kernels::RopePosition position);
-  /// The row draws only tokens whose bit is set.
-  StepBuilder &masking(int index, std::vector<uint32_t> allowed);
+  StepBuilder &masking(int index, TokenMask allowed);
 
   const Step &step() const { return built; }
 

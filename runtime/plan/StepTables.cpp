@@ -13,14 +13,8 @@ constexpr uint64_t BytesPerRow =
 } // namespace
 
 StepTables::StepTables(const Plan &plan) : contract(plan.contract) {
-  const bool takesMasks = size_t(contract.argumentBytes) > offsetof(kernels::Arguments, tokenMasks);
-  for (const Entry &entry : plan.entries)
-    if (const int logits = entry.port(Entry::Port::Role::Logits); takesMasks && logits >= 0)
-      maskWords = kernels::maskWords(int(plan.buffers[logits].rowBytes / sizeof(float)));
-  for (const Program &program : plan.programs) {
-    const uint64_t maskBytes = program.mode == Mode::Decode ? maskWords * sizeof(uint32_t) : 0;
-    largest = std::max(largest, program.rows * (BytesPerRow + maskBytes));
-  }
+  for (const Program &program : plan.programs)
+    largest = std::max(largest, program.rows * BytesPerRow);
 }
 
 void StepTables::checkRows(std::span<const Row> rows, Capacity capacity) {
@@ -36,7 +30,6 @@ void StepTables::bind(kernels::Arguments &args, std::byte *packed) {
   args.segments = reinterpret_cast<kernels::Segment *>(args.rows + args.rowCount);
   args.ropePositions = reinterpret_cast<kernels::RopePosition *>(args.segments + args.rowCount);
   args.parents = reinterpret_cast<int *>(args.ropePositions + args.rowCount);
-  args.tokenMasks = reinterpret_cast<const kernels::u32 *>(args.parents + args.rowCount);
 }
 
 std::vector<std::byte> StepTables::pack(const Step &step, const Program &program, Capacity capacity,
@@ -46,13 +39,14 @@ std::vector<std::byte> StepTables::pack(const Step &step, const Program &program
     fail("a program of {} rows was given {}", program.rows, step.size());
   if (!decodes && step.segments.size() > 1)
     fail("a piece is of one sequence, not {}", step.segments.size());
+  if (!decodes && !step.tokenMasks.empty())
+    fail("a piece takes no token mask");
   for (const kernels::Segment &segment : step.segments)
     if (decodes && segment.rows > contract.sequenceRows)
       fail("a sequence has at most {} rows in a step, not {}", contract.sequenceRows, segment.rows);
   checkRows(step.rows, capacity);
 
-  std::vector<std::byte> packed(rowCount * BytesPerRow +
-                                step.tokenMasks.size() * maskWords * sizeof(uint32_t));
+  std::vector<std::byte> packed(rowCount * BytesPerRow);
   kernels::Arguments tables{.rowCount = rowCount};
   bind(tables, packed.data());
   for (int row = 0; row < rowCount; ++row) {
@@ -62,15 +56,6 @@ std::vector<std::byte> StepTables::pack(const Step &step, const Program &program
   std::ranges::copy(step.segments, tables.segments);
   std::ranges::copy(step.ropePositions, tables.ropePositions);
   std::ranges::copy(step.parents, tables.parents);
-  for (size_t row = 0; row < step.tokenMasks.size(); ++row) {
-    const std::vector<uint32_t> &mask = step.tokenMasks[row];
-    if (!decodes || !maskWords)
-      fail("this program takes no token mask");
-    if (step.rows[row].masked && mask.size() != maskWords)
-      fail("a token mask has {} words, not {}", maskWords, mask.size());
-    std::ranges::copy(std::as_bytes(std::span(mask)),
-                      packed.data() + rowCount * BytesPerRow + row * maskWords * sizeof(uint32_t));
-  }
   return packed;
 }
 

@@ -1,6 +1,6 @@
 // A step as kernels read it: its tables side by side, so that one copy takes it to a device.
 //
-//   | rows | segments | RoPE positions | parents | token masks, up to the last row with one |
+//   | rows | segments | RoPE positions | parents |
 #pragma once
 
 #include "runtime/plan/Plan.h"
@@ -27,7 +27,6 @@ public:
 
 private:
   Contract contract;
-  size_t maskWords = 0; // 0 when the plan's sampler takes no mask.
   uint64_t largest = 0;
 };
 

@@ -20,11 +20,14 @@ std::vector<float> adjust(std::span<const double> row, const SamplerSettings &se
   std::vector<float> logits(row.begin(), row.end());
   for (const kernels::LogitBias &bias : std::span(settings.biases, settings.biasCount))
     logits[bias.token] += bias.bias;
-  for (const int token : std::set(text.begin(), text.end())) {
+  const size_t window = settings.penaltyWindow ? settings.penaltyWindow : text.size();
+  const auto recent = text.last(std::min(window, text.size()));
+  for (const int token : std::set(recent.begin(), recent.end())) {
     float &logit = logits[token];
     logit = logit > 0 ? logit / settings.repetitionPenalty : logit * settings.repetitionPenalty;
     const auto replied = text.subspan(std::min<size_t>(settings.promptLength, text.size()));
-    if (const auto count = std::ranges::count(replied, token))
+    if (const auto count =
+            std::ranges::count(replied.last(std::min(window, replied.size())), token))
       logit -= settings.presencePenalty + settings.frequencyPenalty * count;
   }
   return logits;
@@ -84,7 +87,8 @@ protected:
                              .frequencyPenalty = pick({0.0F, 0.25F, -1.0F}),
                              .promptLength = promptLength,
                              .biasCount =
-                                 pick({0, 3, std::min(GetParam(), kernels::MaxLogitBiases)})};
+                                 pick({0, 3, std::min(GetParam(), kernels::MaxLogitBiases)}),
+                             .penaltyWindow = pick({0, 0, 1, 4, 64})};
     for (int i = 0; i < settings.biasCount; ++i)
       settings.biases[i] = {GetParam() - 1 - i, pick({-100.0F, -1.0F, 0.5F, 3.0F})};
     return settings;

@@ -75,7 +75,7 @@ TEST(FormatVersion, FixesWhatKernelsAreHanded) {
               testing::ElementsAre(32, 20, 12, 8240, 24, 384, 24, 24));
   EXPECT_THAT((std::array{offsetof(Arguments, operand), offsetof(Arguments, pages),
                           offsetof(Arguments, segments), offsetof(Arguments, ropePositions),
-                          offsetof(Arguments, parents), offsetof(Arguments, tokenMasks),
+                          offsetof(Arguments, parents), offsetof(Arguments, masks),
                           offsetof(Arguments, slots)}),
               testing::ElementsAre(40, 360, 368, 376, 384, 392, 400));
   EXPECT_THAT((std::array{CacheBlock, Tickets, CounterCount, FloatPitch}),

@@ -7,6 +7,7 @@
 #include "kernels/common/Sampling.h"
 #include "kernels/cuda/Jobs.h"
 #include "kernels/cuda/Vector.h"
+#include "kernels/cuda/sample/Mask.h"
 
 namespace mlxcel::kernels::sample {
 
@@ -76,7 +77,7 @@ MLXCEL_INLINE int *tokensOf(const Arguments &args, int slot) {
   return operand<int>(args, Shape::TokensOperand) + u64(slot) * args.context;
 }
 
-/// The mask, biases and penalties of a block's tokens, gathered in shared memory before the wait.
+/// The biases and penalties of a block's tokens, gathered in shared memory before the wait.
 template <typename Shape, int Count>
 class Adjustments {
   static constexpr u32 Seen = 0x80000000U; // The other bits count a token's uses in the reply.
@@ -89,14 +90,12 @@ public:
     presence = settings.presencePenalty;
     frequency = settings.frequencyPenalty;
     const bool penalises = repetition != 1 || presence != 0 || frequency != 0;
-    any = penalises || settings.biasCount > 0 || at.masked;
+    any = penalises || settings.biasCount > 0;
     if (!any)
       return;
 
     for (int i = threadIdx.x; i < Count; i += GroupThreads) {
-      const bool isRuledOut = at.masked && first + i < Shape::Vocabulary &&
-                              !isAllowed<Shape::Vocabulary>(args, row, first + i);
-      biases()[i] = isRuledOut ? -math::infinity() : 0;
+      biases()[i] = 0;
       uses()[i] = 0;
     }
     __syncthreads();
@@ -106,8 +105,8 @@ public:
     const int *tokens = tokensOf<Shape>(args, at.slot);
     const int promptLength = settings.promptLength;
 #pragma unroll 4
-    for (int position = threadIdx.x; penalises && position <= at.position;
-         position += GroupThreads) {
+    for (int position = settings.firstPenalised(at.position) + threadIdx.x;
+         penalises && position <= at.position; position += GroupThreads) {
       const int token = tokenAt(args, row, at, tokens, position);
       if (const u32 index = token - first; index < Count) {
         atomicOr(&uses()[index], Seen);
@@ -141,6 +140,7 @@ template <typename Shape, typename Tile>
 class Group {
   static constexpr int PerLane = Tile::GroupSize / 32;
   static constexpr int PerBlock = Tile::GroupSize * GroupThreads / 32;
+  static_assert(PerLane <= 32, "a lane holds one word of the mask");
 
 public:
   static MLXCEL_INLINE void summarise(const Arguments &args) {
@@ -159,7 +159,16 @@ public:
           noise[i] = gumbel(settings.seed, at.position, group.token(i));
       }
       const Adjustments<Shape, PerBlock> adjustments(args, row, blockIdx.x * PerBlock);
+      const u32 mask = at.masked ? loadMask<Shape::Vocabulary, PerLane>(
+                                       args, row, at.ticket, group.index * Tile::GroupSize)
+                                 : 0;
       group.load(args, row);
+      if (at.masked) {
+#pragma unroll
+        for (int i = 0; i < PerLane; ++i)
+          group.logits[i] +=
+              __shfl_sync(AllLanes, mask, i) >> laneIndex() & 1 ? 0 : -math::infinity();
+      }
       if (adjustments.any) {
 #pragma unroll
         for (int i = 0; i < PerLane; ++i)

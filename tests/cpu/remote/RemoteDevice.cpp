@@ -29,6 +29,7 @@ public:
   void submitAdvanced(const Program &program) override {
     channel.send(Call::SubmitAdvanced, id, int(&program - plan.programs.data()));
   }
+  bool giveMasks(std::span<const TokenMask>) override { notForwarded(); }
   std::vector<int> collect() override {
     channel.send(Call::Collect, id);
     return channel.receive<std::vector<int>>();
