@@ -1,5 +1,6 @@
 #include "runtime/engine/Model.h"
 
+#include "runtime/constraint/Compiler.h"
 #include "runtime/cpu/Machine.h"
 #include "runtime/engine/DeviceChoice.h"
 #include "runtime/engine/Stopwatch.h"
@@ -58,6 +59,7 @@ struct Model::Parts {
   bool adaptiveDrafts;
   std::vector<const Checkpoint *> checkpoints;
   std::unique_ptr<text::Tokenizer> tokenizer;
+  std::optional<constraint::Compiler> grammars;
   std::unique_ptr<Device> device;
   CompileOptions compileOptions;
   Plan plan;
@@ -95,6 +97,7 @@ Model::Parts::Parts(const LocatedModel &located, const LoadOptions &options)
   endPhase("weights");
 
   tokenizer = reading.get();
+  grammars.emplace(*tokenizer, engine->vocabulary());
   endPhase("tokenizer");
   makeDrafter();
   if (drafter)
@@ -192,6 +195,7 @@ std::span<const Checkpoint *const> Model::checkpoints() const { return parts->ch
 const CompileOptions &Model::compileOptions() const { return parts->compileOptions; }
 const text::Tokenizer &Model::tokenizer() const { return *parts->tokenizer; }
 const text::ChatTemplate &Model::chatTemplate() const { return parts->chatTemplate; }
+const constraint::Compiler &Model::grammars() const { return *parts->grammars; }
 Device &Model::device() { return *parts->device; }
 Engine &Model::engine() { return *parts->engine; }
 const std::vector<LoadPhase> &Model::phases() const { return parts->phases; }

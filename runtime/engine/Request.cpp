@@ -9,7 +9,8 @@ const char *finishReasonName(FinishReason reason) {
 
 PromptTooLong::PromptTooLong(size_t tokens, int context)
     : Error(fmt::format("the prompt has {} tokens, but the maximum context length is {} tokens",
-                        tokens, context)) {}
+                        tokens, context)),
+      tokens(tokens), context(context) {}
 
 OutOfPages::OutOfPages(int length)
     : Error(fmt::format(

@@ -29,6 +29,8 @@ struct Request {
   std::vector<int32_t> stopTokens; // They end the reply as the model's own do.
   bool ignoreEos = false;          // A reply that has completed its grammar ends even so.
   std::shared_ptr<const constraint::Grammar> grammar;
+  /// The most tokens of a thought, or -1. It is for `constrain`, which makes it part of `grammar`.
+  int reasoningBudget = -1;
 
   /// Gives each new token's log-probability.
   bool logprobs = false;
@@ -82,6 +84,9 @@ struct Listener {
 class PromptTooLong : public Error {
 public:
   PromptTooLong(size_t tokens, int context);
+
+  size_t tokens;
+  int context;
 };
 
 class OutOfPages : public Error {

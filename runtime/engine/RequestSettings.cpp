@@ -1,5 +1,8 @@
 #include "runtime/engine/RequestSettings.h"
 
+#include "runtime/constraint/Compiler.h"
+#include "runtime/constraint/Constraint.h"
+
 namespace mlxcel::engine {
 
 void applySettings(Request &request, const RunSettings &settings) {
@@ -10,10 +13,22 @@ void applySettings(Request &request, const RunSettings &settings) {
   };
   Sampler::forEachSetting(request.sampler, read);
   read("max_tokens", request.maxTokens);
+  read("min_tokens", request.minTokens);
+  read("reasoning_budget", request.reasoningBudget);
   if (const auto stops = settings.find("stop"); stops != settings.end())
     request.stops = stops->second;
   if (const auto eos = settings.find("ignore_eos"); eos != settings.end() && !eos->second.empty())
     request.ignoreEos = eos->second.back() == "true";
+}
+
+std::vector<std::string> constrain(Request &request, const constraint::Compiler &compiler,
+                                   const Json &body, text::ChatPrompt *chat) {
+  constraint::Constraint wanted(body);
+  if (request.reasoningBudget >= 0 && request.reasoningBudget < request.maxTokens - 1)
+    wanted.reasoningBudget = request.reasoningBudget;
+  constraint::Compiled compiled = compiler.compile(wanted, chat);
+  request.grammar = std::move(compiled.grammar);
+  return std::move(compiled.omissions);
 }
 
 Request requestFrom(const RunSettings &settings) {

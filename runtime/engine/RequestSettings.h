@@ -2,8 +2,17 @@
 
 #include "runtime/engine/Request.h"
 #include "runtime/settings/ModelFile.h"
+#include "runtime/support/Json.h"
 
 #include <charconv>
+
+namespace mlxcel::constraint {
+class Compiler;
+} // namespace mlxcel::constraint
+
+namespace mlxcel::text {
+struct ChatPrompt;
+} // namespace mlxcel::text
 
 namespace mlxcel::engine {
 
@@ -11,6 +20,10 @@ namespace mlxcel::engine {
 Request requestFrom(const RunSettings &settings);
 /// Overwrites what `settings` has of `OptionGroup::Sampler`.
 void applySettings(Request &request, const RunSettings &settings);
+/// Gives the request the grammar that an OpenAI body and its reasoning budget call for, if any.
+/// `chat` is null for plain text. Returns what the grammar does not enforce, for the log.
+std::vector<std::string> constrain(Request &request, const constraint::Compiler &compiler,
+                                   const Json &body, text::ChatPrompt *chat);
 
 template <typename Number>
 std::optional<Number> numberSetting(const RunSettings &settings, const char *key) {

@@ -16,12 +16,12 @@ bool isSecret(std::string_view given, std::string_view secret) {
   return difference == 0;
 }
 
-std::string_view presentedKey(const HttpRequest &request) {
+std::string_view bearerToken(const HttpRequest &request) {
   constexpr std::string_view Scheme = "bearer ";
   std::string_view value = request.header("authorization");
   return lowerCase(value.substr(0, Scheme.size())) == Scheme
              ? trimSpace(value.substr(Scheme.size()))
-             : request.header("x-api-key");
+             : std::string_view();
 }
 
 } // namespace
@@ -40,8 +40,10 @@ void AccessPolicy::admit(const HttpRequest &request, HttpResponse &response) con
                          request.header("access-control-request-headers"));
     }
   }
-  bool isOpen = request.method == "OPTIONS" || request.path == "/health";
-  if (!isOpen && !apiKey.empty() && !isSecret(presentedKey(request), apiKey)) {
+  bool isOpen =
+      request.method == "OPTIONS" || request.path == "/health" || request.path == "/v1/health";
+  if (!isOpen && !apiKey.empty() && !isSecret(bearerToken(request), apiKey) &&
+      !isSecret(request.header("x-api-key"), apiKey)) {
     response.setHeader("WWW-Authenticate", "Bearer");
     throw HttpError(401, "the API key is missing or wrong", {}, "invalid_api_key");
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/server/AccessPolicy.h"
+#include "runtime/server/Inbox.h"
 #include "runtime/server/Metrics.h"
 #include "runtime/support/Json.h"
 
@@ -14,6 +15,7 @@ namespace mlxcel::server {
 
 class Body;
 struct Job;
+class ReplyWriter;
 
 struct ApiOptions {
   AccessPolicy access;
@@ -24,35 +26,41 @@ struct ApiOptions {
   std::function<void(Json &)> addChatDefaults;
 };
 
-/// The routes of the OpenAI-compatible server.
+/// The server's routes.
 class Api final : public HttpHandler {
 public:
   Api(engine::Model &model, engine::Scheduler &scheduler, ApiOptions options);
 
   void admit(const HttpRequest &request, HttpResponse &response) override;
-  void handle(const HttpRequest &request, HttpResponse &response) override;
+  void handle(HttpRequest &request, HttpResponse &response) override;
   void refuse(const HttpRequest &request, const HttpError &error, HttpResponse &response) override;
 
   /// Cancels the replies under way, and refuses new ones.
   void stop();
 
 private:
-  void route(const HttpRequest &request, HttpResponse &response);
+  void route(HttpRequest &request, HttpResponse &response);
   void chat(Body &body, HttpResponse &response);
   void complete(Body &body, HttpResponse &response);
+  void messages(Body &body, HttpResponse &response);
+  void countTokens(Body &body, HttpResponse &response);
+  void responses(Body &body, HttpResponse &response);
   void tokenize(Body &body, HttpResponse &response);
   void detokenize(Body &body, HttpResponse &response);
   Json describeModel() const;
 
   engine::Request requestDefaults() const;
   void prepareChat(Body &body) const;
-  void run(Job job, Body &body, HttpResponse &response);
+  void prepareMessages(Body &body) const;
+  void run(const Job &job, ReplyWriter &writer, Body &body, HttpResponse &response);
+  void submit(const Job &job, Inbox &inbox, HttpResponse &response);
+  void recordRefusal(std::string_view what, const HttpError &error);
   void noteOnce(const std::string &line);
 
   const engine::Model &model;
   engine::Scheduler &scheduler;
   ApiOptions options;
-  int context;
+  int context, vocabulary;
   int64_t startTime;
   Metrics metrics;
   std::mutex submitting, noting;

@@ -1,17 +1,24 @@
 #include "runtime/server/Body.h"
 
+#include "runtime/support/FieldError.h"
+
 #include <cmath>
 
 namespace mlxcel::server {
 
 void refuseField(const std::string &name, std::string_view problem) {
-  throw HttpError(400, fmt::format("'{}' {}", name, problem), name);
+  throw FieldError(name, std::string(problem));
 }
 
-Body::Body(std::string_view text) {
-  json = parseJson(text, "the body");
+Body::Body(HttpRequest &request) : share(std::move(request.bodyShare)) {
+  json = parseJson(std::string(std::move(request.body)), "the body");
   if (!json.is_object())
     fail("the body must be a JSON object");
+}
+
+void Body::release() {
+  json = nullptr;
+  share = nullptr;
 }
 
 const Json &Body::take(const std::string &name) {
@@ -68,6 +75,28 @@ std::vector<std::string> Body::untakenFields() const {
   return names;
 }
 
+Json Body::remove(const std::string &name) {
+  Json value = std::move(json[name]);
+  json.erase(name);
+  return value;
+}
+
+void Body::set(const std::string &name, const Json &value, const std::string &clientsName) {
+  if (value.is_null())
+    return;
+  json[name] = value;
+  call(name, clientsName);
+}
+
+void Body::call(const std::string &name, const std::string &clientsName) {
+  clientsNames[name] = clientsName;
+}
+
+std::string Body::clientsName(const std::string &name) const {
+  const auto found = clientsNames.find(name);
+  return found == clientsNames.end() ? name : found->second;
+}
+
 std::vector<int32_t> readTokenIds(const Json &list, const std::string &name) {
   if (!list.is_array())
     refuseField(name, "must be a list of token ids");
@@ -78,10 +107,6 @@ std::vector<int32_t> readTokenIds(const Json &list, const std::string &name) {
     ids.push_back(id.get<int32_t>());
   }
   return ids;
-}
-
-std::string serialize(const Json &value) {
-  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 } // namespace mlxcel::server

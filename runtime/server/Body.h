@@ -13,9 +13,13 @@ namespace mlxcel::server {
 /// one is absent. Remembers which fields were asked for.
 class Body {
 public:
-  explicit Body(std::string_view text);
+  /// Takes over the request's body, and its share of memory.
+  explicit Body(HttpRequest &request);
+  /// It can be large, and the wait for a reply long.
+  void release();
 
   Json json;
+  std::vector<std::string> remarks; // For the log.
 
   const Json &take(const std::string &name);
   std::optional<bool> flag(const std::string &name);
@@ -28,16 +32,23 @@ public:
 
   std::vector<std::string> untakenFields() const;
 
+  // For translating a body into another API's. Errors go on using the client's name for a field.
+  Json remove(const std::string &name);
+  void move(const std::string &from, const std::string &to) { set(to, remove(from), from); }
+  /// Does nothing with a null.
+  void set(const std::string &name, const Json &value, const std::string &clientsName);
+  void call(const std::string &name, const std::string &clientsName);
+  std::string clientsName(const std::string &name) const;
+
 private:
   std::set<std::string> taken;
+  std::map<std::string, std::string> clientsNames;
+  std::shared_ptr<void> share;
 };
 
 [[noreturn]] void refuseField(const std::string &name, std::string_view problem);
 
 /// `name` is the field that holds the list.
 std::vector<int32_t> readTokenIds(const Json &list, const std::string &name);
-
-/// Text that is not UTF-8 becomes U+FFFD.
-std::string serialize(const Json &value);
 
 } // namespace mlxcel::server

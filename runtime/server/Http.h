@@ -4,6 +4,7 @@
 #include "runtime/support/Error.h"
 
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -27,6 +28,8 @@ struct HttpRequest {
   std::string path;                           // Without the query.
   std::map<std::string, std::string> headers; // By their names in lower case.
   std::string body;
+  /// Its share of the memory for bodies. The handler lets it go once it is done with the body.
+  std::shared_ptr<void> bodyShare;
 
   std::string_view header(const std::string &name) const {
     auto found = headers.find(name);
@@ -53,7 +56,7 @@ class HttpHandler {
 public:
   /// Sees the headers first, and throws an `HttpError` for a request whose body should not be read.
   virtual void admit(const HttpRequest &request, HttpResponse &response) = 0;
-  virtual void handle(const HttpRequest &request, HttpResponse &response) = 0;
+  virtual void handle(HttpRequest &request, HttpResponse &response) = 0;
   /// Answers an error of those two, or of the protocol. `request` is empty if its header never
   /// came.
   virtual void refuse(const HttpRequest &request, const HttpError &error,

@@ -1,10 +1,10 @@
 #include "runtime/server/HttpServer.h"
 
+#include "runtime/server/BodyBudget.h"
 #include "runtime/server/Limits.h"
+#include "runtime/server/TimedStream.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Text.h"
-
-#include <utility> // Boost 1.74 uses std::exchange without it.
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
@@ -16,6 +16,7 @@
 
 #include <atomic>
 #include <list>
+#include <mutex>
 #include <thread>
 
 namespace mlxcel::server {
@@ -28,78 +29,59 @@ using Clock = std::chrono::steady_clock;
 using ErrorCode = boost::system::error_code;
 using Tcp = asio::ip::tcp;
 
-constexpr int TickMilliseconds = 50; // How soon a waiting thread sees that the server is stopping.
+constexpr int TickMilliseconds = 50; // How soon the listener sees that the server is stopping.
 
 bool pollFor(int descriptor, short events, int milliseconds) {
   pollfd entry{descriptor, events, 0};
   return poll(&entry, 1, milliseconds) > 0;
 }
 
-/// Beast's synchronous calls have no timeouts, so this stream gives them one.
-class TimedStream {
+/// The connections that wait for a request. When there is no room for a new one, the one that has
+/// waited longest makes way.
+class IdleConnections {
 public:
-  explicit TimedStream(Tcp::socket connected) : socket(std::move(connected)) {
-    socket.non_blocking(true);
-    socket.set_option(Tcp::no_delay(true));
+  void whileIdle(TimedStream &stream, const std::function<void()> &wait) {
+    std::unique_lock lock(mutex);
+    streams.push_back(&stream);
+    lock.unlock();
+    wait();
+    lock.lock();
+    streams.remove(&stream);
   }
 
-  /// The calls from now on fail after `time`, or once `flag` is set.
-  void allow(Clock::duration time, const std::atomic<bool> &flag) {
-    deadline = Clock::now() + time;
-    givesUp = &flag;
-  }
-
-  template <typename Buffers>
-  size_t read_some(const Buffers &buffers, ErrorCode &error) {
-    return retry(POLLIN, error, [&] { return socket.read_some(buffers, error); });
-  }
-  template <typename Buffers>
-  size_t write_some(const Buffers &buffers, ErrorCode &error) {
-    return retry(POLLOUT, error, [&] { return socket.write_some(buffers, error); });
-  }
-  // Beast asks for the throwing forms too, and calls neither.
-  template <typename Buffers>
-  size_t read_some(const Buffers &);
-  template <typename Buffers>
-  size_t write_some(const Buffers &);
-
-  bool isClosed() { return pollFor(socket.native_handle(), POLLRDHUP, 0); }
-
-  /// Closing with input unread would reset the connection, and the client would lose the answer.
-  void discardInput() {
-    ErrorCode error;
-    std::ignore = socket.shutdown(Tcp::socket::shutdown_send, error);
-    for (char sink[1 << 14]; !error;)
-      read_some(asio::buffer(sink), error);
+  bool closeOne() {
+    const std::lock_guard lock(mutex);
+    if (streams.empty())
+      return false;
+    streams.front()->stopReading();
+    streams.pop_front();
+    return true;
   }
 
 private:
-  size_t retry(short events, ErrorCode &error, const std::function<size_t()> &attempt) {
-    while (Clock::now() < deadline) {
-      if (size_t size = attempt(); error != asio::error::would_block)
-        return size;
-      if (*givesUp)
-        break;
-      pollFor(socket.native_handle(), events, TickMilliseconds);
-    }
-    error = asio::error::timed_out;
-    return 0;
-  }
-
-  Tcp::socket socket;
-  Clock::time_point deadline;
-  const std::atomic<bool> *givesUp = nullptr;
+  std::mutex mutex;
+  std::list<TimedStream *> streams;
 };
 
-struct Shutdown {
-  std::atomic<bool> stopsReading = false, stopsWriting = false;
+/// What all connections have in common.
+struct Shared {
+  Signal stopsReading, stopsWriting;
+  IdleConnections idle;
+  BodyBudget bodies{limits::BodyBytesTogether};
 };
+
+/// Of a target such as "/v1/models?a=1", or "http://host/v1/models" as proxies are sent it.
+std::string pathOf(std::string_view target) {
+  if (const size_t scheme = target.find("://"); !target.starts_with('/') && scheme != target.npos)
+    target.remove_prefix(std::min(target.find('/', scheme + 3), target.size()));
+  return std::string(target.substr(0, target.find('?')));
+}
 
 /// One request and its response.
 class Exchange final : public HttpResponse {
 public:
-  Exchange(TimedStream &stream, boost::beast::flat_buffer &input, const Shutdown &shutdown)
-      : stream(stream), input(input), shutdown(shutdown) {
+  Exchange(TimedStream &stream, boost::beast::flat_buffer &input, Shared &shared)
+      : stream(stream), input(input), shared(shared) {
     parser.header_limit(limits::HeaderBytes);
     parser.body_limit(limits::BodyBytes);
   }
@@ -110,6 +92,7 @@ public:
     try {
       request = readHeader();
       handler.admit(request, *this);
+      request.bodyShare = makeRoomForBody();
       request.body = readBody(request);
       handler.handle(request, *this);
       if (isStreaming && head.chunked())
@@ -133,7 +116,8 @@ public:
   void send(int status, std::string_view contentType, std::string body) override {
     prepareHead(status, contentType);
     http::response<http::string_body> response(std::move(head.base()), std::move(body));
-    response.prepare_payload();
+    if (status != 204) // It must have no length.
+      response.prepare_payload();
     if (isHead)
       response.body().clear();
     transmit([&](ErrorCode &error) { http::write(stream, response, error); });
@@ -157,7 +141,7 @@ public:
       });
   }
 
-  bool isClientGone() override { return stream.isClosed(); }
+  bool isClientGone() override { return stream.isClosed(isStreaming); }
 
 private:
   void prepareHead(int status, std::string_view contentType) {
@@ -168,7 +152,7 @@ private:
   }
 
   void transmit(const std::function<void(ErrorCode &)> &operation) {
-    stream.allow(limits::Patience, shutdown.stopsWriting);
+    stream.allow(limits::Patience, shared.stopsWriting);
     ErrorCode error;
     operation(error);
     if (error)
@@ -190,18 +174,32 @@ private:
   }
 
   HttpRequest readHeader() {
-    stream.allow(limits::Patience, shutdown.stopsReading);
+    stream.allow(limits::Patience, shared.stopsReading);
     ErrorCode error;
-    http::read_header(stream, input, parser, error);
+    shared.idle.whileIdle(stream, [&] { http::read_header(stream, input, parser, error); });
     checkRead(error);
     const auto &message = parser.get();
     head.version(message.version());
     isHead = message.method() == http::verb::head;
     std::string target(message.target());
-    HttpRequest request{std::string(message.method_string()), target.substr(0, target.find('?'))};
+    HttpRequest request{std::string(message.method_string()), pathOf(target)};
     for (const auto &field : message)
       request.headers[lowerCase(std::string(field.name_string()))] = std::string(field.value());
     return request;
+  }
+
+  BodyBudget::Share makeRoomForBody() {
+    const size_t bytes = parser.chunked() ? limits::BodyBytes : parser.content_length().value_or(0);
+    if (bytes <= limits::SmallBodyBytes)
+      return nullptr;
+    for (const auto end = Clock::now() + limits::Patience;
+         Clock::now() < end && !shared.stopsReading.isSet();)
+      if (BodyBudget::Share share = shared.bodies.take(bytes, 1s))
+        return share;
+    setHeader("Retry-After", "1");
+    throw HttpError(503,
+                    fmt::format("other requests hold the {} bytes that are set aside for bodies",
+                                limits::BodyBytesTogether));
   }
 
   std::string readBody(const HttpRequest &request) {
@@ -209,7 +207,7 @@ private:
       transmit([&](ErrorCode &error) {
         http::write(stream, http::response<http::string_body>(http::status::continue_, 11), error);
       });
-    stream.allow(limits::Patience, shutdown.stopsReading);
+    stream.allow(limits::Patience, shared.stopsReading);
     ErrorCode error;
     http::read(stream, input, parser, error);
     checkRead(error);
@@ -219,26 +217,25 @@ private:
 
   TimedStream &stream;
   boost::beast::flat_buffer &input;
-  const Shutdown &shutdown;
+  Shared &shared;
   http::request_parser<http::string_body> parser;
   http::response<http::empty_body> head;
   bool keepsAlive = false, isStreaming = false, isHead = false;
 };
 
 /// With `isOverLimit` the connection is only told so.
-void converse(Tcp::socket socket, HttpHandler &handler, const Shutdown &shutdown,
-              bool isOverLimit) {
+void converse(Tcp::socket socket, HttpHandler &handler, Shared &shared, bool isOverLimit) {
   try {
     TimedStream stream(std::move(socket));
     boost::beast::flat_buffer input(limits::BodyBytes);
     input.reserve(1 << 16); // Beast reads no more at once than there is room for.
     if (isOverLimit)
-      Exchange(stream, input, shutdown)
+      Exchange(stream, input, shared)
           .refuse(handler, {}, {503, fmt::format("more than {} connections", limits::Connections)});
-    while (!isOverLimit && Exchange(stream, input, shutdown).run(handler) &&
-           !shutdown.stopsReading) {
+    while (!isOverLimit && Exchange(stream, input, shared).run(handler) &&
+           !shared.stopsReading.isSet()) {
     }
-    stream.allow(isOverLimit ? 50ms : 5s, shutdown.stopsReading);
+    stream.allow(isOverLimit ? 50ms : 5s, shared.stopsReading);
     stream.discardInput();
   } catch (const ClientGone &) { // NOLINT(bugprone-empty-catch): nobody is left to tell.
   } catch (const std::exception &error) {
@@ -269,10 +266,10 @@ public:
       if (reap(); pollFor(acceptor.native_handle(), POLLIN, TickMilliseconds))
         accept(handler);
     acceptor.close();
-    shutdown.stopsReading = true;
+    shared.stopsReading.set();
     for (auto end = Clock::now() + limits::Grace; reap() && stops < 2 && Clock::now() < end;)
       std::this_thread::sleep_for(10ms);
-    shutdown.stopsWriting = true;
+    shared.stopsWriting.set();
     cancel();
     connections.clear();
   }
@@ -297,12 +294,12 @@ private:
     Tcp::socket socket = acceptor.accept(error);
     if (error) // Out of descriptors, for one: the connection stays queued.
       return std::this_thread::sleep_for(10ms);
-    if (connections.size() >= limits::Connections)
-      return converse(std::move(socket), handler, shutdown, true);
+    if (connections.size() >= limits::Connections && !shared.idle.closeOne())
+      return converse(std::move(socket), handler, shared, true);
     Connection &connection = connections.emplace_back();
     try {
       connection.thread = std::jthread([&, socket = std::move(socket)]() mutable {
-        converse(std::move(socket), handler, shutdown, false);
+        converse(std::move(socket), handler, shared, false);
         connection.isDone = true;
       });
     } catch (const std::system_error &failure) {
@@ -313,7 +310,7 @@ private:
 
   asio::io_context context;
   Tcp::acceptor acceptor{context};
-  Shutdown shutdown;
+  Shared shared;
   std::list<Connection> connections;
 };
 

@@ -12,7 +12,6 @@ namespace {
 
 Job readSharedFields(Body &body, engine::Request settings) {
   Job job{.streams = body.flag("stream").value_or(false), .settings = std::move(settings)};
-  job.streamsUsage = jsonMember(body.take("stream_options"), "include_usage") == true;
   job.copies = body.integer("n", 1, limits::ChoicesPerRequest).value_or(1);
   return job;
 }
@@ -38,7 +37,6 @@ Job readChatJob(Body &body, const engine::Request &defaults, const engine::Model
   checkTools(body.take("tools"));
   text::ChatPrompt prompt = model.chatTemplate().prompt(body.json, tokenizer);
   Job job = readSharedFields(body, readRequestFields(body, defaults, model, &prompt));
-  job.isChat = true;
   job.settings.logprobs = body.flag("logprobs").value_or(false);
   job.settings.topLogprobs = body.integer("top_logprobs", 0, limits::TopLogprobs).value_or(0);
   if (job.settings.topLogprobs && !job.settings.logprobs)
@@ -51,9 +49,7 @@ Job readChatJob(Body &body, const engine::Request &defaults, const engine::Model
     body.take(name);
 
   job.prompts.push_back({std::move(prompt.tokens), std::move(prompt.boundaries)});
-  text::ReplyParser parser(prompt.reply, body.json);
-  for (int i = 0; i < job.copies; ++i)
-    job.choices.push_back(makeChatChoice(tokenizer, job.settings, parser, allowsManyCalls));
+  job.chat.emplace(text::ReplyParser(prompt.reply, body.json), allowsManyCalls);
   return job;
 }
 
@@ -72,18 +68,16 @@ Job readCompletionJob(Body &body, const engine::Request &defaults, const engine:
     std::vector<int32_t> tokens = prompt.is_string()
                                       ? tokenizer.encodePrompt(prompt.get<std::string_view>())
                                       : readTokenIds(prompt, "prompt");
-    if (job.choices.size() + job.copies > limits::ChoicesPerRequest)
+    if (job.choices() + job.copies > limits::ChoicesPerRequest)
       refuseField("prompt",
                   fmt::format("and 'n' ask for more than {} choices", limits::ChoicesPerRequest));
     echoed += echoes ? tokens.size() * job.copies * (1 + job.settings.topLogprobs) : 0;
     if (echoed > limits::EchoedLogprobs)
       refuseField("echo", fmt::format("asks for more than {} tokens and log-probabilities",
                                       limits::EchoedLogprobs));
-    Echo echo;
     if (echoes)
-      echo = {prompt.is_string() ? prompt.get<std::string>() : tokenizer.decode(tokens), tokens};
-    for (int i = 0; i < job.copies; ++i)
-      job.choices.push_back(makeTextChoice(tokenizer, job.settings, echo));
+      job.echoes.push_back(prompt.is_string() ? prompt.get<std::string>()
+                                              : tokenizer.decode(tokens));
     job.prompts.push_back({.tokens = std::move(tokens)});
   };
   const Json &field = body.take("prompt");

@@ -1,8 +1,9 @@
-// Reads the bodies of the two completion routes.
+// Reads the bodies of the two completion routes. The other APIs' bodies are translated to the chat
+// route's.
 #pragma once
 
 #include "runtime/engine/Request.h"
-#include "runtime/server/Choice.h"
+#include "runtime/server/ChatReply.h"
 
 namespace mlxcel::engine {
 class Model;
@@ -14,14 +15,14 @@ class Body;
 
 /// One HTTP request: `copies` replies to each prompt, in that order.
 struct Job {
-  bool isChat = false;
   bool streams = false;
-  bool streamsUsage = false;
   engine::Request settings; // Without a prompt.
   std::vector<engine::Prompt> prompts;
   int copies = 1;
-  std::vector<std::unique_ptr<Choice>> choices;
+  std::optional<ChatReply> chat;   // Each reply to a chat is read by a copy.
+  std::vector<std::string> echoes; // Each prompt's text, if it is to be given back.
 
+  size_t choices() const { return prompts.size() * copies; }
   engine::Request request(size_t choice) const;
 };
 

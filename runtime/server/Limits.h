@@ -8,11 +8,15 @@ namespace mlxcel::server::limits {
 
 constexpr size_t HeaderBytes = 32 << 10;
 constexpr size_t BodyBytes = 16 << 20;
+/// Of all the bodies that are being read or parsed, small ones aside.
+constexpr size_t BodyBytesTogether = 48 << 20;
+constexpr size_t SmallBodyBytes = 16 << 10;
 constexpr size_t Connections = 512;
 constexpr size_t QueuedChoices = 256;
 constexpr size_t ChoicesPerRequest = 128;
 constexpr size_t StopStrings = 64;
 constexpr size_t StopStringBytes = 1024;
+constexpr size_t StopTokens = 1024;
 constexpr size_t TemplateVariables = 256;
 constexpr int TopLogprobs = 20;
 constexpr size_t EchoedLogprobs = 2'000'000;
@@ -20,7 +24,7 @@ constexpr size_t DetokenizedIds = 2'000'000;
 /// A longer response is sent in chunks.
 constexpr size_t BufferedBytes = 1 << 20;
 
-/// For a request to arrive, and for a client to take one write.
+/// For a request to arrive, and for a client to take more of a response.
 constexpr std::chrono::seconds Patience{60};
 /// For the replies under way when the server is told to stop.
 constexpr std::chrono::seconds Grace{5};

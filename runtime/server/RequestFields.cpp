@@ -1,5 +1,6 @@
 #include "runtime/server/RequestFields.h"
 
+#include "runtime/constraint/Constraint.h"
 #include "runtime/engine/Model.h"
 #include "runtime/engine/RequestSettings.h"
 #include "runtime/server/Body.h"
@@ -16,11 +17,9 @@ namespace {
 /// Fields of OpenAI's and of other servers that would change the answer, and are not implemented.
 /// Each comes with the values that ask for nothing.
 constexpr std::string_view UnsupportedFields = R"({
-  "response_format": [{"type": "text"}], "tool_choice": ["auto", "none"], "modalities": [["text"]],
-  "functions": [[]], "function_call": ["none"], "audio": [], "web_search_options": [],
-  "best_of": [1], "suffix": [""], "grammar": [""], "json_schema": [], "structured_outputs": [],
-  "guided_json": [], "guided_regex": [], "guided_choice": [], "guided_grammar": [],
-  "use_beam_search": [false], "min_tokens": [0], "stop_token_ids": [[]], "bad_words": [[]],
+  "modalities": [["text"]], "functions": [[]], "function_call": ["none"], "audio": [],
+  "web_search_options": [], "best_of": [1], "suffix": [""], "use_beam_search": [false],
+  "bad_words": [[]],
   "allowed_token_ids": [], "truncate_prompt_tokens": [], "include_stop_str_in_output": [false],
   "chat_template": [],
   "typical_p": [1], "tfs_z": [1], "top_a": [0], "mirostat": [0], "dry_multiplier": [0],
@@ -99,18 +98,27 @@ RunSettings readSettings(Body &body) {
   RunSettings settings;
   for (const Option &option : allOptions())
     for (const std::string &name : option.also.fields)
-      if (!body.take(name).is_null())
+      if (const Json &field = body.take(name);
+          !field.is_null() &&
+          !(option.also.minusOneIsUnset && field.is_number() && field.get<double>() == -1))
         settings[option.key()] = readField(body, name, option);
   return settings;
 }
 
 } // namespace
 
-engine::Request readRequestFields(Body &body, engine::Request request, const engine::Model &,
-                                  text::ChatPrompt *) {
+engine::Request readRequestFields(Body &body, engine::Request request, const engine::Model &model,
+                                  text::ChatPrompt *chat) {
   refuseUnsupported(body);
   engine::applySettings(request, readSettings(body));
   request.sampler.logitBias = readLogitBias(body.take("logit_bias"));
+  if (const Json &ids = body.take("stop_token_ids"); !ids.is_null())
+    request.stopTokens = readTokenIds(ids, "stop_token_ids");
+  if (request.stopTokens.size() > limits::StopTokens)
+    refuseField("stop_token_ids", fmt::format("holds more than {} ids", limits::StopTokens));
+  for (const std::string &name : constraint::Constraint::fields())
+    body.take(name);
+  body.remarks = engine::constrain(request, model.grammars(), body.json, chat);
   return request;
 }
 

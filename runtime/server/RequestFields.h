@@ -16,7 +16,7 @@ namespace mlxcel::server {
 class Body;
 
 /// Gives `request` the body's sampling, limits and constraint. `chat` is null for a plain
-/// completion. Its reply format learns whether calls follow a grammar.
+/// completion. Its reply's format learns what follows the grammar.
 engine::Request readRequestFields(Body &body, engine::Request request, const engine::Model &model,
                                   text::ChatPrompt *chat);
 

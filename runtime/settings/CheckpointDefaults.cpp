@@ -23,12 +23,14 @@ RunSettings samplingDefaults(const Checkpoint &checkpoint) {
       continue;
     if (!value.is_number() || !std::isfinite(value.get<float>()))
       fail("{}: {} must be a number", file.string(), name);
-    // As a float, so that a GGUF's 0.7 reads "0.7". A negative count means none, as 0 does.
+    // As a float, so that a GGUF's 0.7 reads "0.7". Every negative count means the same.
     defaults[option.key()] = {
         option.type == Option::Integer
-            ? std::to_string(std::lround(std::clamp(value.get<double>(), 0.0, 1e9)))
+            ? std::to_string(std::lround(std::clamp(value.get<double>(), option.range.least, 1e9)))
             : fmt::format("{}", value.get<float>())};
   }
+  if (isGguf && defaults.contains("repetition_penalty")) // It was chosen for llama.cpp's window.
+    defaults.insert({"repeat_last_n", {"64"}});
   if (jsonMember(generation, "do_sample") == false)
     defaults["temp"] = {"0"};
   return defaults;

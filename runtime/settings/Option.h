@@ -32,6 +32,7 @@ struct OtherWays {
   std::string ggufKey;              // and in a GGUF.
   std::optional<Bounds> flagRange;  // For the flag and the key.
   std::optional<Bounds> fieldRange; // A value below the option's own range counts as its least.
+  bool minusOneIsUnset = false;     // In a request, as llama.cpp's clients send it.
 };
 
 struct Option {

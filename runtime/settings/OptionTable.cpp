@@ -49,7 +49,12 @@ Table makeTable() {
   // The ranges of the fields are OpenAI's, and vLLM's for `top_k`.
   table[OptionGroup::Sampler] = {
       {"-n,--max-tokens", Integer, "N", "The most new tokens; default: fill the context", {},
-       {.keyAlias = "n", .fields = {"max_tokens", "max_completion_tokens"}}},
+       {.keyAlias = "n", .fields = {"n_predict", "max_tokens", "max_completion_tokens"},
+        .minusOneIsUnset = true}},
+      {"--min-tokens", Integer, "N", "Do not end the reply before this many", {},
+       {.fields = {"min_tokens"}}},
+      {"--reasoning-budget", Integer, "N", "End a thought after this many tokens; -1: never", {-1},
+       {.fields = {"thinking_budget_tokens", "thinking_token_budget", "reasoning_budget"}}},
       {"--temp", Number, "T", "Temperature, 0 for greedy; default: the checkpoint's", {},
        {.fields = {"temperature"}, .generationKey = "temperature",
         .ggufKey = "general.sampling.temp"}},
@@ -63,7 +68,10 @@ Table makeTable() {
       {"--repetition-penalty", Number, "R", "Divides the logits of tokens seen before",
        {.excludesLeast = true},
        {.fields = {"repeat_penalty", "repetition_penalty"}, .generationKey = "repetition_penalty",
-        .ggufKey = "general.sampling.penalty_repeat", .flagRange = Bounds{0.01}}},
+        .ggufKey = "general.sampling.penalty_repeat", .flagRange = Bounds{0.01},
+        .fieldRange = Bounds{1e-20}}},
+      {"--repeat-last-n", Integer, "N", "The penalties count the last N tokens; -1: all", {-1},
+       {.fields = {"repeat_last_n"}, .ggufKey = "general.sampling.penalty_last_n"}},
       {"--presence-penalty", Number, "P", "Lowers tokens that the reply has used", AnyNumber,
        {.fields = {"presence_penalty"}, .generationKey = "presence_penalty",
         .ggufKey = "general.sampling.penalty_present", .flagRange = Bounds{-100, 100},
@@ -72,7 +80,7 @@ Table makeTable() {
        {.fields = {"frequency_penalty"}, .flagRange = Bounds{-100, 100},
         .fieldRange = Bounds{-2, 2}}},
       {"--seed", Seed, "N", "Makes sampling repeatable", {},
-       {.fields = {"seed"}, .flagRange = Bounds{0, 0x1p63}}},
+       {.fields = {"seed"}, .flagRange = Bounds{0, 0x1p63}, .minusOneIsUnset = true}},
       {"--stop", Texts, "TEXT", "End the reply before this text; repeatable", {},
        {.fields = {"stop"}}},
       {"--ignore-eos", Switch, "", "Go on past an end-of-sequence token", {},
@@ -98,6 +106,9 @@ Table makeTable() {
 
   table[OptionGroup::Generate] = {
       {"--no-chat-template", Switch, "", "Continue the text as it is"},
+      {"--json-schema", FileName, "FILE", "Answer with JSON that fits this schema"},
+      {"--regex", Text, "PATTERN", "Answer with text that matches this as a whole"},
+      {"--grammar", FileName, "FILE", "Answer with text of this grammar, in GBNF or Lark"},
       {"--profile", Switch, "", "Split the time to the first token into phases"},
   };
 

@@ -8,7 +8,6 @@
 #include <vector>
 
 namespace mlxcel {
-namespace {
 
 size_t editDistance(std::string_view from, std::string_view to) {
   std::vector<size_t> row(to.size() + 1);
@@ -21,8 +20,6 @@ size_t editDistance(std::string_view from, std::string_view to) {
   }
   return row.back();
 }
-
-} // namespace
 
 std::string readTextFile(const Path &path) {
   std::string bytes = readFile(path);

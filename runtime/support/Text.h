@@ -28,6 +28,9 @@ std::string join(std::span<const std::string> parts, std::string_view separator)
 /// A name from an untrusted file, cut short and with control bytes escaped, for a message.
 std::string printable(std::string_view text);
 
+/// How many letters must be added, dropped or replaced.
+size_t editDistance(std::string_view from, std::string_view to);
+
 /// The candidate that takes the fewest edits to reach from `word`.
 std::string_view nearestWord(std::string_view word, std::span<const std::string_view> candidates);
 

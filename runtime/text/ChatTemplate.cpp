@@ -2,11 +2,14 @@
 
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/support/Text.h"
-#include "runtime/text/ChatRequest.h"
 #include "runtime/text/JsonFields.h"
 #include "runtime/text/SpecialTokens.h"
 #include "runtime/text/Strings.h"
 #include "runtime/text/Tokenizer.h"
+#include "runtime/text/chat/ChatRequest.h"
+#include "runtime/text/chat/Continuation.h"
+#include "runtime/text/chat/Fitting.h"
+#include "runtime/text/jinja/Limits.h"
 #include "runtime/text/jinja/Template.h"
 
 #include <optional>
@@ -15,6 +18,23 @@ namespace mlxcel::text {
 namespace {
 
 using jinja::Value;
+
+/// What one rendering is given.
+struct Input {
+  jinja::Dict variables;
+  size_t steps;
+
+  void set(std::string_view name, Value value) {
+    variables.emplace_back(Value::string(name), std::move(value));
+  }
+};
+
+/// Published templates scan the later messages at each message, or copy all their text so far for
+/// each tool. So the steps that a rendering may take grow with the square of the request.
+size_t stepsFor(const Json &messages, const Json &tools) {
+  const size_t bytes = compactJson(messages).size() + compactJson(tools).size();
+  return std::min(jinja::BaseSteps + (messages.size() + tools.size()) * bytes, jinja::MaxSteps);
+}
 
 /// A parsed template, or the reason why there is none.
 class Variant {
@@ -27,28 +47,23 @@ public:
       problem = error.what();
       return;
     }
-    std::string parts = probe(R"([{"role": "user", "content": [{"type": "text", "text": "#1"}]}])");
-    abilities.readsParts =
-        contains(parts, "#1") && !contains(parts, "'#1'") && !contains(parts, "\"#1\"");
-    abilities.readsLaterSystem =
-        contains(probe(R"([{"role": "system", "content": "#1"}, {"role": "system", "content": "#2"},
-                           {"role": "user", "content": "#3"}])"),
-                 "#2");
+    abilities = TemplateAbilities(
+        [&](const Json &request) { return tryRender(input(request, request["messages"])); });
   }
 
-  jinja::Dict variables(const Json &request, const TemplateAbilities &assumed) const {
-    jinja::Dict all = specialTokens, given = templateVariables(request, assumed);
+  Input input(const Json &request, const Json &messages) const {
+    jinja::Dict all = specialTokens, given = templateVariables(request, messages);
     all.insert(all.end(), given.begin(), given.end());
-    return all;
+    return {std::move(all), stepsFor(messages, jsonMember(request, "tools"))};
   }
 
-  MarkedText render(const jinja::Dict &variables) const {
+  MarkedText render(const Input &input) const {
     if (source.empty())
       fail("the model has no chat template: give one with --chat-template-file, or send raw text");
     if (!parsed)
       fail("the chat template is invalid: {}", problem);
     try {
-      return parsed->render(variables);
+      return parsed->render(input.variables, input.steps);
     } catch (const jinja::Refusal &refusal) {
       fail("the chat template refuses the request: {}", refusal.what());
     } catch (const Error &error) {
@@ -57,9 +72,9 @@ public:
   }
 
   /// Empty if the template fails.
-  std::string tryRender(const jinja::Dict &variables) const {
+  std::string tryRender(const Input &input) const {
     try {
-      return render(variables).str();
+      return render(input).str();
     } catch (const Error &) {
       return {};
     }
@@ -69,12 +84,6 @@ public:
   TemplateAbilities abilities;
 
 private:
-  std::string probe(std::string_view messages) const {
-    Json request = {{"messages", parseJson(messages, "a probe")},
-                    {"chat_template_kwargs", {{"tools", Json::array()}}}};
-    return tryRender(variables(request, {.readsParts = true, .readsLaterSystem = true}));
-  }
-
   jinja::Dict specialTokens;
   std::optional<jinja::Template> parsed;
   std::string problem;
@@ -100,6 +109,26 @@ std::string findSource(const Checkpoint &checkpoint, const Json &config, const s
     if (textMember(entry, "name") == name)
       return std::string(textMember(entry, "template"));
   return {};
+}
+
+/// The end of the prompt, which opens the reply's turn.
+std::string findGenerationPrompt(const Variant &variant, Input input, const MarkedText &text) {
+  input.set("add_generation_prompt", Value::boolean(false));
+  const std::string history = variant.tryRender(input);
+  if (!history.empty() && history.size() < text.size() && text.str().starts_with(history))
+    return text.str().substr(history.size());
+  // The template has no separate one: take what follows the request's last text.
+  return text.requestSpans().empty() ? "" : text.str().substr(text.requestSpans().back().end);
+}
+
+/// Qwen's templates take what comes before the closing marker for a thought, and drop it, unless
+/// the message says what its thought was.
+void protectProse(Json &messages, const ThoughtMarkup &markup) {
+  for (Json &message : messages)
+    if (const std::string_view text = textMember(message, "content");
+        message["role"] == "assistant" && !markup.close.empty() && contains(text, markup.close) &&
+        !trimLeft(text).starts_with(markup.open))
+      message.emplace("reasoning_content", "");
 }
 
 /// Each message begins after the end of a turn and the white space that follows it.
@@ -153,30 +182,45 @@ bool ChatTemplate::empty() const { return parts->plain.source.empty(); }
 
 MarkedText ChatTemplate::render(const Json &request) const {
   const Variant &variant = parts->choose(request);
-  return variant.render(variant.variables(request, variant.abilities));
+  return variant.render(
+      variant.input(request, fitLightly(readMessages(request), variant.abilities)));
 }
 
 ChatPrompt ChatTemplate::prompt(const Json &request, const Tokenizer &tokenizer) const {
   const Variant &variant = parts->choose(request);
-  jinja::Dict variables = variant.variables(request, variant.abilities);
-  MarkedText text = variant.render(variables);
+  const TemplateAbilities &abilities = variant.abilities;
+  const ReplyFormat own = ReplyFormat::detect(variant.source, "");
+  const bool lacksTools = offersTools(request) && own.tools == ToolSyntax::None;
 
-  variables.emplace_back(Value::string("add_generation_prompt"), Value::boolean(false));
-  std::string history = variant.tryRender(variables);
-  std::string_view generationPrompt = text.str();
-  if (history.empty() || !consume(generationPrompt, history) || generationPrompt.empty()) {
-    // The template has no separate generation prompt: take what follows the request's last text.
-    generationPrompt = text.str();
-    generationPrompt.remove_prefix(text.requestSpans().empty() ? text.size()
-                                                               : text.requestSpans().back().end);
+  Json messages = readMessages(request);
+  if (lacksTools || (!abilities.readsCalls && own.tools == ToolSyntax::None))
+    messages = spellOutTools(std::move(messages), lacksTools ? request["tools"] : Json());
+  messages = fitTurns(std::move(messages), abilities);
+  const Json unfinished = takeUnfinished(messages, request);
+  protectProse(messages, own.reasoning);
+  if (!abilities.readsStrings)
+    for (Json &message : messages)
+      message["content"] = Json::array({{{"type", "text"}, {"text", message["content"]}}});
+
+  Input input = variant.input(request, messages);
+  if (lacksTools)
+    input.set("tools", Value::none());
+  if (const std::string_view asked = textMember(request, "reasoning_effort");
+      abilities.nearestEffort(asked) != asked) {
+    const std::string_view effort = abilities.nearestEffort(asked);
+    input.set("reasoning_effort", effort.empty() ? Value() : Value::string(effort));
   }
+  MarkedText text = variant.render(input);
+  const std::string generationPrompt = findGenerationPrompt(variant, std::move(input), text);
+  const size_t historyBytes = text.size() - generationPrompt.size();
 
-  ChatPrompt prompt{.tokens = tokenizer.encode(text),
-                    .reply = ReplyFormat::detect(variant.source, generationPrompt)};
-  prompt.boundaries = findBoundaries(prompt.tokens, generationPrompt.size(), tokenizer);
-  prompt.omitsTools = offersTools(request) && prompt.reply.tools == ToolSyntax::None;
-  if (!offersTools(request))
-    prompt.reply.tools = ToolSyntax::None;
+  ChatPrompt prompt{.reply = ReplyFormat::detect(variant.source, generationPrompt)};
+  prompt.reply.tools = lacksTools             ? ToolSyntax::TaggedJson
+                       : offersTools(request) ? own.tools
+                                              : ToolSyntax::None;
+  prompt.continued = appendUnfinished(text, prompt.reply, unfinished);
+  prompt.tokens = tokenizer.encode(text);
+  prompt.boundaries = findBoundaries(prompt.tokens, text.size() - historyBytes, tokenizer);
   return prompt;
 }
 

@@ -25,12 +25,10 @@ struct ChatPrompt {
   ReplyFormat reply;
   /// The content of a final assistant message, with which `tokens` end and which the reply goes on.
   std::string continued;
-  /// The request offers tools, but the template has no way to call them that is understood.
-  bool omitsTools = false;
 };
 
 /// A model's Jinja chat template. A request is an OpenAI chat-completions body, of which it reads
-/// `messages`, `tools`, `tool_choice`, `documents`, `reasoning_effort` and `chat_template_kwargs`.
+/// the messages, the tools and the template's variables.
 /// A malformed request, or one that the template refuses, is an `Error`. Threads may share one.
 class ChatTemplate {
 public:
@@ -42,7 +40,9 @@ public:
   /// True when the model has none.
   bool empty() const;
 
+  /// What transformers makes of the request.
   MarkedText render(const Json &request) const;
+  /// The same, once the messages are fitted to what the template accepts.
   ChatPrompt prompt(const Json &request, const Tokenizer &tokenizer) const;
 
 private:

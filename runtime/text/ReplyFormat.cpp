@@ -2,11 +2,14 @@
 
 #include "runtime/text/Strings.h"
 
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
 namespace mlxcel::text {
 namespace {
 
-constexpr Tags ThinkTags{"<think>", "</think>"};
-constexpr Tags ChannelTags{"<|channel>thought", "<channel|>"};
+constexpr ThoughtMarkup Thoughts[] = {{"<think>", "", "</think>", "\n\n"},
+                                      {"<|channel>", "thought", "<channel|>", ""}};
 constexpr Tags CallTags{"<tool_call>", "</tool_call>"};
 constexpr Tags GemmaCallTags{"<|tool_call>", "<tool_call|>"};
 
@@ -14,41 +17,62 @@ ToolSyntax detectToolSyntax(std::string_view source) {
   if (contains(source, GemmaCallTags.open))
     return ToolSyntax::Gemma;
   if (contains(source, CallTags.open))
-    return contains(source, "<function=") ? ToolSyntax::Xml : ToolSyntax::TaggedJson;
+    return contains(source, FunctionTags.open) ? ToolSyntax::Xml : ToolSyntax::TaggedJson;
   return contains(source, "ipython") ? ToolSyntax::BareJson : ToolSyntax::None;
 }
 
 } // namespace
 
+Tags callTags(ToolSyntax syntax) {
+  if (syntax == ToolSyntax::None || syntax == ToolSyntax::BareJson)
+    return {};
+  return syntax == ToolSyntax::Gemma ? GemmaCallTags : CallTags;
+}
+
+CallFrame::CallFrame(ToolSyntax syntax, std::string_view function) {
+  const auto [open, close] = callTags(syntax);
+  const std::string quoted = nlohmann::json(function).dump();
+  switch (syntax) {
+  case ToolSyntax::None:
+    break;
+  case ToolSyntax::BareJson:
+    head = fmt::format(R"({{"name": {}, "parameters": )", quoted);
+    tail = "}";
+    break;
+  case ToolSyntax::TaggedJson:
+    head = fmt::format("{}\n{{\"name\": {}, \"arguments\": ", open, quoted);
+    tail = fmt::format("}}\n{}", close);
+    break;
+  case ToolSyntax::Xml:
+    head = fmt::format("{}\n{}{}>\n", open, FunctionTags.open, function);
+    tail = fmt::format("{}\n{}", FunctionTags.close, close);
+    break;
+  case ToolSyntax::Gemma:
+    head = fmt::format("{}call:{}", open, function);
+    tail = close;
+    break;
+  }
+}
+
 ReplyFormat ReplyFormat::detect(std::string_view templateSource,
                                 std::string_view generationPrompt) {
-  ReplyFormat format;
-  format.tools = detectToolSyntax(templateSource);
-  for (Tags tags : {ThinkTags, ChannelTags}) {
-    if (!contains(templateSource, tags.open) && !contains(templateSource, tags.close))
+  ReplyFormat format{.tools = detectToolSyntax(templateSource)};
+  for (const ThoughtMarkup &markup : Thoughts) {
+    if (!contains(templateSource, markup.open) && !contains(templateSource, markup.close))
       continue;
-    size_t open = generationPrompt.rfind(tags.open);
-    if (open == std::string_view::npos) {
-      format.reasoning = tags;
-    } else if (!contains(generationPrompt.substr(open), tags.close)) {
-      format.reasoning = tags;
-      format.startsInReasoning = true;
-    }
+    const size_t open = generationPrompt.rfind(markup.open);
+    format.reasoning = markup;
+    format.thought = open == std::string_view::npos                          ? Thought::MayOpen
+                     : contains(generationPrompt.substr(open), markup.close) ? Thought::Closed
+                                                                             : Thought::Open;
   }
   return format;
 }
 
-Tags ReplyFormat::toolTags() const {
-  if (tools == ToolSyntax::None || tools == ToolSyntax::BareJson)
-    return {};
-  return tools == ToolSyntax::Gemma ? GemmaCallTags : CallTags;
-}
-
 bool isReplyMarkup(std::string_view token) {
-  for (Tags tags : {ThinkTags, ChannelTags, CallTags, GemmaCallTags})
-    if (tags.open.starts_with(token) || tags.close == token)
-      return true;
-  return token == GemmaQuote;
+  const auto isTag = [&](const auto &tags) { return token == tags.open || token == tags.close; };
+  return std::ranges::any_of(Thoughts, isTag) || isTag(CallTags) || isTag(GemmaCallTags) ||
+         token == GemmaQuote;
 }
 
 } // namespace mlxcel::text

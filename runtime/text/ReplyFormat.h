@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace mlxcel::text {
@@ -21,9 +22,33 @@ struct Tags {
   std::string_view open, close;
 };
 
+constexpr Tags FunctionTags{"<function=", "</function>"};
+constexpr Tags ParameterTags{"<parameter=", "</parameter>"};
+
+/// Empty for a syntax that has none.
+Tags callTags(ToolSyntax syntax);
+
+/// What a template writes before and after a call's arguments.
+struct CallFrame {
+  CallFrame(ToolSyntax syntax, std::string_view function);
+
+  std::string head, tail;
+};
+
+/// All empty for a model that does not reason.
+struct ThoughtMarkup {
+  std::string_view open;
+  std::string_view label; // Follows `open`, unless the model forgets it.
+  std::string_view close;
+  std::string_view gap; // What the template puts between `close` and the answer.
+};
+
+/// Where the prompt leaves the model.
+enum class Thought : uint8_t { MayOpen, Open, Closed };
+
 struct ReplyFormat {
-  Tags reasoning; // Empty if the model does not reason, or the prompt has closed the block.
-  bool startsInReasoning = false;
+  ThoughtMarkup reasoning;
+  Thought thought = Thought::Closed;
   /// The reply goes on from text in the prompt, so white space at its start is part of it.
   bool continuesMessage = false;
   ToolSyntax tools = ToolSyntax::None;
@@ -34,7 +59,6 @@ struct ReplyFormat {
 
   /// Reads the format off a chat template's source, and the first state off the end of the prompt.
   static ReplyFormat detect(std::string_view templateSource, std::string_view generationPrompt);
-  Tags toolTags() const;
 };
 
 /// Whether this text of a control token has a meaning inside a reply.

@@ -2,9 +2,11 @@
 
 #include "runtime/support/Json.h"
 #include "runtime/text/ReplyFormat.h"
-#include "runtime/text/ToolCall.h"
+#include "runtime/text/calls/ArgumentStream.h"
+#include "runtime/text/calls/ToolCall.h"
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,32 +22,90 @@ struct Reply {
 };
 
 /// Splits a reply into its parts as it streams. The sum of the results does not depend on how the
-/// text was cut. A call is given once it is whole; one that does not parse stays in the content.
+/// text was cut. A call is given once it is whole, and one that cannot be read stays text. Under a
+/// grammar its arguments are given as they come.
 class ReplyParser {
 public:
   /// `request` gives the tools' schemas, which type the arguments.
   ReplyParser(const ReplyFormat &format, const Json &request);
+  /// Only before the first `push`.
+  ReplyParser(const ReplyParser &other);
 
   Reply push(std::string_view text);
-  Reply finish();
+  /// `wasCut` says that the model did not choose to end here.
+  Reply finish(bool wasCut = false);
+
+  bool isInThought() const { return inThought; }
 
 private:
-  enum class State : uint8_t { Start, Reasoning, Content, Call };
+  enum class State : uint8_t {
+    Opening,  // Before the answer, which may start with a thought or be a call.
+    Text,     // Of the thought or the answer, in which markers are sought.
+    Verbatim, // All the rest is content.
+    Label,    // After the marker that opens a thought.
+    Gap,      // After the marker that closes it, under a grammar.
+    Call,     // Held until it is whole.
+    AfterCall,
+    Head, // These three are the parts of a call under a grammar.
+    Arguments,
+    Tail,
+  };
+  enum class Match : uint8_t { No, Yes, Undecided };
 
-  Reply read(bool atEnd);
-  bool advance(Reply &reply, bool atEnd);
-  bool readStart(bool atEnd);
-  bool readUntil(std::string_view tag, std::string &part, bool atEnd);
-  bool readCall(Reply &reply, bool atEnd);
-  void enter(State next);
+  /// The thought or the answer, as far as it has been given.
+  struct Part {
+    std::string gap; // White space, which is dropped if only markup follows it.
+    bool hasText = false;
+    char last = '\n';
+    int backticks = 0; // In a row.
+    bool inFence = false;
+    bool hasQuotedOpening = false;
+  };
+
+  void read();
+  // Each returns whether it got further. If not, more text is needed.
+  bool advance();
+  bool readOpening();
+  bool readText();
+  bool readLabel();
+  bool readCall();
+  bool readAfterCall();
+  bool readHead();
+  bool readArguments();
+  bool readFixed(std::string_view expected, State next);
+  bool readThoughtMarker(std::string_view marker);
+  bool readCallStart();
+
+  Match startsWith(std::string_view prefix, size_t from = 0) const;
+  Match startsCallBody(size_t from) const;
+  Part &part() { return inThought ? thought : answer; }
+  /// Moves the first bytes of `pending` to the part under way.
+  void give(size_t size);
+  void dropMarker(size_t size);
+  void holdCall();
+  bool takeCalls(size_t bodyEnd, size_t end);
+  void giveUpCall();
 
   ReplyFormat format;
   std::shared_ptr<const Json> tools;
   State state;
-  std::string pending;
-  size_t searched = 0;     // Of `pending`, for the end of a call.
-  int closingTags = 0;     // Found so far in this call.
-  bool skipsSpace = false; // White space next to a tag belongs to the markup.
+  std::string_view pending; // The unread end of `buffer`.
+  std::string buffer;
+  Reply news;
+  bool atEnd = false, wasCut = false;
+
+  Part thought, answer;
+  bool inThought;
+  bool skipsSpace; // White space after a marker belongs to the markup.
+
+  size_t searched = 0; // Of `pending`, for the end of a call.
+  int closingTags = 0; // Found so far in this call.
+  /// Calls in a thought count only if the reply ends with them. They start `pending` until then.
+  std::vector<ToolCall> thoughtCalls;
+  size_t callStart = 0;
+
+  std::unique_ptr<ArgumentStream> arguments;
+  std::string tail;
 };
 
 } // namespace mlxcel::text

@@ -51,4 +51,18 @@ bool consume(std::string_view &text, std::string_view prefix) {
   return true;
 }
 
+bool skipTo(std::string_view &text, std::string_view expected) {
+  text = trimLeft(text);
+  return consume(text, expected);
+}
+
+std::optional<std::string_view> takeUntil(std::string_view &text, std::string_view end) {
+  const size_t at = findText(text, end);
+  if (at == std::string_view::npos)
+    return std::nullopt;
+  const std::string_view taken = text.substr(0, at);
+  text.remove_prefix(at + end.size());
+  return taken;
+}
+
 } // namespace mlxcel::text

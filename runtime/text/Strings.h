@@ -2,6 +2,7 @@
 
 #include "runtime/support/Text.h"
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -26,5 +27,9 @@ std::string_view trimRight(std::string_view text);
 
 /// Drops `prefix` from `text` if it is there.
 bool consume(std::string_view &text, std::string_view prefix);
+/// The same after any white space, which is dropped in either case.
+bool skipTo(std::string_view &text, std::string_view expected);
+/// Takes the text up to `end`, and drops `end`. Nothing, and no change, if that is not there.
+std::optional<std::string_view> takeUntil(std::string_view &text, std::string_view end);
 
 } // namespace mlxcel::text

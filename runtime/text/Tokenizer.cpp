@@ -19,6 +19,10 @@ constexpr std::string_view TurnEnds[] = {"<|im_end|>",    "<|eot_id|>",    "<|eo
                                          "[|endofturn|]", "<|endoftext|>", "<|end_of_text|>"};
 // Gemma 4 writes this after its calls, and waits for their results.
 constexpr std::string_view AwaitsTools = "<|tool_response>";
+// A fill-in-the-middle completion ends with padding, or with the start of another file.
+constexpr std::string_view MiddleEnds[] = {"<|fim_pad|>",       "<|file_sep|>", "<|repo_name|>",
+                                           "<fim_pad>",         "<file_sep>",   "<repo_name>",
+                                           "<|file_separator|>"};
 
 /// The two formats flag different sets of tokens as special, so their look counts as well.
 bool looksLikeControl(std::string_view text) {
@@ -139,6 +143,8 @@ Tokenizer::Parts::Parts(const Checkpoint &checkpoint)
   eosIds = declaredEosIds(checkpoint);
   eosIds.insert(eosIds.end(), turnEnds.begin(), turnEnds.end());
   addControl(AwaitsTools, eosIds);
+  for (std::string_view text : MiddleEnds)
+    addControl(text, eosIds);
   std::ranges::sort(eosIds);
   eosIds.erase(std::unique(eosIds.begin(), eosIds.end()), eosIds.end());
 }

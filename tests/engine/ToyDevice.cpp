@@ -41,13 +41,27 @@ public:
   void submit(const Program &program, const Step &step) override {
     require(step.size() > 0 && step.size() <= program.rows, "the rows fit the program");
     rows = step.rows;
+    masks = step.tokenMasks;
     run(program);
   }
 
   void submitAdvanced(const Program &program) override {
     require(&program == last, "only the last program advances");
     ++device.stepsAhead;
-    run(program);
+    require(!awaitsMasks, "a step gets its masks before the next is queued");
+    awaitsMasks = !masks.empty();
+    if (!awaitsMasks)
+      run(program);
+  }
+
+  bool giveMasks(std::span<const TokenMask> given) override {
+    require(std::exchange(awaitsMasks, false), "a step waits for masks");
+    const bool isLate = device.lateMasks && ++masksGiven % device.lateMasks == 0;
+    masks.assign(given.begin(), given.end());
+    if (isLate)
+      std::ranges::fill(masks, TokenMask());
+    run(*last);
+    return !isLate;
   }
 
   std::vector<int> collect() override {
@@ -107,6 +121,7 @@ private:
   void run(const Program &program) {
     if (++device.programs == device.failingProgram)
       fail("the device fell over");
+    require(!awaitsMasks, "nothing runs while a step waits for its masks");
     last = &program;
     const bool decodes = program.mode == Mode::Decode;
     for (const Row &row : rows) {
@@ -200,7 +215,11 @@ private:
     for (int id = 0; id < ToyVocabulary && settings.temperature > 0; ++id)
       scores[id] =
           scores[id] / settings.temperature + kernels::gumbel(settings.seed, row.position, id);
-    return int(std::ranges::max_element(scores) - scores.begin());
+    if (index < std::ssize(masks) && !masks[index].empty())
+      for (int id = 0; id < ToyVocabulary; ++id)
+        scores[id] = masks[index].at(id / 32) >> id % 32 & 1 ? scores[id] : -INFINITY;
+    const auto best = std::ranges::max_element(scores);
+    return *best == -INFINITY ? kernels::InvalidToken : int(best - scores.begin());
   }
 
   ToyDevice &device;
@@ -208,6 +227,9 @@ private:
   Capacity capacity;
   std::vector<std::vector<std::byte>> memory;
   std::vector<Row> rows;
+  std::vector<TokenMask> masks;
+  bool awaitsMasks = false;
+  int masksGiven = 0;
   const Program *last = nullptr;
   std::deque<std::vector<int>> uncollected;
 };

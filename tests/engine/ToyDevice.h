@@ -25,6 +25,8 @@ public:
   uint64_t available = 1 << 30;
   /// The program with this number, counted from 1, fails as a device would.
   int failingProgram = 0;
+  /// Each step of this many gives up waiting for its masks.
+  int lateMasks = 0;
   /// A buffer that grows gets no more memory than this.
   uint64_t mostCommitted = UINT64_MAX;
 

@@ -162,8 +162,10 @@ void runToolCalls(std::string_view input) {
   if (input.empty())
     return;
   const auto choice = static_cast<unsigned char>(input[0]);
-  const text::ReplyFormat format{
-      {"<think>", "</think>"}, choice >= 128, static_cast<text::ToolSyntax>(choice % 5)};
+  const text::ReplyFormat format{.reasoning = {"<think>", "", "</think>", "\n\n"},
+                                 .thought =
+                                     choice >= 128 ? text::Thought::Open : text::Thought::MayOpen,
+                                 .tools = static_cast<text::ToolSyntax>(choice % 5)};
   const auto parse = [&](size_t step) {
     text::ReplyParser parser(format, request());
     text::Reply reply;

@@ -1,4 +1,4 @@
-# These drive the real programs with the official `openai` client, and download SmolLM2-135M.
+# These drive the real programs with the official `openai` and `anthropic` clients, and download SmolLM2-135M.
 if(NOT MLXCEL_COMPILER)
   return()
 endif()
@@ -25,7 +25,8 @@ endif()
 
 # mlxcel-run, with the code that the threads share under AddressSanitizer. These objects come before
 # the libraries, so the linker leaves the plain ones out.
-file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/server/*.cpp ${PROJECT_SOURCE_DIR}/runtime/engine/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/server/*.cpp
+     ${PROJECT_SOURCE_DIR}/runtime/engine/*.cpp)
 add_executable(mlxcel-run-asan ${sources} $<TARGET_OBJECTS:mlxcel-run>)
 add_dependencies(mlxcel-run-asan mlxcel-run)
 target_compile_options(mlxcel-run-asan PRIVATE -O0 -fsanitize=address)

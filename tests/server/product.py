@@ -12,6 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import anthropic
 import openai
 
 PROGRAM = os.environ.get("MLXCEL_RUN", str(Path(__file__).parents[2] / "build/bin/mlxcel-run"))
@@ -44,19 +45,26 @@ def user(text):
 
 
 class Server:
-    def __init__(self, *flags, key="none", context=CONTEXT, deterministic=True):
+    def __init__(
+        self, *flags, key="none", context=CONTEXT, deterministic=True, model=MODEL, variables=()
+    ):
         self.key = key
         self.log_file = tempfile.NamedTemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            [PROGRAM, "serve", *MODEL, "-c", str(context), "--port", "0", *map(str, flags)],
+            [PROGRAM, "serve", *map(str, [*model, "-c", context, "--port", 0, *flags])],
             stderr=self.log_file,
-            env=ENVIRONMENT if deterministic else os.environ,
+            env=(ENVIRONMENT if deterministic else os.environ) | dict(variables),
         )
         wait_for(lambda: "listening on" in self.log or self.process.poll() is not None)
         found = re.search(r"listening on http://127\.0\.0\.1:(\d+)", self.log)
         assert found, self.log
         self.port = int(found[1])
         self.client = self.new_client()
+        # These check each response against the clients' own types.
+        strict = {"api_key": key, "max_retries": 0, "_strict_response_validation": True}
+        url = f"http://127.0.0.1:{self.port}"
+        self.responses = openai.OpenAI(base_url=url + "/v1", timeout=PATIENCE, **strict).responses
+        self.messages = anthropic.Anthropic(base_url=url, timeout=PATIENCE, **strict).messages
 
     def new_client(self):
         url = f"http://127.0.0.1:{self.port}/v1"
@@ -114,6 +122,13 @@ class Server:
 
     def wait_until_idle(self):
         wait_for(lambda: self.metric("requests_running") + self.metric("requests_waiting") == 0)
+
+
+def events(response):
+    """Of a stream whose events are named."""
+    found = re.findall(r"event: (.*)\ndata: (.*)\n\n", response.text)
+    assert all(json.loads(data)["type"] == name for name, data in found)
+    return [json.loads(data) for _, data in found]
 
 
 def joined(stream, field="content"):

@@ -1,9 +1,12 @@
+import contextlib
 import json
+import select
 import signal
+import socket
 
 import openai
 import pytest
-from product import CONTEXT, ENVIRONMENT, Server, run, user, wait_for
+from product import CONTEXT, ENVIRONMENT, PATIENCE, Server, run, user, wait_for
 
 ENDLESS = {"prompt": "Once", "ignore_eos": True}
 CANCELLED = 'requests_finished_total{reason="cancelled"}'
@@ -27,7 +30,12 @@ def read_until(connection, marker):
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("response_format", {"type": "json_object"}),
+        ("response_format", {"type": "json_schema"}),
+        ("grammar", "root ::= nowhere"),
+        ("repetition_penalty", 1e-38),
+        ("stop_token_ids", ["a"]),
+        ("enable_thinking", "no"),
+        ("best_of", 2),
         ("tool_choice", "required"),
         ("tools", [{"type": "custom"}]),
         ("temperature", -1),
@@ -72,6 +80,7 @@ def test_advisory_fields_are_logged_once(server):
         ("/v1/completions", {"prompt": ""}, 400, "empty"),
         ("/v1/completions", {"prompt": ["a"] * 129}, 400, "128"),
         ("/v1/completions", b" " * (17 << 20), 413, "16777216"),
+        ("/detokenize", {"tokens": [10**6]}, 400, "1000000"),
         ("/v1/embeddings", {}, 404, "/v1/embeddings"),
     ],
     ids=lambda value: str(value)[:20],
@@ -79,6 +88,7 @@ def test_advisory_fields_are_logged_once(server):
 def test_bad_requests_get_the_cause(server, path, body, status, cause):
     got, message = refusal(server.fetch(path, body))
     assert got == status and cause in message
+    wait_for(lambda: f"{path} with {status}: {message[:20]}" in server.log or status == 413)
 
 
 def test_plain_http(server):
@@ -96,6 +106,42 @@ def test_plain_http(server):
         assert answers.count(b"200 OK") == 2 and b'"ok"' not in answers
 
 
+def test_targets_as_clients_and_proxies_write_them(server):
+    for target in ["/models", "/v1/health", "http://127.0.0.1/v1/models?a=1"]:
+        assert server.fetch(target).status == 200
+    assert server.json("/chat/completions", {"messages": [user("Hi")], "max_tokens": 1})["choices"]
+    assert "Content-Length" not in server.fetch("/health", method="OPTIONS").headers
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_client_that_has_finished_sending_gets_its_answer(server, stream):
+    body = ENDLESS | {"max_tokens": 30, "stream": stream}
+    with server.begin("/v1/completions", body) as connection:
+        connection.shutdown(socket.SHUT_WR)
+        assert read_until(connection, b'"length"').startswith(b"HTTP/1.1 200 OK\r\n")
+
+
+def test_idle_connections_make_way(server):
+    with contextlib.ExitStack() as stack:
+        idle = [stack.enter_context(server.connect()) for _ in range(512)]
+        wait_for(lambda: server.fetch("/health").status == 200)
+        assert select.select(idle, [], [], PATIENCE)[0]  # One was closed.
+
+
+def test_large_bodies_take_turns(server):
+    header = b"POST /tokenize HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 16000000\r\n\r\n"
+    with contextlib.ExitStack() as stack:
+        *first, last = [stack.enter_context(server.connect()) for _ in range(4)]
+        for connection in first:
+            connection.sendall(header)
+            read_until(connection, b"100 Continue")
+        last.sendall(header)
+        assert server.json("/tokenize", {"content": "Hi"})["count"] == 1
+        assert not select.select([last], [], [], 0.2)[0]
+        first[0].close()
+        read_until(last, b"100 Continue")
+
+
 def test_key_and_origins(server):
     page = {"Origin": "http://page.test"}
     assert refusal(server.fetch("/v1/completions", {"prompt": "a"}, headers=page))[0] == 403
@@ -103,6 +149,8 @@ def test_key_and_origins(server):
         "--parallel", 8, "--api-key", "secret", "--cors-origin", page["Origin"], key="secret"
     ) as locked:
         assert locked.client.models.retrieve("any").object == "model"
+        both = {"Authorization": "Bearer other", "X-Api-Key": "secret"}
+        assert locked.fetch("/v1/models", headers=both).status == 200
         for key in ["secre", "secretsecret", "Secret"]:
             with pytest.raises(openai.AuthenticationError):
                 locked.client.with_options(api_key=key).models.list()

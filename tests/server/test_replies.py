@@ -2,9 +2,8 @@
 
 import json
 
-import openai
 import pytest
-from product import Server, joined
+from product import Server, joined, user
 
 TEMPLATE = """{# <think> <tool_call> <function= #}
 {% for _ in range(3) %}
@@ -81,7 +80,39 @@ def test_tool_choice_none_leaves_the_text_alone(parrot):
     )
 
 
-def test_tools_are_refused_where_the_template_would_drop_them(server):
-    with pytest.raises(openai.BadRequestError) as caught:
-        server.chat("Will it rain?", tools=TOOLS)
-    assert caught.value.param == "tools"
+def test_a_budget_ends_the_thought_and_the_schema_follows(parrot):
+    schema = {"type": "json_schema", "json_schema": {"name": "a", "schema": {"enum": ["yes"]}}}
+    reply = parrot.chat(
+        "One two three four five six seven.</think>No.",
+        reasoning_effort="low",
+        response_format=schema,
+        extra_body={"reasoning_budget": 3},
+        max_tokens=30,
+    ).choices[0]
+    assert (reply.message.reasoning_content, reply.message.content) == ("One two three", '"yes"')
+
+
+def test_messages_gives_a_thought_only_when_asked(parrot):
+    ask = {"model": "any", "max_tokens": 90, "extra_body": {"temperature": 0}}
+    ask["messages"] = [user("Rain, then.</think>" + CALL)]
+    ask["tools"] = [{"name": "rain", "input_schema": TOOLS[0]["function"]["parameters"]}]
+    whole = parrot.messages.create(**ask, thinking={"type": "adaptive"})
+    with parrot.messages.stream(**ask, thinking={"type": "adaptive"}) as stream:
+        streamed = stream.get_final_message()
+    for message in (whole, streamed):
+        thought, call = message.content
+        assert (thought.thinking, bool(thought.signature)) == ("Rain, then.", True)
+        assert (call.input, message.stop_reason) == ({"zip": "12345", "days": 5}, "tool_use")
+    assert parrot.messages.create(**ask).content[0].type == "text"
+
+
+def test_responses_gives_a_thought_that_can_come_back(parrot):
+    ask = {"model": "any", "temperature": 0, "reasoning": {"effort": "low"}}
+    ask |= {"input": "Two and two.</think>Four.", "include": ["reasoning.encrypted_content"]}
+    with parrot.responses.stream(**ask, max_output_tokens=30) as stream:
+        deltas = [e.delta for e in stream if e.type == "response.reasoning_text.delta"]
+        response = stream.get_final_response()
+    thought = response.output[0]
+    assert "".join(deltas) == thought.content[0].text == "Two and two."
+    assert thought.encrypted_content.endswith("Two and two.") and response.output_text == "Four."
+    assert 0 < response.usage.output_tokens_details.reasoning_tokens < response.usage.output_tokens

@@ -123,6 +123,9 @@ TEST_F(Chat, PassesCallsAsTemplatesExpectThem) {
                    request),
             R"({"b": 120.0, "a": "é"}False)");
   request["messages"][0]["tool_calls"][0]["function"]["arguments"] = "{";
+  EXPECT_EQ(render("{{ messages[0].tool_calls[0].function.arguments | tojson }}", request),
+            R"({"arguments": "{"})");
+  request["messages"][0]["tool_calls"][0]["function"].erase("name");
   EXPECT_ERROR(render("x", request), "messages[0].tool_calls");
 }
 
@@ -180,12 +183,12 @@ TEST_F(Chat, MarksWhereMessagesBegin) {
   EXPECT_TRUE(
       cut(tokenizer, prompt.tokens).starts_with("<|user|>|a|<|im_end|>|\n|<|assistant|>|b"));
   EXPECT_THAT(prompt.boundaries, testing::ElementsAre(4, 9, 19));
-  EXPECT_FALSE(prompt.reply.startsInReasoning);
+  EXPECT_EQ(prompt.reply.thought, Thought::MayOpen);
 
   request["chat_template_kwargs"]["opening"] = "<think>\n";
   prompt = chat.prompt(request, tokenizer);
   EXPECT_EQ(prompt.boundaries.back(), 19);
-  EXPECT_TRUE(prompt.reply.startsInReasoning);
+  EXPECT_EQ(prompt.reply.thought, Thought::Open);
 }
 
 } // namespace

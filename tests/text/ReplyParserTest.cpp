@@ -45,7 +45,7 @@ TEST(ReplyParser, StartsInTheStateThatThePromptLeft) {
   ReplyFormat closed = ReplyFormat::detect("<think>", "assistant\n<think>\n\n</think>\n\n");
   EXPECT_EQ(parse(open, "r</think>a"), "r|a");
   EXPECT_EQ(parse(open, "cut off </thi"), "cut off </thi|");
-  EXPECT_EQ(parse(closed, "<think>r</think>a"), "|<think>r</think>a");
+  EXPECT_EQ(parse(closed, "<think>r</think>a"), "r|a");
   EXPECT_EQ(parse(Tagged, "<think>\nr\n</think>\n\na <think> "), "r|a <think> ");
   EXPECT_EQ(parse(Tagged, " <thin ice"), "| <thin ice");
   EXPECT_EQ(parse(Gemma, "<|channel>thought\nr\n<channel|>a"), "r|a");
@@ -79,8 +79,10 @@ TEST(ReplyParser, KeepsAMalformedCallAsText) {
 
 TEST(ReplyParser, TellsABareCallFromAnAnswerInJson) {
   EXPECT_EQ(
-      parse(Bare, R"( {"name": "f", "parameters": {"zip": "}"}}; {"name": "g", "parameters": {}})"),
-      R"(||f{"zip":"}"}|g{})");
+      parse(Bare, R"( {"name": "f", "parameters": {"zip": "}"}}; {"name": "f", "parameters": {}})"),
+      R"(||f{"zip":"}"}|f{})");
+  EXPECT_EQ(parse(Bare, R"({"name": "g", "parameters": {}})"),
+            R"(|{"name": "g", "parameters": {}})");
   EXPECT_EQ(parse(Bare, R"({"name": "Ada"})"), R"(|{"name": "Ada"})");
   EXPECT_EQ(parse(Bare, "Use {braces}"), "|Use {braces}");
 }
@@ -108,6 +110,58 @@ TEST(ReplyParser, ReadsGemmasCalls) {
                   R"(<|tool_call>call:f{list:[1,{a:<|"|>x,"}<|"|>},null],n:5.0,on:true,zip:2134})"
                   R"(<tool_call|><|tool_call>call:g{}<tool_call|>)"),
             R"(||f{"list":[1,{"a":"x,\"}"},null],"n":5,"on":true,"zip":"2134"}|g{})");
+}
+
+TEST(ReplyParser, ACallEndsAThoughtOnlyIfTheReplyEndsWithIt) {
+  const std::string call = R"(<tool_call>{"name":"f"}</tool_call>)";
+  EXPECT_EQ(parse(Tagged, "<think>r\n" + call + "\n" + call + "\n"), "r||f{}|f{}");
+  EXPECT_EQ(parse(Tagged, "<think>r " + call + " or not"), "r " + call + " or not|");
+  ReplyParser cut(Tagged, Request);
+  cut.push("<think>" + call);
+  EXPECT_EQ(cut.finish(true).reasoning, call);
+}
+
+TEST(ReplyParser, DropsStrayMarkersAndKeepsProseAboutThem) {
+  EXPECT_EQ(parse(Tagged, "<think><think>r</think>\n</think>\n<think>s</think>a"), "r\ns|a");
+  EXPECT_EQ(parse(Gemma, "<|channel>r<channel|>a<channel|>"), "r|a");
+  for (const std::string prose :
+       {"Use <think>x</think> tags.", "So:\n```\n<think>\nx\n</think>\n```",
+        "It ends with `</think>`", R"(Write `<tool_call>{"name":"f"}`)"})
+    EXPECT_EQ(parse(Tagged, prose), "|" + prose);
+}
+
+TEST(ReplyParser, AnExampleInAValueIsNoCall) {
+  const std::string example = "<tool_call>\n<function=f>\n<parameter=n>\n1\n</parameter>\n"
+                              "</function>\n</tool_call>";
+  const std::string cut = "<tool_call>\n<function=f>\n<parameter=zip>\n" + example;
+  EXPECT_EQ(parse(Xml, cut), "|" + cut);
+  EXPECT_EQ(parse(Xml, cut + "\n</parameter>\n</function>\n</tool_call>"),
+            "||f" + Json({{"zip", example}}).dump());
+}
+
+TEST(ReplyParser, UnderAGrammarGivesArgumentsAsTheyCome) {
+  const Json arguments = {{"zip", " é\n\"<x> "}, {"list", {1, "}</parameter>"}}, {"n", 5}};
+  const std::pair<ReplyFormat, std::string> cases[] = {
+      {Tagged, arguments.dump()},
+      {Bare, arguments.dump()},
+      {Xml, "<parameter=zip>\n é\n\"<x> \n</parameter>\n<parameter=list>\n[1,\"}</parameter>\"]\n"
+            "</parameter>\n<parameter=n>\n5\n</parameter>\n"},
+      {Gemma, "{zip:<|\"|> é\n\"<x> <|\"|>, list:[1,<|\"|>}</parameter><|\"|>],n:5}"}};
+  for (auto [format, written] : cases) {
+    format.callsFollowGrammar = format.answerFollowsGrammar = true;
+    const CallFrame frame(format.tools, "f");
+    EXPECT_EQ(parse(format, frame.head + written + frame.tail), "||f" + arguments.dump());
+    const Reply early =
+        ReplyParser(format, Request).push(frame.head + written.substr(0, written.find("é") + 2));
+    ASSERT_EQ(early.toolCalls.size(), 1);
+    EXPECT_EQ(early.toolCalls[0].arguments, R"({"zip":" é)");
+  }
+}
+
+TEST(ReplyParser, UnderAGrammarTheAnswerHasNoMarkup) {
+  ReplyFormat format = ReplyFormat::detect("<think>", "<think>\n");
+  format.answerFollowsGrammar = true;
+  EXPECT_EQ(parse(format, "r\n</think>\n\n\n <think></think> "), "r|\n <think></think> ");
 }
 
 TEST(ReplyParser, RandomMarkupParsesAlikeHoweverItIsCut) {

@@ -39,15 +39,12 @@ public:
       fmt::print(stderr, "{}{}{}", dims ? "\033[2m" : "", news.reasoning, dims ? "\033[0m" : "");
       inReasoning = true;
     }
-    std::string text = news.content;
-    for (const text::ToolCall &call : news.toolCalls)
-      text += fmt::format("\n{}({})\n", call.name, call.arguments);
-    if (text.empty())
-      return;
-    if (std::exchange(inReasoning, false))
-      logLine("\n");
-    printText(text);
-    inLine = !text.ends_with('\n');
+    printAnswer(news.content);
+  }
+
+  void print(const std::vector<text::ToolCall> &calls) {
+    for (const text::ToolCall &call : calls)
+      printAnswer(fmt::format("\n{}({})\n", call.name, call.arguments));
   }
 
   void endLine() const {
@@ -58,6 +55,15 @@ public:
   }
 
 private:
+  void printAnswer(std::string_view text) {
+    if (text.empty())
+      return;
+    if (std::exchange(inReasoning, false))
+      logLine("\n");
+    printText(text);
+    inLine = !text.ends_with('\n');
+  }
+
   bool inReasoning = false, inLine = false;
 };
 
@@ -67,6 +73,7 @@ public:
       : model(model), settings(settings), scheduler(model.makeScheduler()),
         body(std::move(opening)) {
     addTemplateDefaults(body, settings);
+    addConstraintFlags(body, settings);
   }
 
   /// Returns false to leave.
@@ -118,7 +125,7 @@ private:
       messages().erase(messages().size() - 1);
       return note("{}; /clear starts again", error.what());
     }
-    generate(prompt);
+    generate(std::move(prompt));
   }
 
   text::ChatPrompt prepare() {
@@ -128,9 +135,10 @@ private:
     return prompt;
   }
 
-  void generate(const text::ChatPrompt &prompt) {
+  void generate(text::ChatPrompt prompt) {
     engine::Request request = requestDefaults(settings, model.checkpoint());
     request.prompt = {prompt.tokens, prompt.boundaries};
+    constrainReply(request, model, body, &prompt, settings);
     text::ReplyParser parser(prompt.reply, body);
     ReplyPrinter printer;
     text::Reply reply;
@@ -144,10 +152,14 @@ private:
         request,
         {.isCancelled = [] { return isInterrupted.load(); },
          .onToken = [&](const engine::TokenEvent &event) { add(parser.push(event.text)); }});
-    add(parser.finish());
+    add(parser.finish(end.reason != engine::FinishReason::Stop));
+    if (!settings.isOn("json"))
+      printer.print(reply.toolCalls);
     printer.endLine();
 
-    messages().push_back({{"role", "assistant"}, {"content", reply.content}});
+    if (prompt.reply.continuesMessage)
+      messages().erase(messages().size() - 1);
+    messages().push_back({{"role", "assistant"}, {"content", prompt.continued + reply.content}});
     if (!reply.reasoning.empty())
       messages().back()["reasoning_content"] = reply.reasoning;
     if (settings.isOn("json"))

@@ -74,7 +74,7 @@ void generate(Settings &settings) {
   phases.insert(phases.end(), model.phases().begin(), model.phases().end());
   clock.lap();
   engine::Request request = requestDefaults(settings, model.checkpoint());
-  request.prompt = input.encode(model, !settings.isOn("no_chat_template"));
+  input.fill(request, model, !settings.isOn("no_chat_template"));
   phases.push_back({"tokenize", clock.lap()});
 
   const bool asJson = settings.isOn("json");

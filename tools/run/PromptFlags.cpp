@@ -103,30 +103,46 @@ Json readChatRequest(Settings &settings) {
 }
 
 PromptInput::PromptInput(Settings &settings) : settings(settings) {
+  Json given = Json::object();
   if (hasPrompt(settings) && settings.has("token_ids"))
     ids = parseTokenIds(settings.text("token_ids"));
   else if (settings.has("request"))
-    request = std::make_shared<Json>(readChatRequest(settings));
+    given = readChatRequest(settings);
   else
     text = readPromptText(settings);
+  addConstraintFlags(given, settings);
+  body = std::make_shared<Json>(std::move(given));
 }
 
-engine::Prompt PromptInput::encode(const engine::Model &model, bool asChat) const {
-  if (settings.has("token_ids"))
-    return {ids};
-  if (!request && asChat && model.chatTemplate().empty()) {
+std::optional<text::ChatPrompt> PromptInput::chatPrompt(const engine::Model &model,
+                                                        bool asChat) const {
+  const bool isRequest = settings.has("request");
+  if (settings.has("token_ids") || (!isRequest && !asChat))
+    return std::nullopt;
+  if (!isRequest && model.chatTemplate().empty()) {
     if (settings.has("system"))
       fail("--system needs a chat template, and the model has none");
     note("note: the model has no chat template, so it continues the prompt as plain text");
-    asChat = false;
+    return std::nullopt;
   }
-  if (!request && !asChat)
-    return {model.tokenizer().encodePrompt(text)};
+  Json request = isRequest ? *body : userMessage(text);
+  addTemplateDefaults(request, settings);
+  return model.chatTemplate().prompt(request, model.tokenizer());
+}
 
-  Json body = request ? *request : userMessage(text);
-  addTemplateDefaults(body, settings);
-  text::ChatPrompt chat = model.chatTemplate().prompt(body, model.tokenizer());
-  return {std::move(chat.tokens), std::move(chat.boundaries)};
+engine::Prompt PromptInput::plainPrompt(const engine::Model &model) const {
+  return {settings.has("token_ids") ? ids : model.tokenizer().encodePrompt(text)};
+}
+
+engine::Prompt PromptInput::encode(const engine::Model &model, bool asChat) const {
+  const std::optional<text::ChatPrompt> chat = chatPrompt(model, asChat);
+  return chat ? engine::Prompt{chat->tokens, chat->boundaries} : plainPrompt(model);
+}
+
+void PromptInput::fill(engine::Request &request, const engine::Model &model, bool asChat) const {
+  std::optional<text::ChatPrompt> chat = chatPrompt(model, asChat);
+  request.prompt = chat ? engine::Prompt{chat->tokens, chat->boundaries} : plainPrompt(model);
+  constrainReply(request, model, *body, chat ? &*chat : nullptr, settings);
 }
 
 } // namespace mlxcel

@@ -1,8 +1,9 @@
 // The ways to give a command its input.
 #pragma once
 
-#include "runtime/engine/PrefillPlan.h"
+#include "runtime/engine/Request.h"
 #include "runtime/support/Json.h"
+#include "runtime/text/ChatTemplate.h"
 #include "tools/cli/Flags.h"
 
 namespace mlxcel {
@@ -32,12 +33,17 @@ public:
 
   /// Text goes through the chat template if `asChat` and the model has one. --request always does.
   engine::Prompt encode(const engine::Model &model, bool asChat) const;
+  /// Gives `request` that prompt, and the grammar that the flags or --request ask for.
+  void fill(engine::Request &request, const engine::Model &model, bool asChat) const;
 
 private:
+  std::optional<text::ChatPrompt> chatPrompt(const engine::Model &model, bool asChat) const;
+  engine::Prompt plainPrompt(const engine::Model &model) const;
+
   const Settings &settings;
   std::vector<int32_t> ids;
   std::string text;
-  std::shared_ptr<const Json> request;
+  std::shared_ptr<const Json> body; // With no messages, unless it came from --request.
 };
 
 } // namespace mlxcel

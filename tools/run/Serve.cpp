@@ -78,7 +78,7 @@ void serve(Settings &settings) {
 
 Command serveCommand() {
   return {"serve",
-          "Serve the OpenAI API over HTTP",
+          "Serve OpenAI's and Anthropic's APIs over HTTP",
           {"mlxcel-run serve -m HuggingFaceTB/SmolLM2-135M-Instruct",
            "mlxcel-run serve -m model.gguf --host 0.0.0.0 --api-key \"$KEY\" --parallel 8"},
           join({optionsOf(OptionGroup::Model), optionsOf(OptionGroup::Serve),

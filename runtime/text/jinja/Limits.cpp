@@ -9,15 +9,15 @@ thread_local Budget *current = nullptr;
 
 } // namespace
 
-Budget::Budget() { current = this; }
+Budget::Budget(size_t steps) : steps(steps), left(steps) { current = this; }
 Budget::~Budget() { current = nullptr; }
 
-void Budget::spend(size_t steps) {
+void Budget::spend(size_t count) {
   if (!current)
     return;
-  if (steps > current->left)
-    fail("it takes more than {} steps", MaxSteps);
-  current->left -= steps;
+  if (count > current->left)
+    fail("it takes more than {} steps", current->steps);
+  current->left -= count;
 }
 
 void checkTextSize(size_t bytes) {

@@ -245,8 +245,8 @@ private:
 
 } // namespace
 
-MarkedText Template::render(const Dict &variables) const {
-  Budget budget;
+MarkedText Template::render(const Dict &variables, size_t steps) const {
+  Budget budget(steps);
   Interpreter interpreter;
   try {
     return interpreter.run(root, variables);

@@ -16,7 +16,7 @@ class Template {
 public:
   explicit Template(std::string_view source) : root(parse(source)) {}
 
-  MarkedText render(const Dict &variables) const;
+  MarkedText render(const Dict &variables, size_t steps) const;
 
 private:
   Node root;

@@ -1,11 +1,11 @@
-#include "runtime/server/Choice.h"
+#include "runtime/server/completions/Choice.h"
 
+#include "runtime/server/ReplyWriter.h"
 #include "runtime/text/Tokenizer.h"
 
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <random>
 #include <utility>
 
 namespace mlxcel::server {
@@ -13,23 +13,21 @@ namespace {
 
 class ChatChoice final : public Choice {
 public:
-  ChatChoice(const text::Tokenizer &tokenizer, const engine::Request &settings,
-             text::ReplyParser parser, bool allowsManyCalls)
-      : tokenizer(tokenizer), parser(std::move(parser)), hasLogprobs(settings.logprobs),
-        ignoresEos(settings.ignoreEos), allowsManyCalls(allowsManyCalls) {}
+  ChatChoice(const text::Tokenizer &tokenizer, const engine::Request &settings, ChatReply reader)
+      : tokenizer(tokenizer), reader(std::move(reader)), hasLogprobs(settings.logprobs),
+        ignoresEos(settings.ignoreEos) {}
 
   void addToken(const engine::TokenEvent &event) override {
-    reply.append(parser.push(event.text));
+    reply.append(reader.add(event));
     bool endsReply = !ignoresEos && std::ranges::binary_search(tokenizer.eosIds(), event.token);
     if (event.logprobs && !endsReply)
       logprobs.push_back(*event.logprobs);
   }
 
-  void finish(engine::FinishReason why) override {
-    reply.append(parser.finish());
-    bool hasCalls = calls || !reply.toolCalls.empty();
-    reason = why == engine::FinishReason::Stop && hasCalls ? "tool_calls"
-                                                           : engine::finishReasonName(why);
+  void finish(const engine::Completion &end) override {
+    reply.append(reader.finish(end));
+    const bool hasCalled = end.reason == engine::FinishReason::Stop && reader.hasCalls();
+    reason = hasCalled ? "tool_calls" : engine::finishReasonName(end.reason);
   }
 
   Json take(bool forStream) override {
@@ -44,8 +42,7 @@ public:
     if (!news.reasoning.empty())
       message["reasoning_content"] = news.reasoning;
     for (const text::ToolCall &call : news.toolCalls)
-      if (allowsManyCalls || !calls)
-        message["tool_calls"].push_back(describe(call, forStream));
+      message["tool_calls"].push_back(describe(call, forStream));
     if (message.empty() && logprobs.empty() && reason.is_null())
       return nullptr;
     return {{forStream ? "delta" : "message", std::move(message)}, {"finish_reason", reason}};
@@ -57,6 +54,8 @@ public:
 
 private:
   Json describe(const text::ToolCall &call, bool withIndex) {
+    if (call.name.empty())
+      return {{"index", calls - 1}, {"function", {{"arguments", call.arguments}}}};
     Json entry = {{"id", randomId("call_")},
                   {"type", "function"},
                   {"function", {{"name", call.name}, {"arguments", call.arguments}}}};
@@ -67,8 +66,8 @@ private:
   }
 
   const text::Tokenizer &tokenizer;
-  text::ReplyParser parser;
-  bool hasLogprobs, ignoresEos, allowsManyCalls;
+  ChatReply reader;
+  bool hasLogprobs, ignoresEos;
   bool hasBegun = false;
   int calls = 0;
   text::Reply reply;
@@ -97,7 +96,9 @@ public:
       addScore(*event.logprobs);
   }
 
-  void finish(engine::FinishReason why) override { reason = engine::finishReasonName(why); }
+  void finish(const engine::Completion &end) override {
+    reason = engine::finishReasonName(end.reason);
+  }
 
   Json take(bool) override {
     if (text.empty() && logprobs.empty() && reason.is_null())
@@ -129,19 +130,13 @@ private:
 } // namespace
 
 std::unique_ptr<Choice> makeChatChoice(const text::Tokenizer &tokenizer,
-                                       const engine::Request &settings,
-                                       const text::ReplyParser &parser, bool allowsManyCalls) {
-  return std::make_unique<ChatChoice>(tokenizer, settings, parser, allowsManyCalls);
+                                       const engine::Request &settings, const ChatReply &reader) {
+  return std::make_unique<ChatChoice>(tokenizer, settings, reader);
 }
 
 std::unique_ptr<Choice> makeTextChoice(const text::Tokenizer &tokenizer,
                                        const engine::Request &settings, const Echo &echo) {
   return std::make_unique<TextChoice>(tokenizer, settings, echo);
-}
-
-std::string randomId(std::string_view prefix) {
-  std::random_device random;
-  return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());
 }
 
 } // namespace mlxcel::server

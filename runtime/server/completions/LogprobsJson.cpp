@@ -1,8 +1,10 @@
-#include "runtime/server/LogprobsJson.h"
+#include "runtime/server/completions/LogprobsJson.h"
 
-#include "runtime/server/Body.h"
+#include "runtime/text/JsonFields.h"
 #include "runtime/text/Tokenizer.h"
 #include "runtime/text/Utf8.h"
+
+#include <fmt/core.h>
 
 #include <algorithm>
 
@@ -28,7 +30,7 @@ void writeArray(std::span<const Item> items, const TextSink &write, Describe des
   for (const Item &item : items) {
     if (&item != items.data())
       write(",");
-    write(serialize(describe(item)));
+    write(text::compactJson(describe(item)));
   }
   write("]");
 }
@@ -67,6 +69,8 @@ void writeTextLogprobs(std::span<const PlacedLogprobs> scores, const text::Token
     Json top = score.isScored ? Json::object() : Json();
     for (const engine::TokenLogprob &other : score.top)
       top.emplace(spell(tokenizer.piece(other.token)), finiteLogprob(other.logprob));
+    if (score.isScored)
+      top.emplace(spell(tokenizer.piece(score.token)), finiteLogprob(score.logprob));
     return top;
   });
   write(R"(,"text_offset":)");

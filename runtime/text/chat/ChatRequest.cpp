@@ -1,4 +1,4 @@
-#include "runtime/text/ChatRequest.h"
+#include "runtime/text/chat/ChatRequest.h"
 
 #include "runtime/support/Error.h"
 #include "runtime/text/JsonFields.h"
@@ -35,48 +35,61 @@ Value toValue(const Json &json, int depth = 0) {
   return json.is_number() ? Value::integer(json.get<int64_t>()) : Value::none();
 }
 
-/// Also checks it. Parts are joined by newlines.
-std::string contentText(const Json &content, const std::string &where) {
-  if (content.is_string() || content.is_null())
-    return content.is_null() ? "" : content.get<std::string>();
-  if (!content.is_array())
-    fail("'{}.content' must be a string or a list of parts", where);
-  std::string text;
+/// Gives the parts that hold text, and moves those that hold thought to `reasoning`.
+Json readParts(const Json &content, const std::string &where, std::string &reasoning) {
+  Json parts = Json::array();
   for (const Json &part : content) {
-    if (textMember(part, "type") != "text")
-      fail("'{}.content' has a part of type '{:.40}', but only 'text' is supported", where,
-           textMember(part, "type"));
-    if (!jsonMember(part, "text").is_string())
-      fail("'{}.content' has a part whose 'text' is not a string", where);
-    text.append(&part == &content.front() ? "" : "\n").append(textMember(part, "text"));
+    const std::string_view type = textMember(part, "type");
+    if (type == "redacted_thinking")
+      continue;
+    const bool isOwnKey = type == "refusal" || type == "thinking";
+    if (!isOwnKey && type != "text" && type != "input_text" && type != "output_text")
+      fail("'{}.content' has a part of type '{:.40}', but only text is supported", where, type);
+    const std::string_view key = isOwnKey ? type : "text";
+    const Json &text = jsonMember(part, key);
+    if (!text.is_string())
+      fail("'{}.content' has a part whose '{}' is not a string", where, key);
+    if (type == "thinking")
+      reasoning.append(reasoning.empty() ? "" : "\n").append(text.get<std::string_view>());
+    else
+      parts.push_back(type == "text" ? part : Json{{"type", "text"}, {"text", text}});
   }
-  return text;
+  return parts;
 }
 
-/// Clients send arguments as a JSON string, and templates want an object.
-void parseArguments(Json &calls, const std::string &where) {
+/// Clients send a JSON string, and templates want an object. What is none was once a model's reply,
+/// perhaps cut short, and must not end the conversation.
+Json readArguments(Json arguments) {
+  for (int encodings = 0; encodings < 2 && arguments.is_string(); ++encodings) {
+    const std::string text(trimSpace(arguments.get<std::string_view>()));
+    if (text.empty() || Json::accept(text))
+      arguments = text.empty() ? Json() : parseJson(text, "a call's arguments");
+  }
+  if (arguments.empty())
+    return Json::object();
+  return arguments.is_object() ? arguments : Json{{"arguments", arguments}};
+}
+
+void readCalls(Json &calls, const std::string &where) {
   if (!calls.is_array())
     fail("'{}.tool_calls' must be a list", where);
   for (Json &call : calls) {
     if (textMember(jsonMember(call, "function"), "name").empty())
       fail("'{}.tool_calls' has a call without a 'function.name'", where);
     Json &arguments = call["function"]["arguments"];
-    std::string_view text = trimSpace(textMember(call["function"], "arguments"));
-    if (!text.empty())
-      arguments = parseJson(text, fmt::format("'{}.tool_calls[].function.arguments'", where));
-    else if (arguments.is_string() || arguments.is_null())
-      arguments = Json::object();
+    arguments = readArguments(arguments);
   }
 }
 
-Json normalizeMessage(const Json &original, const std::string &where, bool readsParts) {
-  std::string_view role = textMember(original, "role");
+Json readMessage(const Json &original, const std::string &where) {
+  const std::string_view role = textMember(original, "role");
   if (role.empty())
     fail("'{}' must be an object with a 'role'", where);
   const Json &content = jsonMember(original, "content");
-  if (content.is_null() && role != "assistant")
+  if (content.is_null() && role != "assistant" && role != "tool")
     fail("'{}.content' is missing", where);
-  std::string text = contentText(content, where);
+  if (!content.is_null() && !content.is_string() && !content.is_array())
+    fail("'{}.content' must be a string or a list of parts", where);
 
   // Templates test for a field's presence, so the nulls and empty lists of some clients must go.
   Json message = Json::object();
@@ -85,37 +98,22 @@ Json normalizeMessage(const Json &original, const std::string &where, bool reads
       message.get_ref<Json::object_t &>().emplace_back(key, value);
   if (role == "developer")
     message["role"] = "system";
-  if (!content.is_array() || content.empty() || !readsParts)
-    message["content"] = std::move(text);
+  std::string reasoning;
+  if (content.is_array())
+    message["content"] = readParts(content, where, reasoning);
+  if (jsonMember(message, "content").empty())
+    message["content"] = textMember(original, "refusal");
   if (message.contains("tool_calls"))
-    parseArguments(message["tool_calls"], where);
-  if (jsonMember(message, "reasoning").is_string() && !message.contains("reasoning_content"))
-    message["reasoning_content"] = jsonMember(original, "reasoning");
+    readCalls(message["tool_calls"], where);
+  if (!message.contains("reasoning_content") &&
+      (!reasoning.empty() || jsonMember(original, "reasoning").is_string()))
+    message["reasoning_content"] = reasoning.empty() ? original["reasoning"] : Json(reasoning);
   return message;
 }
 
-Value readMessages(const Json &messages, const TemplateAbilities &abilities) {
-  if (!messages.is_array() || messages.empty())
-    fail("'messages' must be a list of at least one message");
-  std::vector<Json> normalized;
-  for (size_t i = 0; i < messages.size(); ++i) {
-    std::string where = fmt::format("messages[{}]", i);
-    Json message = normalizeMessage(messages[i], where, abilities.readsParts);
-    if (message["role"] == "system" && i > 0 && !abilities.readsLaterSystem) {
-      if (normalized.size() == 1 && normalized[0]["role"] == "system") {
-        Json &first = normalized[0]["content"];
-        if (!first.is_string())
-          first = contentText(first, where);
-        first.get_ref<std::string &>() += "\n\n" + contentText(message["content"], where);
-        continue;
-      }
-      message["role"] = "user"; // Moving it to the front would change the whole prefix.
-    }
-    normalized.push_back(std::move(message));
-  }
-
+Value messageValues(const Json &messages) {
   jinja::List values;
-  for (const Json &message : normalized) {
+  for (const Json &message : messages) {
     jinja::Dict members = toValue(message).asDict();
     if (auto role = std::ranges::find(Roles, textMember(message, "role")); role != std::end(Roles))
       assign(members, Value::string("role"), Value::string(*role));
@@ -140,10 +138,30 @@ bool offersTools(const Json &request) {
   return !jsonMember(request, "tools").empty() && textMember(request, "tool_choice") != "none";
 }
 
-jinja::Dict templateVariables(const Json &request, const TemplateAbilities &abilities) {
+Json readMessages(const Json &request) {
+  const Json &given = jsonMember(request, "messages");
+  if (!given.is_array() || given.empty())
+    fail("'messages' must be a list of at least one message");
+  Json messages = Json::array();
+  for (const Json &message : given)
+    messages.push_back(readMessage(message, fmt::format("messages[{}]", messages.size())));
+  return messages;
+}
+
+std::string contentText(const Json &message) {
+  const Json &content = message["content"];
+  if (content.is_string())
+    return content;
+  std::string text;
+  for (const Json &part : content)
+    text.append(&part == &content.front() ? "" : "\n").append(textMember(part, "text"));
+  return text;
+}
+
+jinja::Dict templateVariables(const Json &request, const Json &messages) {
   jinja::Dict variables;
   auto set = [&](std::string_view name, Value value) {
-    variables.emplace_back(Value::string(name), std::move(value)); // The last of a name wins.
+    variables.emplace_back(Value::string(name), std::move(value));
   };
   set("add_generation_prompt", Value::boolean(true));
   set("tools", readTools(request));
@@ -154,13 +172,18 @@ jinja::Dict templateVariables(const Json &request, const TemplateAbilities &abil
     set("reasoning_effort", toValue(effort));
     set("enable_thinking", Value::boolean(effort != "none"));
   }
+  if (const Json &thinks = jsonMember(request, "enable_thinking"); !thinks.is_null()) {
+    if (!thinks.is_boolean())
+      fail("'enable_thinking' must be true or false");
+    set("enable_thinking", toValue(thinks));
+  }
   if (const Json &options = jsonMember(request, "chat_template_kwargs"); !options.is_null()) {
     if (!options.is_object())
       fail("'chat_template_kwargs' must be an object");
     for (const auto &[name, value] : options.get_ref<const Json::object_t &>())
       set(name, toValue(value));
   }
-  set("messages", readMessages(jsonMember(request, "messages"), abilities));
+  set("messages", messageValues(messages));
   return variables;
 }
 

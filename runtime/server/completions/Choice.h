@@ -1,9 +1,8 @@
 #pragma once
 
-#include "runtime/engine/Request.h"
-#include "runtime/server/LogprobsJson.h"
+#include "runtime/server/ChatReply.h"
+#include "runtime/server/completions/LogprobsJson.h"
 #include "runtime/support/Json.h"
-#include "runtime/text/ReplyParser.h"
 
 #include <memory>
 
@@ -17,7 +16,7 @@ public:
 
   virtual void addPromptScores(const std::vector<engine::TokenLogprobs> &) {}
   virtual void addToken(const engine::TokenEvent &event) = 0;
-  virtual void finish(engine::FinishReason reason) = 0;
+  virtual void finish(const engine::Completion &end) = 0;
 
   /// What came since the last call, without its `index` and `logprobs`. Null when a stream has
   /// nothing to say.
@@ -33,12 +32,8 @@ struct Echo {
 };
 
 std::unique_ptr<Choice> makeChatChoice(const text::Tokenizer &tokenizer,
-                                       const engine::Request &settings,
-                                       const text::ReplyParser &parser, bool allowsManyCalls);
+                                       const engine::Request &settings, const ChatReply &reader);
 std::unique_ptr<Choice> makeTextChoice(const text::Tokenizer &tokenizer,
                                        const engine::Request &settings, const Echo &echo);
-
-/// `prefix` and 24 random hex digits.
-std::string randomId(std::string_view prefix);
 
 } // namespace mlxcel::server

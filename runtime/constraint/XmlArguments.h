@@ -1,0 +1,12 @@
+#pragma once
+
+#include "runtime/support/Json.h"
+
+namespace mlxcel::constraint {
+
+/// The format of a call's `<parameter=...>` lines, exactly as the templates write them, for a
+/// schema that `simplifySchema` gave. XGrammar's own lets white space around a value, so that no
+/// reader could tell where a string starts.
+Json xmlArguments(const Json &schema);
+
+} // namespace mlxcel::constraint

@@ -1,0 +1,133 @@
+#include "runtime/constraint/schema/Scalars.h"
+
+#include "runtime/constraint/Format.h"
+#include "runtime/constraint/Limits.h"
+#include "runtime/constraint/Pattern.h"
+
+#include <cmath>
+
+namespace mlxcel::constraint {
+namespace {
+
+/// Any other is a remark, as JSON Schema has it.
+constexpr std::string_view KnownFormats[] = {"date",     "time", "date-time", "duration", "email",
+                                             "hostname", "ipv4", "ipv6",      "uri",      "uuid"};
+
+/// XGrammar's bounds are 64-bit integers.
+constexpr double LargestBound = 0x1p62;
+
+void addLength(Json &string, const Conjunction &schema, const SchemaOptions &options) {
+  const int64_t least = schema.count("minLength").value_or(0);
+  const std::optional<int64_t> most = schema.count("maxLength");
+  const Located where = schema.all(most ? "maxLength" : "minLength")[0];
+  if (string.contains("pattern"))
+    return omitOrRefuse(options, where, "a length is not supported beside a pattern");
+  if (least > int64_t(limits::PatternSize))
+    return omitOrRefuse(options, where, fmt::format("minLength is above {}", limits::PatternSize));
+  if (options.isGemma && most.value_or(least) > limits::GemmaLength)
+    return omitOrRefuse(
+        options, where,
+        fmt::format("in Gemma's calls a length is at most {}", limits::GemmaLength));
+  if (options.isGemma) {
+    string["pattern"] = fmt::format("[\\s\\S]{{{},{}}}", least, most ? std::to_string(*most) : "");
+    return;
+  }
+  string["minLength"] = least;
+  if (most)
+    string["maxLength"] = *most;
+}
+
+Json integersIn(const Range &range) {
+  const double least = range.excludesLeast ? std::floor(range.least) + 1 : std::ceil(range.least);
+  const double most = range.excludesMost ? std::ceil(range.most) - 1 : std::floor(range.most);
+  if (least > most || least > LargestBound || most < -LargestBound)
+    return nullptr;
+  Json integer = {{"type", "integer"}};
+  if (std::isfinite(least))
+    integer["minimum"] = int64_t(std::max(least, -LargestBound));
+  if (std::isfinite(most))
+    integer["maximum"] = int64_t(std::min(most, LargestBound));
+  return integer;
+}
+
+Json numbersIn(const Range &range) {
+  if (range.least >= range.most)
+    return range.holds(range.least) ? Json{{"enum", {range.least}}} : Json();
+  Json number = {{"type", "number"}};
+  if (std::isfinite(range.least))
+    number[range.excludesLeast ? "exclusiveMinimum" : "minimum"] = range.least;
+  if (std::isfinite(range.most))
+    number[range.excludesMost ? "exclusiveMaximum" : "maximum"] = range.most;
+  return number;
+}
+
+} // namespace
+
+void omitOrRefuse(const SchemaOptions &options, const Located &where, std::string_view problem) {
+  if (!options.omissions)
+    where.refuse(problem);
+  options.omissions->push_back(fmt::format("at {}: {}", where.path, problem));
+}
+
+std::optional<std::string> usablePattern(std::string_view pattern, const Located &where,
+                                         const SchemaOptions &options) {
+  try {
+    std::string whole = wholeMatchPattern(pattern);
+    format::check(format::value({{"type", "string"}, {"pattern", whole}}, options.isGemma));
+    return whole;
+  } catch (const Error &error) {
+    omitOrRefuse(options, where, error.what());
+    return std::nullopt;
+  }
+}
+
+Json simplifyString(const Conjunction &schema, const SchemaOptions &options) {
+  const int64_t least = schema.count("minLength").value_or(0);
+  const std::optional<int64_t> most = schema.count("maxLength");
+  if (most && least > most)
+    return nullptr;
+  Json string = {{"type", "string"}};
+  const std::vector<Located> patterns = schema.all("pattern");
+  for (const Located &pattern : patterns) {
+    if (!pattern->is_string())
+      pattern.refuse("expected a string");
+    if (*pattern != *patterns[0])
+      omitOrRefuse(options, pattern, "only one pattern is supported for a string");
+    else if (const auto usable = usablePattern(pattern->get<std::string_view>(), pattern, options))
+      string["pattern"] = *usable;
+  }
+  if (least > 0 || most)
+    addLength(string, schema, options);
+  else if (patterns.empty())
+    for (const Located &format : schema.all("format"))
+      if (format->is_string() && std::ranges::count(KnownFormats, format->get<std::string_view>()))
+        string["format"] = *format;
+  return string;
+}
+
+Json simplifyNumber(const Conjunction &schema, type::Set types, const SchemaOptions &options) {
+  const Range range(schema);
+  const std::vector<Located> steps = schema.all("multipleOf");
+  const auto isWhole = [](const Located &step) { return step->is_number_integer(); };
+  const bool isInteger = !(types & type::Fraction) || std::ranges::any_of(steps, isWhole);
+  Json number = isInteger ? integersIn(range) : numbersIn(range);
+  for (const Located &step : steps) {
+    if (number.is_null() || *step == 1)
+      continue;
+    if (!isWhole(step) || number.contains("multipleOf")) {
+      omitOrRefuse(options, step, "only one multipleOf is supported, and only a whole number");
+      continue;
+    }
+    Json stepped = number;
+    stepped["multipleOf"] = *step;
+    try {
+      format::check(format::value(stepped));
+      number = std::move(stepped);
+    } catch (const Error &error) {
+      omitOrRefuse(options, step, error.what());
+    }
+  }
+  return number;
+}
+
+} // namespace mlxcel::constraint

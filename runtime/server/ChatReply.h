@@ -1,0 +1,28 @@
+#pragma once
+
+#include "runtime/engine/Request.h"
+#include "runtime/text/ReplyParser.h"
+
+namespace mlxcel::server {
+
+/// Reads one reply to a chat, for whichever API it goes out by.
+class ChatReply {
+public:
+  ChatReply(text::ReplyParser parser, bool allowsManyCalls)
+      : parser(std::move(parser)), allowsManyCalls(allowsManyCalls) {}
+
+  text::Reply add(const engine::TokenEvent &event);
+  text::Reply finish(const engine::Completion &end);
+
+  bool hasCalls() const { return calls > 0; }
+  int reasoningTokens() const { return thoughtTokens; }
+
+private:
+  text::Reply admit(text::Reply news);
+
+  text::ReplyParser parser;
+  bool allowsManyCalls;
+  int calls = 0, thoughtTokens = 0;
+};
+
+} // namespace mlxcel::server

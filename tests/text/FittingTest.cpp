@@ -1,0 +1,116 @@
+#include "tests/support/ExpectError.h"
+#include "tests/text/ToyModel.h"
+
+#include <gmock/gmock.h>
+
+namespace mlxcel::text {
+namespace {
+
+using testing::EndsWith;
+
+constexpr const char *Plain = "{% for m in messages %}[{{ m.role }}:{{ m.content }}]{% endfor %}"
+                              "{% if add_generation_prompt %}[assistant:{{ opening }}{% endif %}";
+constexpr const char *Alternating = "{% for m in messages %}{{ raise_exception('') if (m.role == "
+                                    "'user') != (loop.index0 % 2 == 0) }}"
+                                    "{% endfor %}";
+constexpr const char *OneCallATurn =
+    "{# ipython #}{% for m in messages %}[{{ m.role }}:{% if m.tool_calls %}"
+    "{{ raise_exception('') if m.tool_calls | length > 1 }}{{ m.tool_calls[0].function.arguments.a "
+    "}}"
+    "{% else %}{{ m.content }}{% endif %}]{% endfor %}";
+
+const Json Exchange = R"({"tools": [{"type": "function", "function": {"name": "f"}}], "messages": [
+  {"role": "user", "content": "go"},
+  {"role": "assistant", "content": "wait", "tool_calls": [
+    {"id": "1", "function": {"name": "f", "arguments": "{\"a\": \"x\"}"}},
+    {"id": "2", "function": {"name": "f", "arguments": "{\"a\": \"y\"}"}}]},
+  {"role": "tool", "tool_call_id": "2", "content": "Y"},
+  {"role": "tool", "tool_call_id": "1", "content": "X"}]})"_parsed;
+
+class Fitting : public testing::Test {
+protected:
+  std::string text(const std::string &source, const Json &request) {
+    toy.write("chat_template.jinja", source);
+    const Checkpoint checkpoint = toy.asFolder();
+    const Tokenizer tokenizer(checkpoint);
+    prompt = ChatTemplate(checkpoint).prompt(request, tokenizer);
+    return tokenizer.decode(prompt.tokens);
+  }
+
+  ToyModel toy;
+  ChatPrompt prompt;
+};
+
+TEST_F(Fitting, GivesEachCallItsOwnTurnAndKeepsTheText) {
+  EXPECT_EQ(text(OneCallATurn, Exchange),
+            "[user:go][assistant:wait][assistant:x][tool:X][assistant:y][tool:Y]");
+}
+
+TEST_F(Fitting, SpellsOutToolsForATemplateWithoutThem) {
+  const std::string spelt = text(std::string(Alternating) + Plain, Exchange);
+  EXPECT_THAT(spelt, testing::StartsWith("[user:# Tools"));
+  EXPECT_THAT(spelt, testing::HasSubstr("\n\ngo][assistant:wait\n<tool_call>\n"
+                                        R"({"name": "f", "arguments": {"a":"x"}})"));
+  EXPECT_THAT(spelt, EndsWith("[user:<tool_response>\nY\n</tool_response>\n"
+                              "<tool_response>\nX\n</tool_response>][assistant:"));
+  EXPECT_EQ(prompt.reply.tools, ToolSyntax::TaggedJson);
+}
+
+TEST_F(Fitting, MakesRolesAlternate) {
+  const Json request = R"({"messages": [{"role": "assistant", "content": [
+    {"type": "thinking", "thinking": "t"}, {"type": "refusal", "refusal": "a"}]},
+    {"role": "system", "content": "b"},
+    {"role": "user", "content": [{"type": "text", "text": "c"}, {"type": "text", "text": "d"}]}]})"_parsed;
+  EXPECT_EQ(text(std::string(Alternating) + Plain, request),
+            "[user:][assistant:a][user:b\n\nc\nd][assistant:");
+}
+
+TEST_F(Fitting, ContinuesAFinalAssistantMessage) {
+  Json request = R"({"messages": [{"role": "user", "content": "a"},
+    {"role": "assistant", "content": "So "}]})"_parsed;
+  EXPECT_EQ(text(Plain, request), "[user:a][assistant:So ");
+  EXPECT_EQ(prompt.continued, "So ");
+  EXPECT_THAT(prompt.boundaries, testing::ElementsAre(8));
+
+  const std::string thinker = std::string(Plain) + "{# <think> #}";
+  request["chat_template_kwargs"]["opening"] = "<think>\n";
+  EXPECT_THAT(text(thinker, request), EndsWith("<think>\n\n</think>\n\nSo "));
+  EXPECT_EQ(prompt.reply.thought, Thought::Closed);
+  request["messages"][1]["content"] = "<think>\nHm";
+  EXPECT_THAT(text(thinker, request), EndsWith("[assistant:<think>\nHm"));
+  EXPECT_EQ(prompt.reply.thought, Thought::Open);
+
+  request["continue_final_message"] = false;
+  EXPECT_THAT(text(Plain, request), EndsWith("Hm][assistant:<think>\n"));
+  request["continue_final_message"] = true;
+  request["messages"].erase(1);
+  EXPECT_ERROR(text(Plain, request), "'continue_final_message' is for");
+}
+
+TEST_F(Fitting, TakesTheNearestEffortThatTheTemplateKnows) {
+  const std::string source = "{{ raise_exception('') if reasoning_effort is defined and "
+                             "reasoning_effort not in ['low', 'xhigh'] }}{{ messages[0].content }}"
+                             "{{ reasoning_effort }} {{ enable_thinking }}";
+  Json request = R"({"messages": [{"role": "user", "content": ""}]})"_parsed;
+  for (const auto &[asked, given] : {std::pair("minimal", "low True"),
+                                     {"high", "xhigh True"},
+                                     {"none", " False"},
+                                     {"some", " True"}}) {
+    request["reasoning_effort"] = asked;
+    EXPECT_EQ(text(source, request), given);
+  }
+}
+
+TEST_F(Fitting, ALongConversationGetsTheStepsThatAQuadraticTemplateNeeds) {
+  Json request;
+  for (int index = 0; index < 1200; ++index)
+    request["messages"].push_back({{"role", "user"}, {"content", std::string(1000, 'a')}});
+  // Copies all the text so far at each message: about 90,000,000 steps.
+  EXPECT_EQ(text("{% set ns = namespace(all='') %}{% for m in messages %}"
+                 "{% set ns.all = ns.all + m.content + '.' %}{% endfor %}{{ ns.all[-2:] }}",
+                 request),
+            "a.");
+}
+
+} // namespace
+} // namespace mlxcel::text
