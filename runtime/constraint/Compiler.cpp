@@ -54,7 +54,9 @@ Compiled Compiler::compile(const Constraint &constraint, text::ChatPrompt *chat)
     return result;
   result.grammar = std::make_shared<Grammar>(
       parts->compiler().CompileStructuralTag(format::document(reply)), chat ? chat->continued : "");
-  const Matcher trial(*result.grammar); // Fails now if the continued text does not fit.
+  // Making a matcher fails if the continued text does not fit.
+  if (std::ranges::none_of(Matcher(*result.grammar).allowed(), std::identity()))
+    fail("no token of this model starts a reply that the constraint allows");
   return result;
 }
 

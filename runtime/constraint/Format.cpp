@@ -2,6 +2,7 @@
 
 #include "runtime/constraint/Diagnostics.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/Text.h"
 #include "runtime/text/JsonFields.h"
 
 #include <xgrammar/grammar.h>
@@ -11,6 +12,18 @@ namespace {
 
 /// Enough to indent. Without a bound, a small model may write white space for ever.
 constexpr int MostSpaces = 20;
+
+xgrammar::Grammar convert(const Json &format) try {
+  const Warnings warnings;
+  const auto result = xgrammar::Grammar::FromStructuralTag(document(format));
+  if (const auto *refusal = std::get_if<xgrammar::StructuralTagError>(&result))
+    std::visit([](const auto &error) { throw Error(error.what()); }, *refusal);
+  warnings.failIfAny();
+  return std::get<xgrammar::Grammar>(result);
+} catch (const std::runtime_error &error) {
+  const std::string_view message = error.what(); // Later lines repeat the source.
+  throw Error(printable(message.substr(0, message.find('\n'))));
+}
 
 } // namespace
 
@@ -49,12 +62,13 @@ std::string document(const Json &format) {
   return text::compactJson({{"type", "structural_tag"}, {"format", format}});
 }
 
-void check(const Json &format) {
-  const Warnings warnings;
-  const auto result = xgrammar::Grammar::FromStructuralTag(document(format));
-  if (const auto *refusal = std::get_if<xgrammar::StructuralTagError>(&result))
-    std::visit([](const auto &error) { throw Error(error.what()); }, *refusal);
-  warnings.failIfAny();
+void check(const Json &format) { convert(format); }
+
+void checkJsonPattern(const std::string &pattern) {
+  // Where XGrammar cannot make an automaton that leaves out quotes, it takes the bare pattern.
+  const std::string rules = convert(value({{"type", "string"}, {"pattern", pattern}})).ToString();
+  if (rules.find("json_string=true") == std::string::npos)
+    fail("it is too large, or needs a character that JSON escapes");
 }
 
 } // namespace mlxcel::constraint::format

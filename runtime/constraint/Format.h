@@ -27,5 +27,7 @@ Json value(Json schema, bool isGemma = false);
 std::string document(const Json &format);
 /// Fails if XGrammar refuses the format, or would leave a part of it out.
 void check(const Json &format);
+/// The same for a pattern of JSON strings.
+void checkJsonPattern(const std::string &pattern);
 
 } // namespace mlxcel::constraint::format

@@ -6,9 +6,9 @@
 namespace mlxcel::constraint::limits {
 
 /// Of one schema, with each `allOf` and each reference to it worked out.
-constexpr size_t SchemaValues = 10'000;
+constexpr size_t SchemaValues = 5000;
 constexpr int SchemaDepth = 100;
-constexpr size_t Choices = 20'000;        // In all of a schema's `enum`s.
+constexpr size_t Choices = 5000;          // In all of a schema's `enum`s.
 constexpr size_t Branches = 1000;         // Of one `anyOf` or `oneOf`.
 constexpr size_t SourceBytes = 256 << 10; // Of a grammar or a regular expression.
 constexpr int Nesting = 200;              // Of its brackets.
@@ -16,6 +16,9 @@ constexpr int Nesting = 200;              // Of its brackets.
 constexpr size_t PatternSize = 20'000;
 /// Gemma's strings have no escapes, so a length is counted by a pattern, which is slow to compile.
 constexpr int GemmaLength = 64;
+/// A JSON string with a `maxLength` can hold no escape. One this long is a file's text, and needs
+/// line ends more than it needs the bound.
+constexpr int CountedLength = 8192;
 constexpr size_t CacheBytes = 256 << 20;
 
 } // namespace mlxcel::constraint::limits

@@ -68,8 +68,9 @@ std::string spellPattern(std::string_view pattern) {
   std::string spelt;
   while (!pattern.empty()) { // XGrammar would take each byte of a character for one.
     const text::Utf8Character next = text::readUtf8(pattern);
-    spelt += next.code < 0x80 && next.code != 0 ? std::string(1, char(next.code))
-                                                : fmt::format("\\u{{{:x}}}", uint32_t(next.code));
+    spelt += next.code >= 0x20 && next.code < 0x7F
+                 ? std::string(1, char(next.code))
+                 : fmt::format("\\u{{{:x}}}", uint32_t(next.code));
     pattern.remove_prefix(next.size);
   }
   checkUnrolledSize(spelt);
@@ -78,7 +79,10 @@ std::string spellPattern(std::string_view pattern) {
 
 std::string wholeMatchPattern(std::string_view pattern) {
   const bool isOpenAtStart = !pattern.starts_with('^');
-  const bool isOpenAtEnd = !pattern.ends_with('$') || pattern.ends_with("\\$");
+  std::string_view lastAtom;
+  for (std::string_view rest = pattern; !rest.empty(); rest.remove_prefix(lastAtom.size()))
+    lastAtom = rest.substr(0, atomSize(rest));
+  const bool isOpenAtEnd = lastAtom != "$";
   if (isOpenAtStart == isOpenAtEnd)
     return spellPattern(pattern);
   return spellPattern(isOpenAtEnd ? fmt::format("({}).*", pattern.substr(1))

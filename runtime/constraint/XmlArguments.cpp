@@ -2,6 +2,7 @@
 
 #include "runtime/constraint/Format.h"
 #include "runtime/constraint/Limits.h"
+#include "runtime/constraint/schema/Simplify.h"
 #include "runtime/support/Error.h"
 #include "runtime/text/JsonFields.h"
 #include "runtime/text/ReplyFormat.h"
@@ -80,20 +81,25 @@ private:
   }
 
   static Json string(const Json &schema) {
+    if (schema.contains(RawLength))
+      return countedText(schema[RawLength][0], schema[RawLength][1]);
     if (schema.contains("pattern"))
       return format::regex(text::textMember(schema, "pattern"));
     for (const auto &[name, pattern] : FormatPatterns)
       if (text::textMember(schema, "format") == name)
         return format::regex(pattern);
-    Json text = format::freeText({ParameterTags.close});
-    if (schema.contains("maxLength"))
-      text["max_chars"] = schema["maxLength"].get<int>() - schema["minLength"].get<int>();
-    const int least = schema.value("minLength", 0);
-    if (least == 0)
-      return text;
-    // The counted letters cannot be the start of the closing tag.
-    const char *letter = schema.contains("maxLength") ? "[^<]" : "([^<]|<[^/])";
-    return format::sequence({format::regex(fmt::format("{}{{{}}}", letter, least)), text});
+    return format::freeText({ParameterTags.close});
+  }
+
+  /// `most` is -1 for no bound.
+  static Json countedText(int least, int most) {
+    Json rest = format::freeText({ParameterTags.close});
+    if (most >= 0)
+      rest["max_chars"] = most - least;
+    // The letters that must come cannot be the start of the closing tag.
+    const char *letter = most >= 0 ? "[^<]" : "([^<]|<[^/])";
+    return least ? format::sequence({format::regex(fmt::format("{}{{{}}}", letter, least)), rest})
+                 : rest;
   }
 
   const Json &root;

@@ -29,6 +29,10 @@ if(NOT EXISTS ${xgrammar_source}/unpacked)
                         "is ${digest}, not ${xgrammar_digest}")
   endif()
   file(ARCHIVE_EXTRACT INPUT ${MLXCEL_XGRAMMAR_ARCHIVE} DESTINATION ${xgrammar_folder})
+  # Its strings with a length may hold control characters, which JSON forbids.
+  file(READ ${xgrammar_source}/cpp/json_schema_converter.cc converter)
+  string(REPLACE [[{'\r', '\r'}, {'\n', '\n'}}, true)]] [[{0, 0x1f}}, true)]] converter "${converter}")
+  file(WRITE ${xgrammar_source}/cpp/json_schema_converter.cc "${converter}")
   file(TOUCH ${xgrammar_source}/unpacked)
 endif()
 

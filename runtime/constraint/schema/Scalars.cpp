@@ -16,25 +16,37 @@ constexpr std::string_view KnownFormats[] = {"date",     "time", "date-time", "d
 /// XGrammar's bounds are 64-bit integers.
 constexpr double LargestBound = 0x1p62;
 
+/// XGrammar's own counted strings hold no escape. The raw DEL makes it take this pattern as a plain
+/// rule, which can spell them out. Counting to a bound that way takes a tenth of a second a token.
+std::string patternForAtLeast(int64_t least) {
+  constexpr std::string_view Plain = "[^\"\\\\\\x00-\\x1f\x7f]", Escape = R"(\\["\\bfnrt])";
+  return fmt::format("({0}|{1}){0}{{{2}}}{0}*({1}{0}*)*", Plain, Escape, least - 1);
+}
+
 void addLength(Json &string, const Conjunction &schema, const SchemaOptions &options) {
   const int64_t least = schema.count("minLength").value_or(0);
-  const std::optional<int64_t> most = schema.count("maxLength");
+  std::optional<int64_t> most = schema.count("maxLength");
   const Located where = schema.all(most ? "maxLength" : "minLength")[0];
   if (string.contains("pattern"))
     return omitOrRefuse(options, where, "a length is not supported beside a pattern");
-  if (least > int64_t(limits::PatternSize))
-    return omitOrRefuse(options, where, fmt::format("minLength is above {}", limits::PatternSize));
+  if (least > limits::CountedLength)
+    return omitOrRefuse(options, where,
+                        fmt::format("minLength is above {}", limits::CountedLength));
+  if (most > limits::CountedLength)
+    most.reset();
+  if (!most && least == 0)
+    return;
   if (options.isGemma && most.value_or(least) > limits::GemmaLength)
     return omitOrRefuse(
         options, where,
         fmt::format("in Gemma's calls a length is at most {}", limits::GemmaLength));
-  if (options.isGemma) {
+  string[RawLength] = {least, most.value_or(-1)};
+  if (options.isGemma)
     string["pattern"] = fmt::format("[\\s\\S]{{{},{}}}", least, most ? std::to_string(*most) : "");
-    return;
-  }
-  string["minLength"] = least;
-  if (most)
-    string["maxLength"] = *most;
+  else if (!most)
+    string["pattern"] = patternForAtLeast(least);
+  else
+    string.update({{"minLength", least}, {"maxLength", *most}});
 }
 
 Json integersIn(const Range &range) {
@@ -73,7 +85,10 @@ std::optional<std::string> usablePattern(std::string_view pattern, const Located
                                          const SchemaOptions &options) {
   try {
     std::string whole = wholeMatchPattern(pattern);
-    format::check(format::value({{"type", "string"}, {"pattern", whole}}, options.isGemma));
+    if (options.isGemma)
+      format::check(format::regex(whole));
+    else
+      format::checkJsonPattern(whole);
     return whole;
   } catch (const Error &error) {
     omitOrRefuse(options, where, error.what());

@@ -17,6 +17,10 @@ struct SchemaOptions {
   std::vector<std::string> *omissions = nullptr;
 };
 
+/// A keyword of ours, for a string that is written without quotes: its least and most length, or
+/// -1.
+constexpr const char *RawLength = "rawLength";
+
 /// Each of its schemas is `{}`, a `$ref` into its `$defs`, an `anyOf`, an `enum`, or has one
 /// `type`. An error says where in `schema` its cause is.
 Json simplifySchema(const Json &schema, const SchemaOptions &options = {});

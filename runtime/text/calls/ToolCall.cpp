@@ -51,10 +51,10 @@ std::optional<ToolCall> readGemmaCall(std::string_view &text, const Json &tools)
   name = trimSpace(name);
   if (findFunction(tools, name).is_null()) {
     const std::string_view withoutNamespace = name.substr(name.find_last_of(":.") + 1);
+    if (!isPlainName(replaceAll(name, ":", "")))
+      return std::nullopt;
     if (!findFunction(tools, withoutNamespace).is_null())
       name = withoutNamespace;
-    else if (!isPlainName(name))
-      return std::nullopt;
   }
   return makeCall(name, readLiteral(text, ValueSchema(parametersOf(tools, name)), Literals::Gemma));
 }
