@@ -36,13 +36,16 @@ void addLength(Json &string, const Conjunction &schema, const SchemaOptions &opt
     most.reset();
   if (!most && least == 0)
     return;
+  if (options.isGemma && options.omissions) // An agent's many tools would take many seconds.
+    return omitOrRefuse(options, where, "in Gemma's syntax lengths count only for a forced tool");
   if (options.isGemma && most.value_or(least) > limits::GemmaLength)
     return omitOrRefuse(
         options, where,
         fmt::format("in Gemma's calls a length is at most {}", limits::GemmaLength));
   string[RawLength] = {least, most.value_or(-1)};
   if (options.isGemma)
-    string["pattern"] = fmt::format("[\\s\\S]{{{},{}}}", least, most ? std::to_string(*most) : "");
+    string["pattern"] = most ? fmt::format("[^<]{{{},{}}}", least, *most)
+ : fmt::format("[\\s\\S]{{{},}}", least);
   else if (!most)
     string["pattern"] = patternForAtLeast(least);
   else
