@@ -31,6 +31,7 @@ SCHEMAS = {
 def generate(arguments: argparse.Namespace, flags: list[object]) -> Any:
     request = ["-p", "List some people as JSON.", "-n", arguments.n, "--ignore-eos"]
     sampling = ["--temp", 1, "--seed", 1, "-c", 4096, "--device", arguments.device]
+    sampling += ["--draft-kind", "none"]
     program = arguments.programs / "mlxcel-run"
     return engines.run_json(
         program, "-m", arguments.model, *request, *sampling, "--json", "--profile", *flags

@@ -3,6 +3,7 @@
 #include "runtime/support/Text.h"
 #include "runtime/text/JsonFields.h"
 #include "runtime/text/calls/ValueSchema.h"
+#include "runtime/text/chat/ChatRequest.h"
 
 namespace mlxcel::constraint {
 namespace {
@@ -24,12 +25,12 @@ constexpr std::pair<const char *, Answer::Kind> StructuredFields[] = {{"json", A
 Json anyObject() { return {{"type", "object"}}; }
 
 /// The schema that it asks for, or null.
-Json readResponseFormat(const Json &format) {
+Json readResponseFormat(const Json &body) {
+  const Json &format = jsonMember(body, "response_format");
   const std::string_view type = textMember(format, "type");
   if (format.is_null() || type == "text")
     return nullptr;
-  const Json &nested = jsonMember(jsonMember(format, "json_schema"), "schema");
-  const Json &schema = nested.is_null() ? jsonMember(format, "schema") : nested;
+  const Json &schema = text::answerSchema(body);
   if (type == "json_object")
     return schema.is_null() ? anyObject() : schema;
   if (type != "json_schema")
@@ -49,7 +50,7 @@ std::optional<Answer> readAnswer(const Json &body) {
       throw FieldError(field, fmt::format("cannot be given beside '{}'", answer->field));
     answer = {kind, source, field};
   };
-  add(Answer::Schema, readResponseFormat(jsonMember(body, "response_format")), "response_format");
+  add(Answer::Schema, readResponseFormat(body), "response_format");
   for (const auto &[field, kind] : AnswerFields)
     add(kind, jsonMember(body, field), field);
   const Json &structured = jsonMember(body, "structured_outputs");

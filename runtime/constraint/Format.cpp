@@ -51,10 +51,10 @@ Json freeText(const std::vector<std::string_view> &excluded, std::optional<int> 
   return text;
 }
 
-Json value(Json schema, bool isGemma) {
+Json value(Json schema, std::string_view style) {
   return {{"type", "json_schema"},
           {"json_schema", std::move(schema)},
-          {"style", isGemma ? "gemma" : "json"},
+          {"style", style},
           {"max_whitespace_cnt", MostSpaces}};
 }
 

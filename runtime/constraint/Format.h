@@ -20,8 +20,8 @@ Json repeated(Json content); // Any number of times.
 Json between(std::string_view begin, Json content, std::string_view end);
 /// Any text without these strings. After `maxTokens` only what follows it is allowed.
 Json freeText(const std::vector<std::string_view> &excluded, std::optional<int> maxTokens = {});
-/// A value of a schema that `simplifySchema` gave, as JSON or in Gemma's syntax.
-Json value(Json schema, bool isGemma = false);
+/// A value of a schema that `simplifySchema` gave, in a `text::valueStyle`.
+Json value(Json schema, std::string_view style = "json");
 
 /// The text that XGrammar reads.
 std::string document(const Json &format);

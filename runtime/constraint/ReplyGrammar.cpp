@@ -83,7 +83,7 @@ public:
   Json alone() const {
     return {{"type", "tags_with_separator"},
             {"tags", calls},
-            {"separator", syntax == ToolSyntax::Gemma ? "" : "\n"},
+            {"separator", text::callSeparator(syntax)},
             {"at_least_one", true},
             {"stop_after_first", !allowsMany}};
   }
@@ -100,12 +100,12 @@ public:
 
 private:
   Json arguments(const Json &parameters, std::vector<std::string> *omissions) const {
-    const bool isGemma = syntax == ToolSyntax::Gemma;
+    const std::string_view style = text::valueStyle(syntax);
     const Json none = {{"properties", Json::object()}};
-    const Json schema =
-        simplifySchema(parameters.is_null() ? none : parameters,
-                       {.isObject = true, .isGemma = isGemma, .omissions = omissions});
-    Json result = syntax == ToolSyntax::Xml ? xmlArguments(schema) : format::value(schema, isGemma);
+    const Json schema = simplifySchema(
+        parameters.is_null() ? none : parameters,
+        {.isObject = true, .hasRawStrings = style != "json", .omissions = omissions});
+    Json result = syntax == ToolSyntax::Xml ? xmlArguments(schema) : format::value(schema, style);
     format::check(result);
     return result;
   }

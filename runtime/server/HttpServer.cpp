@@ -67,6 +67,7 @@ private:
 struct Shared {
   Signal stopsReading, stopsWriting;
   IdleConnections idle;
+  std::atomic<size_t> busy = 0; // Between a request's header and the end of its response.
   BodyBudget bodies{limits::BodyBytesTogether};
 };
 
@@ -86,11 +87,15 @@ public:
     parser.body_limit(limits::BodyBytes);
   }
 
+  ~Exchange() { shared.busy -= isBusy; }
+
   /// Returns whether the connection may carry another.
   bool run(HttpHandler &handler) {
     HttpRequest request;
     try {
       request = readHeader();
+      isBusy = true;
+      ++shared.busy;
       handler.admit(request, *this);
       request.bodyShare = makeRoomForBody();
       request.body = readBody(request);
@@ -220,7 +225,7 @@ private:
   Shared &shared;
   http::request_parser<http::string_body> parser;
   http::response<http::empty_body> head;
-  bool keepsAlive = false, isStreaming = false, isHead = false;
+  bool keepsAlive = false, isStreaming = false, isHead = false, isBusy = false;
 };
 
 /// With `isOverLimit` the connection is only told so.
@@ -236,7 +241,7 @@ void converse(Tcp::socket socket, HttpHandler &handler, Shared &shared, bool isO
            !shared.stopsReading.isSet()) {
     }
     stream.allow(isOverLimit ? 50ms : 5s, shared.stopsReading);
-    stream.discardInput();
+    shared.idle.whileIdle(stream, [&] { stream.discardInput(); });
   } catch (const ClientGone &) { // NOLINT(bugprone-empty-catch): nobody is left to tell.
   } catch (const std::exception &error) {
     note("a connection failed: {}", error.what());
@@ -294,8 +299,10 @@ private:
     Tcp::socket socket = acceptor.accept(error);
     if (error) // Out of descriptors, for one: the connection stays queued.
       return std::this_thread::sleep_for(10ms);
-    if (connections.size() >= limits::Connections && !shared.idle.closeOne())
+    if (shared.busy >= limits::Connections)
       return converse(std::move(socket), handler, shared, true);
+    if (connections.size() >= limits::Connections)
+      shared.idle.closeOne();
     Connection &connection = connections.emplace_back();
     try {
       connection.thread = std::jthread([&, socket = std::move(socket)]() mutable {

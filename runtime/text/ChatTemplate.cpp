@@ -131,6 +131,14 @@ void protectProse(Json &messages, const ThoughtMarkup &markup) {
       message.emplace("reasoning_content", "");
 }
 
+/// A model that was not trained for tools copies its last call for as long as it may. So once it
+/// has a result, it must give the answer that a schema asks for.
+bool mustAnswer(const Json &request) {
+  const Json &choice = jsonMember(request, "tool_choice");
+  return (choice.is_null() || choice == "auto") && !answerSchema(request).is_null() &&
+         textMember(request["messages"].back(), "role") == "tool";
+}
+
 /// Each message begins after the end of a turn and the white space that follows it.
 std::vector<int32_t> findBoundaries(const std::vector<int32_t> &tokens, size_t generationBytes,
                                     const Tokenizer &tokenizer) {
@@ -195,6 +203,8 @@ ChatPrompt ChatTemplate::prompt(const Json &request, const Tokenizer &tokenizer)
   Json messages = readMessages(request);
   if (lacksTools || (!abilities.readsCalls && own.tools == ToolSyntax::None))
     messages = spellOutTools(std::move(messages), lacksTools ? request["tools"] : Json());
+  if (offersTools(request) && !answerSchema(request).is_null())
+    messages = describeAnswer(std::move(messages), answerSchema(request));
   messages = fitTurns(std::move(messages), abilities);
   const Json unfinished = takeUnfinished(messages, request);
   protectProse(messages, own.reasoning);
@@ -215,9 +225,10 @@ ChatPrompt ChatTemplate::prompt(const Json &request, const Tokenizer &tokenizer)
   const size_t historyBytes = text.size() - generationPrompt.size();
 
   ChatPrompt prompt{.reply = ReplyFormat::detect(variant.source, generationPrompt)};
-  prompt.reply.tools = lacksTools             ? ToolSyntax::TaggedJson
-                       : offersTools(request) ? own.tools
-                                              : ToolSyntax::None;
+  if (!offersTools(request))
+    prompt.reply.tools = ToolSyntax::None;
+  else if (lacksTools && !mustAnswer(request))
+    prompt.reply.tools = ToolSyntax::TaggedJson;
   prompt.continued = appendUnfinished(text, prompt.reply, unfinished);
   prompt.tokens = tokenizer.encode(text);
   prompt.boundaries = findBoundaries(prompt.tokens, text.size() - historyBytes, tokenizer);

@@ -29,6 +29,14 @@ Tags callTags(ToolSyntax syntax) {
   return syntax == ToolSyntax::Gemma ? GemmaCallTags : CallTags;
 }
 
+std::string_view callSeparator(ToolSyntax syntax) {
+  return syntax == ToolSyntax::Gemma ? "" : "\n";
+}
+
+std::string_view valueStyle(ToolSyntax syntax) {
+  return syntax == ToolSyntax::Gemma ? "gemma" : "json";
+}
+
 CallFrame::CallFrame(ToolSyntax syntax, std::string_view function) {
   const auto [open, close] = callTags(syntax);
   const std::string quoted = nlohmann::json(function).dump();

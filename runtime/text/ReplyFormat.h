@@ -28,6 +28,11 @@ constexpr Tags ParameterTags{"<parameter=", "</parameter>"};
 /// Empty for a syntax that has none.
 Tags callTags(ToolSyntax syntax);
 
+/// What a template puts between two calls.
+std::string_view callSeparator(ToolSyntax syntax);
+/// XGrammar's name for the way that a call's nested values are written.
+std::string_view valueStyle(ToolSyntax syntax);
+
 /// What a template writes before and after a call's arguments.
 struct CallFrame {
   CallFrame(ToolSyntax syntax, std::string_view function);

@@ -26,8 +26,8 @@ TEST(Toolchain, AModuleDependsOnTheHeadersThatItIncludes) {
   std::vector<std::string_view> names;
   for (const EmbeddedHeader &header : includedHeaders("#include \"kernels/common/Arguments.h\"\n"))
     names.push_back(header.name);
-  EXPECT_THAT(names,
-              testing::ElementsAre("kernels/common/Arguments.h", "kernels/common/Platform.h"));
+  EXPECT_THAT(names, testing::ElementsAre("kernels/common/Arguments.h", "kernels/common/State.h",
+                                          "kernels/common/Platform.h"));
 }
 
 TEST(Toolchain, ReadsEachFunctionsOwnFigures) {

@@ -154,7 +154,8 @@ def test_responses_forced_call_and_schema(server):
         deltas = [e.delta for e in stream if e.type == "response.function_call_arguments.delta"]
     assert "".join(deltas) == call.arguments and Forecast(**json.loads(call.arguments))
     result = {"type": "function_call_output", "call_id": call.call_id, "output": "Dry."}
-    parsed = server.responses.parse(**RESPONSE, input=[*ASK, call, result], text_format=Forecast)
+    ask |= {"input": [*ASK, call, result], "tool_choice": "auto"}
+    parsed = server.responses.parse(**ask, text_format=Forecast)
     assert isinstance(parsed.output_parsed, Forecast)
 
 

@@ -59,6 +59,8 @@ TEST(OptionTable, KeepsTheKeysOfTheFirstRelease) {
 TEST(OptionTable, EachFieldReachesItsOwnPartOfARequest) {
   const auto partsOf = [](const Request &request) {
     std::map<std::string, double> parts = {{"max_tokens", request.maxTokens},
+                                           {"min_tokens", request.minTokens},
+                                           {"reasoning_budget", request.reasoningBudget},
                                            {"stop", request.stops.size()},
                                            {"ignore_eos", request.ignoreEos}};
     Sampler::forEachSetting(request.sampler,

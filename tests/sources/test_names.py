@@ -13,6 +13,7 @@ EXEMPT = ROOT / "runtime/text"
 # Of the containers, whatever the model: how experts are spelt one by one, where a multimodal config
 # keeps the language model's part, and where a config says how its weights are packed.
 QUIRKS = {".experts.", "text_config", "quantization_config"}
+REQUEST_FIELDS = {"output_config"}  # They only look like a config's keys.
 COMMENT_OR_STRING = re.compile(r"""//.*|'(?:\\.|[^'\\\n])'|"((?:\\.|[^"\\\n])*)\"""")
 TENSOR_OR_KEY = re.compile(
     r"_proj\b|\b(embed_tokens|lm_head|token_embd|self_attn|mlp|blk|ffn_\w+|attn_\w+|ssm_\w+)\b"
@@ -28,7 +29,7 @@ def families():
 def names_in(source):
     """Comments may give examples."""
     code = COMMENT_OR_STRING.sub(lambda found: "" if found[0][0] == "/" else found[0], source)
-    strings = set(COMMENT_OR_STRING.findall(code)) - QUIRKS
+    strings = set(COMMENT_OR_STRING.findall(code)) - QUIRKS - REQUEST_FIELDS
     return sorted({*families().findall(code), *filter(TENSOR_OR_KEY.search, strings)})
 
 

@@ -56,6 +56,14 @@ TEST_F(Fitting, SpellsOutToolsForATemplateWithoutThem) {
   EXPECT_EQ(prompt.reply.tools, ToolSyntax::TaggedJson);
 }
 
+TEST_F(Fitting, ShowsTheAnswersSchemaOnlyBesideTools) {
+  Json request = Exchange;
+  request["response_format"] = R"({"type": "json_schema", "schema": {"const": 1}})"_parsed;
+  EXPECT_THAT(text(OneCallATurn, request), testing::HasSubstr("{\"const\":1}][user:go]"));
+  request.erase("tools");
+  EXPECT_THAT(text(OneCallATurn, request), testing::StartsWith("[user:go]"));
+}
+
 TEST_F(Fitting, MakesRolesAlternate) {
   const Json request = R"({"messages": [{"role": "assistant", "content": [
     {"type": "thinking", "thinking": "t"}, {"type": "refusal", "refusal": "a"}]},

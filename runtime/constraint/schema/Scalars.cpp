@@ -36,16 +36,16 @@ void addLength(Json &string, const Conjunction &schema, const SchemaOptions &opt
     most.reset();
   if (!most && least == 0)
     return;
-  if (options.isGemma && options.omissions) // An agent's many tools would take many seconds.
-    return omitOrRefuse(options, where, "in Gemma's syntax lengths count only for a forced tool");
-  if (options.isGemma && most.value_or(least) > limits::GemmaLength)
+  if (options.hasRawStrings && options.omissions) // An agent's many tools would take many seconds.
+    return omitOrRefuse(options, where, "this model's lengths count only for a forced tool");
+  if (options.hasRawStrings && most.value_or(least) > limits::RawStringLength)
     return omitOrRefuse(
         options, where,
-        fmt::format("in Gemma's calls a length is at most {}", limits::GemmaLength));
+        fmt::format("in this model's calls a length is at most {}", limits::RawStringLength));
   string[RawLength] = {least, most.value_or(-1)};
-  if (options.isGemma)
-    string["pattern"] = most ? fmt::format("[^<]{{{},{}}}", least, *most)
- : fmt::format("[\\s\\S]{{{},}}", least);
+  if (options.hasRawStrings)
+    string["pattern"] =
+        most ? fmt::format("[^<]{{{},{}}}", least, *most) : fmt::format("[\\s\\S]{{{},}}", least);
   else if (!most)
     string["pattern"] = patternForAtLeast(least);
   else
@@ -88,7 +88,7 @@ std::optional<std::string> usablePattern(std::string_view pattern, const Located
                                          const SchemaOptions &options) {
   try {
     std::string whole = wholeMatchPattern(pattern);
-    if (options.isGemma)
+    if (options.hasRawStrings)
       format::check(format::regex(whole));
     else
       format::checkJsonPattern(whole);

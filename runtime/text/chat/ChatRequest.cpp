@@ -138,6 +138,12 @@ bool offersTools(const Json &request) {
   return !jsonMember(request, "tools").empty() && textMember(request, "tool_choice") != "none";
 }
 
+const Json &answerSchema(const Json &request) {
+  const Json &format = jsonMember(request, "response_format");
+  const Json &nested = jsonMember(jsonMember(format, "json_schema"), "schema");
+  return nested.is_null() ? jsonMember(format, "schema") : nested;
+}
+
 Json readMessages(const Json &request) {
   const Json &given = jsonMember(request, "messages");
   if (!given.is_array() || given.empty())

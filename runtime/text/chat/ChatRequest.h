@@ -9,6 +9,9 @@ namespace mlxcel::text {
 /// Whether it has tools, and `tool_choice` lets the model see them.
 bool offersTools(const Json &request);
 
+/// The schema in its `response_format`, nested as for a chat or flat. Null if there is none.
+const Json &answerSchema(const Json &request);
+
 /// The request's messages, checked, in the one spelling that templates know. Each has a `content`,
 /// which is a string or a list of text parts, and each call's arguments are an object.
 Json readMessages(const Json &request);

@@ -32,6 +32,12 @@ void addText(Json &message, std::string_view more, std::string_view separator = 
   message["content"] = std::move(text.append(text.empty() ? "" : separator).append(more));
 }
 
+void addInstruction(Json &messages, std::string_view text) {
+  if (!hasRole(messages[0], "system"))
+    messages.insert(messages.begin(), Json{{"role", "system"}, {"content", ""}});
+  addText(messages[0], text);
+}
+
 std::string spellResult(const Json &message) {
   return fmt::format("<tool_response>\n{}\n</tool_response>", contentText(message));
 }
@@ -157,10 +163,15 @@ Json spellOutTools(Json messages, const Json &tools) {
   std::string description(ToolsOpening);
   for (const Json &tool : tools)
     description += compactJson(jsonMember(tool, "function")) + '\n';
-  if (!hasRole(spelt[0], "system"))
-    spelt.insert(spelt.begin(), Json{{"role", "system"}, {"content", ""}});
-  addText(spelt[0], description.append(ToolsClosing));
+  addInstruction(spelt, description.append(ToolsClosing));
   return spelt;
+}
+
+Json describeAnswer(Json messages, const Json &schema) {
+  addInstruction(messages, "When you need no more function calls, answer only with JSON that fits "
+                           "this schema:\n" +
+                               compactJson(schema));
+  return messages;
 }
 
 } // namespace mlxcel::text

@@ -17,4 +17,8 @@ Json fitTurns(Json messages, const TemplateAbilities &abilities);
 /// message, and writes calls and results as text, all in the syntax `TaggedJson`.
 Json spellOutTools(Json messages, const Json &tools);
 
+/// A model that may either call or answer to a schema has to know of the schema. Otherwise it wants
+/// prose, finds that ruled out, and calls again for ever.
+Json describeAnswer(Json messages, const Json &schema);
+
 } // namespace mlxcel::text
