@@ -49,8 +49,14 @@ constexpr int maskWords(int vocabulary) { return (vocabulary + 31) / 32; }
 
 /// The masks of one step. They depend on the token before, so a step that is queued ahead gets them
 /// while it runs, and only its sampler waits.
-struct alignas(64) MaskBoard {
-  u64 ticket; // Whose masks these are, modulo `Tickets`. Written after them.
+struct MaskBoard {
+  /// Reads of one line of the host's memory wait for each other, so each block polls its own.
+  static constexpr int Flags = 128;
+  struct alignas(128) Flag {
+    u64 ticket; // Whose masks these are, modulo `Tickets`. Written after them.
+  };
+
+  Flag flags[Flags];
   u64 gaveUp; // Set by a sampler that stopped waiting. Its tokens then mean nothing.
 
   /// [row][maskWords(vocabulary)]. A token whose bit is 0 is not drawn.

@@ -44,7 +44,7 @@ Json readResponseFormat(const Json &body) {
 std::optional<Answer> readAnswer(const Json &body) {
   std::optional<Answer> answer;
   const auto add = [&](Answer::Kind kind, const Json &source, const char *field) {
-    if (source.is_null() || source == "")
+    if (source.is_null() || (source.is_string() && source.get<std::string_view>().empty()))
       return;
     if (answer)
       throw FieldError(field, fmt::format("cannot be given beside '{}'", answer->field));

@@ -25,7 +25,7 @@ public:
   explicit Builder(const Json &root) : root(root) {}
 
   Json arguments(const Json &given, int depth = 0) const {
-    const Json &schema = resolve(given, depth);
+    const Json &schema = *resolve(given, depth);
     format::List parts;
     for (const Json &branch : jsonMember(schema, "anyOf"))
       parts.push_back(arguments(branch, depth + 1));
@@ -48,11 +48,11 @@ public:
   }
 
 private:
-  const Json &resolve(const Json &schema, int depth) const {
+  const Json *resolve(const Json &schema, int depth) const {
     if (depth > limits::SchemaDepth)
       fail("at #: the schema's unions nest more than {} deep", limits::SchemaDepth);
     const Json *target = text::followReference(root, text::textMember(schema, "$ref"));
-    return target ? *target : schema;
+    return target ? target : &schema;
   }
 
   Json argument(Json key, const Json &schema) const {
@@ -63,7 +63,7 @@ private:
 
   /// A string has no quotes. Anything else is JSON.
   Json value(const Json &given, int depth) const {
-    const Json &schema = resolve(given, depth);
+    const Json &schema = *resolve(given, depth);
     format::List options;
     for (const Json &branch : jsonMember(schema, "anyOf"))
       options.push_back(value(branch, depth + 1));

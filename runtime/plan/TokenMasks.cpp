@@ -28,7 +28,9 @@ bool TokenMasks::post(std::byte *memory, std::span<const TokenMask> masks, int t
       fail("a token mask has {} words, not {}", words, mask.size());
     to = mask.empty() ? std::fill_n(to, words, ~0U) : std::ranges::copy(mask, to).out;
   }
-  std::atomic_ref(board.ticket) = ticket;
+  for (kernels::MaskBoard::Flag &flag : board.flags)
+    std::atomic_ref(flag.ticket).store(ticket, std::memory_order_release);
+  std::atomic_thread_fence(std::memory_order_seq_cst);
   return !std::atomic_ref(board.gaveUp).exchange(0);
 }
 

@@ -14,8 +14,8 @@ struct Block {
 /// For the APIs whose one reply is a list of blocks, each of which ends before the next starts.
 class BlockWriter : public ReplyWriter {
 protected:
-  BlockWriter(HttpResponse &response, bool streams, ChatReply reply)
-      : ReplyWriter(response, streams), reply(std::move(reply)) {}
+  BlockWriter(HttpResponse &response, bool streams, const ChatShape &shape)
+      : ReplyWriter(response, streams), reply(shape) {}
 
   virtual void open(const Block &block) = 0;
   virtual void extend(const Block &block, std::string_view more) = 0;

@@ -5,11 +5,18 @@
 
 namespace mlxcel::server {
 
+/// What a chat request's replies may hold.
+struct ChatShape {
+  text::ReplyFormat format;
+  std::shared_ptr<const Json> tools;
+  bool allowsManyCalls = true;
+};
+
 /// Reads one reply to a chat, for whichever API it goes out by.
 class ChatReply {
 public:
-  ChatReply(text::ReplyParser parser, bool allowsManyCalls)
-      : parser(std::move(parser)), allowsManyCalls(allowsManyCalls) {}
+  explicit ChatReply(const ChatShape &shape)
+      : parser(shape.format, shape.tools), allowsManyCalls(shape.allowsManyCalls) {}
 
   text::Reply add(const engine::TokenEvent &event);
   text::Reply finish(const engine::Completion &end);

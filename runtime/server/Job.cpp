@@ -49,7 +49,7 @@ Job readChatJob(Body &body, const engine::Request &defaults, const engine::Model
     body.take(name);
 
   job.prompts.push_back({std::move(prompt.tokens), std::move(prompt.boundaries)});
-  job.chat.emplace(text::ReplyParser(prompt.reply, body.json), allowsManyCalls);
+  job.chat = {prompt.reply, std::make_shared<const Json>(body.take("tools")), allowsManyCalls};
   return job;
 }
 

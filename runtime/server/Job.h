@@ -19,7 +19,7 @@ struct Job {
   engine::Request settings; // Without a prompt.
   std::vector<engine::Prompt> prompts;
   int copies = 1;
-  std::optional<ChatReply> chat;   // Each reply to a chat is read by a copy.
+  std::optional<ChatShape> chat;
   std::vector<std::string> echoes; // Each prompt's text, if it is to be given back.
 
   size_t choices() const { return prompts.size() * copies; }

@@ -11,10 +11,9 @@ std::string_view requireText(const Json &object, std::string_view key, const std
   return text::textMember(object, key);
 }
 
-const Json &requireList(const Json &value, const std::string &where) {
+void requireList(const Json &value, const std::string &where) {
   if (!value.is_array() && !value.is_null())
     refuseField(where, "must be a list");
-  return value;
 }
 
 Json textPart(std::string_view text) { return {{"type", "text"}, {"text", text}}; }

@@ -12,7 +12,7 @@ class Body;
 /// Refuses the field `where` unless `object` has this string.
 std::string_view requireText(const Json &object, std::string_view key, const std::string &where);
 /// Null passes for an empty one.
-const Json &requireList(const Json &value, const std::string &where);
+void requireList(const Json &value, const std::string &where);
 
 Json textPart(std::string_view text);
 /// For an image or the like in a tool's result. A refusal would end the agent's conversation, which

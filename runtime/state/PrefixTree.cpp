@@ -40,6 +40,7 @@ Prefix PrefixTree::find(std::span<const Symbol> text) {
   // Each with the symbols that its parent's text shares. The search goes on past the parting,
   // since a later snapshot may rewind to it.
   std::vector<std::pair<Node *, int>> open;
+  open.reserve(root.children.size());
   for (Node *child : root.children)
     open.emplace_back(child, 0);
   while (!open.empty()) {

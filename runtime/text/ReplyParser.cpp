@@ -28,14 +28,13 @@ void Reply::append(const Reply &more) {
 }
 
 ReplyParser::ReplyParser(const ReplyFormat &format, const Json &request)
-    : format(format), tools(std::make_shared<Json>(jsonMember(request, "tools"))),
+    : ReplyParser(format, std::make_shared<const Json>(jsonMember(request, "tools"))) {}
+
+ReplyParser::ReplyParser(const ReplyFormat &format, std::shared_ptr<const Json> tools)
+    : format(format), tools(std::move(tools)),
       state(format.thought == Thought::Open ? State::Text : State::Opening),
       inThought(format.thought == Thought::Open),
       skipsSpace(inThought && !format.continuesMessage) {}
-
-ReplyParser::ReplyParser(const ReplyParser &other)
-    : format(other.format), tools(other.tools), state(other.state), inThought(other.inThought),
-      skipsSpace(other.skipsSpace) {}
 
 Reply ReplyParser::push(std::string_view text) {
   buffer.erase(0, buffer.size() - pending.size());

@@ -28,8 +28,9 @@ class ReplyParser {
 public:
   /// `request` gives the tools' schemas, which type the arguments.
   ReplyParser(const ReplyFormat &format, const Json &request);
-  /// Only before the first `push`.
-  ReplyParser(const ReplyParser &other);
+  ReplyParser(const ReplyFormat &format, std::shared_ptr<const Json> tools);
+  ReplyParser(const ReplyParser &) = delete;
+  ReplyParser &operator=(const ReplyParser &) = delete;
 
   Reply push(std::string_view text);
   /// `wasCut` says that the model did not choose to end here.

@@ -10,7 +10,8 @@ namespace mlxcel::kernels::sample {
 constexpr u64 MaskPatience = 1'000'000'000; // Nanoseconds.
 
 MLXCEL_INLINE void awaitMasks(MaskBoard &board, int ticket) {
-  const auto arePosted = [&] { return loadAcquire(&board.ticket) == u32(ticket) % Tickets; };
+  const u64 *flag = &board.flags[blockIdx.x % MaskBoard::Flags].ticket;
+  const auto arePosted = [&] { return loadAcquire(flag) == u32(ticket) % Tickets; };
   for (const u64 deadline = nanoseconds() + MaskPatience; !arePosted();)
     if (nanoseconds() >= deadline) {
       // Each side writes its flag and then reads the other's, so one of them sees it.

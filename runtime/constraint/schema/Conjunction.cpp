@@ -33,13 +33,13 @@ type::Set typeOf(const Json &value) {
   return typeNamed(value.type_name(), {});
 }
 
-const Located &expect(const Located &value, bool holds, std::string_view what) {
+Located expect(const Located &value, bool holds, std::string_view what) {
   if (!holds)
     value.refuse(fmt::format("expected {}, found {}", what, value->type_name()));
   return value;
 }
 
-const Located &asList(const Located &value) { return expect(value, value->is_array(), "a list"); }
+Located asList(const Located &value) { return expect(value, value->is_array(), "a list"); }
 
 /// The older drafts write `items: [...]` and `additionalItems`.
 std::pair<Located, Located> itemSchemas(const Located &schema) {

@@ -108,6 +108,7 @@ private:
       branches.refuse(fmt::format("it has more than {} branches", limits::Branches));
     std::vector<Conjunction> chosen;
     std::vector<Json> built;
+    built.reserve(branches->size());
     for (size_t index = 0; index < branches->size(); ++index)
       built.push_back(simplify(chosen.emplace_back(schema.choose(branches, index))));
     if (branches.path.ends_with("/oneOf"))
@@ -129,7 +130,8 @@ private:
       for (const Located &where : schema.all(keyword))
         omit(where, "this keyword is not supported");
     if (const std::optional<std::vector<Json>> listed = schema.listedValues()) {
-      if ((choices += listed->size()) > limits::Choices)
+      choices += listed->size();
+      if (choices > limits::Choices)
         schema.schemas().back().refuse(
             fmt::format("the schema lists more than {} values", limits::Choices));
       return listed->empty() ? Json() : Json{{"enum", *listed}};

@@ -13,8 +13,9 @@ namespace {
 
 class ChatChoice final : public Choice {
 public:
-  ChatChoice(const text::Tokenizer &tokenizer, const engine::Request &settings, ChatReply reader)
-      : tokenizer(tokenizer), reader(std::move(reader)), hasLogprobs(settings.logprobs),
+  ChatChoice(const text::Tokenizer &tokenizer, const engine::Request &settings,
+             const ChatShape &shape)
+      : tokenizer(tokenizer), reader(shape), hasLogprobs(settings.logprobs),
         ignoresEos(settings.ignoreEos) {}
 
   void addToken(const engine::TokenEvent &event) override {
@@ -130,8 +131,8 @@ private:
 } // namespace
 
 std::unique_ptr<Choice> makeChatChoice(const text::Tokenizer &tokenizer,
-                                       const engine::Request &settings, const ChatReply &reader) {
-  return std::make_unique<ChatChoice>(tokenizer, settings, reader);
+                                       const engine::Request &settings, const ChatShape &shape) {
+  return std::make_unique<ChatChoice>(tokenizer, settings, shape);
 }
 
 std::unique_ptr<Choice> makeTextChoice(const text::Tokenizer &tokenizer,

@@ -32,7 +32,7 @@ struct Echo {
 };
 
 std::unique_ptr<Choice> makeChatChoice(const text::Tokenizer &tokenizer,
-                                       const engine::Request &settings, const ChatReply &reader);
+                                       const engine::Request &settings, const ChatShape &shape);
 std::unique_ptr<Choice> makeTextChoice(const text::Tokenizer &tokenizer,
                                        const engine::Request &settings, const Echo &echo);
 

@@ -113,7 +113,8 @@ Json translateMessages(const Json &system, const Json &given) {
 
 Json translateTools(const Json &given) {
   Json tools = Json::array();
-  for (const Json &tool : requireList(given, "tools"))
+  requireList(given, "tools");
+  for (const Json &tool : given)
     // One of another type is Anthropic's own, and has no schema to show.
     if (const std::string_view type = textMember(tool, "type"); type.empty() || type == "custom")
       tools.push_back(

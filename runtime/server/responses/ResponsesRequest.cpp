@@ -84,14 +84,16 @@ void addItem(Json &messages, const Json &item, const std::string &where) {
 
 Json translateInput(const Json &instructions, const Json &input) {
   Json messages = Json::array();
-  if (!instructions.is_null() && instructions != "")
+  if (instructions.is_string() ? !instructions.get<std::string_view>().empty()
+                               : !instructions.is_null())
     messages.push_back(
         {{"role", "system"}, {"content", textParts(instructions, "instructions", false)}});
   if (input.is_string())
     messages.push_back({{"role", "user"}, {"content", input}});
-  else
-    for (size_t index = 0; index < requireList(input, "input").size(); ++index)
-      addItem(messages, input[index], fmt::format("input[{}]", index));
+  else if (!input.is_array())
+    messages.clear();
+  for (size_t index = 0; input.is_array() && index < input.size(); ++index)
+    addItem(messages, input[index], fmt::format("input[{}]", index));
   if (messages.empty())
     refuseField("input", "must be a string or a list of at least one item");
   return messages;
@@ -108,7 +110,8 @@ Json textParameters(const Json &tool) {
 /// Tools of any other type run on OpenAI's side, and are left out.
 void addTools(Json &functions, const Json &tools, std::string_view space,
               ResponsesContext &context) {
-  for (const Json &tool : requireList(tools, "tools")) {
+  requireList(tools, "tools");
+  for (const Json &tool : tools) {
     const std::string_view type = requireText(tool, "type", "tools");
     if (type == "namespace")
       addTools(functions, jsonMember(tool, "tools"), requireText(tool, "name", "tools"), context);

@@ -71,7 +71,8 @@ private:
       expectsKey = !key;
       return key.has_value();
     }
-    if ((inString = consume(text, GemmaQuote))) {
+    inString = consume(text, GemmaQuote);
+    if (inString) {
       json += '"';
       return true;
     }
