@@ -57,7 +57,6 @@ struct Arguments {
   RopePosition *ropePositions; // For each row.
   int *parents;                // The row that each follows. -1 for a segment's first.
   MaskBoard *masks;            // In the host's memory.
-  int slots;                   // How many `pages` has.
 };
 
 constexpr int CounterCount = 1024;

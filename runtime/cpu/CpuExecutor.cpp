@@ -50,8 +50,7 @@ const CpuExecutor::Bound &CpuExecutor::bind(const Program &program) {
                             .context = capacity.context,
                             .scratch = scratch.data(),
                             .sampled = reinterpret_cast<decltype(common.sampled)>(sampled.data()),
-                            .masks = reinterpret_cast<kernels::MaskBoard *>(maskBoard.data()),
-                            .slots = capacity.slots};
+                            .masks = reinterpret_cast<kernels::MaskBoard *>(maskBoard.data())};
   StepTables::bind(common, step.data());
   if (const int table = plan.findBuffer(Buffer::Role::PageTable); table >= 0)
     common.pages = reinterpret_cast<const int *>(memory[table].data());

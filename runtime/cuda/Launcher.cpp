@@ -46,8 +46,7 @@ Launcher::Launcher(const Plan &plan, Capacity capacity, const DeviceBuffers &buf
              .scratch = buffers.scratch(),
              .counters = buffers.counters(),
              .sampled = sampled.deviceTable(),
-             .masks = reinterpret_cast<kernels::MaskBoard *>(maskBoard.deviceData()),
-             .slots = capacity.slots} {
+             .masks = reinterpret_cast<kernels::MaskBoard *>(maskBoard.deviceData())} {
   if (const int table = plan.findBuffer(Buffer::Role::PageTable); table >= 0)
     common.pages = reinterpret_cast<const int *>(buffers.address(table));
   for (const Module &module : plan.modules)

@@ -164,10 +164,7 @@ void Batch::runRound() {
     prefill(next, piece);
   }
 
-  // A GPU's attention starts sooner for a row whose number is its slot's.
-  std::vector<Generation *> decoding = active(false);
-  std::ranges::sort(decoding, {}, &Generation::sequence);
-  if (!decoding.empty())
+  if (const std::vector<Generation *> decoding = active(false); !decoding.empty())
     decoder.step(decoding, active(true).empty());
 }
 

@@ -75,9 +75,8 @@ TEST(FormatVersion, FixesWhatKernelsAreHanded) {
               testing::ElementsAre(32, 20, 12, 8240, 24, 384, 24, 24));
   EXPECT_THAT((std::array{offsetof(Arguments, operand), offsetof(Arguments, pages),
                           offsetof(Arguments, segments), offsetof(Arguments, ropePositions),
-                          offsetof(Arguments, parents), offsetof(Arguments, masks),
-                          offsetof(Arguments, slots)}),
-              testing::ElementsAre(40, 360, 368, 376, 384, 392, 400));
+                          offsetof(Arguments, parents), offsetof(Arguments, masks)}),
+              testing::ElementsAre(40, 360, 368, 376, 384, 392));
   EXPECT_THAT((std::array{CacheBlock, Tickets, CounterCount, FloatPitch}),
               testing::ElementsAre(64, 4, 1024, 64));
   EXPECT_EQ(int(Encoding::Affine), 22);

@@ -88,7 +88,7 @@ public:
                  .position = loadNow(&stored.position),
                  .first = loadNow(&stored.first),
                  .end = loadNow(&stored.end)};
-    const TableGuess<Shape, Tile::Rows> guess(args, row);
+    const TableGuess<Shape, Tile::Rows> guess(args);
     const Assignment<Shape, Tile> work(at.end, kvHead, blockIdx.x / (Tile::Rows * Shape::KvHeads));
     if (at.slot < 0 || work.heads == 0)
       return waitForPredecessor();

@@ -2,9 +2,9 @@
 //
 // Its row says which slot and which positions, the page table where they are, and only then can it
 // fetch them. While the predecessor streams weights each of those loads takes most of a
-// microsecond, and a second one costs a small model 2 % of its speed. So the row's slot is guessed,
-// and the start of its table is read together with the row. After a wrong guess the block waits for
-// its own pages.
+// microsecond, and a second one costs a small model 2 % of its speed. So a lone row is taken to be
+// in slot 0, and the start of that slot's table is read together with the row. After a wrong guess
+// the block waits for its own pages.
 #pragma once
 
 #include "kernels/cuda/attention/Cache.h"
@@ -26,35 +26,32 @@ struct FirstPages {
   }
 };
 
-/// A lone sequence has slot 0, with or without drafts, and in a full batch row r has slot r.
+/// A ring has no table, and with several rows the guess's loads cost more than they save.
 template <typename Shape, int Rows>
 class TableGuess {
+  static constexpr bool Guesses = Shape::Window == 0 && Rows == 1;
   static constexpr u32 Runs = 8; // Of 32 pages.
-  static constexpr u32 RunsEach = Rows == 1 ? Runs : Runs / 2;
 
 public:
-  MLXCEL_INLINE TableGuess(const Arguments &args, int row) : batchSlot(row < args.slots ? row : 0) {
+  explicit MLXCEL_INLINE TableGuess(const Arguments &args) {
+    const Cache<Shape> guessed(args, 0, 0);
 #pragma unroll
-    for (u32 run = 0; run < Runs; ++run) {
-      const Cache<Shape> guessed(args, run < RunsEach ? 0 : batchSlot, 0);
-      pages[run] = Shape::Window ? 0 : loadNow(guessed.entryOf(run % RunsEach * 32 + laneIndex()));
-    }
+    for (u32 run = 0; run < Runs; ++run)
+      pages[run] = Guesses ? loadNow(guessed.entryOf(run * 32 + laneIndex())) : 0;
   }
 
   MLXCEL_INLINE FirstPages pagesFrom(const Cache<Shape> &cache, int slot, u32 position) const {
     const u32 first = position / CacheBlock, block = first + (laneIndex() - first) % 32;
-    if (Shape::Window != 0 || (slot != 0 && slot != batchSlot) || first + 32 > 32 * RunsEach)
+    if (!Guesses || slot != 0 || first + 32 > 32 * Runs)
       return {cache.pageOf(block)};
-    const u32 own = block / 32 + (slot == 0 ? 0 : RunsEach);
     u32 page = pages[0];
 #pragma unroll
     for (u32 run = 1; run < Runs; ++run)
-      page = own >= run ? pages[run] : page;
+      page = block / 32 >= run ? pages[run] : page;
     return {page};
   }
 
 private:
-  int batchSlot;
   u32 pages[Runs];
 };
 
