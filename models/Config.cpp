@@ -1,5 +1,6 @@
 #include "models/Config.h"
 
+#include "models/names/Architectures.h"
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
@@ -24,11 +25,11 @@ static const Json *member(const Json &object, std::string_view key) {
 }
 
 std::string modelType(const Checkpoint &checkpoint) {
-  const char *key = checkpoint.isGguf() ? "general.architecture" : "model_type";
-  const Json *type = member(checkpoint.config(), key);
-  if (!type || !type->is_string())
-    fail("{}: {} is missing, so the model's architecture is unknown", configFile(checkpoint), key);
-  return type->get<std::string>();
+  std::string type = architectureOf(checkpoint.config());
+  if (type.empty())
+    fail("{}: {} is missing, so the model's architecture is unknown", configFile(checkpoint),
+         checkpoint.isGguf() ? "general.architecture" : "model_type");
+  return type;
 }
 
 Config::Config(const Checkpoint &checkpoint, std::span<const Spelling> spellings)
@@ -72,7 +73,9 @@ std::string Config::spelt(std::string_view key) const {
 
 const Json *Config::find(std::string_view key, bool nullCounts) const {
   const std::string name = spelt(key);
-  const std::string_view alias = spellKey(key, spellings).mlx;
+  const Spelling spelling = spellKey(key, spellings);
+  const std::string alias =
+      isGguf() ? fmt::format("{}.{}", architecture, spelling.ollama) : std::string(spelling.mlx);
   for (auto object = objects.rbegin(); object != objects.rend(); ++object) {
     for (const Json *value : {member(**object, name), member(**object, alias)}) {
       if (!value || (value->is_null() && !nullCounts))

@@ -30,9 +30,9 @@ public:
 };
 
 struct Family {
-  /// Each `model_type` and GGUF architecture that it reads.
-  std::vector<std::string_view> types;
   std::vector<Spelling> keys, tensors;
+  /// Tensors of a layer that published files hold even where the model has no use for them.
+  std::vector<std::string_view> spareTensors;
   std::unique_ptr<LanguageModel> (*make)(Scope root);
 };
 
@@ -41,9 +41,12 @@ std::unique_ptr<LanguageModel> make(Scope root) {
   return std::make_unique<FamilyModel>(std::move(root));
 }
 
-#define FAMILY(Name) extern const Family Name##Family;
-#include "models/Families.def"
+#define FAMILY(Name, ...) extern const Family Name##Family;
+#include "models/names/Families.def"
 #undef FAMILY
+
+/// Null when none reads its architecture.
+const Family *familyOf(const Checkpoint &checkpoint);
 
 /// A checkpoint and the family that reads it.
 struct Source {

@@ -56,10 +56,9 @@ const TensorInfo *Scope::lookUp(std::string_view name, std::string_view suffix) 
   const auto named = [&](std::string_view stem) {
     return stem.empty() ? nullptr : file->find(fmt::format("{}{}{}", tensorPrefix, stem, suffix));
   };
-  if (file->isGguf())
-    return named(spelling.gguf);
-  const TensorInfo *tensor = named(name);
-  return tensor ? tensor : named(spelling.mlx);
+  const bool isGguf = file->isGguf();
+  const TensorInfo *tensor = named(isGguf ? spelling.gguf : name);
+  return tensor ? tensor : named(isGguf ? spelling.ollama : spelling.mlx);
 }
 
 const TensorInfo *Scope::find(std::string_view name) const {

@@ -17,8 +17,8 @@ constexpr Spelling SharedKeys[] = {
     {"num_experts", "expert_count", "num_local_experts"},
     {"num_experts_per_tok", "expert_used_count", "top_k_experts"},
     {"moe_intermediate_size", "expert_feed_forward_length"},
-    {"rope_theta", "rope.freq_base"},
-    {"rope_local_base_freq", "rope.freq_base_swa"},
+    {"rope_theta", "rope.freq_base", "", "rope.global.freq_base"},
+    {"rope_local_base_freq", "rope.freq_base_swa", "", "rope.local.freq_base"},
     // Within `rope_scaling` or `rope_parameters`.
     {"rope_type", "rope.scaling.type", "type"},
     {"factor", "rope.scaling.factor"},
@@ -35,6 +35,7 @@ constexpr Spelling SharedTensors[] = {
     {"post_attention_layernorm", "post_attention_norm"},
     {"pre_feedforward_layernorm", "ffn_norm"},
     {"post_feedforward_layernorm", "post_ffw_norm"},
+    {"self_attn.qkv_proj", "attn_qkv"},
     {"self_attn.q_proj", "attn_q"},
     {"self_attn.k_proj", "attn_k"},
     {"self_attn.v_proj", "attn_v"},

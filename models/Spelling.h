@@ -11,7 +11,8 @@ namespace mlxcel::models {
 struct Spelling {
   std::string_view name;
   std::string_view gguf;
-  std::string_view mlx; // Or any second name that safetensors files use.
+  std::string_view mlx;    // Or any second name that safetensors files use.
+  std::string_view ollama; // Or any second name that GGUFs use.
 };
 
 /// By the family's own spellings, then by those that families share. Else `name` is the same in

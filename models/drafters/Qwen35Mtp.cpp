@@ -8,8 +8,6 @@
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 
-#include <algorithm>
-
 namespace mlxcel::models {
 namespace {
 
@@ -20,7 +18,7 @@ public:
       fail("{} holds no MTP head that can be read{}", own.checkpoint.path().string(),
            own.index ? "" : ": name a drafter with --draft-model");
     const std::string type = modelType(own.checkpoint);
-    if (std::ranges::find(target.family.types, type) == target.family.types.end() ||
+    if (familyOf(own.checkpoint) != &target.family ||
         (&target.family != &Qwen35Family && &target.family != &Qwen35MoeFamily))
       misfit(fmt::format("it is the head of a {} model, and the model is a {}", printable(type),
                          modelType(target.checkpoint)));

@@ -34,6 +34,6 @@ private:
 
 } // namespace
 
-const Family Exaone4Family{.types = {"exaone4"}, .make = make<Exaone4>};
+const Family Exaone4Family{.make = make<Exaone4>};
 
 } // namespace mlxcel::models

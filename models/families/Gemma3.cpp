@@ -4,6 +4,7 @@
 #include "models/layers/Attention.h"
 #include "models/layers/FeedForward.h"
 #include "models/layers/SoftCap.h"
+#include "runtime/support/Log.h"
 
 #include <cmath>
 
@@ -16,6 +17,9 @@ public:
     model.shiftedNorms = !model.config.isGguf();
     if (model.config.flag("use_bidirectional_attention", false))
       model.config.refuse("use_bidirectional_attention", "a causal model");
+    if (leavesOutScaling())
+      note("note: this Gemma 3 names no RoPE scaling, so it gets the linear factor of 8 that "
+           "Google's have");
   }
 
   Tensor embed() override { return lookUpTokens() * std::sqrt(hiddenSize); }
@@ -47,8 +51,18 @@ private:
       attention.rope = Rope::readLocal(model, attention.headSize, {.base = 1e4});
     } else {
       attention.rope = Rope::read(model, attention.headSize, {.base = 1e6});
+      if (leavesOutScaling())
+        for (double &frequency : attention.rope->frequencies)
+          frequency /= 8;
     }
     return attention;
+  }
+
+  /// Google's models with the long context were trained with positions divided by 8. Ollama's
+  /// files do not say so.
+  bool leavesOutScaling() const {
+    return model.config.isGguf() && !model.config.has("rope_type") &&
+           model.config.size("max_position_embeddings", 1) >= 131072;
   }
 
   double scoreDivisor(const Attention &attention) const {
@@ -61,6 +75,6 @@ private:
 
 } // namespace
 
-const Family Gemma3Family{.types = {"gemma3", "gemma3_text"}, .make = make<Gemma3>};
+const Family Gemma3Family{.make = make<Gemma3>};
 
 } // namespace mlxcel::models

@@ -10,11 +10,16 @@
 
 namespace mlxcel::models {
 
+/// The 12B's type, `gemma4_unified`, has other defaults than the rest, and no per-layer inputs.
+static bool isUnified(const Config &config) {
+  return config.text("model_type", "").starts_with("gemma4_unified");
+}
+
 Gemma4::Gemma4(Scope root)
     : LanguageModel(std::move(root)),
       firstShared(layers - model.config.count("num_kv_shared_layers", 0)),
-      perLayerSize(
-          model.config.count("hidden_size_per_layer_input", model.config.isGguf() ? 0 : 256)) {
+      perLayerSize(model.config.count("hidden_size_per_layer_input",
+                                      model.config.isGguf() || isUnified(model.config) ? 0 : 256)) {
   if (model.config.text("use_bidirectional_attention", "") == "all")
     model.config.refuse("use_bidirectional_attention", "a causal model");
 }
@@ -43,28 +48,35 @@ Attention Gemma4::attentionOf(const Config &config, int64_t index) const {
   Attention attention(config, config.size("num_attention_heads", 8), kvHeads, size);
   attention.headNorms = true;
   attention.scale = 1;
-  attention.window = local ? config.size("sliding_window", 512) : 0;
+  attention.window = local ? config.size("sliding_window", isUnified(config) ? 1024 : 512) : 0;
   attention.rope = local ? Rope::readLocal(model, size, {.base = 1e4})
                          : Rope::read(model, size, {1e6, 0.25, "proportional"});
   return attention;
 }
 
+static std::array<Tensor, 3> projectKeysAsValues(const Attention &attention, const Scope &w,
+                                                 Tensor x) {
+  const Tensor q = attention.projectQueries(w, x), k = attention.projectKeys(w, x);
+  return {q, k, k};
+}
+
 Tensor Gemma4::selfAttention(const Scope &w, int64_t index, Tensor x) {
   const Attention attention = attentionOf(w.config, index);
   ir::State &cache = attention.window ? localCache : globalCache;
-  const Tensor q = attention.projectQueries(w, x);
   if (index >= firstShared) {
     if (!cache)
       w.config.refuse("num_kv_shared_layers", "an unshared layer of each kind to read from");
+    const Tensor q = attention.projectQueries(w, x);
     return w.linear("self_attn.o_proj", hiddenSize,
                     ir::attention(attention.queries(w, q), cache, attention.hooks));
   }
 
   const bool keysAreValues =
       !attention.window &&
-      (w.config.isGguf() ? !w.has("self_attn.v_proj") : w.config.flag("attention_k_eq_v", false));
-  const Tensor k = attention.projectKeys(w, x);
-  const Tensor v = keysAreValues ? k : attention.projectValues(w, x);
+      (w.config.isGguf() ? !w.has("self_attn.v_proj") && !w.has("self_attn.qkv_proj")
+                         : w.config.flag("attention_k_eq_v", false));
+  const auto [q, k, v] =
+      keysAreValues ? projectKeysAsValues(attention, w, x) : attention.project(w, x);
   const Tensor queries = attention.queries(w, q), keys = attention.keys(w, k);
   cache = attention.cache(w);
   return w.linear("self_attn.o_proj", hiddenSize,
@@ -113,7 +125,6 @@ Tensor Gemma4::logits(Tensor hidden) {
 }
 
 const Family Gemma4Family{
-    .types = {"gemma4", "gemma4_text"},
     .keys = {{"head_dim", "attention.key_length_swa"},
              {"global_head_dim", "attention.key_length"},
              {"num_kv_shared_layers", "attention.shared_kv_layers"},
@@ -127,7 +138,8 @@ const Family Gemma4Family{
                 {"layer_scalar", "layer_output_scale"},
                 {"router.proj", "ffn_gate_inp"},
                 {"router.scale", "ffn_gate_inp.scale"},
-                {"router.per_expert_scale", "ffn_down_exps.scale"},
+                {"router.per_expert_scale", "ffn_down_exps.scale", "",
+                 "ffn_gate_inp.per_expert_scale"},
                 {"pre_feedforward_layernorm_2", "pre_ffw_norm_2"},
                 {"post_feedforward_layernorm_1", "post_ffw_norm_1"},
                 {"post_feedforward_layernorm_2", "post_ffw_norm_2"},
@@ -135,6 +147,7 @@ const Family Gemma4Family{
                 {"experts.gate_proj", "ffn_gate_exps", "experts.switch_glu.gate_proj"},
                 {"experts.up_proj", "ffn_up_exps", "experts.switch_glu.up_proj"},
                 {"experts.down_proj", "ffn_down_exps", "experts.switch_glu.down_proj"}},
+    .spareTensors = {"self_attn.k_proj", "self_attn.k_norm", "self_attn.v_proj"},
     .make = make<Gemma4>,
 };
 

@@ -115,7 +115,6 @@ private:
 } // namespace
 
 const Family GraniteHybridFamily{
-    .types = {"granitemoehybrid", "granitehybrid"},
     .keys = {{"embedding_multiplier", "embedding_scale"},
              {"residual_multiplier", "residual_scale"},
              {"attention_multiplier", "attention.scale"},

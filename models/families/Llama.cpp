@@ -27,7 +27,6 @@ private:
 } // namespace
 
 const Family LlamaFamily{
-    .types = {"llama"},
     .tensors = {{"post_attention_layernorm", "ffn_norm"}},
     .make = make<Llama>,
 };

@@ -24,7 +24,6 @@ Tensor Qwen3::layer(const Scope &w, int64_t index, Tensor x) {
 }
 
 const Family Qwen3Family{
-    .types = {"qwen3"},
     .tensors = {{"post_attention_layernorm", "ffn_norm"}},
     .make = make<Qwen3>,
 };

@@ -42,7 +42,7 @@ static Tensor gatedDeltaNet(const Scope &w, Tensor x) {
        .value = slice(mixed, 2 * keys, values),
        .decay = exp(softplus(a + w.parameter("linear_attn.dt_bias", {heads})) * rate),
        .rate = sigmoid(b),
-       .tiledHeads = config.isGguf()},
+       .tiledHeads = config.isGguf() && config.flag("ssm.v_head_reordered", true)},
       state);
 
   Scope plain = w;
@@ -63,17 +63,22 @@ static bool storesShiftedNorms(const Scope &model) {
   return !model.config.isGguf();
 }
 
-Qwen35::Qwen35(Scope root) : LanguageModel(std::move(root)), attention(model.config) {
+/// Ollama's files give the KV heads layer by layer, with 0 for the recurrent ones.
+static Config firstAttentionLayer(const Config &config) {
+  return config.layer(config.size("full_attention_interval", 4) - 1);
+}
+
+Qwen35::Qwen35(Scope root)
+    : LanguageModel(std::move(root)), attention(firstAttentionLayer(model.config)) {
   model.shiftedNorms = storesShiftedNorms(model);
   attention.headNorms = true;
+  attention.gated = true;
   attention.rope = Rope::read(model, attention.headSize, {.share = 0.25});
 }
 
 Tensor Qwen35::gatedAttention(const Scope &w, Tensor x) const {
-  // Each head's query is followed by its gate.
   const int64_t size = attention.headSize;
-  const Tensor both = w.linear("self_attn.q_proj", attention.heads * 2 * size, x);
-  const Tensor k = attention.projectKeys(w, x), v = attention.projectValues(w, x);
+  const auto [both, k, v] = attention.project(w, x);
   const Tensor mixed = attention.attend(w, sliceEach(both, 2 * size, 0, size), k, v);
   return w.linear("self_attn.o_proj", hiddenSize,
                   mixed * sigmoid(sliceEach(both, 2 * size, size, size)));
@@ -109,7 +114,7 @@ Family Qwen35::family(Family own) {
                                          {"linear_attn.in_proj_b", "ssm_beta"},
                                          {"linear_attn.conv1d", "ssm_conv1d"},
                                          {"linear_attn.A_log", "ssm_a"},
-                                         {"linear_attn.dt_bias", "ssm_dt.bias"},
+                                         {"linear_attn.dt_bias", "ssm_dt.bias", "", "ssm_dt"},
                                          {"linear_attn.norm", "ssm_norm"},
                                          {"linear_attn.out_proj", "ssm_out"},
                                          // The multi-token prediction head.
@@ -120,7 +125,6 @@ Family Qwen35::family(Family own) {
   return own;
 }
 
-const Family Qwen35Family =
-    Qwen35::family({.types = {"qwen3_5", "qwen3_5_text", "qwen35"}, .make = make<Qwen35>});
+const Family Qwen35Family = Qwen35::family({.make = make<Qwen35>});
 
 } // namespace mlxcel::models

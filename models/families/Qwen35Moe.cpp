@@ -31,7 +31,6 @@ private:
 } // namespace
 
 const Family Qwen35MoeFamily = Qwen35::family({
-    .types = {"qwen3_5_moe", "qwen3_5_moe_text", "qwen35moe"},
     .keys = {{"shared_expert_intermediate_size", "expert_shared_feed_forward_length"}},
     .tensors = {{"mlp.gate", "ffn_gate_inp"},
                 {"mlp.experts.gate_up_proj", "ffn_gate_up_exps"},

@@ -21,8 +21,16 @@ Attention::Attention(const Config &config)
                             config.size("hidden_size") / config.size("num_attention_heads"))) {}
 
 Tensor Attention::operator()(const Scope &w, Tensor x) const {
-  const Tensor q = projectQueries(w, x), k = projectKeys(w, x), v = projectValues(w, x);
+  const auto [q, k, v] = project(w, x);
   return w.linear("self_attn.o_proj", x.width(), attend(w, q, k, v));
+}
+
+std::array<Tensor, 3> Attention::project(const Scope &w, Tensor x) const {
+  return w.linears("self_attn.qkv_proj",
+                   {{heads * headSize * (gated ? 2 : 1), "self_attn.q_proj"},
+                    {kvHeads * headSize, "self_attn.k_proj"},
+                    {kvHeads * headSize, "self_attn.v_proj"}},
+                   x);
 }
 
 Tensor Attention::projectQueries(const Scope &w, Tensor x) const {
@@ -31,10 +39,6 @@ Tensor Attention::projectQueries(const Scope &w, Tensor x) const {
 
 Tensor Attention::projectKeys(const Scope &w, Tensor x) const {
   return w.linear("self_attn.k_proj", kvHeads * headSize, x);
-}
-
-Tensor Attention::projectValues(const Scope &w, Tensor x) const {
-  return w.linear("self_attn.v_proj", kvHeads * headSize, x);
 }
 
 static Tensor prepareHeads(const Attention &attention, const Scope &w, std::string_view norm,
@@ -65,7 +69,7 @@ Tensor Attention::attend(const Scope &w, Tensor q, Tensor k, Tensor v) const {
 }
 
 void Attention::remember(const Scope &w, Tensor x) const {
-  const Tensor k = projectKeys(w, x), v = projectValues(w, x);
+  const auto [unusedQueries, k, v] = project(w, x);
   ir::State state = cache(w);
   append(keys(w, k), v, state);
 }

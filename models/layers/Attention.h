@@ -13,9 +13,10 @@ struct Attention {
   /// o_proj(attend(queries(q_proj x), keys(k_proj x), v_proj x))
   Tensor operator()(const Scope &w, Tensor x) const;
 
+  /// Queries, keys and values, from a matrix each or from one that stacks them.
+  std::array<Tensor, 3> project(const Scope &w, Tensor x) const;
   Tensor projectQueries(const Scope &w, Tensor x) const;
   Tensor projectKeys(const Scope &w, Tensor x) const;
-  Tensor projectValues(const Scope &w, Tensor x) const;
   /// Norms and turns each head. Queries are also scaled.
   Tensor queries(const Scope &w, Tensor projected) const;
   Tensor keys(const Scope &w, Tensor projected) const;
@@ -30,6 +31,7 @@ struct Attention {
   float scale; // Of the scores.
   int64_t window = 0;
   bool headNorms = false;
+  bool gated = false; // Each head's query is followed by a gate of the same size.
   std::optional<Rope> rope;
   ir::AttentionHooks hooks;
 };

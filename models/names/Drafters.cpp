@@ -1,6 +1,7 @@
 #include "models/names/Drafters.h"
 
 #include "runtime/checkpoint/Checkpoint.h"
+#include "runtime/support/Text.h"
 
 #include <nlohmann/json.hpp>
 
@@ -23,7 +24,8 @@ MtpHead findMtpHead(const Checkpoint &checkpoint) {
     // Experts that could not be stacked: some are missing, or their formats differ.
     if (tensor.name.find("mtp.layers.0.mlp.experts.0.") != std::string::npos)
       return MtpHead::Absent;
-    present |= tensor.name.ends_with("mtp.fc.weight") || tensor.name.ends_with(".eh_proj.weight");
+    // Ollama's GGUFs hold a head under Hugging Face's names, which is not read.
+    present |= tensor.name.ends_with(checkpoint.isGguf() ? ".eh_proj.weight" : "mtp.fc.weight");
   }
   if (present)
     return MtpHead::Present;
@@ -34,6 +36,18 @@ std::string drafterKindOf(const Checkpoint &checkpoint) {
   if (checkpoint.config().contains("dflash_config"))
     return "dflash";
   return checkpoint.config().contains("backbone_hidden_size") ? "mtp" : "";
+}
+
+bool isNamedAsDrafter(std::string_view stem) {
+  std::string words = "/" + lowerCase(stem) + "/";
+  std::ranges::replace_if(words, [](char letter) { return letter == '_' || letter == '.'; }, '-');
+  const auto has = [&](std::string_view part) { return words.find(part) != std::string::npos; };
+  // In the middle of a name, it marks a whole model that has kept its head.
+  if (has("/mtp/") || has("/mtp-") || has("-mtp/"))
+    return true;
+  std::ranges::replace(words, '/', '-');
+  return has("-dflash-") || has("-eagle3-") || has("-draft-") || has("-drafter-") ||
+         has("-it-assistant-");
 }
 
 } // namespace mlxcel

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 namespace mlxcel {
 
@@ -18,5 +19,8 @@ MtpHead findMtpHead(const Checkpoint &checkpoint);
 
 /// "mtp" or "dflash" for a checkpoint that is only a drafter. Empty for an ordinary model.
 std::string drafterKindOf(const Checkpoint &checkpoint);
+
+/// Whether a file's path in its repository, less the extension, marks it as a drafter.
+bool isNamedAsDrafter(std::string_view stem);
 
 } // namespace mlxcel

@@ -15,6 +15,7 @@ namespace mlxcel {
 struct Bundle {
   Path folder;
   ModelSource model; // With `settings.quantize`, the bundle holds the checkpoint.
+  Path compiledWith; // Where the checkpoint was then. Empty when the bundle holds it.
   /// Compiled from IR, which may have been edited, so compiling the checkpoint is no substitute.
   bool isFromIr = false;
   std::vector<std::string> planFiles;

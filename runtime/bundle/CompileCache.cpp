@@ -46,6 +46,19 @@ bool tryWriting(Write write) {
 
 } // namespace
 
+std::vector<Path> cacheEntries(const Path &folder) {
+  std::vector<Path> entries;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    std::string name = entry->path().filename();
+    name = name.substr(0, name.find('.'));
+    if (isDigest(name.starts_with('q') ? name.substr(name.find('-') + 1) : name))
+      entries.push_back(entry->path());
+  }
+  return entries;
+}
+
 Path cachedBinariesFolder() { return cacheFolder() / BinariesFolder; }
 
 std::optional<CompiledModule> findCachedModule(const std::string &key) {

@@ -14,6 +14,11 @@ struct CompiledModule {
   std::string log;
 };
 
+/// What we put in a folder of the cache. MLXCEL_CACHE_DIR may hold other things too, even a
+/// `kernels` of its own. Each of ours is named by a digest, perhaps after a mode ("q4-") and before
+/// extensions.
+std::vector<Path> cacheEntries(const Path &folder);
+
 Path cachedBinariesFolder();
 
 /// `key` is a digest of all that decides the binary.

@@ -1,13 +1,12 @@
 #include "runtime/bundle/ModelSource.h"
 
+#include "runtime/bundle/QuantizedCopies.h"
 #include "runtime/checkpoint/Gguf.h"
 #include "runtime/hub/HubCache.h"
-#include "runtime/quantize/Quantize.h"
-#include "runtime/support/Digest.h"
+#include "runtime/hub/OllamaStore.h"
+#include "runtime/settings/CheckpointDefaults.h"
 #include "runtime/support/Environment.h"
 #include "runtime/support/Error.h"
-#include "runtime/support/Log.h"
-#include "runtime/support/Process.h"
 #include "runtime/support/Text.h"
 
 #include <set>
@@ -36,7 +35,9 @@ std::set<std::string> filesIn(const Path &folder) {
 }
 
 /// People also name a file inside the checkpoint's folder, or the folder around a GGUF.
-Path findCheckpoint(Path path, bool tokenizerOnly) {
+Path findCheckpoint(Path path, const ResolveOptions &options) {
+  const bool tokenizerOnly = options.tokenizerOnly;
+  const Drafters drafters = options.isDrafter ? Drafters::Counted : Drafters::PassedOver;
   if (!fs::is_directory(path)) {
     if (path.extension() != ".safetensors" && path.extension() != ".json")
       return GgufFile::firstShard(fs::canonical(fs::absolute(path).parent_path()) /
@@ -46,7 +47,7 @@ Path findCheckpoint(Path path, bool tokenizerOnly) {
   path = fs::canonical(path);
   const std::set<std::string> files = filesIn(path);
   if (holdsOnlyGguf(files) && !(tokenizerOnly && files.contains("tokenizer.json")))
-    return path / chooseGguf(files, soleGguf(files), path.native()).front();
+    return path / chooseGguf(files, soleGguf(files, drafters), path.native(), drafters).front();
   if (!tokenizerOnly && !files.contains("config.json"))
     fail("{} is not a checkpoint: it has no config.json and no GGUF", path.string());
   return path;
@@ -64,35 +65,6 @@ std::string nameOf(const Path &checkpoint) {
   if (const std::optional<ShardName> shard = ShardName::parse(checkpoint.filename().native()))
     return shard->stem;
   return checkpoint.extension() == ".gguf" ? checkpoint.stem() : checkpoint.filename();
-}
-
-/// Changes when any of the checkpoint's files or the quantiser does, without reading the weights.
-std::string stamp(const Checkpoint &checkpoint) {
-  const Path folder = checkpoint.isGguf() ? checkpoint.path().parent_path() : checkpoint.path();
-  const std::string prefix = checkpoint.isGguf() ? nameOf(checkpoint.path()) : "";
-  std::string identities;
-  for (const std::string &name : filesIn(folder))
-    if (name.starts_with(prefix) && !name.ends_with(".toml") && fs::is_regular_file(folder / name))
-      identities += name + fileIdentity(folder / name);
-  return digest({checkpoint.path().native(), checkpoint.fingerprint(), identities,
-                 std::to_string(QuantizerVersion)});
-}
-
-Path quantizedCopy(const ModelSource &source, const std::string &mode) {
-  const Checkpoint original(source.checkpoint);
-  const Path folder =
-      cacheFolder() / "quantized" / fmt::format("{}-{}", fileSafe(mode), stamp(original));
-  if (isThere(folder)) {
-    try {
-      Path copy = original.isGguf() ? folder / "model.gguf" : folder;
-      if (Checkpoint(copy).tensors().size() == original.tensors().size())
-        return copy;
-    } catch (const Error &error) {
-      note("warning: quantising again, as the cached copy is damaged: {}", error.what());
-    }
-    fs::remove_all(folder);
-  }
-  return quantizeCheckpoint(original, mode, folder);
 }
 
 } // namespace
@@ -115,12 +87,20 @@ ModelSource resolveModel(std::string_view model, const ResolveOptions &options) 
   }
 
   if (local) {
-    source.checkpoint = findCheckpoint(path, options.tokenizerOnly);
+    source.checkpoint = findCheckpoint(path, options);
     source.name = nameOf(source.checkpoint);
+  } else if (isOllamaName(source.settings.source)) {
+    const OllamaModel found = findOllamaModel(source.settings.source);
+    source.checkpoint = found.weights;
+    source.name = found.name;
+    if (!found.parameters.empty())
+      source.settings.run.merge(ollamaDefaults(found.parameters));
   } else if (std::optional<HubReference> reference = HubReference::parse(source.settings.source)) {
     if (!source.settings.revision.empty())
       reference->revision = source.settings.revision;
-    source.checkpoint = fetchFromHub(*reference, options.tokenizerOnly);
+    source.checkpoint = fetchFromHub(*reference, options.tokenizerOnly ? Wanted::Tokenizer
+                                                 : options.isDrafter   ? Wanted::Drafter
+                                                                       : Wanted::Model);
     source.name = nameOf(fs::is_directory(source.checkpoint) ? Path(reference->repository)
                                                              : source.checkpoint);
   } else {
@@ -132,7 +112,7 @@ ModelSource resolveModel(std::string_view model, const ResolveOptions &options) 
   if (!options.quantize.empty())
     source.settings.quantize = lowerCase(options.quantize);
   if (!source.settings.quantize.empty() && !options.tokenizerOnly)
-    source.checkpoint = quantizedCopy(source, source.settings.quantize);
+    source.checkpoint = quantizedCopy(source.checkpoint, source.settings.quantize);
   return source;
 }
 

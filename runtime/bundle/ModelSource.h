@@ -5,21 +5,21 @@
 
 namespace mlxcel {
 
-class Checkpoint;
-
 struct ModelSource {
   Path checkpoint;        // Absolute, for `Checkpoint`. Already quantised, if that was asked for.
   std::string name;       // "SmolLM2-135M-Instruct": safe as a file name.
-  ModelSettings settings; // Only `source` is set unless the model was a model.toml.
+  ModelSettings settings; // `source`, and what a model.toml or Ollama's store says.
 };
 
 struct ResolveOptions {
   bool tokenizerOnly = false; // Fetch no safetensors, and quantise nothing.
   std::string quantize;       // --quantize, which beats the file's.
   std::string revision;       // Of a hub id that is not in a file.
+  bool isDrafter = false;     // Its architecture need not be a family's.
 };
 
-/// `model` is a model.toml, a checkpoint folder, a .gguf file, a hub id or a pasted hub URL.
+/// `model` is a model.toml, a checkpoint folder, a .gguf file, a hub id, a pasted hub URL or
+/// `ollama:NAME:TAG`.
 /// Downloads and quantises what is not yet cached.
 ModelSource resolveModel(std::string_view model, const ResolveOptions &options = {});
 

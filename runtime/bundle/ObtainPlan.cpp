@@ -74,6 +74,11 @@ LocatedModel locateModel(std::string_view model, const ResolveOptions &options) 
       fail("{} needs its checkpoint: {}", bundle.folder.string(), error.what());
     }
   }
+  // Only shapes are compared with the plan's, and a fine-tune has the same.
+  if (std::error_code missing; !bundle.compiledWith.empty() && settings.quantize.empty() &&
+                               !equivalent(bundle.compiledWith, bundle.model.checkpoint, missing))
+    note("note: using the checkpoint {}; the bundle was compiled with {}",
+         bundle.model.checkpoint.string(), bundle.compiledWith.string());
   return {std::move(bundle.model), bundle.folder};
 }
 

@@ -9,6 +9,8 @@
 
 namespace mlxcel {
 
+class Checkpoint;
+
 struct LocatedModel : ModelSource {
   Path bundle; // Empty unless the model was one.
 };

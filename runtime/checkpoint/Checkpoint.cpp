@@ -34,6 +34,12 @@ struct Checkpoint::Contents {
     return *loaded;
   }
 
+  void forEachFile(const auto &visit) {
+    if (ggufFile)
+      visit(*ggufFile);
+    std::ranges::for_each(table().files, visit);
+  }
+
 private:
   std::mutex mutex;
   std::unique_ptr<TensorTable> loaded;
@@ -95,10 +101,22 @@ void Checkpoint::release(const TensorInfo &tensor, int64_t firstRow, int64_t row
 }
 
 void Checkpoint::dropFromPageCache() const {
-  if (contents->ggufFile)
-    contents->ggufFile->dropFromPageCache();
-  for (const MappedFile &file : contents->table().files)
-    file.dropFromPageCache();
+  contents->forEachFile([](const MappedFile &file) { file.dropFromPageCache(); });
+}
+
+std::vector<Path> Checkpoint::weightFiles() const {
+  std::vector<Path> paths;
+  contents->forEachFile([&](const MappedFile &file) { paths.push_back(file.path()); });
+  return paths;
+}
+
+Path Checkpoint::touchedFile() const {
+  Path touched;
+  contents->forEachFile([&](const MappedFile &file) {
+    if (file.isTouched())
+      touched = file.path();
+  });
+  return touched;
 }
 
 std::vector<float> Checkpoint::readFloats(const TensorInfo &tensor) const {

@@ -78,6 +78,10 @@ public:
   void release(const TensorInfo &tensor, int64_t firstRow, int64_t rows) const;
   /// Gives the memory that holds its files back to the machine. They are read again when touched.
   void dropFromPageCache() const;
+  /// The files that hold the tensors.
+  std::vector<Path> weightFiles() const;
+  /// One of them that has been written to, or given a new time, since it was opened. Else empty.
+  Path touchedFile() const;
   std::vector<float> readFloats(const TensorInfo &tensor) const;
 
   /// A digest of the config and of the tensors' names, shapes and formats: all that compiling

@@ -20,6 +20,11 @@ constexpr int MaxArrayDepth = 8;
 
 enum class Type : uint32_t { U8, I8, U16, I16, U32, I32, F32, Bool, String, Array, U64, I64, F64 };
 
+class CutOff : public Error {
+public:
+  using Error::Error;
+};
+
 /// Reads through a header, never past its end.
 class Cursor {
 public:
@@ -27,13 +32,11 @@ public:
 
   size_t offset() const { return at; }
 
-  [[noreturn]] void damaged(std::string_view what) const {
-    fail("{} is cut off or damaged: {}, at byte {}", file.path().string(), what, at);
-  }
+  [[noreturn]] void damaged(std::string_view what) const { throw Error(complaint(what)); }
 
   std::string_view take(uint64_t bytes) {
     if (bytes > file.size() - at)
-      damaged("the header runs past the end of the file");
+      throw CutOff(complaint("the header runs past the end of the file"));
     if (at + bytes > MaxHeaderBytes)
       damaged("the header is over 256 MiB");
     return file.text().substr(std::exchange(at, at + bytes), bytes);
@@ -95,6 +98,10 @@ public:
   }
 
 private:
+  std::string complaint(std::string_view what) const {
+    return fmt::format("{} is cut off or damaged: {}, at byte {}", file.path().string(), what, at);
+  }
+
   const MappedFile &file;
   size_t at;
 };
@@ -191,8 +198,7 @@ std::vector<double> GgufFile::numbers(std::string_view key) const {
   return values;
 }
 
-void GgufFile::readOwnTensors(TensorTable &table) const {
-  const std::string name = file.path().string();
+GgufFile::Listing GgufFile::listOwnTensors(std::string_view place) const {
   Cursor cursor(file, tensorsOffset);
   std::vector<std::pair<TensorInfo, uint64_t>> placed;
   while (placed.size() < tensorCount) {
@@ -207,10 +213,10 @@ void GgufFile::readOwnTensors(TensorTable &table) const {
     const auto type = cursor.read<uint32_t>();
     const std::optional<Format> format = Format::fromGgufType(type);
     if (!format)
-      fail("{}: {} has the type {}, which is not supported; pick another quantisation", name,
+      fail("{}: {} has the type {}, which is not supported; pick another quantisation", place,
            printable(tensor.name), unsupportedTypeName(type));
     if (tensor.columns() % format->blockWeights() != 0)
-      fail("{}: {} has rows of {} weights, which {} blocks of {} do not fill", name,
+      fail("{}: {} has rows of {} weights, which {} blocks of {} do not fill", place,
            printable(tensor.name), tensor.columns(), format->name(), format->blockWeights());
     tensor.format = *format;
     tensor.bytes = tensor.rows() * format->rowBytes(tensor.columns());
@@ -220,7 +226,11 @@ void GgufFile::readOwnTensors(TensorTable &table) const {
       cursor.damaged(fmt::format("{} is not aligned", printable(tensor.name)));
     placed.emplace_back(std::move(tensor), offset);
   }
-  const uint64_t dataStart = (cursor.offset() + alignment - 1) / alignment * alignment;
+  return {std::move(placed), (cursor.offset() + alignment - 1) / alignment * alignment};
+}
+
+void GgufFile::readOwnTensors(TensorTable &table) const {
+  auto [placed, dataStart] = listOwnTensors(file.path().native());
   for (auto &[tensor, offset] : placed) {
     const StoredRows rows{{checkedData(tensor, file, dataStart, offset)},
                           tensor.format.rowBytes(tensor.columns())};
@@ -244,6 +254,16 @@ void GgufFile::readTensors(TensorTable &table) const {
       fail("{} holds shard {} of {}", path.string(), other.shard + 1, other.shards);
     other.readOwnTensors(table);
   }
+}
+
+Json GgufFile::preview(const MappedFile &start, std::string_view place) {
+  Json config;
+  try {
+    GgufFile(start, config).listOwnTensors(place);
+  } catch (const CutOff &) {
+    return config; // The rest is checked when the whole file is opened.
+  }
+  return config;
 }
 
 Path GgufFile::firstShard(const Path &path) {

@@ -19,6 +19,10 @@ public:
   /// Adds this file's tensors and, when the model is split, those of the other shards.
   void readTensors(TensorTable &table) const;
 
+  /// The metadata in the first bytes of a file, as far as they go. Fails, naming `place`, if they
+  /// show a tensor of a type that cannot be read.
+  static Json preview(const MappedFile &start, std::string_view place);
+
   /// The first shard, which has the metadata, of the model that `path` is a shard of; else `path`.
   static Path firstShard(const Path &path);
 
@@ -29,6 +33,12 @@ private:
     size_t offset;
   };
 
+  struct Listing {
+    std::vector<std::pair<TensorInfo, uint64_t>> placed; // With offsets from `dataStart`.
+    uint64_t dataStart = 0;
+  };
+
+  Listing listOwnTensors(std::string_view place) const;
   void readOwnTensors(TensorTable &table) const;
 
   const MappedFile &file;

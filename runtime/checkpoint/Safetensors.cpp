@@ -204,6 +204,8 @@ std::vector<std::string> chooseShards(const std::set<std::string> &present,
   return shards;
 }
 
+void checkQuantization(const Json &config, const Path &place) { quantization(config, place); }
+
 void readSafetensors(const Path &folder, const Json &config, TensorTable &table) {
   const Json &settings = quantization(config, folder);
   Entries entries;

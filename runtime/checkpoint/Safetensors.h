@@ -16,6 +16,9 @@ std::set<std::string> readShardIndex(const Path &index);
 std::vector<std::string> chooseShards(const std::set<std::string> &present,
                                       const std::set<std::string> &indexed, const Path &place);
 
+/// Fails, naming `place`, when a config.json declares a quantisation that cannot be read.
+void checkQuantization(const Json &config, const Path &place);
+
 /// Adds the tensors of a Hugging Face or MLX folder.
 void readSafetensors(const Path &folder, const Json &config, TensorTable &table);
 

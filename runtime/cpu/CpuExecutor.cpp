@@ -68,6 +68,7 @@ const CpuExecutor::Bound &CpuExecutor::bind(const Program &program) {
 }
 
 void CpuExecutor::run(const Program &program) {
+  weights.checkFiles();
   const Bound &ready = bind(program);
   std::vector<Job::Time> boundaries(&program == profiled ? ready.calls.size() + 1 : 0);
   pool.run({ready.calls, program.mode != Mode::Decode, ready.threadBytes,

@@ -3,6 +3,7 @@
 #include "runtime/cpu/Tiling.h"
 #include "runtime/plan/HostLayout.h"
 #include "runtime/plan/Tensors.h"
+#include "runtime/support/Error.h"
 #include "runtime/support/Parallel.h"
 
 #include <algorithm>
@@ -57,7 +58,10 @@ HostWeights::HostWeights(const Plan &plan, std::span<const Checkpoint *const> ch
     weights.push_back(
         {{data, expertBytes, tiled ? nullptr : readRow}, &checkpoint, &tensor, &buffer.slice});
     operands[index] = static_cast<kernels::cpu::Matrix *>(&weights.back());
-    tiledBytes += tiled ? wholeLines(expertBytes * buffer.slice.experts) : 0;
+    if (tiled)
+      tiledBytes += wholeLines(expertBytes * buffer.slice.experts);
+    else
+      samples[&checkpoint];
   }
 
   // In the plan's order, so that prefetching past one matrix's end begins the next.
@@ -79,6 +83,32 @@ HostWeights::HostWeights(const Plan &plan, std::span<const Checkpoint *const> ch
     next += wholeLines(weight.expertBytes * slice.experts);
   }
   tile(pieces, target);
+  for (auto &[checkpoint, sample] : samples)
+    sample = sampleMapped(*checkpoint);
+}
+
+std::string HostWeights::sampleMapped(const Checkpoint &checkpoint) const {
+  constexpr int64_t Intervals = 7;
+  constexpr size_t RowBytes = 64;
+  std::string sample;
+  for (const Weight &weight : weights) {
+    if (weight.checkpoint != &checkpoint || !weight.readRow)
+      continue;
+    const StoredRows stored = checkpoint.map(*weight.tensor);
+    for (int64_t point = 0; point <= Intervals; ++point)
+      sample.append(reinterpret_cast<const char *>(
+                        stored[(weight.tensor->rows() - 1) * point / Intervals].data),
+                    std::min(RowBytes, stored.dataStride));
+  }
+  return sample;
+}
+
+void HostWeights::checkFiles() const {
+  // A new time alone is no reason to stop: Ollama gives one to each file that a new model reuses.
+  for (const auto &[checkpoint, sample] : samples)
+    if (const Path file = checkpoint->touchedFile();
+        !file.empty() && sampleMapped(*checkpoint) != sample)
+      fail("{} was overwritten while its weights were in use: start again", file.string());
 }
 
 void HostWeights::tile(const std::vector<Piece> &pieces, const Target &target) {

@@ -6,6 +6,7 @@
 #include "runtime/plan/Plan.h"
 
 #include <deque>
+#include <map>
 #include <span>
 
 namespace mlxcel::cpu {
@@ -23,6 +24,8 @@ public:
   void *operand(int buffer) const { return operands[buffer]; }
   /// All the tiled matrices, for a GPU to pin.
   std::span<std::byte> tiledMemory() const { return {tiles.data(), tiles.size()}; }
+  /// Fails once a file that weights are still read from holds other weights.
+  void checkFiles() const;
 
 private:
   struct Weight : kernels::cpu::Matrix {
@@ -40,9 +43,11 @@ private:
   };
 
   static void readRow(const kernels::cpu::Matrix &matrix, int row, float *values);
+  std::string sampleMapped(const Checkpoint &checkpoint) const;
   void tile(const std::vector<Piece> &pieces, const Target &target);
 
   Pages tiles;
+  std::map<const Checkpoint *, std::string> samples; // Of each that has weights still mapped.
   std::deque<Weight> weights;
   std::deque<std::vector<float>> vectors;
   std::vector<void *> operands;

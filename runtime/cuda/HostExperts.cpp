@@ -133,6 +133,7 @@ std::shared_ptr<const HostExperts::Bound> HostExperts::bind(const Program &progr
 }
 
 uint64_t HostExperts::post(const Program &program, int rows, const std::shared_ptr<Trace> &trace) {
+  weights.checkFiles();
   const bool prefill = program.mode != Mode::Decode;
   std::shared_ptr<const Bound> once;
   std::shared_ptr<const Bound> &bound = prefill ? once : decodePrograms[{&program, rows}];

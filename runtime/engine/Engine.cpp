@@ -1,11 +1,14 @@
 #include "runtime/engine/Engine.h"
 
+#include "kernels/common/Sampling.h"
 #include "runtime/engine/Request.h"
 #include "runtime/plan/TokenMasks.h"
 #include "runtime/support/Environment.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/Log.h"
 
 #include <algorithm>
+#include <limits>
 
 namespace mlxcel::engine {
 namespace {
@@ -84,9 +87,34 @@ void Engine::close(Sequence sequence) {
   state.transcript = {};
 }
 
-void Engine::setSampler(Sequence sequence, const Sampler &sampler, int promptLength) {
+void Engine::suppress(std::span<const int32_t> tokens) {
+  suppressed.clear();
+  std::ranges::copy_if(tokens, std::back_inserter(suppressed),
+                       [&](int32_t token) { return token >= 0 && token < vocabularySize; });
+  if (std::ssize(suppressed) > kernels::MaxLogitBiases) {
+    note("warning: only the first {} of the checkpoint's {} suppress_tokens are suppressed",
+         kernels::MaxLogitBiases, suppressed.size());
+    suppressed.resize(kernels::MaxLogitBiases);
+  }
+}
+
+Sampler Engine::withSuppressed(Sampler sampler) const {
+  for (const int32_t token : suppressed)
+    sampler.logitBias[token] = -std::numeric_limits<float>::infinity();
+  return sampler;
+}
+
+void Engine::checkSampler(const Sampler &sampler) const {
   sampler.check(vocabularySize);
-  executor().write(slotOf(settingsBuffer, sequence), sampler.pack(promptLength));
+  if (std::ssize(withSuppressed(sampler).logitBias) > kernels::MaxLogitBiases)
+    fail(
+        "logit_bias: expected at most {} tokens, of which the checkpoint's suppress_tokens take {}",
+        kernels::MaxLogitBiases, suppressed.size());
+}
+
+void Engine::setSampler(Sequence sequence, const Sampler &sampler, int promptLength) {
+  checkSampler(sampler);
+  executor().write(slotOf(settingsBuffer, sequence), withSuppressed(sampler).pack(promptLength));
 }
 
 void Engine::checkTokens(std::span<const int32_t> tokens) const {

@@ -59,6 +59,10 @@ public:
   /// An empty sequence that samples greedily.
   Sequence open();
   void close(Sequence sequence);
+  /// No sequence that is opened from now on generates these. Ids outside the vocabulary never are.
+  void suppress(std::span<const int32_t> tokens);
+  /// Fails, naming the setting, unless `setSampler` would take it.
+  void checkSampler(const Sampler &sampler) const;
   /// Presence and frequency penalties count the tokens from `promptLength` on.
   void setSampler(Sequence sequence, const Sampler &sampler, int promptLength);
   /// Fails unless each is in the vocabulary.
@@ -118,6 +122,7 @@ private:
     int32_t token;
   };
 
+  Sampler withSuppressed(Sampler sampler) const;
   BufferRange slotOf(int buffer, Sequence sequence) const;
   const Program &program(Mode mode, int rows) const;
   void addSegment(StepBuilder &builder, Sequence sequence, std::span<const int32_t> tokens);
@@ -139,6 +144,7 @@ private:
   state::SnapshotStore snapshots;
   bool looksAhead;
   int lateMasks = 0;
+  std::vector<int32_t> suppressed;
   std::deque<SequenceState> states;
   std::vector<QueuedRow> queued;
   std::vector<float> hostLogits;

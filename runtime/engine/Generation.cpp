@@ -19,7 +19,7 @@ Request checked(Request request, const Engine &engine) {
   if (ReplyFilter::isNeeded(request) && !engine.takesFilters())
     fail("a bundle of mlxcel 0.1.0 takes no grammar, reasoning budget or min_tokens: compile it "
          "again");
-  request.sampler.check(engine.vocabulary());
+  engine.checkSampler(request.sampler);
   if (request.maxTokens < 0)
     fail("max_tokens: expected 0 or more, found {}", request.maxTokens);
   if (request.scoreFrom && *request.scoreFrom < 1)

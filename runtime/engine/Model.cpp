@@ -11,6 +11,7 @@
 #include "runtime/support/Log.h"
 #include "runtime/support/Memory.h"
 #include "runtime/text/ChatTemplate.h"
+#include "runtime/text/SpecialTokens.h"
 #include "runtime/text/Tokenizer.h"
 
 #include <bit>
@@ -87,6 +88,7 @@ Model::Parts::Parts(const LocatedModel &located, const LoadOptions &options)
 
   const state::Budget budget = state::divideMemory(plan, memoryWishes(options), memoryOffer());
   engine = std::make_unique<Engine>(*device, plan, checkpoints, budget.capacity, budget.cache);
+  engine->suppress(text::suppressedIds(checkpoint));
   const int context = engine->context();
   const int64_t own = plan.properties.at("context");
 

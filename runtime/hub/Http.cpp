@@ -112,8 +112,9 @@ FetchResponse exchange(const FetchRequest &request) {
   curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, onBody);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
-  if (request.from > 0)
-    curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-", request.from).c_str());
+  if (const std::string last = request.until ? std::to_string(request.until - 1) : "";
+      request.from || request.until)
+    curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-{}", request.from, last).c_str());
   if (!request.token.empty()) {
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, static_cast<long>(CURLAUTH_BEARER));
     curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, request.token.c_str());

@@ -22,8 +22,9 @@ struct FetchResponse {
 
 struct FetchRequest {
   std::string url;
-  std::string token; // Sent as a bearer token.
-  uint64_t from = 0; // The first byte wanted.
+  std::string token;  // Sent as a bearer token.
+  uint64_t from = 0;  // The first byte wanted.
+  uint64_t until = 0; // The first byte not wanted. 0: the end.
   /// Receives a successful response's body, and may throw. Without it the request is a HEAD.
   std::function<void(int status, std::string_view bytes)> body;
 };

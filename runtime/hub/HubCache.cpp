@@ -2,15 +2,18 @@
 //   blobs/HASH              a file's contents; HASH.incomplete while it downloads
 //   snapshots/COMMIT/FILE   a link to its blob
 //   refs/REVISION           the commit
-//   .listings/COMMIT        our own addition: the commit's files, to tell a whole snapshot from a
-//   part
+//   .listings/COMMIT        our addition: the commit's files, to tell a whole snapshot from a part
 #include "runtime/hub/HubCache.h"
 
+#include "models/names/Architectures.h"
+#include "runtime/checkpoint/Gguf.h"
 #include "runtime/checkpoint/Safetensors.h"
 #include "runtime/hub/HubClient.h"
 #include "runtime/support/Environment.h"
 #include "runtime/support/OutputFile.h"
 #include "runtime/support/Text.h"
+
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <sstream>
@@ -20,22 +23,26 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// Holds the whole header of a GGUF with Gemma 4's vocabulary, the largest at about 16 MB.
+constexpr uint64_t PreviewBytes = 24 << 20;
+
 bool isThere(const Path &path) {
   std::error_code ignored;
   return fs::is_regular_file(path, ignored);
 }
 
 Path repositoryFolder(const std::string &repository) {
-  const std::string cache = environmentText("HF_HUB_CACHE");
+  std::string cache = environmentText("HF_HUB_CACHE");
+  if (cache.empty())
+    cache = environmentText("HUGGINGFACE_HUB_CACHE");
   const Path root = fs::absolute(cache.empty() ? hubHome() / "hub" : expandHome(cache));
   return root / ("models--" + std::string(repository).replace(repository.find('/'), 1, "--"));
 }
 
 class Fetcher {
 public:
-  Fetcher(const HubReference &reference, bool tokenizerOnly)
-      : reference(reference), tokenizerOnly(tokenizerOnly),
-        folder(repositoryFolder(reference.repository)) {}
+  Fetcher(const HubReference &reference, Wanted wanted)
+      : reference(reference), wanted(wanted), folder(repositoryFolder(reference.repository)) {}
 
   /// With `certain`, a snapshot that another client may have fetched in part does not count.
   std::optional<Path> cached(bool certain) const {
@@ -47,9 +54,7 @@ public:
         return std::nullopt;
       const bool listed = isThere(listingFile(commit));
       const Listing listing{commit, listed ? savedFiles(commit) : presentFiles(commit)};
-      const auto has = [&](const char *name) { return listing.files.contains(name); };
-      if (certain && !listed && !wantsGguf(listing) &&
-          !(has("config.json") && has("tokenizer.json") && has("tokenizer_config.json")))
+      if (certain && !listed && !needsNoListing(listing))
         return std::nullopt;
       return gather(listing, [&](const std::string &name) {
         if (!isThere(snapshot(commit) / name))
@@ -61,11 +66,12 @@ public:
   }
 
   Path download() const {
-    const HubClient client(reference.repository);
+    HubClient client(reference.repository);
     const Listing listing = client.list(reference.revision);
     Path checkpoint = gather(listing, [&](const std::string &name) {
       if (isThere(snapshot(listing.commit) / name))
         return;
+      checkBefore(name, snapshot(listing.commit));
       // Saved first, so that an interrupted download is never taken for a whole one.
       saveFiles(listing);
       fetchFile(client, listing.commit, name);
@@ -108,14 +114,62 @@ private:
     return !reference.selector.empty() || holdsOnlyGguf(listing.files);
   }
 
+  std::vector<std::string> shardsOf(const Listing &listing) const {
+    return chooseGguf(listing.files, reference.selector, reference.repository,
+                      wanted == Wanted::Drafter ? Drafters::Counted : Drafters::PassedOver);
+  }
+
+  /// Whether these files are what the hub's whole list would lead to.
+  bool needsNoListing(const Listing &present) const {
+    if (wantsGguf(present))
+      return isPlainChoice(shardsOf(present).front(), reference.selector);
+    return std::ranges::all_of(std::array{"config.json", "tokenizer.json", "tokenizer_config.json"},
+                               [&](const char *name) { return present.files.contains(name); });
+  }
+
+  void checkRunnable(const Json &config, const std::string &place) const {
+    if (wanted == Wanted::Model)
+      checkArchitecture(config, place);
+    checkQuantization(config, place);
+  }
+
+  void checkGguf(const Path &start, const std::string &name) const {
+    const std::string place = fmt::format("{}:{}", reference.repository, printable(name));
+    checkRunnable(GgufFile::preview(MappedFile(start), place), place);
+  }
+
+  /// By what is already there: config.json, or the first shard of a GGUF.
+  void checkBefore(const std::string &name, const Path &root) const {
+    if (name.ends_with(".safetensors") && isThere(root / "config.json"))
+      checkRunnable(readJsonFile(root / "config.json"), reference.repository);
+    if (const Path first = GgufFile::firstShard(name); name.ends_with(".gguf") && first != name)
+      checkGguf(root / first, first);
+  }
+
+  /// In a file of its own, since `partial` may be another client's.
+  void checkGgufHeader(HubClient &client, const RemoteFile &remote, const Path &partial) const {
+    const Path start = Path(partial).replace_extension(".header");
+    fs::remove(start);
+    try {
+      client.downloadStart(remote, start, PreviewBytes);
+      checkGguf(start, remote.name);
+    } catch (const Error &) {
+      fs::remove(start);
+      throw;
+    }
+    if (isThere(partial))
+      fs::remove(start);
+    else
+      fs::rename(start, partial);
+  }
+
   /// Calls `obtain` for each file that the model needs, and returns the checkpoint's path.
   Path gather(const Listing &listing,
               const std::function<void(const std::string &)> &obtain) const {
     Path root = snapshot(listing.commit);
     if (wantsGguf(listing)) {
-      std::vector<std::string> shards =
-          chooseGguf(listing.files, reference.selector, reference.repository);
-      if (tokenizerOnly)
+      std::vector<std::string> shards = shardsOf(listing);
+      if (wanted == Wanted::Tokenizer)
         shards.resize(1);
       std::ranges::for_each(shards, obtain);
       return root / shards.front();
@@ -126,7 +180,7 @@ private:
     if (descriptions.empty())
       fail("{} holds no config.json, tokenizer or GGUF", reference.repository);
     std::ranges::for_each(descriptions, obtain);
-    if (tokenizerOnly)
+    if (wanted == Wanted::Tokenizer)
       return root;
     std::set<std::string> indexed;
     if (const std::string index(SafetensorsIndex); listing.files.contains(index)) {
@@ -137,8 +191,7 @@ private:
     return root;
   }
 
-  void fetchFile(const HubClient &client, const std::string &commit,
-                 const std::string &name) const {
+  void fetchFile(HubClient &client, const std::string &commit, const std::string &name) const {
     const RemoteFile remote = client.describe(commit, name);
     const Path blob = folder / "blobs" / remote.hash, link = snapshot(commit) / name;
     OutputFile lock(folder.parent_path() / ".locks" / folder.filename() / (remote.hash + ".lock"));
@@ -147,6 +200,8 @@ private:
       return;
     if (!isThere(blob) || fs::file_size(blob) != remote.size) {
       const Path partial = blob.native() + ".incomplete";
+      if (wanted != Wanted::Tokenizer && name.ends_with(".gguf") && remote.size > PreviewBytes)
+        checkGgufHeader(client, remote, partial);
       client.download(remote, partial);
       fs::rename(partial, blob);
     }
@@ -159,16 +214,16 @@ private:
   }
 
   const HubReference &reference;
-  bool tokenizerOnly;
+  Wanted wanted;
   Path folder;
 };
 
 } // namespace
 
-Path fetchFromHub(const HubReference &reference, bool tokenizerOnly) {
+Path fetchFromHub(const HubReference &reference, Wanted wanted) {
   if (!isSafeRelativePath(reference.revision))
     fail("`{}` is not a revision", printable(reference.revision));
-  const Fetcher fetcher(reference, tokenizerOnly);
+  const Fetcher fetcher(reference, wanted);
   const bool offline = environmentFlag("HF_HUB_OFFLINE");
   if (const std::optional<Path> checkpoint = fetcher.cached(!offline))
     return *checkpoint;

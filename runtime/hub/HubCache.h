@@ -5,8 +5,14 @@
 
 namespace mlxcel {
 
+enum class Wanted {
+  Tokenizer, // No safetensors, and only a GGUF's first shard.
+  Drafter,   // Weights in a format that cannot be read are refused before they are fetched.
+  Model,     // So are those of an unknown architecture.
+};
+
 /// The checkpoint's folder or GGUF in the cache that Hugging Face's clients share. Downloads what
 /// is missing; when nothing is, the network is not touched.
-Path fetchFromHub(const HubReference &reference, bool tokenizerOnly);
+Path fetchFromHub(const HubReference &reference, Wanted wanted);
 
 } // namespace mlxcel

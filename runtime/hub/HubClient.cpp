@@ -14,6 +14,7 @@
 #include <openssl/evp.h>
 
 #include <charconv>
+#include <regex>
 #include <thread>
 
 namespace mlxcel {
@@ -21,7 +22,7 @@ namespace {
 
 constexpr int MaxRedirects = 10;
 constexpr int MaxAttempts = 5;
-constexpr uint64_t MaxWaitSeconds = 60;
+constexpr uint64_t MaxWaitSeconds = 300; // The hub counts requests over five minutes.
 constexpr size_t MaxListingBytes = 64 << 20;
 constexpr size_t Sha1Digits = 40, Sha256Digits = 64;
 
@@ -35,14 +36,35 @@ std::optional<uint64_t> toInteger(std::string_view text) {
   return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
 }
 
-std::string findToken() {
-  std::string token = environmentText("HF_TOKEN");
-  if (std::error_code ignored; token.empty() && exists(hubHome() / "token", ignored))
-    token = readTextFile(hubHome() / "token");
-  token = trimSpace(token);
-  if (std::ranges::any_of(token, [](char letter) { return letter <= ' ' || letter > '~'; }))
-    fail("the hub token holds a space or a character that no token has; check HF_TOKEN");
+HubToken unverifiedToken() {
+  for (const char *variable : {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"})
+    if (const std::string text = environmentText(variable); !text.empty())
+      return {text, variable};
+  const std::string chosen = environmentText("HF_TOKEN_PATH");
+  const Path file = chosen.empty() ? hubHome() / "token" : expandHome(chosen);
+  if (std::error_code ignored;
+      environmentFlag("HF_HUB_DISABLE_IMPLICIT_TOKEN") || !exists(file, ignored))
+    return {};
+  return {readTextFile(file), file};
+}
+
+HubToken findToken() {
+  HubToken token = unverifiedToken();
+  token.text = trimSpace(token.text);
+  if (std::ranges::any_of(token.text, [](char letter) { return letter <= ' ' || letter > '~'; }))
+    fail("the hub token holds a space or a character that no token has; check {}", token.origin);
   return token;
+}
+
+/// From `Retry-After: 3`, or from `RateLimit: "api";r=0;t=3` when that limit is the cause.
+std::optional<uint64_t> secondsToWait(const FetchResponse &response) {
+  if (const std::optional<uint64_t> seconds = toInteger(response.header("retry-after")))
+    return seconds;
+  const std::string limit = response.header("ratelimit");
+  static const std::regex Reset(R"(;\s*t=(\d{1,9}))");
+  if (std::smatch found; response.status == 429 && std::regex_search(limit, found, Reset))
+    return toInteger(found.str(1));
+  return std::nullopt;
 }
 
 bool matchesChecksum(const Path &path, const std::string &hash) {
@@ -86,9 +108,9 @@ HubClient::HubClient(std::string repository)
     endpoint = "https://huggingface.co";
 }
 
-FetchResponse HubClient::follow(FetchRequest request) const {
+FetchResponse HubClient::follow(FetchRequest request, const std::string &bearer) const {
   for (int hop = 0; hop <= MaxRedirects; ++hop) {
-    request.token = sameOrigin(request.url, endpoint) ? token : "";
+    request.token = sameOrigin(request.url, endpoint) ? bearer : "";
     FetchResponse response = exchange(request);
     // The redirect to a large file's storage is what carries its checksum and size.
     const bool described = !request.body && response.headers.contains("x-linked-size");
@@ -97,6 +119,19 @@ FetchResponse HubClient::follow(FetchRequest request) const {
     request.url = response.location;
   }
   fail("{}: the hub redirected more than {} times", repository, MaxRedirects);
+}
+
+FetchResponse HubClient::ask(const FetchRequest &request) {
+  FetchResponse response = follow(request, token.text);
+  if (response.status != 401 || token.text.empty())
+    return response;
+  // The hub refuses a revoked token even where it needs none.
+  FetchResponse anonymous = follow(request, "");
+  if (anonymous.status == 401 || anonymous.status == 403 || anonymous.status == 404)
+    return response;
+  note("warning: going on without the token in {}, which the hub rejects", token.origin);
+  token = {};
+  return anonymous;
 }
 
 FetchResponse HubClient::persist(std::string_view what,
@@ -112,9 +147,10 @@ FetchResponse HubClient::persist(std::string_view what,
       failures = 0;
       continue;
     }
-    const bool passing = response.status == 429 || response.status >= 500 ||
+    const bool passing = response.status == 408 || response.status == 429 ||
+                         response.status >= 500 ||
                          (!response.failure.empty() && !response.unreachable);
-    const uint64_t seconds = toInteger(response.header("retry-after")).value_or(1u << failures);
+    const uint64_t seconds = secondsToWait(response).value_or(1u << failures);
     if (!passing || ++failures == MaxAttempts || seconds > MaxWaitSeconds)
       refuse(what, response);
     note("{}: {}; trying again in {} s", repository,
@@ -132,24 +168,25 @@ void HubClient::refuse(std::string_view what, const FetchResponse &response) con
     fail("{}: fetching {} broke off: {}. Run again to resume", repository, what, response.failure);
   const int status = response.status;
   const std::string code = response.header("x-error-code");
-  const char *advice =
-      token.empty() ? "set HF_TOKEN" : "check that HF_TOKEN is valid and has access";
+  const std::string advice =
+      token.text.empty()
+          ? "set HF_TOKEN"
+          : fmt::format("check that the token in {} is valid and has access", token.origin);
   if (code == "GatedRepo")
     fail("{} is gated (HTTP {}): accept its terms on the hub, and {}", repository, status, advice);
   if (status == 401 || status == 403)
     fail("{} is not a path here, and the hub refuses it (HTTP {}). Check the name; if it is "
-         "private or "
-         "gated, {}",
+         "private or gated, {}",
          repository, status, advice);
   if (status == 404)
     fail("{}: {} was not found on the hub (HTTP 404), nor is it a path here", repository, what);
   if (status == 429)
     fail("{}: the hub is limiting requests (HTTP 429); try again later{}", repository,
-         token.empty() ? ", or set HF_TOKEN" : "");
+         token.text.empty() ? ", or set HF_TOKEN" : "");
   fail("{}: the hub answered HTTP {} for {}", repository, status, what);
 }
 
-Listing HubClient::list(const std::string &revision) const {
+Listing HubClient::list(const std::string &revision) {
   std::string body;
   const FetchRequest request{.url = fmt::format("{}/api/models/{}/revision/{}", endpoint,
                                                 repository, percentEncode(revision)),
@@ -161,7 +198,7 @@ Listing HubClient::list(const std::string &revision) const {
                              }};
   persist(revision == "main" ? "the repository" : "the revision " + revision, [&] {
     body.clear();
-    return follow(request);
+    return ask(request);
   });
   const Json answer = parseJson(body, "the hub's answer for " + repository);
   const Json &commit = jsonMember(answer, "sha");
@@ -175,10 +212,10 @@ Listing HubClient::list(const std::string &revision) const {
   return listing;
 }
 
-RemoteFile HubClient::describe(const std::string &commit, const std::string &name) const {
+RemoteFile HubClient::describe(const std::string &commit, const std::string &name) {
   RemoteFile file{name, fmt::format("{}/{}/resolve/{}/{}", endpoint, repository, commit,
                                     percentEncode(name, "/"))};
-  const FetchResponse response = persist(printable(name), [&] { return follow({file.url}); });
+  const FetchResponse response = persist(printable(name), [&] { return ask({file.url}); });
   const bool linked = response.headers.contains("x-linked-size");
   const auto size = toInteger(response.header(linked ? "x-linked-size" : "content-length"));
   if (!size)
@@ -193,44 +230,52 @@ RemoteFile HubClient::describe(const std::string &commit, const std::string &nam
   return file;
 }
 
-void HubClient::download(const RemoteFile &file, const Path &partial) const {
+void HubClient::downloadStart(const RemoteFile &file, const Path &partial, uint64_t bytes) {
   const std::string name = printable(file.name);
   OutputFile output(partial);
   if (output.size() > file.size)
     output.resize(0);
   uint64_t done = output.size();
-  const bool resumed = done > 0;
   requireDiskSpace(partial.parent_path(), file.size - done);
-  if (done < file.size) {
-    Progress progress(
-        fmt::format("{} {}/{}", resumed ? "Resuming" : "Downloading", repository, name), file.size);
-    bool starting = false;
-    const auto append = [&](int status, std::string_view bytes) {
-      if (std::exchange(starting, false) && status != 206)
-        output.resize(done = 0); // This server ignores ranges.
-      if (bytes.size() > file.size - done)
-        fail("{}: {} is longer than the {} bytes that the hub announced", repository, name,
-             file.size);
-      output.write(done, bytes);
-      progress.update(done += bytes.size());
-    };
-    const auto attempt = [&] {
-      starting = true;
-      FetchResponse response = follow({.url = file.url, .from = done, .body = append});
-      if (done == file.size)
-        return FetchResponse{200};
-      if (response.isSuccess())
-        response.failure = "the connection closed early";
-      return response;
-    };
-    persist(name, attempt, done);
-  }
-  output.flush();
+  if (done >= bytes)
+    return;
+  Progress progress(fmt::format("Downloading {}{}/{}", bytes < file.size ? "the header of " : "",
+                                repository, name),
+                    bytes);
+  bool starting = false;
+  const auto append = [&](int status, std::string_view piece) {
+    if (std::exchange(starting, false) && status != 206)
+      output.resize(done = 0); // This server ignores ranges.
+    if (piece.size() > file.size - done)
+      fail("{}: {} is longer than the {} bytes that the hub announced", repository, name,
+           file.size);
+    output.write(done, piece);
+    done += piece.size();
+    progress.update(std::min(done, bytes));
+  };
+  const auto attempt = [&] {
+    starting = true;
+    FetchResponse response = ask(
+        {.url = file.url, .from = done, .until = bytes < file.size ? bytes : 0, .body = append});
+    if (done >= bytes)
+      return FetchResponse{200};
+    if (response.isSuccess())
+      response.failure = "the connection closed early";
+    return response;
+  };
+  persist(name, attempt, done);
+}
+
+void HubClient::download(const RemoteFile &file, const Path &partial) {
+  const bool resumed = OutputFile(partial).size() > 0;
+  downloadStart(file, partial, file.size);
+  OutputFile(partial).flush();
   if (matchesChecksum(partial, file.hash))
     return;
   std::filesystem::remove(partial);
   if (!resumed)
-    fail("{}: {} arrived with the wrong checksum, and was discarded", repository, name);
+    fail("{}: {} arrived with the wrong checksum, and was discarded", repository,
+         printable(file.name));
   download(file, partial); // The part that was kept may have been the damaged one.
 }
 

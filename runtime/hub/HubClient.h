@@ -31,24 +31,34 @@ Path hubHome();
 
 bool isCommit(std::string_view text);
 
+struct HubToken {
+  std::string text;
+  std::string origin; // A variable's name, or a file's path.
+};
+
 class HubClient {
 public:
   explicit HubClient(std::string repository);
 
-  Listing list(const std::string &revision) const;
-  RemoteFile describe(const std::string &commit, const std::string &name) const;
+  Listing list(const std::string &revision);
+  RemoteFile describe(const std::string &commit, const std::string &name);
 
+  /// Continues `partial` until it holds at least the file's first `bytes`.
+  void downloadStart(const RemoteFile &file, const Path &partial, uint64_t bytes);
   /// Continues `partial` until it holds the whole file with the right checksum.
-  void download(const RemoteFile &file, const Path &partial) const;
+  void download(const RemoteFile &file, const Path &partial);
 
 private:
-  FetchResponse follow(FetchRequest request) const;
+  FetchResponse follow(FetchRequest request, const std::string &bearer) const;
+  /// With the token, and without it if the hub rejects it.
+  FetchResponse ask(const FetchRequest &request);
   /// Repeats `attempt` while its failure may pass. `progress` is a count that grows with success.
   FetchResponse persist(std::string_view what, const std::function<FetchResponse()> &attempt,
                         const uint64_t &progress = 0) const;
   [[noreturn]] void refuse(std::string_view what, const FetchResponse &response) const;
 
-  std::string repository, endpoint, token;
+  std::string repository, endpoint;
+  HubToken token;
 };
 
 } // namespace mlxcel

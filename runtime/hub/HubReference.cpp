@@ -1,5 +1,6 @@
 #include "runtime/hub/HubReference.h"
 
+#include "models/names/Drafters.h"
 #include "runtime/checkpoint/TensorTable.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
@@ -9,6 +10,8 @@
 
 namespace mlxcel {
 namespace {
+
+constexpr std::string_view DefaultQuantisation = "Q4_K_M";
 
 /// Removes and returns what precedes the first `separator`.
 std::string_view takeUntil(std::string_view &text, char separator) {
@@ -57,6 +60,10 @@ struct Choice {
     return stem.substr(dynamic ? start - 3 : start);
   }
 
+  bool hasName(const std::string &name) const {
+    return lowerCase(Path(firstShard).filename().native()) == name;
+  }
+
   /// Whether `word` is a whole part of the name. Q4_K is no part of Q4_K_M, nor F16 of BF16.
   bool mentions(const std::string &word) const {
     const std::string name = "-" + lowerCase(Path(stem).filename().native()) + "-";
@@ -68,7 +75,12 @@ struct Choice {
   }
 };
 
-std::vector<Choice> ggufChoices(const std::set<std::string> &files) {
+Choice choiceOf(const std::string &file) {
+  const std::optional<ShardName> shard = ShardName::parse(file);
+  return {shard ? shard->sibling(1) : file, shard ? shard->stem : file.substr(0, file.size() - 5)};
+}
+
+std::vector<Choice> ggufChoices(const std::set<std::string> &files, Drafters drafters) {
   std::vector<Choice> choices;
   for (const std::string &file : files) {
     const std::string name = lowerCase(Path(file).filename().native());
@@ -76,49 +88,83 @@ std::vector<Choice> ggufChoices(const std::set<std::string> &files) {
     const bool quantised = std::ranges::adjacent_find(name, [](char first, unsigned char second) {
                              return first == 'q' && std::isdigit(second);
                            }) != name.end();
-    if (!name.ends_with(".gguf") || name.find("mmproj") != std::string::npos ||
-        name.starts_with("imatrix") || (name.find("imatrix") != std::string::npos && !quantised))
+    // macOS leaves a "._" file beside each one that it copies to a foreign disk.
+    if (!name.ends_with(".gguf") || name.starts_with("._") ||
+        name.find("mmproj") != std::string::npos || name.starts_with("imatrix") ||
+        (name.find("imatrix") != std::string::npos && !quantised))
       continue;
-    const std::optional<ShardName> shard = ShardName::parse(file);
-    Choice choice{shard ? shard->sibling(1) : file,
-                  shard ? shard->stem : file.substr(0, file.size() - 5)};
-    if (choices.empty() || choices.back().firstShard != choice.firstShard)
+    if (Choice choice = choiceOf(file);
+        choices.empty() || choices.back().firstShard != choice.firstShard)
       choices.push_back(std::move(choice));
   }
+  // Where every file is named so, they are what the repository is for.
+  const auto isDrafter = [](const Choice &choice) { return isNamedAsDrafter(choice.stem); };
+  if (drafters == Drafters::PassedOver && !std::ranges::all_of(choices, isDrafter))
+    std::erase_if(choices, isDrafter);
   return choices;
 }
 
 std::string findFirstShard(const std::set<std::string> &files, std::string_view selector,
-                           std::string_view place) {
-  const std::string wanted = selector.empty() ? "q4_k_m" : lowerCase(selector);
+                           std::string_view place, Drafters drafters) {
+  if (selector.ends_with('/')) {
+    std::set<std::string> inside = files;
+    std::erase_if(inside, [&](const std::string &file) { return !file.starts_with(selector); });
+    return findFirstShard(inside, soleGguf(inside, drafters),
+                          fmt::format("{}/{}", place, printable(selector)), drafters);
+  }
+  const std::string wanted = lowerCase(selector.empty() ? DefaultQuantisation : selector);
   for (const std::string &file : files)
     if (wanted.ends_with(".gguf") && lowerCase(file) == wanted)
       return file;
-  const std::vector<Choice> choices = ggufChoices(files);
+  const std::vector<Choice> choices = ggufChoices(files, drafters);
   if (choices.empty())
     fail("{} has no GGUF model", place);
-  // The shortest name is the plain model, not a variant such as its draft head or a UD- mix.
+  // The shortest name is the plain model, not a variant such as a UD- mix.
   const Choice *best = nullptr;
   for (const Choice &choice : choices)
-    if ((choice.mentions(wanted) ||
-         lowerCase(Path(choice.firstShard).filename().native()) == wanted) &&
+    if ((choice.mentions(wanted) || choice.hasName(wanted)) &&
         (!best || choice.stem.size() < best->stem.size()))
       best = &choice;
   if (best)
     return best->firstShard;
+  for (const Choice &choice : ggufChoices(files, Drafters::Counted))
+    if (choice.hasName(wanted))
+      return choice.firstShard;
   std::string listed;
   for (const Choice &choice : choices)
     listed += fmt::format("\n  {:<12} {}", printable(choice.quantisation()),
                           printable(choice.firstShard));
-  fail("{} has no {}. Choose one of these:{}", place, selector.empty() ? "Q4_K_M" : selector,
-       listed);
+  fail("{} has no {}. Choose one of these:{}", place,
+       selector.empty() ? DefaultQuantisation : selector, listed);
+}
+
+/// The hub's own references have slashes in them, which an address need not escape.
+std::string takeRevision(std::string_view &path) {
+  std::string revision;
+  for (const std::string_view special : {"refs/pr/", "refs/convert/"})
+    if (removePrefix(path, {special}))
+      revision = special;
+  return revision + percentDecode(takeUntil(path, '/'));
+}
+
+/// What a path within a repository selects: a GGUF or a folder. A safetensors model's own files
+/// stand for the whole repository.
+std::string selectorOf(std::string_view path) {
+  if (path.ends_with(".gguf"))
+    return percentDecode(path);
+  if (path.empty() || path.ends_with(".json") || path.ends_with(".safetensors"))
+    return "";
+  return percentDecode(path) + (path.ends_with('/') ? "" : "/");
 }
 
 } // namespace
 
 std::optional<HubReference> HubReference::parse(std::string_view text) {
   text = trimSpace(text);
-  bool address = removePrefix(text, {"hf://"});
+  const bool isUri = removePrefix(text, {"hf://"});
+  if (isUri && std::ranges::count(text, '/') > 1)
+    removePrefix(text, {"models/"});
+  bool address = isUri;
   if (!address) {
     const bool scheme = removePrefix(text, {"https://", "http://"});
     address = removePrefix(text, {"huggingface.co/", "www.huggingface.co/", "hf.co/"});
@@ -129,18 +175,22 @@ std::optional<HubReference> HubReference::parse(std::string_view text) {
   std::string_view path = address ? text.substr(0, text.find_first_of("?#")) : text;
   std::string_view rest = takeUntil(path, ':');
   reference.selector = path;
-  const std::string_view owner = takeUntil(rest, '/'), name = takeUntil(rest, '/');
+  const std::string_view owner = takeUntil(rest, '/');
+  const bool hasRevision = isUri && rest.find('@') < rest.find('/');
+  const std::string_view name = takeUntil(rest, hasRevision ? '@' : '/');
   if (!isHubName(owner) || !isHubName(name) ||
       (!address &&
        (!rest.empty() || name.ends_with(".gguf") || name.ends_with(".toml") ||
         name.ends_with(".mlxcel") || name.ends_with(".mlir") || name.ends_with(".safetensors"))))
     return std::nullopt;
   reference.repository = fmt::format("{}/{}", owner, name);
-  if (removePrefix(rest, {"tree/", "blob/", "resolve/"}) && !rest.empty()) {
-    reference.revision = percentDecode(takeUntil(rest, '/'));
-    if (rest.ends_with(".gguf"))
-      reference.selector = percentDecode(rest);
-  }
+  const bool isTree = rest.starts_with("tree/");
+  const bool hasPath = hasRevision || removePrefix(rest, {"tree/", "blob/", "resolve/"});
+  if (hasPath && !rest.empty())
+    reference.revision = takeRevision(rest);
+  // The address of any other file's page, such as the README's, means the repository.
+  if (reference.selector.empty() && (isUri || isTree || (hasPath && rest.ends_with(".gguf"))))
+    reference.selector = selectorOf(rest);
   constexpr std::string_view FileQuery = "show_file_info=";
   if (const size_t at = text.find(FileQuery);
       address && at != std::string_view::npos && text.ends_with(".gguf"))
@@ -159,8 +209,8 @@ bool isSafeRelativePath(std::string_view name) {
 }
 
 std::vector<std::string> chooseGguf(const std::set<std::string> &files, std::string_view selector,
-                                    std::string_view place) {
-  const std::string chosen = findFirstShard(files, selector, place);
+                                    std::string_view place, Drafters drafters) {
+  const std::string chosen = findFirstShard(files, selector, place, drafters);
   const std::optional<ShardName> split = ShardName::parse(chosen);
   if (!split)
     return {chosen};
@@ -171,14 +221,21 @@ std::vector<std::string> chooseGguf(const std::set<std::string> &files, std::str
   return shards;
 }
 
-bool holdsOnlyGguf(const std::set<std::string> &files) {
-  return !ggufChoices(files).empty() && std::ranges::none_of(files, [](const std::string &file) {
-    return file.ends_with(".safetensors");
-  });
+bool isPlainChoice(const std::string &file, std::string_view selector) {
+  const std::string wanted = lowerCase(selector.empty() ? DefaultQuantisation : selector);
+  const Choice choice = choiceOf(file);
+  return wanted.ends_with(".gguf") ||
+         (lowerCase(choice.quantisation()) == wanted && !isNamedAsDrafter(choice.stem));
 }
 
-std::string soleGguf(const std::set<std::string> &files) {
-  const std::vector<Choice> choices = ggufChoices(files);
+bool holdsOnlyGguf(const std::set<std::string> &files) {
+  return !ggufChoices(files, Drafters::Counted).empty() &&
+         std::ranges::none_of(
+             files, [](const std::string &file) { return file.ends_with(".safetensors"); });
+}
+
+std::string soleGguf(const std::set<std::string> &files, Drafters drafters) {
+  const std::vector<Choice> choices = ggufChoices(files, drafters);
   return choices.size() == 1 ? choices.front().firstShard : "";
 }
 

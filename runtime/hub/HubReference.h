@@ -11,7 +11,7 @@ namespace mlxcel {
 
 struct HubReference {
   std::string repository; // "owner/name"
-  std::string selector;   // Empty, a quantisation or a GGUF's path in the repository.
+  std::string selector;   // Empty, a quantisation, a GGUF's path, or a folder's with a final slash.
   std::string revision = "main";
 
   /// `owner/name`, `owner/name:SELECTOR`, or the address of a repository or of a file in it.
@@ -21,16 +21,23 @@ struct HubReference {
 /// Whether a name from outside stays inside the folder that it is joined to.
 bool isSafeRelativePath(std::string_view name);
 
+/// Whether files that are named as drafters may be chosen without their whole name.
+enum class Drafters { PassedOver, Counted };
+
 /// The shards of the GGUF that `selector` names among `files`; Q4_K_M when it is empty.
 /// Otherwise fails, naming `place` and listing the choices.
 std::vector<std::string> chooseGguf(const std::set<std::string> &files, std::string_view selector,
-                                    std::string_view place);
+                                    std::string_view place,
+                                    Drafters drafters = Drafters::PassedOver);
+
+/// Whether no file that `selector` would rather choose can exist beside `file`.
+bool isPlainChoice(const std::string &file, std::string_view selector);
 
 /// Whether `files` make a GGUF repository rather than a safetensors one.
 bool holdsOnlyGguf(const std::set<std::string> &files);
 
 /// The only GGUF model among `files`. Empty when there are several.
-std::string soleGguf(const std::set<std::string> &files);
+std::string soleGguf(const std::set<std::string> &files, Drafters drafters = Drafters::PassedOver);
 
 /// What a safetensors model may have besides its weights.
 constexpr std::string_view DescriptionFiles[] = {"generation_config.json",

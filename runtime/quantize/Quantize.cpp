@@ -200,30 +200,29 @@ void writeFolder(const Checkpoint &checkpoint, int bits, std::string_view mode,
 
 } // namespace
 
-Path quantizeCheckpoint(const Checkpoint &checkpoint, std::string_view mode,
-                        const Path &outputFolder) {
+void checkQuantizable(const Checkpoint &checkpoint, std::string_view mode) {
   if (mode != "q8" && mode != "q4")
     fail("cannot quantise to `{}`: the choices are q8 and q4", mode);
   for (const TensorInfo &tensor : checkpoint.tensors())
     if (tensor.format.blockWeights() > 1)
       fail("{} is already quantised ({} is {}); only a float checkpoint can be quantised",
            checkpoint.path().string(), printable(tensor.name), tensor.format.name());
+}
 
-  Path result = checkpoint.isGguf() ? outputFolder / "model.gguf" : outputFolder;
-  if (fs::exists(outputFolder))
-    return result;
-  OutputFile lock(outputFolder.native() + ".lock");
-  lock.lock("Waiting for another process that is quantising this checkpoint");
-  if (fs::exists(outputFolder))
-    return result;
+Path quantizedPath(const Checkpoint &original, const Path &outputFolder) {
+  return original.isGguf() ? outputFolder / "model.gguf" : outputFolder;
+}
 
+Path quantizeCheckpoint(const Checkpoint &checkpoint, std::string_view mode,
+                        const Path &outputFolder) {
+  checkQuantizable(checkpoint, mode);
   const Path partial = outputFolder.native() + ".partial";
   const int bits = mode == "q8" ? 8 : 4;
   std::error_code ignored;
   fs::remove_all(partial, ignored); // What a killed run left.
   try {
     if (checkpoint.isGguf())
-      writeFile(checkpoint, layOutGguf(checkpoint, bits), mode, partial / result.filename());
+      writeFile(checkpoint, layOutGguf(checkpoint, bits), mode, quantizedPath(checkpoint, partial));
     else
       writeFolder(checkpoint, bits, mode, partial);
     fs::rename(partial, outputFolder);
@@ -231,7 +230,7 @@ Path quantizeCheckpoint(const Checkpoint &checkpoint, std::string_view mode,
     fs::remove_all(partial, ignored);
     throw;
   }
-  return result;
+  return quantizedPath(checkpoint, outputFolder);
 }
 
 } // namespace mlxcel

@@ -11,9 +11,14 @@ class Checkpoint;
 /// Goes up whenever the same checkpoint would give other bytes, so that cached copies are not used.
 constexpr int QuantizerVersion = 1;
 
-/// Writes a quantised copy of a float checkpoint, in the same container and under the same tensor
-/// names, and returns its path. `mode` is "q8" or "q4". The folder appears whole or not at all,
-/// and one that is already there is used as it is.
+/// Fails unless `mode` is "q8" or "q4" and the checkpoint holds floats.
+void checkQuantizable(const Checkpoint &checkpoint, std::string_view mode);
+
+/// What to open of a folder that `quantizeCheckpoint` wrote.
+Path quantizedPath(const Checkpoint &original, const Path &outputFolder);
+
+/// Writes a quantised copy, in the same container and under the same tensor names, and returns its
+/// path. The folder must be new, and appears whole or not at all.
 Path quantizeCheckpoint(const Checkpoint &checkpoint, std::string_view mode,
                         const Path &outputFolder);
 

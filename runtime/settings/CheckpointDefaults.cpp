@@ -8,17 +8,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 namespace mlxcel {
 
-RunSettings samplingDefaults(const Checkpoint &checkpoint) {
-  const bool isGguf = checkpoint.isGguf();
-  const Path file = isGguf ? checkpoint.path() : checkpoint.path() / "generation_config.json";
-  const Json generation = !isGguf && exists(file) ? readJsonFile(file) : Json();
+static RunSettings readNumbers(const Json &values, const Path &file,
+                               const std::function<std::string(const Option &)> &nameOf) {
   RunSettings defaults;
   for (const Option &option : allOptions()) {
-    const std::string &name = isGguf ? option.also.ggufKey : option.also.generationKey;
-    const Json &value = jsonMember(isGguf ? checkpoint.config() : generation, name);
+    const std::string name = nameOf(option);
+    const Json &value = jsonMember(values, name);
     if (name.empty() || value.is_null())
       continue;
     if (!value.is_number() || !std::isfinite(value.get<float>()))
@@ -29,8 +28,32 @@ RunSettings samplingDefaults(const Checkpoint &checkpoint) {
             ? std::to_string(std::lround(std::clamp(value.get<double>(), option.range.least, 1e9)))
             : fmt::format("{}", value.get<float>())};
   }
-  if (isGguf && defaults.contains("repetition_penalty")) // It was chosen for llama.cpp's window.
+  return defaults;
+}
+
+/// A penalty that was chosen for llama.cpp or Ollama was chosen for their window.
+static RunSettings withPenaltyWindow(RunSettings defaults) {
+  if (defaults.contains("repetition_penalty"))
     defaults.insert({"repeat_last_n", {"64"}});
+  return defaults;
+}
+
+RunSettings ollamaDefaults(const Path &parameters) {
+  // It has the settings that a GGUF has, under the names of a request's fields.
+  return withPenaltyWindow(
+      readNumbers(readJsonFile(parameters), parameters, [](const Option &option) {
+        return option.also.ggufKey.empty() ? "" : std::string(option.also.fields.front());
+      }));
+}
+
+RunSettings samplingDefaults(const Checkpoint &checkpoint) {
+  if (checkpoint.isGguf())
+    return withPenaltyWindow(readNumbers(checkpoint.config(), checkpoint.path(),
+                                         [](const Option &option) { return option.also.ggufKey; }));
+  const Path file = checkpoint.path() / "generation_config.json";
+  const Json generation = exists(file) ? readJsonFile(file) : Json();
+  RunSettings defaults =
+      readNumbers(generation, file, [](const Option &option) { return option.also.generationKey; });
   if (jsonMember(generation, "do_sample") == false)
     defaults["temp"] = {"0"};
   return defaults;

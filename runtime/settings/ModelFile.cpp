@@ -1,6 +1,7 @@
 #include "runtime/settings/ModelFile.h"
 
 #include "runtime/hub/HubReference.h"
+#include "runtime/hub/OllamaStore.h"
 #include "runtime/settings/OptionTable.h"
 #include "runtime/support/Environment.h"
 #include "runtime/support/Error.h"
@@ -136,7 +137,8 @@ private:
     case Option::ModelName:
       expect(!trimSpace(text).empty(), "a name in quotes");
       if (std::error_code ignored; key.type == Option::ModelName &&
-                                   !exists(beside(text), ignored) && HubReference::parse(text))
+                                   !exists(beside(text), ignored) &&
+                                   (isOllamaName(text) || HubReference::parse(text)))
         return text;
       return beside(text);
     }

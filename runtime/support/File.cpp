@@ -41,6 +41,18 @@ void publishFile(const Path &path, std::string_view bytes) {
   fail("cannot write {}: {}", path.string(), std::strerror(cause));
 }
 
+uint64_t bytesUnder(const Path &path) {
+  std::error_code error;
+  const uint64_t size = std::filesystem::file_size(path, error);
+  if (!error)
+    return size;
+  uint64_t bytes = 0;
+  for (std::filesystem::directory_iterator inner(path, error), end; !error && inner != end;
+       inner.increment(error))
+    bytes += bytesUnder(inner->path());
+  return bytes;
+}
+
 TemporaryFolder::TemporaryFolder() {
   const std::string chosen = environmentText("TMPDIR");
   const Path parent = std::filesystem::absolute(chosen.empty() ? "/tmp" : chosen);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -14,6 +15,9 @@ std::string readFile(const Path &path);
 /// Writes beside `path` and renames, so a reader sees the old file or the whole new one.
 /// Makes the folders that lead to it.
 void publishFile(const Path &path, std::string_view bytes);
+
+/// Of a file, or of all that a folder holds. Files may come and go meanwhile.
+uint64_t bytesUnder(const Path &path);
 
 /// A fresh folder that is removed with its contents.
 class TemporaryFolder {

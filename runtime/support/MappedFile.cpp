@@ -4,7 +4,6 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -18,7 +17,6 @@ MappedFile::MappedFile(const Path &path) : location(path) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (file < 0)
     fail("cannot read {}: {}", path.string(), std::strerror(errno));
-  struct stat status{};
   const bool regular = fstat(file, &status) == 0 && S_ISREG(status.st_mode);
   length = regular ? status.st_size : 0;
   if (length)
@@ -50,6 +48,15 @@ void MappedFile::dropFromPageCache() const {
     return;
   posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
   close(file);
+}
+
+bool MappedFile::isTouched() const {
+  struct stat now{};
+  if (stat(location.c_str(), &now) != 0 || now.st_dev != status.st_dev ||
+      now.st_ino != status.st_ino)
+    return false;
+  return now.st_size != status.st_size || now.st_mtim.tv_sec != status.st_mtim.tv_sec ||
+         now.st_mtim.tv_nsec != status.st_mtim.tv_nsec;
 }
 
 } // namespace mlxcel

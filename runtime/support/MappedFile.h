@@ -2,6 +2,8 @@
 
 #include "runtime/support/File.h"
 
+#include <sys/stat.h>
+
 #include <cstddef>
 #include <string_view>
 
@@ -26,10 +28,15 @@ public:
   /// Drops all its pages from the machine's cache too, but for those that other processes map.
   void dropFromPageCache() const;
 
+  /// Whether the file's size or time has changed since it was mapped. Renaming another over it
+  /// changes neither: the mapping keeps the old one.
+  bool isTouched() const;
+
 private:
   Path location;
   void *address = nullptr;
   size_t length = 0;
+  struct stat status{}; // When it was mapped.
 };
 
 } // namespace mlxcel

@@ -107,4 +107,12 @@ std::string fileIdentity(const Path &path) {
                      status.st_mtim.tv_nsec);
 }
 
+std::string fileVersion(const Path &path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0)
+    return {};
+  // No program can set the time at which the inode last changed.
+  return fmt::format("{} {}.{}", fileIdentity(path), status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
 } // namespace mlxcel

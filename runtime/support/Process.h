@@ -27,7 +27,11 @@ Path programPath();
 /// The file that holds this code: the running program's, or libmlxcel's where that is embedded.
 Path runtimePath();
 
-/// Text that changes whenever the file is replaced or rewritten. Empty when there is no such file.
+/// Its path, size and time: equal for each unpacking of one package or image. Empty when there is
+/// no such file.
 std::string fileIdentity(const Path &path);
+
+/// The same, but it also changes when the file is replaced by one of equal size and time.
+std::string fileVersion(const Path &path);
 
 } // namespace mlxcel

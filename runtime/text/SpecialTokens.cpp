@@ -29,6 +29,12 @@ void addIds(const Json &value, std::vector<int32_t> &ids) {
       ids.push_back(id.get<int32_t>());
 }
 
+void addIds(const Checkpoint &checkpoint, std::string_view ggufKey, std::vector<int32_t> &ids) {
+  for (const double id : checkpoint.numbers(ggufKey))
+    if (id >= 0 && id <= INT32_MAX)
+      ids.push_back(int32_t(id));
+}
+
 } // namespace
 
 Json readTokenizerConfig(const Checkpoint &checkpoint) {
@@ -51,12 +57,24 @@ std::vector<int32_t> declaredEosIds(const Checkpoint &checkpoint) {
     for (const char *key : {"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id",
                             "tokenizer.ggml.eom_token_id"})
       addIds(jsonMember(config, key), ids);
+    addIds(checkpoint, "tokenizer.ggml.eos_token_ids", ids);
     return ids;
   }
   Json generation = readOptionalJson(checkpoint.path() / "generation_config.json");
   for (const Json *source :
        {&config, &jsonMember(config, "text_config"), &std::as_const(generation)})
     addIds(jsonMember(*source, "eos_token_id"), ids);
+  return ids;
+}
+
+std::vector<int32_t> suppressedIds(const Checkpoint &checkpoint) {
+  std::vector<int32_t> ids;
+  if (checkpoint.isGguf()) {
+    addIds(checkpoint, "tokenizer.ggml.suppress_tokens", ids);
+    return ids;
+  }
+  const Json generation = readOptionalJson(checkpoint.path() / "generation_config.json");
+  addIds(jsonMember(generation, "suppress_tokens"), ids);
   return ids;
 }
 

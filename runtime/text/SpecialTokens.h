@@ -18,4 +18,7 @@ Json readTokenizerConfig(const Checkpoint &checkpoint);
 /// The EOS ids of config.json and generation_config.json, or of a GGUF's metadata.
 std::vector<int32_t> declaredEosIds(const Checkpoint &checkpoint);
 
+/// The ids that the checkpoint says must never be generated.
+std::vector<int32_t> suppressedIds(const Checkpoint &checkpoint);
+
 } // namespace mlxcel::text

@@ -1,6 +1,7 @@
 #include "runtime/bundle/ModelSource.h"
 #include "runtime/hub/HubReference.h"
 #include "tests/checkpoint/MockServer.h"
+#include "tests/checkpoint/Samples.h"
 #include "tests/support/ExpectError.h"
 #include "tests/support/ScopedEnvironment.h"
 
@@ -31,7 +32,9 @@ std::string hashOf(const std::string &bytes, bool large) {
 class Hub : public testing::Test {
 protected:
   Hub() {
-    for (const char *name : {"HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN"})
+    for (const char *name :
+         {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN",
+          "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HUB_DISABLE_IMPLICIT_TOKEN"})
       environment.set(name, std::nullopt);
     environment.set("HF_HOME", home.path());
     environment.set("HF_ENDPOINT", hub.url + "/");
@@ -61,7 +64,10 @@ protected:
   Reply store(const Request &request) {
     const std::string range = honourRanges ? request.header("Range") : "";
     const size_t from = range.empty() ? 0 : std::stoul(range.substr(sizeof "bytes"));
-    Reply reply{from ? 206 : 200, files.at(request.path.substr(1)).substr(from)};
+    const size_t count = range.empty() || range.ends_with('-')
+                             ? std::string::npos
+                             : std::stoul(range.substr(range.find('-') + 1)) + 1 - from;
+    Reply reply{range.empty() ? 200 : 206, files.at(request.path.substr(1)).substr(from, count)};
     tamper(reply);
     return reply;
   }
@@ -126,6 +132,99 @@ TEST_F(Hub, RefusesATokenThatWouldBreakAHeader) {
   EXPECT_ERROR(resolveModel("owner/name"), "check HF_TOKEN");
 }
 
+TEST_F(Hub, FindsTheTokenWhereThePythonClientDoes) {
+  const auto sent = [&] {
+    fs::remove_all(repository);
+    expectWhole();
+    return hub.takeRequests().at(0).header("Authorization");
+  };
+  publishFile(home.path() / "elsewhere", "saved");
+  environment.set("HF_TOKEN_PATH", home.path() / "elsewhere");
+  EXPECT_EQ(sent(), "Bearer saved");
+  environment.set("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1");
+  EXPECT_EQ(sent(), "");
+  environment.set("HUGGING_FACE_HUB_TOKEN", "older");
+  EXPECT_EQ(sent(), "Bearer older");
+  environment.set("HF_TOKEN", "newer");
+  EXPECT_EQ(sent(), "Bearer newer");
+}
+
+TEST_F(Hub, GoesOnWithoutARevokedTokenOrNamesItsFile) {
+  publishFile(home.path() / "token", "revoked");
+  intercept = [](const Request &) { return Reply{401}; };
+  EXPECT_ERROR(resolveModel("owner/name"), (home.path() / "token").native());
+  intercept = [](const Request &request) {
+    return request.header("Authorization").empty() ? std::nullopt : std::optional(Reply{401});
+  };
+  expectWhole();
+}
+
+TEST_F(Hub, RefusesByTheConfigBeforeFetchingWeights) {
+  files["config.json"] = R"({"model_type": "nonesuch"})";
+  EXPECT_ERROR(resolveModel("owner/name"), "owner/name: unknown architecture 'nonesuch'");
+  EXPECT_NO_THROW(resolveModel("owner/name", {.tokenizerOnly = true}));
+  EXPECT_THAT(downloaded(), ElementsAre());
+  resolveModel("owner/name", {.isDrafter = true});
+  EXPECT_THAT(downloaded(), ElementsAre("/model.safetensors"));
+
+  fs::remove_all(repository);
+  files["config.json"] =
+      R"({"model_type": "llama", "quantization_config": {"quant_method": "hqq"}})";
+  EXPECT_ERROR(resolveModel("owner/name"), "owner/name is quantised with hqq");
+  EXPECT_THAT(downloaded(), ElementsAre());
+}
+
+TEST_F(Hub, RefusesByAGgufsHeaderBeforeFetchingTheRest) {
+  using namespace samples;
+  const std::string large(25 << 20, 'w'), header = "/m-Q4_K_M.ggufbytes=0-25165823";
+  const auto offer = [&](const char *architecture, const char *type, const std::string &text = "") {
+    fs::remove_all(repository);
+    files = {{"m-Q4_K_M.gguf", gguf({ggufEntry("general.architecture", 8, ggufString(architecture)),
+                                     ggufEntry("text", 8, ggufString(text))},
+                                    {{"w", type, {256}, large}})}};
+  };
+  offer("nonesuch", "0");
+  EXPECT_ERROR(resolveModel("owner/name"), "owner/name:m-Q4_K_M.gguf: unknown architecture");
+  EXPECT_THAT(downloaded(), ElementsAre(header));
+  EXPECT_TRUE(fs::is_empty(repository / "blobs"));
+  const Path others = repository / "blobs" / (hashOf(files.begin()->second, true) + ".incomplete");
+  publishFile(others, "GGUF");
+  EXPECT_ERROR(resolveModel("owner/name"), "unknown architecture");
+  EXPECT_EQ(readFile(others), "GGUF");
+  downloaded();
+
+  offer("llama", "34");
+  EXPECT_ERROR(resolveModel("owner/name"), "w has the type TQ1_0");
+  EXPECT_THAT(downloaded(), ElementsAre(header));
+
+  for (const std::string &text :
+       {std::string(), large}) { // A header may be longer than is checked.
+    offer("llama", "0", text);
+    EXPECT_TRUE(readFile(resolveModel("owner/name").checkpoint) == files.begin()->second);
+    EXPECT_THAT(downloaded(), ElementsAre(header, "/m-Q4_K_M.ggufbytes=25165824-"));
+  }
+}
+
+TEST_F(Hub, RefusesByTheFirstShardBeforeFetchingTheOthers) {
+  using namespace samples;
+  files = {{"m-Q4_K_M-00001-of-00002.gguf",
+            gguf({ggufEntry("general.architecture", 8, ggufString("nonesuch"))}, {})},
+           {"m-Q4_K_M-00002-of-00002.gguf", weights}};
+  EXPECT_ERROR(resolveModel("owner/name"), "unknown architecture 'nonesuch'");
+  EXPECT_THAT(downloaded(), ElementsAre("/m-Q4_K_M-00001-of-00002.gguf"));
+}
+
+TEST_F(Hub, TakesNoVariantThatAnotherClientCached) {
+  files = {{"m-Q6_K.gguf", "plain"}, {"m-UD-Q6_K.gguf", "variant"}, {"mtp-m-Q6_K.gguf", "head"}};
+  for (const auto &[name, bytes] : files) {
+    fs::remove_all(repository);
+    publishFile(repository / "refs/main", Commit);
+    publishFile(repository / "snapshots" / Commit / name, bytes);
+    EXPECT_EQ(readFile(resolveModel("owner/name:Q6_K").checkpoint), "plain") << name;
+    EXPECT_EQ(hub.takeRequests().empty(), bytes == "plain");
+  }
+}
+
 TEST_F(Hub, FollowsARenamedRepositoryButNotALoop) {
   intercept = [](const Request &request) -> std::optional<Reply> {
     std::string path = request.path;
@@ -146,6 +245,7 @@ TEST_F(Hub, ExplainsRefusals) {
       {{404}, "not found on the hub"},
       {{429, "", "Retry-After: 0\r\n"}, "limiting requests"},
       {{429, "", "Retry-After: 3600\r\n"}, "limiting requests"},
+      {{429, "", "RateLimit: \"api\";r=0;t=3600\r\n"}, "limiting requests"},
       {{503, "", "Retry-After: 0\r\n"}, "HTTP 503"},
       {{200, "<html>Sign in to this network"}, "not valid JSON"},
       {{200, R"({"sha": "../../elsewhere"})"}, "names no commit"},
@@ -159,7 +259,10 @@ TEST_F(Hub, ExplainsRefusals) {
 
 TEST_F(Hub, WaitsOutARateLimit) {
   intercept = [count = 0](const Request &) mutable {
-    return ++count % 3 ? std::optional(Reply{429, "", "Retry-After: 0\r\n"}) : std::nullopt;
+    const std::optional<Reply> replies[] = {Reply{429, "", "Retry-After: 0\r\n"},
+                                            Reply{429, "", "RateLimit: \"api\";r=0;t=0\r\n"},
+                                            Reply{408, "", "Retry-After: 0\r\n"}, std::nullopt};
+    return replies[count++ % std::size(replies)];
   };
   expectWhole();
 }
@@ -248,6 +351,7 @@ TEST_F(Hub, FetchesOnlyTheChosenGguf) {
   for (const char *name : {"m-Q4_K_M.gguf", "m-Q8_0.gguf", "mmproj-Q4_K_M.gguf", "config.json",
                            "Q6_K/m-Q6_K-00001-of-00002.gguf", "Q6_K/m-Q6_K-00002-of-00002.gguf"})
     files[name] = name;
+  files["Q6_K/m-Q6_K-00001-of-00002.gguf"] = samples::typicalGguf();
   EXPECT_EQ(resolveModel("owner/name:q6_k").name, "m-Q6_K");
   EXPECT_THAT(downloaded(),
               ElementsAre("/Q6_K/m-Q6_K-00001-of-00002.gguf", "/Q6_K/m-Q6_K-00002-of-00002.gguf"));
@@ -275,10 +379,41 @@ TEST(HubReference, PicksAQuantisationByWholeWords) {
   EXPECT_ERROR(chooseGguf(files, "Q8_0", "repo"), "M-Q8_0-00002-of-00002.gguf is missing");
 }
 
+TEST(HubReference, TakesADrafterOnlyByItsNameOrForWantOfAModel) {
+  for (const std::string drafter :
+       {"mtp-m-F16.gguf", "MTP/m-F16.gguf", "m-F16-MTP.gguf", "m-DFlash-F16.gguf",
+        "eagle3-m-F16.gguf", "m-it-assistant.F16.gguf"}) {
+    const std::set<std::string> files{drafter, "a-long-name-MTP-Q8_0.gguf", "._m-F16.gguf"};
+    EXPECT_ERROR(chooseGguf(files, "F16", "repo"), "has no F16") << drafter;
+    EXPECT_EQ(soleGguf(files), "a-long-name-MTP-Q8_0.gguf");
+    EXPECT_THAT(chooseGguf(files, Path(drafter).filename().native(), "repo"), ElementsAre(drafter));
+    EXPECT_THAT(chooseGguf({drafter}, "F16", "repo"), ElementsAre(drafter));
+    EXPECT_THAT(chooseGguf(files, "F16", "repo", Drafters::Counted), ElementsAre(drafter));
+  }
+  EXPECT_THAT(chooseGguf({"MTP/m.gguf", "full/m.gguf"}, "m.gguf", "repo"),
+              ElementsAre("full/m.gguf"));
+}
+
+TEST(HubReference, AFolderSelectsAmongItsOwnFiles) {
+  const std::set<std::string> files{"m-Q4_K_M.gguf", "Q8_0/m-Q8_0.gguf", "old/m-Q2_K.gguf",
+                                    "old/m-Q4_K_M.gguf"};
+  EXPECT_THAT(chooseGguf(files, "Q8_0/", "repo"), ElementsAre("Q8_0/m-Q8_0.gguf"));
+  EXPECT_THAT(chooseGguf(files, "old/", "repo"), ElementsAre("old/m-Q4_K_M.gguf"));
+  EXPECT_ERROR(chooseGguf(files, "new/", "repo"), "repo/new/ has no GGUF model");
+}
+
 TEST(HubReference, ReadsPastedAddresses) {
   const std::pair<const char *, const char *> cases[] = {
       {" a/b\r\n", "a/b  main"},
       {"a/b:Q4_K_M", "a/b Q4_K_M main"},
+      {"hf://a/b:Q8_0", "a/b Q8_0 main"},
+      {"hf://models/b", "models/b  main"},
+      {"hf://models/a/b@v2/d/m.gguf", "a/b d/m.gguf v2"},
+      {"hf://a/b/m.gguf", "a/b m.gguf main"},
+      {"hf://a/b/m-3.3-Q8_0", "a/b m-3.3-Q8_0/ main"},
+      {"hf://a/b/config.json", "a/b  main"},
+      {"hf://a/b@refs/pr/7/Q8_0", "a/b Q8_0/ refs/pr/7"},
+      {"https://huggingface.co/a/b/tree/main/Q8_0", "a/b Q8_0/ main"},
       {"hf.co/a/b:Q8_0", "a/b Q8_0 main"},
       {"https://huggingface.co/a/b/?library=transformers#use", "a/b  main"},
       {"https://huggingface.co/a/b/tree/refs%2Fpr%2F1", "a/b  refs/pr/1"},

@@ -1,6 +1,9 @@
 #include "runtime/bundle/ModelSource.h"
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/settings/CheckpointDefaults.h"
+#include "runtime/support/OutputFile.h"
+#include "runtime/support/Process.h"
+#include "runtime/support/Text.h"
 #include "tests/checkpoint/Samples.h"
 #include "tests/support/ExpectError.h"
 #include "tests/support/ScopedEnvironment.h"
@@ -17,6 +20,7 @@ protected:
     environment.set("HF_HUB_OFFLINE", "1");
     environment.set("HOME", root);
     environment.set("MLXCEL_CACHE_DIR", root / "cache");
+    environment.set("MLXCEL_CACHE_LIMIT", std::nullopt);
     write("my modèle/config.json", "{}");
     writeWeights(1);
   }
@@ -29,6 +33,10 @@ protected:
   void writeWeights(unsigned seed) {
     write("my modèle/model.safetensors",
           safetensors({{"w", "F32", {2, 64}, randomFloats(128, seed)}}));
+  }
+
+  static Path quantized(const char *model = "~/my modèle") {
+    return resolveModel(model, {.quantize = "q8"}).checkpoint;
   }
 
   ModelSettings read(const std::string &text) { return readModelFile(write("model.toml", text)); }
@@ -135,8 +143,117 @@ TEST_F(Source, QuantisesOnceUntilTheWeightsChange) {
   publishFile(first / "model.safetensors", "damaged");
   EXPECT_EQ(resolveModel("~/model.toml").checkpoint, first);
   EXPECT_EQ(formatOf(first), "affine8_g64_f16");
+  const std::string before = readFile(first / "model.safetensors");
   writeWeights(2);
-  EXPECT_NE(resolveModel("~/model.toml").checkpoint, first);
+  EXPECT_NE(readFile(resolveModel("~/model.toml").checkpoint / "model.safetensors"), before);
+}
+
+TEST_F(Source, KeepsOneCopyThatFollowsItsWeightsAlone) {
+  const Path first = quantized(), weights = checkpoint / "model.safetensors";
+  const std::string before = readFile(first / "model.safetensors");
+  const std::string made = fileVersion(first / "model.safetensors");
+  write("my modèle/run.log", "done");
+  EXPECT_EQ(fileVersion(quantized() / "model.safetensors"), made);
+
+  const auto time = last_write_time(weights);
+  // The clock of a file's times may tick every 10 ms only.
+  for (const std::string version = fileVersion(weights); fileVersion(weights) == version;) {
+    writeWeights(2);
+    last_write_time(weights, time);
+  }
+  EXPECT_EQ(quantized(), first);
+  EXPECT_NE(readFile(first / "model.safetensors"), before);
+}
+
+TEST_F(Source, MendsDamageToAnyFileOfACopy) {
+  const Path copy = quantized();
+  for (const char *name : {"model.safetensors", "config.json"}) {
+    const std::string whole = readFile(copy / name);
+    std::string damaged = whole;
+    damaged[damaged.size() - 3] ^= 1;
+    publishFile(copy / name, damaged);
+    EXPECT_EQ(readFile(quantized() / name), whole);
+    remove(copy / name);
+    EXPECT_EQ(readFile(quantized() / name), whole);
+  }
+}
+
+TEST_F(Source, DropsTheLeastRecentlyUsedCopyBeyondTheLimit) {
+  for (const char *name : {"second", "third"})
+    std::filesystem::copy(checkpoint, root / name);
+  const Path mine = write("cache/quantized/q8-mine/notes", std::string(10000, 'x'));
+  const Path first = quantized(), second = quantized("~/second");
+  quantized();
+  environment.set("MLXCEL_CACHE_LIMIT", std::to_string(2 * bytesUnder(first)));
+  const Path third = quantized("~/third");
+  EXPECT_EQ(std::tuple(exists(first), exists(second), exists(third)),
+            std::tuple(true, false, true));
+
+  environment.set("MLXCEL_CACHE_LIMIT", "0");
+  EXPECT_TRUE(exists(quantized("~/second")));
+  EXPECT_EQ(std::tuple(exists(first), exists(third), exists(mine)), std::tuple(false, false, true));
+  environment.set("MLXCEL_CACHE_LIMIT", "lots");
+  EXPECT_ERROR(quantized(), "MLXCEL_CACHE_LIMIT: expected a size");
+}
+
+TEST_F(Source, ACheckpointNoticesWritesButNotRenames) {
+  const Path weights = checkpoint / "model.safetensors";
+  last_write_time(weights, last_write_time(weights) - std::chrono::hours(1));
+  const Checkpoint opened(checkpoint);
+  EXPECT_EQ(opened.touchedFile(), "");
+  OutputFile(weights).write(file_size(weights) - 1, "x");
+  EXPECT_EQ(opened.touchedFile(), weights);
+
+  const Checkpoint again(checkpoint);
+  ASSERT_EQ(again.tensors().size(), 1U);
+  writeWeights(2);
+  EXPECT_EQ(again.touchedFile(), "");
+}
+
+TEST_F(Source, FindsAModelInOllamasStore) {
+  environment.set("OLLAMA_MODELS", "~/store");
+  const auto pull = [&](const std::string &path, const std::map<std::string, std::string> &layers) {
+    std::vector<std::string> entries;
+    for (const auto &[kind, digest] : layers)
+      entries.push_back(fmt::format(
+          R"({{"mediaType": "application/vnd.ollama.image.{}", "digest": "sha256:{}"}})", kind,
+          digest));
+    write("store/manifests/" + path, R"({"layers": [)" + join(entries, ",") + "]}");
+  };
+  const Path own = write("store/blobs/sha256-a1", typicalGguf()),
+             other = write("store/blobs/sha256-b2", typicalGguf());
+  write("store/blobs/sha256-c3",
+        R"({"temperature": 0.6, "repeat_penalty": 1.5, "num_ctx": 9, "stop": ["x"]})");
+  pull("example.org/library/tiny/latest", {{"model", "a1"}, {"params", "c3"}});
+  pull("example.org/me/tiny/Q8_0", {{"model", "b2"}});
+  pull("example.org/library/tiny/tuned", {{"model", "a1"}, {"adapter", "b2"}});
+  pull("example.org/library/tiny/cloud", {});
+  pull("example.org/library/tiny/odd", {{"model", "../../a1"}});
+
+  write("model.toml", "model.source = 'ollama:tiny'\nrun.temp = 0.25");
+  for (const char *name :
+       {"ollama:tiny", "ollama:Tiny:latest", "ollama:library/tiny", "~/model.toml"})
+    EXPECT_EQ(resolveModel(name).checkpoint, own) << name;
+  for (const char *name : {"ollama:me/tiny:q8_0", "ollama:example.org/me/tiny:Q8_0"})
+    EXPECT_EQ(resolveModel(name).checkpoint, other) << name;
+  EXPECT_EQ(resolveModel("ollama:tiny").name, "tiny-latest");
+  EXPECT_EQ(
+      resolveModel("ollama:tiny").settings.run,
+      (RunSettings{{"temp", {"0.6"}}, {"repetition_penalty", {"1.5"}}, {"repeat_last_n", {"64"}}}));
+  EXPECT_THAT(resolveModel("~/model.toml").settings.run.at("temp"), ElementsAre("0.25"));
+  EXPECT_ERROR(resolveModel("ollama:tiny:q8_0"), "\n  ollama:me/tiny:Q8_0");
+  EXPECT_ERROR(resolveModel("ollama:tiny:tuned"), "LoRA adapter");
+  EXPECT_ERROR(resolveModel("ollama:tiny:cloud"), "has no GGUF");
+  EXPECT_ERROR(resolveModel("ollama:tiny:odd"), "no valid digest");
+}
+
+TEST_F(Source, AGgufsPenaltyKeepsItsWindow) {
+  const auto window = [&](std::vector<std::string> entries) {
+    entries.push_back(ggufEntry("general.sampling.penalty_repeat", 6, bytesOf(1.5F)));
+    return samplingDefaults(Checkpoint(write("a.gguf", gguf(entries, {})))).at("repeat_last_n");
+  };
+  EXPECT_THAT(window({}), ElementsAre("64"));
+  EXPECT_THAT(window({ggufInteger("general.sampling.penalty_last_n", 256)}), ElementsAre("256"));
 }
 
 TEST_F(Source, ReadsSamplingDefaults) {

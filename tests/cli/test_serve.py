@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import os
 import re
 import subprocess
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from tiny import PROGRAM
+from tiny import PROGRAM, write_model
 
 CHAT, TEXT = "/v1/chat/completions", "/v1/completions"
 SAMPLED = {"temperature": 1, "seed": 1, "ignore_eos": True, "max_tokens": 150}
@@ -93,3 +94,15 @@ def test_an_unread_log_does_not_keep_the_server_from_ending(model):
         fill_the_log(process, post)
         process.terminate()
         assert process.wait(120) == 0
+
+
+def test_new_weights_in_its_file_stop_it_and_a_new_time_does_not(tmp_path):
+    model, other = write_model(tmp_path / "one", seed=1), write_model(tmp_path / "other", seed=2)
+    weights, body = model / "model.safetensors", {"prompt": "Hi", "max_tokens": 2}
+    with serve(model) as (process, post):
+        os.utime(weights, (0, 0))
+        assert post(TEXT, body).status == 200
+        with weights.open("r+b") as file:
+            file.write((other / weights.name).read_bytes())
+        assert post(TEXT, body).status == 500
+        assert f"{weights} was overwritten" in process.stderr.read()

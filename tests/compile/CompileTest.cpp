@@ -135,6 +135,16 @@ TEST_F(Programs, ABundleRunsWithNoCompilerOrSaysWhyNot) {
   bare("score", scoring).expectError("needs its checkpoint");
 }
 
+TEST_F(Programs, ABundleSaysWhenItFindsItsCheckpointElsewhere) {
+  compile({model, "--target", "cpu"}).json();
+  EXPECT_THAT(score(bundle).notes, testing::Not(HasSubstr("was compiled with")));
+  const Path elsewhere = fs::canonical(folder.path()) / "elsewhere";
+  fs::copy(root, elsewhere, fs::copy_options::recursive);
+  EXPECT_THAT(score(elsewhere / bundle.filename()).notes,
+              HasSubstr("using the checkpoint " + (elsewhere / "tiny").string() +
+                        "; the bundle was compiled with " + fs::canonical(model).string()));
+}
+
 TEST_F(Programs, ADamagedBundleIsCompiledAgain) {
   compile({model, "--target", "cpu"}).json();
   const Json expected = logprobs(bundle);

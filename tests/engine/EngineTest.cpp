@@ -149,6 +149,13 @@ TEST(Scheduler, SamplerSettingsReachTheDevice) {
   EXPECT_EQ(reply({.temperature = 1, .topP = 0}), reply({}));
 }
 
+TEST(Scheduler, NoBiasBringsBackASuppressedToken) {
+  Rig rig;
+  rig.engine.suppress(Tokens{7, ToyVocabulary});
+  const Request request = requestOf({1, 2}, 12, {.logitBias = {{7, 100}, {3, 50}}});
+  EXPECT_EQ(rig.cold(request).completion.tokens, Tokens(12, 3));
+}
+
 TEST(Scheduler, StopsOnEosAndOnStopStrings) {
   Rig rig;
   Request request = requestOf({1, 2}, 8);

@@ -126,4 +126,21 @@ Synthetic gemma4MoeAsGguf(Synthetic model) {
   return model;
 }
 
+Synthetic withStackedQkv(Synthetic model) {
+  constexpr std::string_view Values = "v_proj.weight";
+  for (const auto &[name, values] : std::map(model.tensors)) {
+    if (!name.ends_with(Values))
+      continue;
+    const std::string layer = name.substr(0, name.size() - Values.size());
+    SyntheticTensor &stack = model.tensors.at(layer + "q_proj.weight");
+    stack.ggufName.insert(stack.ggufName.rfind('.'), "kv");
+    for (const std::string &part : {layer + "k_proj.weight", name}) {
+      const SyntheticTensor tensor = model.tensors.extract(part).mapped();
+      stack.shape[0] += tensor.shape[0];
+      stack.values.insert(stack.values.end(), tensor.values.begin(), tensor.values.end());
+    }
+  }
+  return model;
+}
+
 } // namespace mlxcel::reference

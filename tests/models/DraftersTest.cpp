@@ -61,6 +61,10 @@ TEST(Mtp, IsFoundOrKnownToBeAbsent) {
   EXPECT_EQ(findMtpHead(*folder.writeFolder()), MtpHead::Present);
   EXPECT_EQ(findMtpHead(*gguf.writeGguf()), MtpHead::Present);
 
+  Synthetic ollamas = gguf;
+  ollamas.tensors.at("mtp.fc.weight").ggufName.clear();
+  EXPECT_EQ(findMtpHead(*ollamas.writeGguf()), MtpHead::Absent);
+
   for (Synthetic *model : {&folder, &gguf})
     std::erase_if(model->tensors, [](auto &each) { return each.first.starts_with("mtp"); });
   for (const auto &checkpoint : {folder.writeFolder(), gguf.writeGguf()}) {
@@ -109,6 +113,15 @@ TEST(Assistant, ReadsTheModelsCachesAndLeavesThemAlone) {
 
   const Table rest = evaluator.run(rowsOf(text().subspan(Anchor), Anchor));
   EXPECT_LT(worstError(lastRow(rest), lastRow(twin.logits)), Exact);
+}
+
+TEST(Assistant, OfTheUnifiedTypeIsTheSameNetwork) {
+  const auto target = loadTwin("gemma4").checkpoint.writeFolder();
+  Synthetic drafter = loadTwin("gemma4_assistant").checkpoint;
+  drafter.patch(R"({"model_type": "gemma4_unified_assistant"})");
+  EXPECT_EQ(
+      evaluatorOf({target.get(), drafter.writeFolder().get()}, "mtp").property(DraftStyleProperty),
+      int(DraftStyle::Borrowed));
 }
 
 TEST(Drafters, ThatDoNotFitAreRefusedWithTheMismatch) {

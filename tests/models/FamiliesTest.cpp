@@ -171,6 +171,65 @@ TEST(Gguf, HoldsTheLargeGemma4Models) {
   EXPECT_LT(errorOf(*gemma4MoeAsGguf(twin.checkpoint).writeGguf(), twin), Exact);
 }
 
+TEST(Gguf, MayStackQueriesKeysAndValues) {
+  const std::pair<const char *, Synthetic (*)(Synthetic)> cases[] = {
+      {"llama", llamaAsGguf}, {"qwen3_5", qwen35AsGguf}, {"gemma4_moe", gemma4MoeAsGguf}};
+  for (const auto &[name, convert] : cases) {
+    const Twin twin = loadTwin(name);
+    const Synthetic apart = convert(twin.checkpoint), stacked = withStackedQkv(apart);
+    ASSERT_LT(stacked.tensors.size(), apart.tensors.size());
+    EXPECT_LT(errorOf(*stacked.writeGguf(), twin), Exact) << name;
+  }
+}
+
+TEST(Gguf, MayBeSpeltAsOllamaDoes) {
+  const auto rename = [](Synthetic &model, std::string_view from, std::string_view to) {
+    int renamed = 0;
+    for (auto &[name, tensor] : model.tensors)
+      if (std::string &spelt = tensor.ggufName; spelt.ends_with(from) && ++renamed)
+        spelt.replace(spelt.size() - from.size(), from.size(), to);
+    EXPECT_GT(renamed, 0) << from;
+  };
+  const Twin qwen = loadTwin("qwen3_5"), gemma = loadTwin("gemma4_moe");
+  Synthetic model = qwen35AsGguf(qwen.checkpoint);
+  rename(model, "ssm_dt.bias", "ssm_dt");
+  model.patch(R"({"qwen35.attention.head_count_kv": [0, 2, 2]})");
+  EXPECT_LT(errorOf(*model.writeGguf(), qwen), Exact);
+
+  model = gemma4MoeAsGguf(gemma.checkpoint);
+  rename(model, "ffn_down_exps.scale", "ffn_gate_inp.per_expert_scale");
+  model.patch(R"({"gemma4.rope.freq_base": null, "gemma4.rope.global.freq_base": 900.0,
+    "gemma4.rope.freq_base_swa": null, "gemma4.rope.local.freq_base": 50.0})");
+  EXPECT_LT(errorOf(*model.writeGguf(), gemma), Exact);
+}
+
+TEST(Gguf, InARotatedBasisIsRefused) {
+  Synthetic model = llamaAsGguf(loadTwin("llama").checkpoint);
+  model.patch(R"({"prism.hadamard.version": 1})");
+  EXPECT_THAT(refusalOf({model.writeGguf().get()}),
+              HasSubstr("rotated basis (prism.hadamard.version)"));
+}
+
+TEST_P(Family, WarnsOfATensorThatNoOpReads) {
+  const auto notesFor = [](const Twin &twin) {
+    testing::internal::CaptureStderr();
+    EXPECT_EQ(refusalOf(twin), "");
+    return testing::internal::GetCapturedStderr();
+  };
+  Twin twin = loadTwin(GetParam());
+  twin.checkpoint.tensors["vision_tower.norm.weight"] = {{1}, {}, {1}};
+  EXPECT_EQ(notesFor(twin), "");
+  twin.checkpoint.tensors["model.layers.0.self_attn.sinks"] = {{1}, {}, {1}};
+  EXPECT_THAT(notesFor(twin), HasSubstr("no op reads model.layers.0.self_attn.sinks\n"));
+}
+
+TEST(Gemma4, TheUnifiedTypeNeedsNoKeyForPerLayerInputs) {
+  EXPECT_LT(errorOf(patched(
+                "gemma4_moe",
+                R"({"model_type": "gemma4_unified_text", "hidden_size_per_layer_input": null})")),
+            Exact);
+}
+
 TEST(Gemma3, TakesThePythonDefaultsForOmittedKeys) {
   const Twin twin = patched(
       "gemma3", R"({"num_attention_heads": null, "num_key_value_heads": null, "head_dim": null})");
@@ -208,7 +267,9 @@ TEST(Gemma4, IgnoresKeysAndValuesStoredForSharedLayers) {
                     .emplace("model.layers.2.self_attn." + name,
                              tensors.at("model.layers.0.self_attn." + name))
                     .second);
+  testing::internal::CaptureStderr();
   EXPECT_LT(errorOf(twin), Exact);
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
 }
 
 TEST(Gemma4, ReadsSizesGivenLayerByLayer) {

@@ -54,6 +54,8 @@ Synthetic qwen35AsMlx(Synthetic model);
 Synthetic qwen35AsGguf(Synthetic model);
 Synthetic llamaAsGguf(Synthetic model);
 Synthetic gemma4MoeAsGguf(Synthetic model);
+/// Of a GGUF, as with the converter's --fuse-qkv.
+Synthetic withStackedQkv(Synthetic model);
 void renameTensors(Synthetic &model, std::string_view from, std::string_view to);
 
 } // namespace mlxcel::reference

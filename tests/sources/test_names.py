@@ -22,8 +22,9 @@ TENSOR_OR_KEY = re.compile(
 
 
 def families():
-    listed = re.findall(r"^FAMILY\(([A-Z][a-z]+)", (ROOT / "models/Families.def").read_text(), re.M)
-    return re.compile("|".join(listed), re.IGNORECASE)
+    registry = (ROOT / "models/names/Families.def").read_text()
+    listed = re.findall(r"^FAMILY\(([A-Z][a-z]+)", registry, re.M)
+    return re.compile(f"(?<!o)(?:{'|'.join(listed)})", re.IGNORECASE)  # Ollama is no model.
 
 
 def names_in(source):

@@ -1,3 +1,4 @@
+#include "runtime/text/SpecialTokens.h"
 #include "runtime/text/TextStream.h"
 #include "runtime/text/Utf8.h"
 #include "tests/support/ExpectError.h"
@@ -25,6 +26,38 @@ TEST(Tokenizer, SplitsByItsOwnPattern) {
     {"type": "Split", "pattern": {"Regex": "\\p{N}{1,3}"}, "behavior": "Isolated"},
     {"type": "ByteLevel", "use_regex": false}]})"_parsed;
   EXPECT_EQ(cut(Tokenizer(toy.asFolder()), "1234567"), "123|456|7");
+}
+
+TEST(Tokenizer, KnowsMistralsPatternAndTheDefaultOne) {
+  ToyModel toy;
+  for (auto [left, right] : {std::pair{"3", "4"}, {"1", "2"}, {"a", "B"}, {"B", "c"}, {" ", "("}})
+    toy.merge(left, right);
+  EXPECT_EQ(cut(Tokenizer(toy.asGguf("gpt2", "gpt-2")), "aBc (1234"), "aB|c| (|12|34");
+  EXPECT_EQ(cut(Tokenizer(toy.asGguf("gpt2", "tekken")), "aBc (1234"), "a|Bc| (|1|2|3|4");
+  EXPECT_EQ(cut(Tokenizer(toy.asGguf("gpt2", "default")), "aBc (1234"), "aB|c| |(|12|3|4");
+}
+
+TEST(Tokenizer, ReadsOllamasSpellings) {
+  ToyModel llama;
+  llama.add(" word");
+  EXPECT_ERROR(Tokenizer(llama.asGguf("gpt2", "")), "is not supported");
+  llama.add("<|start_header_id|>", ToyModel::Control);
+  for (const char *name : {"", "default"})
+    EXPECT_EQ(cut(Tokenizer(llama.asGguf("gpt2", name)), " word"), " word");
+
+  ToyModel gemma(false);
+  gemma.add("ab"); // It has the best score, and no merge makes it.
+  gemma.add("a");
+  gemma.merge("b", "c");
+  const int32_t bos = gemma.add("<bos>", ToyModel::Control);
+  const std::vector entries{
+      samples::ggufInteger("tokenizer.ggml.bos_token_id", bos),
+      samples::ggufEntry("tokenizer.ggml.add_bos_token", 7, samples::bytesOf(false))};
+  EXPECT_EQ(cut(Tokenizer(gemma.asGguf("llama", "", entries)), "abc"), "ab|c");
+  for (const char *model : {"llama", "gemma4"}) {
+    const Tokenizer tokenizer(gemma.asGguf(model, "gemma4", entries));
+    EXPECT_THAT(tokenizer.encodePrompt("abc"), ElementsAre(bos, gemma.add("a"), gemma.add("bc")));
+  }
 }
 
 TEST(Tokenizer, CountsMarksAsLettersOnlyWhereTheModelDoes) {
@@ -211,6 +244,21 @@ TEST(Tokenizer, GathersEveryEosId) {
   Tokenizer gguf(
       toy.asGguf("gpt2", "qwen2", {samples::ggufInteger("tokenizer.ggml.eos_token_id", eos)}));
   EXPECT_THAT(gguf.eosIds(), ElementsAre(eos, turn));
+  Tokenizer listed(toy.asGguf(
+      "gpt2", "qwen2",
+      {samples::ggufArray("tokenizer.ggml.eos_token_ids", 5, 1, samples::bytesOf(eos))}));
+  EXPECT_THAT(listed.eosIds(), ElementsAre(eos, turn));
+}
+
+TEST(SuppressedIds, AreReadFromEitherFormat) {
+  using namespace samples;
+  ToyModel toy;
+  EXPECT_THAT(suppressedIds(toy.asFolder()), ElementsAre());
+  toy.write("generation_config.json", R"({"suppress_tokens": [7, -1, 5]})");
+  EXPECT_THAT(suppressedIds(toy.asFolder()), ElementsAre(7, 5));
+  const std::string entry =
+      ggufArray("tokenizer.ggml.suppress_tokens", 5, 2, bytesOf(-1) + bytesOf(9));
+  EXPECT_THAT(suppressedIds(toy.asGguf("gpt2", "qwen2", {entry})), ElementsAre(9));
 }
 
 TEST(Tokenizer, NamesWhatItCannotDo) {

@@ -1,4 +1,4 @@
-#include "runtime/bundle/Binaries.h"
+#include "runtime/bundle/CompileCache.h"
 #include "runtime/support/Environment.h"
 #include "runtime/support/Log.h"
 #include "tools/cli/Output.h"
@@ -24,44 +24,16 @@ constexpr Section Sections[] = {
     {"quantized", "what --quantize wrote"},
 };
 
-/// MLXCEL_CACHE_DIR may name a folder that holds other things too, even a `kernels` of its own.
-/// Each of ours is named by a digest, perhaps after a mode ("q4-") and before extensions.
-std::vector<Path> entriesOf(const Path &folder) {
-  std::vector<Path> entries;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    std::string name = entry->path().filename();
-    name = name.substr(0, name.find('.'));
-    if (isDigest(name.starts_with('q') ? name.substr(name.find('-') + 1) : name))
-      entries.push_back(entry->path());
-  }
-  return entries;
-}
-
-/// Files may come and go meanwhile.
-uint64_t bytesOf(const Path &entry) {
-  std::error_code error;
-  const uint64_t size = fs::file_size(entry, error);
-  if (!error)
-    return size;
-  uint64_t bytes = 0;
-  for (fs::directory_iterator inner(entry, error), end; !error && inner != end;
-       inner.increment(error))
-    bytes += bytesOf(inner->path());
-  return bytes;
-}
-
 void cache(Settings &settings) {
   const bool clears = settings.text("action") == "clear";
   Table table({"folder", "holds", "entries", "size"}, 2);
   Json json = {{"path", cacheFolder().string()}};
   uint64_t total = 0;
   for (const Section &section : Sections) {
-    const std::vector<Path> entries = entriesOf(cacheFolder() / section.folder);
+    const std::vector<Path> entries = cacheEntries(cacheFolder() / section.folder);
     uint64_t bytes = 0;
     for (const Path &entry : entries) {
-      bytes += bytesOf(entry);
+      bytes += bytesUnder(entry);
       std::error_code error;
       if (clears)
         fs::remove_all(entry, error);

@@ -28,7 +28,7 @@ server::ApiOptions apiOptions(const Settings &settings, engine::Model &model) {
       .defaults = requestDefaults(settings, model.checkpoint()),
       .hasFixedSeed = settings.has("seed"),
       .addChatDefaults = [&settings](Json &request) { addTemplateDefaults(request, settings); }};
-  options.defaults.sampler.check(model.engine().vocabulary());
+  model.engine().checkSampler(options.defaults.sampler);
   return options;
 }
 

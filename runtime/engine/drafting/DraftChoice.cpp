@@ -53,7 +53,8 @@ DraftChoice chooseDrafter(const Checkpoint &model, const DraftOptions &options) 
   if (options.model.empty())
     return ownHead(model, options);
 
-  auto checkpoint = std::make_unique<Checkpoint>(locateModel(options.model).checkpoint);
+  auto checkpoint =
+      std::make_unique<Checkpoint>(locateModel(options.model, {.isDrafter = true}).checkpoint);
   std::string network = options.kind.empty() ? drafterKindOf(*checkpoint) : options.kind;
   if (network.empty())
     note("note: an ordinary model as --draft-model is deprecated, and mlxcel 0.3.0 will remove it; "

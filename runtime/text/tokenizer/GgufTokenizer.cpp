@@ -21,13 +21,31 @@ Splitter wordSplitter(std::string_view letters, std::string_view digits) {
       letters, digits)));
 }
 
+/// Mistral's, which also cuts where a small letter meets a capital.
+Splitter tekkenSplitter() {
+  return patternSplitter(Pattern::regex(fmt::format(
+      R"({0}{1}*{2}+|{0}{1}+{2}*|\p{{N}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
+      R"([^\r\n\p{L}\p{N}]?)", R"([\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}])",
+      R"([\p{Ll}\p{Lm}\p{Lo}\p{M}])")));
+}
+
+/// Ollama's older files of Llama 3 name none.
+std::string_view preTokenizerOf(const Json &config, const TokenizerDescription &tokenizer) {
+  const std::string_view name = textMember(config, "tokenizer.ggml.pre");
+  const bool isLlama3 = std::ranges::any_of(
+      tokenizer.added, [](const auto &token) { return token.text == "<|start_header_id|>"; });
+  return isLlama3 && (name.empty() || name == "default") ? "llama-bpe" : name;
+}
+
 void describeByteLevel(std::string_view name, TokenizerDescription &tokenizer) {
   auto isOneOf = [&](std::initializer_list<std::string_view> names) {
     return std::ranges::find(names, name) != names.end();
   };
   tokenizer.byteLevel = true;
-  tokenizer.model.ignoreMerges = isOneOf({"llama-bpe", "llama3", "llama-v3"});
-  if (tokenizer.model.ignoreMerges || isOneOf({"dbrx", "smaug-bpe"})) {
+  tokenizer.model.ignoreMerges = isOneOf({"llama-bpe", "llama3", "llama-v3", "tekken"});
+  if (name == "tekken") {
+    tokenizer.splitters = {tekkenSplitter()};
+  } else if (tokenizer.model.ignoreMerges || isOneOf({"dbrx", "smaug-bpe"})) {
     tokenizer.splitters = {wordSplitter(R"(\p{L})", R"(\p{N}{1,3})")};
   } else if (isOneOf({"qwen2", "deepseek-r1-qwen", "qwen35"})) {
     tokenizer.normalizers = {unicodeNormalizer(true, false)};
@@ -37,6 +55,9 @@ void describeByteLevel(std::string_view name, TokenizerDescription &tokenizer) {
     tokenizer.splitters = {digitSplitter(true), gpt2Splitter()};
   } else if (isOneOf({"gpt-2", "exaone4"})) {
     tokenizer.splitters = {gpt2Splitter()};
+  } else if (name == "default") {
+    tokenizer.splitters = {patternSplitter(Pattern::regex(R"([\p{P}$+<=>^~|]+)")), gpt2Splitter(),
+                           digitSplitter(false), patternSplitter(Pattern::regex("[0-9]{3}"))};
   } else {
     fail("tokenizer.ggml.pre: the pre-tokenizer '{}' is not supported", name);
   }
@@ -94,8 +115,11 @@ TokenizerDescription readGgufTokenizer(const Checkpoint &checkpoint) {
   };
 
   std::string_view model = textMember(config, "tokenizer.ggml.model");
+  const std::string_view preTokenizer = preTokenizerOf(config, tokenizer);
+  if (model == "llama" && preTokenizer == "gemma4") // As Ollama spells it.
+    model = "gemma4";
   if (model == "gpt2")
-    describeByteLevel(textMember(config, "tokenizer.ggml.pre"), tokenizer);
+    describeByteLevel(preTokenizer, tokenizer);
   else if (model == "llama" || model == "gemma4")
     describeSpaceMarked(flag("tokenizer.ggml.add_space_prefix", model == "llama"), tokenizer);
   else
@@ -110,7 +134,9 @@ TokenizerDescription readGgufTokenizer(const Checkpoint &checkpoint) {
       addMerge(tokenizer.model.merges, merge);
   }
 
-  if (flag("tokenizer.ggml.add_bos_token", !tokenizer.byteLevel || tokenizer.model.ignoreMerges))
+  // Gemma 4 needs it, and its first published files say otherwise.
+  if (model == "gemma4" ||
+      flag("tokenizer.ggml.add_bos_token", !tokenizer.byteLevel || tokenizer.model.ignoreMerges))
     addId("tokenizer.ggml.bos_token_id", tokenizer.prefix);
   if (flag("tokenizer.ggml.add_eos_token", false))
     addId("tokenizer.ggml.eos_token_id", tokenizer.suffix);
