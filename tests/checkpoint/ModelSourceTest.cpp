@@ -214,6 +214,7 @@ TEST_F(Source, FindsAModelInOllamasStore) {
   environment.set("OLLAMA_MODELS", "~/store");
   const auto pull = [&](const std::string &path, const std::map<std::string, std::string> &layers) {
     std::vector<std::string> entries;
+    entries.reserve(layers.size());
     for (const auto &[kind, digest] : layers)
       entries.push_back(fmt::format(
           R"({{"mediaType": "application/vnd.ollama.image.{}", "digest": "sha256:{}"}})", kind,
