@@ -8,7 +8,8 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+                                  CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
 endif()
 
 include(CheckLinkerFlag)
@@ -36,6 +37,14 @@ function(mlxcel_subdirectories)
   endforeach()
 endfunction()
 
+# `headers` is a target of Precompiled.cmake. Their options must agree with those of `name`.
+function(mlxcel_use_precompiled name headers)
+  if(TARGET ${headers})
+    target_compile_options(${name} PRIVATE -fPIC) # A program's default is -fPIE.
+    target_precompile_headers(${name} REUSE_FROM ${headers})
+  endif()
+endfunction()
+
 # mlxcel_library(NAME LINK ...): the .cpp files of this folder and those below it, except for
 # folders with a target of their own.
 function(mlxcel_library name)
@@ -49,6 +58,7 @@ function(mlxcel_library name)
   endforeach()
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
+  mlxcel_use_precompiled(${name} mlxcel-headers)
 endfunction()
 
 # mlxcel_test(NAME LINK ...): one GoogleTest program from the .cpp files of this folder.
@@ -59,5 +69,6 @@ function(mlxcel_test name)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   target_compile_options(${name} PRIVATE -O0) # Tests take longer to optimise than to run.
   target_link_libraries(${name} PRIVATE ${ARG_LINK} GTest::gmock GTest::gtest_main)
+  mlxcel_use_precompiled(${name} mlxcel-test-headers)
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()
