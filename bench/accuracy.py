@@ -76,6 +76,7 @@ def check_trained(arguments: argparse.Namespace) -> bool:
     expected = math.exp(torch.nn.functional.cross_entropy(logits_of(model, ids)[:-1], following))
     runs: dict[str, list[object]] = {"prefill": [], "decode": ["--decode-after", 1]}
     runs |= {f"--quantize {mode}": ["--quantize", mode] for mode in arguments.quantize}
+    runs |= {f"--kv-cache {mode}": ["--kv-cache", mode] for mode in arguments.kv_cache}
     found = {
         name: ask(arguments, "score", ids, *flags)["perplexity"] for name, flags in runs.items()
     }
@@ -132,6 +133,7 @@ def main() -> None:
     trained = checks.add_parser("trained", help=check_trained.__doc__)
     trained.add_argument("--text", type=Path, default="/usr/share/common-licenses/GFDL-1.3")
     trained.add_argument("--quantize", action="append", choices=["q8", "q4"], default=[])
+    trained.add_argument("--kv-cache", action="append", choices=["q8", "q4"], default=[])
     random = checks.add_parser("random", help=check_random.__doc__)
     for check, tokens in [(trained, 1500), (random, 2000)]:
         check.add_argument("--tokens", type=engines.positive, default=tokens)

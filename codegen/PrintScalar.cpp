@@ -47,6 +47,7 @@ static StringRef spelling(Operation *op) {
       .Case("arith.andi", "{0} & {1}")
       .Case("arith.ori", "{0} | {1}")
       .Case("arith.xori", "{0} ^ {1}")
+      .Case("arith.fptosi", "math::toInt({0})")
       .Case("arith.sitofp", "float({0})")
       .Case("arith.select", "{0} ? {1} : {2}")
       .Case("math.absf", "math::abs({0})")

@@ -47,9 +47,9 @@ std::string print(const MatmulShape &shape, const Target &target) {
 
 std::string print(const AttentionShape &shape, const Target &target) {
   return fmt::format(
-      "AttentionShape<{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, SoftmaxShape<{}, {}, {}>>",
+      "AttentionShape<{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, SoftmaxShape<{}, {}, {}>>",
       hook(shape.query), hook(shape.key), hook(shape.value), hook(shape.epilogue),
-      shape.cacheOperand, shape.heads, shape.kvHeads, shape.headSize, shape.window,
+      shape.cacheOperand, shape.cacheBits, shape.heads, shape.kvHeads, shape.headSize, shape.window,
       kernels::ringBlocks(shape.window, target.prefillRows),
       shape.hasScore ? "ScoreHook" : "Absent", shape.hasMask ? "MaskHook" : "Absent",
       shape.sinksOperand);

@@ -1,6 +1,7 @@
 #include "codegen/Traffic.h"
 
 #include "codegen/Schedule.h"
+#include "ir/CacheFormats.h"
 #include "ir/Hooks.h"
 #include "kernels/common/Arguments.h"
 #include "kernels/common/Sampling.h"
@@ -25,7 +26,8 @@ uint64_t weightBytes(const TensorSlice &slice, bool multiplied, const Target &ta
 }
 
 static uint64_t blockBytes(CacheType cache) {
-  return kernels::cacheBlockValues(cache.getHeads(), cache.getHeadSize()) * sizeof(uint16_t);
+  return kernels::cacheBlockBytes(cache.getHeads(), int(cache.getHeadSize()),
+                                  cacheBits(cache.getFormat()));
 }
 
 static uint64_t positionBytes(CacheType cache) { return blockBytes(cache) / kernels::CacheBlock; }

@@ -46,12 +46,18 @@ void Builder::setLocation(const std::string &name) {
   hidden->location = NameLoc::get(hidden->builder.getStringAttr(name));
 }
 
-Weight Builder::weight(const TensorSlice &slice) {
+Weight Builder::weight(const TensorSlice &slice, const std::string &columnOrder) {
   const std::string format = slice.format.name();
   const auto type =
       hidden->type<WeightType>(slice.rows, slice.columns, StringRef(format), slice.experts);
-  return hidden->handle<Weight>(
+  auto weight = hidden->handle<Weight>(
       hidden->create<WeightOp>(type, slice.tensor, slice.firstRow, slice.checkpoint));
+  if (!columnOrder.empty()) {
+    Tensor &order = hidden->columnOrders[{slice.checkpoint, columnOrder}];
+    weight.columnOrder = order =
+        order ? order : parameter(slice.checkpoint, columnOrder, slice.columns);
+  }
+  return weight;
 }
 
 Tensor Builder::parameter(int checkpoint, const std::string &tensor, int64_t count) {
@@ -83,8 +89,9 @@ void Builder::sample(Tensor logits, bool greedy) {
   hidden->create<SampleOp>(valueOf(logits), valueOf(sampler), valueOf(tokens));
 }
 
-State Builder::cache(const std::string &name, int64_t kvHeads, int64_t headSize, int64_t window) {
-  return hidden->state(hidden->type<CacheType>(kvHeads, headSize, StringRef("f16"), window), name);
+State Builder::cache(const std::string &name, int64_t kvHeads, int64_t headSize, int64_t window,
+                     std::string_view format) {
+  return hidden->state(hidden->type<CacheType>(kvHeads, headSize, StringRef(format), window), name);
 }
 
 State Builder::history(const std::string &name, int64_t width) {
@@ -214,6 +221,18 @@ Tensor lookup(Tensor parameter, ExpertIds ids) {
   });
 }
 
+Tensor permute(Tensor x, Tensor order) {
+  const int64_t run = order.width();
+  if (x.width() % run)
+    fail("an order of {} columns cannot permute {}", run, x.width());
+  return in(x).map("permute", x.width(), [&](MapBuilder &map) {
+    const Scalar inRun = map.read(valueOf(order));
+    return map.lookup(
+        valueOf(x),
+        map.toId(run == x.width() ? inRun : inRun + map.index(map.column().floorDiv(run) * run)));
+  });
+}
+
 Tensor rmsNorm(Tensor x, float epsilon, int64_t span) {
   return in(x).handle(in(x).create<RmsNormOp>(valueOf(x).getType(), valueOf(x),
                                               span ? span : x.width(), APFloat(epsilon)));
@@ -248,11 +267,18 @@ Tensor conv1d(Tensor x, Tensor weights, State &history) {
 static WeightType typeOf(Weight weight) { return cast<WeightType>(valueOf(weight).getType()); }
 
 Tensor gather(Weight table) {
+  if (table.columnOrder)
+    fail("{}: an embedding cannot have a g_idx",
+         valueOf(table).getDefiningOp<WeightOp>().getName().str());
   return in(table).handle(
       in(table).create<GatherOp>(in(table).rows(typeOf(table).getColumns()), valueOf(table)));
 }
 
 static Tensor matmul(Weight weight, ExpertIds ids, Tensor x, bool summed) {
+  if (weight.columnOrder) {
+    Tensor &permuted = in(x).permutedInputs[{x.value, weight.columnOrder.value}];
+    x = permuted = permuted ? permuted : permute(x, weight.columnOrder);
+  }
   const int64_t width = typeOf(weight).getRows() * (ids && !summed ? widthOf(valueOf(ids)) : 1);
   return in(x).handle(
       in(x).create<MatmulOp>(in(x).rows(width), valueOf(weight), valueOf(x), valueOf(ids), summed));

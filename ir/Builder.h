@@ -27,7 +27,10 @@ struct Handle {
 struct Tensor : Handle {
   int64_t width() const;
 };
-struct Weight : Handle {};
+struct Weight : Handle {
+  /// If its columns are not in its input's order, what a product first permutes the input by.
+  Tensor columnOrder;
+};
 struct ExpertIds : Handle {};
 /// An op that updates a state replaces the handle with the next one.
 struct State : Handle {};
@@ -45,7 +48,8 @@ public:
   /// Names the ops that follow, for dumps: "layers.3.mlp".
   void setLocation(const std::string &name);
 
-  Weight weight(const TensorSlice &slice);
+  /// `columnOrder` is as in `TensorInfo`.
+  Weight weight(const TensorSlice &slice, const std::string &columnOrder = {});
   /// A small tensor of `count` values that is the same for every row.
   Tensor parameter(int checkpoint, const std::string &tensor, int64_t count);
   Tensor constant(const std::vector<float> &values);
@@ -56,8 +60,9 @@ public:
   /// Gives out the logits and picks the next token: by the slot's sampler, or by argmax.
   void sample(Tensor logits, bool greedy = false);
 
-  /// With a window the cache is a ring.
-  State cache(const std::string &name, int64_t kvHeads, int64_t headSize, int64_t window = 0);
+  /// With a window the cache is a ring. `--kv-cache` gives those of float16 another format.
+  State cache(const std::string &name, int64_t kvHeads, int64_t headSize, int64_t window = 0,
+              std::string_view format = "f16");
   State history(const std::string &name, int64_t width);
   State recurrentState(const std::string &name, int64_t heads, int64_t keySize, int64_t valueSize);
 
@@ -95,6 +100,8 @@ Tensor repeatEach(Tensor x, int64_t times);
 Tensor concat(const std::vector<Tensor> &parts);
 /// The value of a parameter at each chosen expert's id.
 Tensor lookup(Tensor parameter, ExpertIds ids);
+/// In each run as wide as `order`, a parameter or a constant, column i becomes column `order[i]`.
+Tensor permute(Tensor x, Tensor order);
 
 // Reductions, over each run of `span` columns. 0 means the whole row.
 Tensor rmsNorm(Tensor x, float epsilon, int64_t span = 0);

@@ -15,6 +15,9 @@ struct Builder::Contents {
   mlir::OpBuilder builder;
   mlir::Location location;
   int64_t hookHeads = 0; // Not 0 while a hook of attention is being built.
+  /// Each is made once, so that matrices of one order keep one input, and can share a kernel.
+  std::map<std::pair<int, std::string>, Tensor> columnOrders;
+  std::map<std::pair<void *, void *>, Tensor> permutedInputs;
 
   /// Checked at once, so that a model's mistake is reported where it is made.
   mlir::Operation *checked(mlir::Operation *op) const {

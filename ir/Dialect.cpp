@@ -1,4 +1,5 @@
 // The generated definitions, and the syntax that TableGen cannot spell.
+#include "ir/CacheFormats.h"
 #include "ir/Dec.h"
 #include "runtime/checkpoint/Chunks.h"
 
@@ -125,8 +126,8 @@ LogicalResult CacheType::verify(function_ref<InFlightDiagnostic()> error, int64_
                                 int64_t headSize, StringRef format, int64_t window) {
   if (!isSize(heads) || !isSize(headSize) || (window && !isSize(window)))
     return error() << "a cache's sizes must be from 1 to " << MaxWidth;
-  if (format != "f16")
-    return error() << "a cache holds f16, not '" << format << "'";
+  if (!cacheBits(format))
+    return error() << "a cache holds f16, q8_0 or q4_0, not '" << format << "'";
   return success();
 }
 

@@ -1,5 +1,6 @@
 #include "ir/Hooks.h"
 
+#include "ir/CacheFormats.h"
 #include "ir/Placement.h"
 #include "kernels/common/Arguments.h"
 #include "runtime/support/Digest.h"
@@ -196,6 +197,7 @@ KernelShape shapeOf(KernelOp kernel) {
                               .value = inputHook(op.getValue()),
                               .epilogue = epilogueOf(op.getResult()),
                               .cacheOperand = operandIndex(op.getCache()),
+                              .cacheBits = cacheBits(cache.getFormat()),
                               .heads = int(op.getHeads()),
                               .kvHeads = int(cache.getHeads()),
                               .headSize = int(cache.getHeadSize()),

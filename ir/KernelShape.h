@@ -62,7 +62,7 @@ struct MatmulShape {
 
 struct AttentionShape {
   std::optional<HookShape> query, key, value, epilogue;
-  int cacheOperand = 0;
+  int cacheOperand = 0, cacheBits = 16;
   int heads = 0, kvHeads = 0, headSize = 0;
   int window = 0;
   bool hasScore = false, hasMask = false; // `ScoreHook` and `MaskHook` in generated source.

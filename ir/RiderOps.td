@@ -54,8 +54,8 @@ def Dec_PastOp : Dec_ScalarOp<"past", [Dec_ColumnAccess,
 }
 
 def Dec_LookupOp : Dec_ScalarOp<"lookup", [Dec_ColumnAccess]> {
-  let summary = "A parameter's value at an id, which is clamped to its size";
-  let arguments = (ins Dec_Vector:$tensor, I32:$id);
+  let summary = "The column of this row that an id names, which is clamped to the width";
+  let arguments = (ins Dec_Values:$tensor, I32:$id);
   let results = (outs F32:$result);
   let assemblyFormat = "$tensor `[` $id `]` attr-dict `:` type($tensor)";
 }

@@ -43,8 +43,12 @@ Scalar MapBuilder::past(Value tensor, Value history, int64_t lag) {
                                 columns(column()), lag)};
 }
 
-Scalar MapBuilder::lookup(Value parameter, Scalar id) {
-  return {*this, LookupOp::create(builder, location, builder.getF32Type(), parameter, id.value)};
+Scalar MapBuilder::lookup(Value tensor, Scalar id) {
+  return {*this, LookupOp::create(builder, location, builder.getF32Type(), tensor, id.value)};
+}
+
+Scalar MapBuilder::toId(Scalar value) {
+  return {*this, arith::FPToSIOp::create(builder, location, builder.getI32Type(), value.value)};
 }
 
 Scalar MapBuilder::index(AffineExpr index) {

@@ -28,7 +28,9 @@ public:
   /// A narrower tensor is tiled, and a scalar of this region is itself.
   Scalar read(mlir::Value tensor);
   Scalar past(mlir::Value tensor, mlir::Value history, int64_t lag);
-  Scalar lookup(mlir::Value parameter, Scalar id);
+  Scalar lookup(mlir::Value tensor, Scalar id);
+  /// A float that holds an id, as one.
+  Scalar toId(Scalar value);
   Scalar index(mlir::AffineExpr index);
   Scalar position();
   Scalar sum(Scalar value, int64_t span);

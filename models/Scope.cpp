@@ -100,7 +100,8 @@ std::vector<ir::Weight> Scope::matrices(std::string_view stack, const std::vecto
   int64_t first = 0;
   for (const Part &part : parts) {
     weights.push_back(
-        entry->weight({fileIndex, tensor.name, tensor.format, experts, first, part.rows, columns}));
+        entry->weight({fileIndex, tensor.name, tensor.format, experts, first, part.rows, columns},
+                      tensor.columnOrder));
     first += part.rows;
   }
   return weights;

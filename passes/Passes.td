@@ -11,6 +11,11 @@ def Decompose : EntryPass<"dec-decompose"> {
   let summary = "Replace named ops by their maps, and drop what nothing uses";
 }
 
+def QuantizeCaches : Pass<"dec-quantize-caches", "::mlir::ModuleOp"> {
+  let summary = "Give every float16 cache a quantised format";
+  let options = [Option<"format", "format", "std::string", "\"q8_0\"", "q8_0 or q4_0">];
+}
+
 def PlaceExperts : Pass<"dec-place-experts", "::mlir::ModuleOp"> {
   let summary = "Put some layers' routed experts on the CPU";
   let options = [Option<"layers", "layers", "int", "0", "How many, from the first">,

@@ -14,6 +14,8 @@ static std::vector<std::unique_ptr<Pass>>
 passesFor(const CompileOptions &options, const std::map<std::string, Tiles> &tuned, bool explain) {
   std::vector<std::unique_ptr<Pass>> passes;
   passes.push_back(dec::createDecompose());
+  if (options.kvCache != "f16")
+    passes.push_back(dec::createQuantizeCaches({options.kvCache + "_0"}));
   const bool splits = options.target.isCuda() && options.cpuExpertLayers > 0;
   if (options.target.isCuda()) // With none to move, it still counts the layers.
     passes.push_back(

@@ -17,13 +17,13 @@ FLOATS = ("F32", "F16", "BF16")
 # Where a block keeps its float16 scale and, if it has one, the factor of its minimums.
 FACTORS: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(["Q8_0", "Q4_0", "Q5_0", "IQ4_NL", "IQ4_XS"], (0,)),
-    **dict.fromkeys(["IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"], (0,)),
+    **dict.fromkeys(["IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S", "IQ1_S"], (0,)),
     **dict.fromkeys(["Q4_1", "Q5_1", "Q4_K", "Q5_K"], (0, 2)),
     "Q2_K": (80, 82),
     "Q3_K": (108,),
     "Q6_K": (208,),
 }
-KINDS = [*FLOATS, *FACTORS, "MXFP4"]
+KINDS = [*FLOATS, *FACTORS, "MXFP4", "NVFP4", "IQ1_M"]
 POOL_VALUES = 1 << 20
 FLOAT_RUN = 32  # How many floats are drawn from the pool at once.
 PIECE_BYTES = 4 << 20
@@ -49,7 +49,21 @@ def random_bytes(random: np.random.Generator, count: int) -> Bytes:
 
 def with_factors(blocks: Bytes, kind: str, factors: NDArray[np.float64]) -> Bytes:
     blocks = blocks.copy()
-    blocks.view("<f2")[:, [offset // 2 for offset in FACTORS[kind]]] = factors
+    if kind == "IQ1_M":  # Its factor is the top nibbles of the last four 16-bit words.
+        nibbles = factors.astype("<f2").view("<u2") >> np.arange(0, 16, 4) & 15
+        blocks[:, 49::2] = blocks[:, 49::2] & 15 | nibbles << 4
+    else:
+        blocks.view("<f2")[:, [offset // 2 for offset in FACTORS[kind]]] = factors
+    return blocks
+
+
+def with_exponent(blocks: Bytes, kind: str, exponent: int) -> Bytes:
+    """Of the FP4 types, whose scales are then that power of two."""
+    blocks = blocks.copy()
+    if kind == "MXFP4":
+        blocks[:, 0] = EXPONENT_BIAS + exponent
+    else:  # E4M3, whose least values are subnormal.
+        blocks[:, :4] = exponent + 7 << 3 if exponent > -7 else 1 << max(exponent + 9, 0)
     return blocks
 
 
@@ -64,14 +78,15 @@ def random_codes(kind: str) -> tuple[Bytes, NDArray[np.float64]]:
     random = np.random.default_rng(0)
     weights, size = block_size(kind)
     blocks = random_bytes(random, POOL_VALUES // weights * size).reshape(-1, size)
-    if kind == "MXFP4":
-        blocks[:, 0] = EXPONENT_BIAS
+    if kind in ("MXFP4", "NVFP4"):
+        blocks = with_exponent(blocks, kind, 0)
         return blocks, np.array(1 / decode(blocks, kind).std(), np.float64)
     if kind == "Q8_0":
         blocks[blocks == 0x80] = 0  # No quantiser writes -128.
 
     # The values are linear in each factor.
-    parts = [decode(with_factors(blocks, kind, unit), kind) for unit in np.eye(len(FACTORS[kind]))]
+    units = np.eye(len(FACTORS.get(kind, (0,))))
+    parts = [decode(with_factors(blocks, kind, unit), kind) for unit in units]
     factors = np.ones((len(blocks), len(parts)))
     if len(parts) == 2:
         factors[:, 1] = -parts[0].mean(axis=1) / parts[1].mean(axis=1)
@@ -89,11 +104,9 @@ def pool_of(kind: str, rms: float) -> Bytes:
         )
         return encode_floats(values, kind)
     blocks, factors = random_codes(kind)
-    if kind != "MXFP4":
-        return with_factors(blocks, kind, rms * factors)
-    blocks = blocks.copy()
-    blocks[:, 0] = EXPONENT_BIAS + round(math.log2(rms * float(factors)))
-    return blocks
+    if kind in ("MXFP4", "NVFP4"):
+        return with_exponent(blocks, kind, round(math.log2(rms * float(factors))))
+    return with_factors(blocks, kind, rms * factors)
 
 
 def byte_count(kind: str, count: int) -> int:

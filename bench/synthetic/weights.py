@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bench.synthetic import blocks
+from bench.synthetic import blocks, schemes
 from bench.synthetic.blocks import Bytes
 from bench.synthetic.listing import Listing, Tensor
 
@@ -19,7 +19,7 @@ CENTRES = [
 ]
 FINAL_NORM = re.compile(r"(^output_norm|model\.norm)\.weight$")
 BIAS_RMS = 0.02
-INTEGER_BYTES = {"U32": 4, "I64": 8}
+PLAIN_BYTES = schemes.CODE_BYTES | {"I64": 8}
 
 
 def fan_in(tensor: Tensor) -> int:
@@ -35,7 +35,7 @@ class Weights:
         self.listing, self.seed = listing, seed
         self.by_name = {tensor.name: tensor for tensor in listing.tensors}
         for tensor in listing.tensors:
-            if tensor.kind not in [*blocks.KINDS, *INTEGER_BYTES]:
+            if tensor.kind not in [*blocks.KINDS, *PLAIN_BYTES]:
                 raise ValueError(f"{tensor.name}: cannot fill a tensor of type {tensor.kind}")
             if tensor.kind in blocks.KINDS:
                 width, _ = blocks.block_size(tensor.kind)
@@ -43,18 +43,19 @@ class Weights:
                     raise ValueError(f"{tensor.name}: {tensor.kind} needs whole blocks of {width}")
 
     def byte_count(self, tensor: Tensor) -> int:
-        if tensor.kind in INTEGER_BYTES:
-            return tensor.count * INTEGER_BYTES[tensor.kind]
+        if tensor.kind in PLAIN_BYTES:
+            return tensor.count * PLAIN_BYTES[tensor.kind]
         return blocks.byte_count(tensor.kind, tensor.count)
 
     def pieces(self, tensor: Tensor) -> Iterator[Bytes]:
         random = self.random_for(tensor.name)
         stem, _, part = tensor.name.rpartition(".")
-        if tensor.kind == "I64":  # An ordering of the vocabulary.
+        if (data := schemes.companion(random, tensor, self.by_name)) is not None:
+            yield data
+        elif tensor.kind == "I64":  # An ordering of the vocabulary.
             yield random.permutation(tensor.count).astype("<i8").view(np.uint8)
-        elif tensor.kind == "U32":  # MLX's packed codes.
-            for start in range(0, total := self.byte_count(tensor), blocks.PIECE_BYTES):
-                yield blocks.random_bytes(random, min(blocks.PIECE_BYTES, total - start))
+        elif tensor.kind in schemes.CODE_BYTES:
+            yield from schemes.random_codes(random, tensor)
         elif part in ("scales", "biases"):
             yield self.affine_factors(stem, tensor)
         elif centre := self.centre(tensor):

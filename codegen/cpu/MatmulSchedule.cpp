@@ -22,7 +22,7 @@ std::string placeInputs(const MatmulShape &shape, bool floats, RowRecord &record
   std::vector<std::string> offsets(shape.inputs.size(), "-1");
   for (const MatmulPart &part : shape.parts)
     for (const MatmulTerm &term : part.terms)
-      if (term.format.isFloat() == floats && offsets[term.input] == "-1") {
+      if (term.format.multipliesFloats() == floats && offsets[term.input] == "-1") {
         const int width = shape.inputs[term.input].width;
         offsets[term.input] =
             std::to_string(record.add(floats ? 4 * width : width / 32 * sizeof(InputChunk)));

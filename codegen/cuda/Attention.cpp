@@ -2,6 +2,7 @@
 #include "codegen/cuda/JobList.h"
 #include "codegen/cuda/Schedules.h"
 #include "kernels/common/Arguments.h"
+#include "kernels/common/AttentionTiles.h"
 #include "kernels/common/Slabs.h"
 #include "runtime/support/Error.h"
 
@@ -13,11 +14,15 @@ namespace {
 
 using kernels::ceilDiv;
 using kernels::roundUp;
+using kernels::attention::paddedSize;
+using kernels::attention::sharedRowBytes;
 
 constexpr int MaxHeadSize = 512;
 
-int paddedSize(const AttentionShape &shape) { return roundUp(shape.headSize, 32); }
-int sharedRowBytes(const AttentionShape &shape) { return 2 * (paddedSize(shape) + 8); }
+int tilesBytes(const AttentionShape &shape, int buffers, int positions) {
+  return kernels::attention::tilesBytes(buffers, positions, shape.headSize, shape.cacheBits,
+                                        shape.window);
+}
 
 /// The partial results of one head, over all the levels of a merge.
 int mergeRecords(int splits, int batch) {
@@ -43,9 +48,9 @@ Schedule scheduleDecode(const AttentionShape &shape, const ScheduleRequest &requ
   const int positions = request.tile("positions", 32, 256), buffers = request.tile("buffers", 2, 8);
   if (!std::has_single_bit(unsigned(positions)))
     fail("the tile 'positions' must be a power of two, found {}", positions);
-  const int sharedBytes =
-      (buffers * positions + 2 * request.rows + MmaHeads) * sharedRowBytes(shape) +
-      MmaHeads * (2 * (positions + 8) + Threads / 8) + 16;
+  const int sharedBytes = tilesBytes(shape, buffers, positions) +
+                          (2 * request.rows + MmaHeads) * sharedRowBytes(shape.headSize) +
+                          MmaHeads * (2 * (positions + 8) + Threads / 8) + 16;
   if (sharedBytes > request.target.sharedBytesPerBlock)
     fail("its tiles need {} bytes of shared memory, but a block has {}", sharedBytes,
          request.target.sharedBytesPerBlock);
@@ -87,14 +92,16 @@ Schedule scheduleDecode(const AttentionShape &shape, const ScheduleRequest &requ
 Schedule schedulePrefill(const AttentionShape &shape, const ScheduleRequest &request) {
   constexpr int Threads = 128;
   // A warp's sums and scores must fit its registers.
-  const int slices = shape.headSize > 256 ? 2 : 1, positions = shape.headSize > 128 ? 32 : 64;
-  const int queries = Threads / 2 / slices;
+  const int slices = shape.headSize > 256 ? 2 : 1, queries = Threads / 2 / slices;
+  const int queryBytes = queries * sharedRowBytes(shape.headSize);
+  int positions = shape.headSize > 128 ? 32 : 64;
+  if (tilesBytes(shape, 2, positions) + queryBytes > request.target.sharedBytesPerBlock)
+    positions /= 2;
   // A piece has about as many blocks as the GPU runs at once. If one more fitted a multiprocessor,
   // some would be crowded while others stood idle, so each block claims its share of the memory.
   const int resident = shape.headSize > 64 ? 2 : 4;
-  const int sharedBytes =
-      std::max(std::max(2 * positions + queries, 2 * queries) * sharedRowBytes(shape),
-               request.target.sharedBytesPerMultiprocessor / (resident + 1));
+  const int sharedBytes = std::max({tilesBytes(shape, 2, positions) + queryBytes, 2 * queryBytes,
+                                    request.target.sharedBytesPerMultiprocessor / (resident + 1)});
 
   JobList jobs = appendJobs(shape);
   jobs.eachRow(ceilDiv(shape.heads, JobList::Warps),
@@ -110,7 +117,7 @@ Schedule schedulePrefill(const AttentionShape &shape, const ScheduleRequest &req
                       .threads = Threads,
                       .sharedBytes = sharedBytes,
                       .blocksPerMultiprocessor = resident}},
-          .scratchBytes = uint64_t(request.rows) * shape.heads * paddedSize(shape) * 2};
+          .scratchBytes = uint64_t(request.rows) * shape.heads * paddedSize(shape.headSize) * 2};
 }
 
 } // namespace

@@ -209,7 +209,7 @@ private:
     for (const MatmulPart &part : shape.parts)
       for (const MatmulTerm &term : part.terms)
         if (term.input == index) {
-          (term.format.isFloat() ? floats : codes) = true;
+          (term.format.multipliesFloats() ? floats : codes) = true;
           halfSums |= !term.format.isFloat() && chunkShape(term.format).halfScales;
           slices = std::max(slices, hook.width / term.columns);
         }

@@ -7,12 +7,17 @@
 //   scales<L>(words, field, groupLow, groupHigh, chunkInGroup)
 //                                    weight = scale * code + bias
 //
+// FP8's values are too far apart for bytes, so in place of `codes` it has
+//
+//   values<L>(word, values)          a word's four weights, short of their scale
+//
 // `field` is zero-extended. `groupLow` and `groupHigh` are the halves of the group field. `L` is
 // described in Lanes.h.
 #pragma once
 
 #include "kernels/common/Grids.h"
 #include "kernels/common/Lanes.h"
+#include "kernels/common/TernaryGrid.h"
 
 // Unrolled, a chunk's shifts are constants and its words stay in registers.
 #ifdef __CUDACC__
@@ -29,7 +34,7 @@ template <class L>
 using Float = typename L::Float;
 
 struct F32 {
-  static constexpr bool IsFloat = true;
+  static constexpr bool IsFloat = true, MultipliesFloats = true;
   static constexpr int Bytes = 4;
 
   template <class L>
@@ -39,7 +44,7 @@ struct F32 {
 };
 
 struct F16 {
-  static constexpr bool IsFloat = true;
+  static constexpr bool IsFloat = true, MultipliesFloats = true;
   static constexpr int Bytes = 2;
 
   template <class L>
@@ -49,7 +54,7 @@ struct F16 {
 };
 
 struct BF16 {
-  static constexpr bool IsFloat = true;
+  static constexpr bool IsFloat = true, MultipliesFloats = true;
   static constexpr int Bytes = 2;
 
   template <class L>
@@ -83,7 +88,7 @@ MLXCEL_INLINE Scales<Float> centred(Float scale) {
 
 template <int WordCount, int FieldSize, int GroupFieldSize, int GroupChunks>
 struct Layout {
-  static constexpr bool IsFloat = false;
+  static constexpr bool IsFloat = false, MultipliesFloats = false;
   static constexpr bool HalfScales = false;
   static constexpr int Words = WordCount;
   static constexpr int FieldBytes = FieldSize;
@@ -143,6 +148,21 @@ struct Affine : Planes<Bits, 0, 2 * ScaleType::Bytes, Group / 32> {
   MLXCEL_SCALES {
     const Word<L> bias = ScaleType::Bytes == 4 ? groupHigh : groupLow >> 16;
     return affine(ScaleType::template decode<L>(groupLow), ScaleType::template decode<L>(bias));
+  }
+};
+
+/// The group field is the scale.
+template <int Bits, int Group, class ScaleType>
+struct ScaledInt : Planes<Bits, 0, ScaleType::Bytes, Group / 32> {
+  MLXCEL_SCALES { return centred<1 << (Bits - 1)>(ScaleType::template decode<L>(groupLow)); }
+};
+
+/// The group field is the scale, then the code of zero.
+template <int Bits, int Group, class ScaleType>
+struct ZeroPoint : Planes<Bits, 0, 2 * ScaleType::Bytes, Group / 32> {
+  MLXCEL_SCALES {
+    const Float<L> scale = ScaleType::template decode<L>(groupLow);
+    return affine(scale, -scale * L::toFloat(ScaleType::Bytes == 4 ? groupHigh : groupLow >> 16));
   }
 };
 
@@ -244,11 +264,103 @@ struct IQ4XS : Layout<4, 0, 8, 8>, NonLinear {
   }
 };
 
-/// 12 + twice the E2M1 values. The field is an E8M0 scale, whose least value, 2^-127, reads as 0.
-struct MXFP4 : Layout<4, 1, 0, 1>, Indexed<0x0f0e0d0c, 0x18141210, 0x090a0b0c, 0x00040608> {
+/// 12 + twice the E2M1 values.
+struct E2M1 : Indexed<0x0f0e0d0c, 0x18141210, 0x090a0b0c, 0x00040608> {
   static constexpr int MaxCode = 24;
+};
 
+/// The field is an E8M0 scale, whose least value, 2^-127, reads as 0.
+struct MXFP4 : Layout<4, 1, 0, 1>, E2M1 {
   MLXCEL_SCALES { return centred<12>(L::asFloat(field << 23) * 0.5f); }
+};
+
+/// Bytes 1 and 3 of `word` are E4M3. Gives each as a float16 of 1/256 its value, which needs no FP8
+/// hardware and holds the subnormal ones too.
+template <class Word>
+MLXCEL_INLINE Word halvesOfE4M3(Word word) {
+  return (word & 0x80008000) | (word >> 1 & 0x3f803f80);
+}
+
+/// Each byte of the field is a half's E4M3 scale. The group field is the whole matrix's.
+template <int Group>
+struct NVFP4 : Layout<4, 2, 4, Group / 32>, E2M1 {
+  static constexpr bool HalfScales = true;
+
+  MLXCEL_SCALES {
+    const Float<L> factor = L::asFloat(groupLow) * 128.0f;
+    return centred<12>(factor * L::half(halvesOfE4M3(field << 8)),
+                       factor * L::half(halvesOfE4M3(field)));
+  }
+};
+
+/// The words are E4M3, in order. The group field is the scale.
+template <int Group, class ScaleType>
+struct FP8 : Layout<8, 0, ScaleType::Bytes, Group / 32> {
+  static constexpr bool MultipliesFloats = true;
+
+  template <class L>
+  static MLXCEL_INLINE void values(Word<L> word, Float<L> (&values)[4]) {
+    const Word<L> even = halvesOfE4M3(word << 8), odd = halvesOfE4M3(word);
+    values[0] = L::half(even);
+    values[1] = L::half(odd);
+    values[2] = L::half(even >> 16);
+    values[3] = L::half(odd >> 16);
+  }
+
+  MLXCEL_SCALES { return affine(ScaleType::template decode<L>(groupLow) * 256.0f, Float<L>{}); }
+};
+
+/// Weights of -1, 0 or 1, which a point gives eight at a time, and then moved by 1/8 either way.
+struct Ternary {
+protected:
+  /// Codes j, as 1 + the weights. The word has four points' low bytes.
+  template <class L>
+  static MLXCEL_INLINE Word<L> code(int j, Word<L> lowBytes, Word<L> highBits) {
+    const Word<L> point = (lowBytes >> j / 2 * 8 & 255) | (highBits & 7) << 8;
+    return L::gather(gridWords<TernaryGrid>(), point) >> j % 2 * 4 & 0x0f0f0f0f;
+  }
+};
+
+/// The field is the points' high bits, a 3-bit scale, and whether the chunk moves down.
+struct IQ1S : Layout<1, 2, 2, 8>, Ternary {
+  static constexpr int MaxCode = 2;
+
+  template <class L>
+  static MLXCEL_INLINE void codes(const Word<L> (&words)[1], Word<L> field, Word<L> (&codes)[8]) {
+    MLXCEL_UNROLL_CHUNK
+    for (int j = 0; j < 8; ++j)
+      codes[j] = code<L>(j, words[0], field >> j / 2 * 3);
+  }
+
+  MLXCEL_SCALES {
+    const Float<L> scale = L::half(groupLow) * L::toFloat((field >> 11 & 14) + 1);
+    return affine(scale, scale * (L::toFloat(field >> 15) * -0.25f - 0.875f));
+  }
+};
+
+/// Each nibble of the field is a point's high bits and whether it moves down, so a code is 9 + the
+/// weight in eighths. The group field is the factor, then each chunk's two 3-bit scales: their
+/// last 2 bits in `groupLow`, and their first 4 in `groupHigh`.
+struct IQ1M : Layout<1, 2, 8, 8>, Ternary {
+  static constexpr bool HalfScales = true;
+  static constexpr int MaxCode = 18;
+
+  template <class L>
+  static MLXCEL_INLINE void codes(const Word<L> (&words)[1], Word<L> field, Word<L> (&codes)[8]) {
+    MLXCEL_UNROLL_CHUNK
+    for (int j = 0; j < 8; ++j) {
+      const Word<L> nibble = field >> j / 2 * 4;
+      codes[j] = code<L>(j, words[0], nibble) << 3 | (((nibble >> 3 & 1) - 1) & 0x02020202);
+    }
+  }
+
+  MLXCEL_SCALES {
+    const Word<L> both =
+        (groupHigh >> 4 * chunkInGroup & 15) | (groupLow >> (12 + 2 * chunkInGroup) & 48);
+    const Float<L> factor = L::half(groupLow) * 0.125f;
+    return centred<9>(factor * L::toFloat((both & 7) * 2 + 1),
+                      factor * L::toFloat((both >> 3) * 2 + 1));
+  }
 };
 
 /// Magnitudes come from a grid of points, 4 or 8 weights each, and signs from one word: the sign of

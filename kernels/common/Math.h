@@ -62,6 +62,9 @@ MLXCEL_INLINE float log(float x) {
 
 #endif
 
+/// Towards zero. C++ leaves undefined what an int cannot hold, and here that gives 0.
+MLXCEL_INLINE int toInt(float x) { return int(abs(x) < 0x1p31F ? x : 0.0F); }
+
 /// For x of 0 or more.
 MLXCEL_INLINE float log1p(float x) {
   const float small = x * fma(x, fma(x, fma(x, -0.25F, 1.0F / 3), -0.5F), 1.0F);

@@ -125,21 +125,23 @@ struct SoftmaxShape {
 /// h / (Heads / KvHeads). With no key and value it only reads, and with no query it only appends.
 /// A hook's reductions span one head. A mask hides some of those positions, which are still read.
 ///
-/// The cache holds float16, in blocks of `cacheBlockValues` whose inner order is the target's own.
-/// Without a window it is a pool, in which `Arguments::pages` finds a sequence's blocks. With one,
-/// a slot has `RingBlocks`, and position p lies at p % (RingBlocks * CacheBlock). Entries that were
-/// never written may hold anything, NaN included.
+/// The cache is blocks of `cacheBlockBytes`, whose inner order is the target's own. A step's own
+/// keys and values are rounded as stored ones are, so no result depends on how rows are cut into
+/// steps. Without a window it is a pool, in which `Arguments::pages` finds a sequence's blocks.
+/// With one, a slot has `RingBlocks`, and position p lies at p % (RingBlocks * CacheBlock). Entries
+/// that were never written may hold anything, NaN included.
 template <typename QueryHook, typename KeyHook, typename ValueHook, typename EpilogueHook,
-          int CacheOperand_, int Heads_, int KvHeads_, int HeadSize_, int Window_, int RingBlocks_,
-          typename Softmax_ = SoftmaxShape<Absent, Absent, -1>>
+          int CacheOperand_, int CacheBits_, int Heads_, int KvHeads_, int HeadSize_, int Window_,
+          int RingBlocks_, typename Softmax_ = SoftmaxShape<Absent, Absent, -1>>
 struct AttentionShape {
   using Query = QueryHook; // Already scaled.
   using Key = KeyHook;
   using Value = ValueHook;
   using Epilogue = EpilogueHook;
   using Softmax = Softmax_;
-  static constexpr int CacheOperand = CacheOperand_, Heads = Heads_, KvHeads = KvHeads_,
-                       HeadSize = HeadSize_, Window = Window_, RingBlocks = RingBlocks_;
+  static constexpr int CacheOperand = CacheOperand_, CacheBits = CacheBits_, Heads = Heads_,
+                       KvHeads = KvHeads_, HeadSize = HeadSize_, Window = Window_,
+                       RingBlocks = RingBlocks_;
 };
 
 /// For each value head, with S of [KeySize, ValueSize]:

@@ -22,9 +22,27 @@ constexpr int LogRing = 2 * MaxSequenceRows;
 
 constexpr int blocksOf(int positions) { return (positions + CacheBlock - 1) / CacheBlock; }
 
+// A cache holds float16, or codes of 8 or 4 `bits` with a float16 scale for each chunk of a head.
+// CacheCodes.h says how those are made. An entry is one head's key, or its value.
+constexpr int CacheChunk = 32;
+
+constexpr int cacheChunks(int headSize) { return (headSize + CacheChunk - 1) / CacheChunk; }
+
+constexpr int entryCodeBytes(int headSize, int bits) {
+  return bits == 16 ? 2 * headSize : cacheChunks(headSize) * CacheChunk * bits / 8;
+}
+
+constexpr int entryScaleBytes(int headSize, int bits) {
+  return bits == 16 ? 0 : 2 * cacheChunks(headSize);
+}
+
+constexpr int entryBytes(int headSize, int bits) {
+  return entryCodeBytes(headSize, bits) + entryScaleBytes(headSize, bits);
+}
+
 /// The keys and values of one block.
-constexpr u64 cacheBlockValues(u64 kvHeads, u64 headSize) {
-  return 2 * kvHeads * CacheBlock * headSize;
+constexpr u64 cacheBlockBytes(u64 kvHeads, int headSize, int bits) {
+  return 2 * kvHeads * CacheBlock * entryBytes(headSize, bits);
 }
 
 /// A piece appends all its keys before it attends, so a window's ring needs this much more room.

@@ -4,13 +4,12 @@
 //   attend    One KV head, one band of rows and one split of the cache at a time.
 //   combine   Merges the splits in order and runs the epilogue.
 //
-// In a cache block a head has values[position][column], then keys[column][position]. Both products
-// are thus sums of scalars times vectors, with no sum across lanes. Decode deals runs of
-// `SplitBlocks` blocks to `Tile::Splits` splits in turn, so the order of summation depends on
-// positions alone. Prefill has rows enough, and one split.
+// Decode deals runs of `SplitBlocks` blocks to `Tile::Splits` splits in turn, so the order of
+// summation depends on positions alone. Prefill has rows enough, and one split.
 #pragma once
 
 #include "kernels/cpu/Bands.h"
+#include "kernels/cpu/CacheBlock.h"
 #include "kernels/cpu/Hooks.h"
 
 namespace mlxcel::kernels::cpu {
@@ -18,12 +17,11 @@ namespace mlxcel::kernels::cpu {
 /// Four queries share each vector of the cache that is converted.
 constexpr int Quad = 4;
 
-/// results[q][c] = results[q][c] * carried[q] + sum of scalars[q][k] * halves[k * Pitch + c] over
+/// results[q][c] = results[q][c] * carried[q] + sum of scalars[q][k] * side[k][c] over
 /// `ks`, for `Vectors` vectors of columns from `first`. With no `carried` they start from zero.
-template <int Vectors, int Pitch>
-MLXCEL_INLINE void multiplyHalves(const float *const *scalars, const u16 *halves, Range ks,
-                                  int first, const float *carried, float *const *results,
-                                  i64 ahead) {
+template <int Vectors, class Cached>
+MLXCEL_INLINE void multiplyCached(const float *const *scalars, const Cached &side, Range ks,
+                                  int first, const float *carried, float *const *results) {
   Float sums[Quad][Vectors];
   MLXCEL_UNROLL
   for (int i = 0; i < Quad * Vectors; ++i) {
@@ -32,14 +30,10 @@ MLXCEL_INLINE void multiplyHalves(const float *const *scalars, const u16 *halves
   }
   MLXCEL_ROLLED
   for (int k = ks.begin; k < ks.end; ++k) {
-    const u16 *source = halves + k * Pitch + first;
     Float vectors[Vectors];
     MLXCEL_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
-      if (v * Lanes % (CacheLine / 2) == 0)
-        __builtin_prefetch(source + v * Lanes + ahead);
-      vectors[v] = fromHalves(load<Shorts>(source + v * Lanes));
-    }
+    for (int v = 0; v < Vectors; ++v)
+      vectors[v] = side.read(k, first, v);
     MLXCEL_UNROLL
     for (int i = 0; i < Quad * Vectors; ++i) {
       const int q = i / Vectors, v = i % Vectors;
@@ -106,11 +100,12 @@ struct Attention {
   }
 
 private:
+  using Keys = CacheSide<Side::Keys, HeadSize, Shape::CacheBits>;
+  using Values = CacheSide<Side::Values, HeadSize, Shape::CacheBits>;
   static constexpr int SplitBlocks = 4;
   /// The rows of a piece that pass over a block while it is in the nearest cache.
   static constexpr int PrefillBand = 8;
   static constexpr int Vectors = piecesOf(HeadSize, Lanes), BlockVectors = CacheBlock / Lanes;
-  static constexpr int Side = CacheBlock * HeadSize; // A head's keys or values in one block.
   static constexpr int SumsBytes = sizeof(AttentionSums) + 4 * padded(HeadSize);
   static constexpr float Lowest = -0x1p126F; // Finite, so that differences are never NaN.
 
@@ -144,38 +139,25 @@ private:
     return {Shape::Window > 0 ? most(0, row.end - Shape::Window) : 0, row.end};
   }
 
-  static MLXCEL_INLINE u16 *cacheOf(const Arguments &args, int slot, int block, int kvHead) {
+  static MLXCEL_INLINE u8 *cacheOf(const Arguments &args, int slot, int block, int kvHead) {
     const int blocks = args.context / CacheBlock;
     const u64 index = Shape::Window > 0
                           ? u64(slot) * Shape::RingBlocks + block % most(Shape::RingBlocks, 1)
                           : args.pages[slot * blocks + least(block, blocks - 1)];
-    return operand<u16>(args, Shape::CacheOperand) +
-           index * cacheBlockValues(Shape::KvHeads, HeadSize) + kvHead * 2 * Side;
-  }
-
-  /// Too large a value saturates, as infinity would turn a masked position's zero into NaN.
-  template <class Hook>
-  static MLXCEL_INLINE void evaluateHalves(const Arguments &args, int row, int kvHead,
-                                           u16 *halves) {
-    alignas(Float) float values[Vectors * Lanes];
-    store(values + (Vectors - 1) * Lanes, Float{});
-    evaluate<Hook, HeadSize>(args, row, kvHead, values);
-    MLXCEL_ROLLED
-    for (int i = 0; i < HeadSize; i += Lanes)
-      store(halves + i, toHalves(-larger(splat(-65504), -larger(splat(-65504), load(values + i)))));
+    return operand<u8>(args, Shape::CacheOperand) +
+           index * cacheBlockBytes(Shape::KvHeads, HeadSize, Shape::CacheBits) +
+           kvHead * (Values::Bytes + Keys::Bytes);
   }
 
   static MLXCEL_INLINE void append(const Arguments &args, int row, int kvHead) {
     const Row &token = args.rows[row];
-    u16 *block = cacheOf(args, token.slot, token.position / CacheBlock, kvHead);
-    const int position = token.position % CacheBlock;
-    u16 halves[Vectors * Lanes];
-    evaluateHalves<typename Shape::Value>(args, row, kvHead, halves);
-    __builtin_memcpy(block + position * HeadSize, halves, 2 * HeadSize);
-    evaluateHalves<typename Shape::Key>(args, row, kvHead, halves);
-    MLXCEL_ROLLED
-    for (int column = 0; column < HeadSize; ++column)
-      block[Side + column * CacheBlock + position] = halves[column];
+    u8 *head = cacheOf(args, token.slot, token.position / CacheBlock, kvHead);
+    alignas(Float) float values[Keys::Padded];
+    __builtin_memset(values + HeadSize, 0, sizeof(float) * (Keys::Padded - HeadSize));
+    evaluate<typename Shape::Value, HeadSize>(args, row, kvHead, values);
+    Values::append(head, token.position % CacheBlock, values);
+    evaluate<typename Shape::Key, HeadSize>(args, row, kvHead, values);
+    Keys::append(head, token.position % CacheBlock, values);
   }
 
   /// Over the whole vectors that hold a seen position of the block.
@@ -240,14 +222,14 @@ private:
       return;
 
     const int slot = args.rows[rows.begin].slot;
-    const u16 *values = cacheOf(args, slot, block, kvHead);
+    const u8 *head = cacheOf(args, slot, block, kvHead);
     // Only prefetched, so it may be a page that the sequence does not have yet.
-    const i64 nextBlock = first == 0 ? cacheOf(args, slot, block + 1, kvHead) - values : 0;
+    const i64 nextBlock = first == 0 ? cacheOf(args, slot, block + 1, kvHead) - head : 0;
     constexpr int KeyVectors = vectorsAtOnce(BlockVectors), ValueVectors = vectorsAtOnce(Vectors);
+    const Keys keys(head, first == 0 ? -Values::Bytes : 0);
     MLXCEL_ROLLED
     for (int position = 0; position < written.end; position += KeyVectors * Lanes)
-      multiplyHalves<KeyVectors, CacheBlock>(queries, values + Side, {0, HeadSize}, position,
-                                             nullptr, scores, first == 0 ? -Side : 0);
+      multiplyCached<KeyVectors>(queries, keys, {0, HeadSize}, position, nullptr, scores);
     if constexpr (Shape::Softmax::HasHooks)
       for (int q = 0; q < count; ++q)
         runPairHooks(args, rows.begin + (first + q) / Group, kvHead * Group + (first + q) % Group,
@@ -256,11 +238,11 @@ private:
     MLXCEL_ROLLED
     for (int q = 0; q < count; ++q)
       carried[q] = weigh(scores[q], seen[q], *sums[q]);
+    const Values values(head, nextBlock + Values::Bytes);
     // A head's last vector may run on into the next position, in lanes that nothing reads.
     MLXCEL_ROLLED
     for (int column = 0; column < HeadSize; column += ValueVectors * Lanes)
-      multiplyHalves<ValueVectors, HeadSize>(scores, values, written, column, carried, results,
-                                             nextBlock + Side);
+      multiplyCached<ValueVectors>(scores, values, written, column, carried, results);
   }
 
   static MLXCEL_INLINE void attendBand(const Arguments &args, Range rows, int kvHead, int split,

@@ -119,10 +119,10 @@ private:
   /// Slice `slice` of a row's input, in the form that the term's weights take.
   template <class Term>
   static MLXCEL_INLINE const u8 *inputOf(const Arguments &args, int row, int slice) {
-    constexpr bool IsFloat = Term::Format::IsFloat;
-    constexpr int Offset = IsFloat ? Tile::Floats[Term::Input] : Tile::Codes[Term::Input];
+    constexpr bool AsFloats = Term::Format::MultipliesFloats;
+    constexpr int Offset = AsFloats ? Tile::Floats[Term::Input] : Tile::Codes[Term::Input];
     constexpr int SliceBytes =
-        IsFloat ? 4 * Term::Columns : Term::Columns / 32 * sizeof(InputChunk);
+        AsFloats ? 4 * Term::Columns : Term::Columns / 32 * sizeof(InputChunk);
     return rowField<Tile, u8>(args, row, Offset + slice * SliceBytes);
   }
 

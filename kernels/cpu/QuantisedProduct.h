@@ -1,4 +1,4 @@
-// A tile of quantised weights times rows of int8 activations.
+// A tile of quantised weights times rows of activations: int8, or for FP8 floats.
 #pragma once
 
 #include "kernels/common/CpuLayouts.h"
@@ -49,8 +49,9 @@ MLXCEL_INLINE Word loadField(const u8 *field, int v) {
 }
 
 /// One chunk of each of a vector of rows, in registers.
-template <class Format>
+template <class Format, bool = Format::MultipliesFloats>
 struct DecodedChunk {
+  using Input = InputChunk;
   Word codes[8];
   format::Scales<Float> scales;
 
@@ -75,6 +76,17 @@ struct DecodedChunk {
     }
   }
 
+  MLXCEL_INLINE Float multiplyAdd(const Input &input, Float sum) const {
+    return fma(times(input), splat(input.scale), sum);
+  }
+
+  MLXCEL_INLINE float weight(int lane, int i) const {
+    constexpr u32 Offset = Format::MaxCode > LargestCode ? 128 : 0;
+    const u8 code = codes[i / 4][lane] >> i % 4 * 8 ^ Offset;
+    return scales.scale[i / 16][lane] * float(code - int(Offset)) + scales.bias[i / 16][lane];
+  }
+
+private:
   /// Short of the input's scale.
   MLXCEL_INLINE Float times(const InputChunk &input) const {
     if constexpr (Format::HalfScales) {
@@ -90,10 +102,45 @@ struct DecodedChunk {
   }
 };
 
+/// Its values would not fit the registers, so they are made where they are used. With several
+/// inputs the compiler makes them once, ahead of the loop.
+template <class Format>
+struct DecodedChunk<Format, true> {
+  using Input = float[32];
+  Word words[8];
+  Float scale;
+
+  MLXCEL_INLINE void decode(const u8 *group, int chunk, int v) {
+    MLXCEL_UNROLL
+    for (int word = 0; word < 8; ++word)
+      words[word] = loadField<4>(group + TileOf<Format>.wordOffset(chunk, word), v);
+    const Word groupField = loadField<Format::GroupFieldBytes>(group, v);
+    scale = Format::template scales<RowLanes>(words, Word{}, groupField, Word{}, chunk).scale[0];
+  }
+
+  MLXCEL_INLINE Float multiplyAdd(const Input &input, Float sum) const {
+    Float chains[2] = {};
+    MLXCEL_UNROLL
+    for (int word = 0; word < 8; ++word) {
+      Float values[4];
+      Format::template values<RowLanes>(words[word], values);
+      MLXCEL_UNROLL
+      for (int i = 0; i < 4; ++i)
+        chains[i % 2] = fma(values[i], splat(input[4 * word + i]), chains[i % 2]);
+    }
+    return fma(chains[0] + chains[1], scale, sum);
+  }
+
+  MLXCEL_INLINE float weight(int lane, int i) const {
+    float values[4];
+    Format::template values<format::ScalarLanes>(words[i / 4][lane], values);
+    return scale[lane] * values[i % 4];
+  }
+};
+
 template <class Format>
 MLXCEL_INLINE void readTiledRow(const u8 *tiles, int columns, int row, float *values) {
   constexpr TileLayout Layout = TileOf<Format>;
-  constexpr u32 Offset = Format::MaxCode > LargestCode ? 128 : 0;
   const u8 *tile = tiles + row / TileRows * Layout.tileBytes(columns);
   const int lane = row % Lanes;
   for (int chunk = 0; chunk < columns / 32; ++chunk, values += 32) {
@@ -101,11 +148,8 @@ MLXCEL_INLINE void readTiledRow(const u8 *tiles, int columns, int row, float *va
     weights.decode(tile + chunk / Layout.chunksPerGroup * Layout.groupBytes(),
                    chunk % Layout.chunksPerGroup, row % TileRows / Lanes);
     MLXCEL_ROLLED
-    for (int i = 0; i < 32; ++i) {
-      const u8 code = weights.codes[i / 4][lane] >> i % 4 * 8 ^ Offset;
-      values[i] = weights.scales.scale[i / 16][lane] * float(code - int(Offset)) +
-                  weights.scales.bias[i / 16][lane];
-    }
+    for (int i = 0; i < 32; ++i)
+      values[i] = weights.weight(lane, i);
   }
 }
 
@@ -124,6 +168,7 @@ MLXCEL_INLINE void fetchAhead(const u8 *from) {
 template <class Format, int Prefetch, bool Alone>
 MLXCEL_OUTLINED void multiplyChunks(const u8 *tile, int chunks, const u8 *const *inputs, int rows,
                                     TileSums *__restrict sums) {
+  using Input = typename DecodedChunk<Format>::Input;
   constexpr int GroupBytes = TileOf<Format>.groupBytes();
   constexpr int ChunkBytes = piecesOf(GroupBytes, Format::ChunksPerGroup);
   const int count = Alone ? 1 : rows;
@@ -139,10 +184,10 @@ MLXCEL_OUTLINED void multiplyChunks(const u8 *tile, int chunks, const u8 *const 
         weights[v].decode(tile, chunk, v);
       int r = 0;
       do {
-        const InputChunk &input = reinterpret_cast<const InputChunk *>(inputs[r])[first + chunk];
+        const Input &input = reinterpret_cast<const Input *>(inputs[r])[first + chunk];
         MLXCEL_UNROLL
         for (int v = 0; v < TileVectors; ++v)
-          sums[r].vectors[v] = fma(weights[v].times(input), splat(input.scale), sums[r].vectors[v]);
+          sums[r].vectors[v] = weights[v].multiplyAdd(input, sums[r].vectors[v]);
       } while (++r < count);
     }
   }

@@ -153,6 +153,13 @@ MLXCEL_INLINE u32 packHalves(float low, float high) {
   return bits;
 }
 
+/// (halves - offsets) * scales, on pairs of float16.
+MLXCEL_INLINE u32 scaleHalves(u32 halves, u32 offsets, u32 scales) {
+  asm("sub.rn.f16x2 %0, %0, %1;" : "+r"(halves) : "r"(offsets));
+  asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(halves) : "r"(scales));
+  return halves;
+}
+
 MLXCEL_INLINE u32 packBFloats(float low, float high) {
   u32 bits;
   asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));

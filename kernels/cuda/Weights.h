@@ -76,16 +76,6 @@ struct Slabs {
       return Format::template scales<ThreadLanes>(words, field, groupLow, groupHigh, inGroup);
     }
 
-    MLXCEL_INLINE void values(float (&values)[32]) const {
-      u32 bytes[8];
-      codes(bytes);
-      const format::Scales<float> map = scales();
-#pragma unroll
-      for (int i = 0; i < 32; ++i)
-        values[i] = math::fma(map.scale[i / 16], float(bytes[i / 4] >> 8 * (i % 4) & 0xFF),
-                              map.bias[i / 16]);
-    }
-
   private:
     MLXCEL_INLINE void take(int word, uint2 piece) {
       words[word] = piece.x;
@@ -113,6 +103,15 @@ MLXCEL_INLINE float floatAt(const u32 *words, int index) {
     return Format::template decode<ThreadLanes>(words[index / 2] >> 16 * (index % 2));
 }
 
+/// Indexing would move the words from registers to memory.
+MLXCEL_INLINE u32 pickWord(const u32 (&words)[8], u32 index) {
+  u32 word = 0;
+#pragma unroll
+  for (int j = 0; j < 8; ++j)
+    word = index == u32(j) ? words[j] : word;
+  return word;
+}
+
 /// Four weights of a row, from a column that 4 divides. Padding reads as finite values.
 template <typename Format, int Columns>
 MLXCEL_INLINE void loadWeights(const u8 *matrix, u32 row, u32 column, float (&values)[4]) {
@@ -122,13 +121,17 @@ MLXCEL_INLINE void loadWeights(const u8 *matrix, u32 row, u32 column, float (&va
 #pragma unroll
     for (int i = 0; i < 4; ++i)
       values[i] = floatAt<Format>(words, i);
+  } else if constexpr (Format::MultipliesFloats) {
+    const auto chunk = Slabs<Format, Columns>::chunk(matrix, row, column / 32);
+    Format::template values<ThreadLanes>(pickWord(chunk.words, column / 4 % 8), values);
+#pragma unroll
+    for (float &value : values)
+      value *= chunk.scales().scale[0];
   } else {
     const auto chunk = Slabs<Format, Columns>::chunk(matrix, row, column / 32);
-    u32 codes[8], four = 0;
+    u32 codes[8];
     chunk.codes(codes);
-#pragma unroll
-    for (int j = 0; j < 8; ++j)
-      four = column / 4 % 8 == u32(j) ? codes[j] : four;
+    const u32 four = pickWord(codes, column / 4 % 8);
     const format::Scales<float> map = chunk.scales();
     const bool high = column % 32 >= 16;
 #pragma unroll

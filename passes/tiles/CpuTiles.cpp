@@ -14,7 +14,8 @@ std::vector<Tiles> tilesFor(const MatmulShape &shape) {
   for (const MatmulPart &part : shape.parts)
     for (const MatmulTerm &term : part.terms)
       if (!term.format.isFloat())
-        rowBytes = std::max<int64_t>(rowBytes, term.columns * 3 / 2);
+        rowBytes = std::max<int64_t>(
+            rowBytes, term.format.multipliesFloats() ? term.columns * 4 : term.columns * 3 / 2);
   const int64_t batch = std::clamp<int64_t>((384 << 10) / rowBytes / 16 * 16, 16, 64);
   std::vector<Tiles> tiles;
   for (const int prefetch : {8192, 4096, 16384})

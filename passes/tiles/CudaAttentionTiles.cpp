@@ -1,4 +1,5 @@
 // Tiles of kernels/cuda/attention/Decode.h.
+#include "kernels/common/AttentionTiles.h"
 #include "kernels/common/Slabs.h"
 #include "passes/tiles/Tiles.h"
 
@@ -12,15 +13,24 @@ using kernels::ceilDiv;
 std::vector<Tiles> cudaTiles(const AttentionShape &shape, const Target &target) {
   // Half a multiprocessor's shared memory, so that a block can start beside the matvec before it.
   const int budget = std::min(target.sharedBytesPerMultiprocessor / 2, target.sharedBytesPerBlock);
-  const int rowBytes = 2 * (kernels::roundUp(shape.headSize, 32) + 8);
+  const int rowBytes = kernels::attention::sharedRowBytes(shape.headSize);
   const int rowsThatFit = budget / rowBytes - 12;
   const int group = shape.heads / shape.kvHeads;
 
+  // Quantised tiles are smaller, so it takes more of them to keep as many bytes in flight.
+  const auto buffersFor = [&](int positions) {
+    int buffers = shape.cacheBits == 16 ? 4 : 8;
+    while (buffers > 2 &&
+           kernels::attention::tilesBytes(buffers, positions, shape.headSize, shape.cacheBits,
+                                          shape.window) > rowsThatFit * rowBytes)
+      --buffers;
+    return buffers;
+  };
   const auto tiles = [&](int positions) -> Tiles {
     // A merge is quicker with fewer splits, but one batch should cover a short chat.
     return {{"positions", positions},
             {"batch", std::min(768 / positions, 10)},
-            {"buffers", std::clamp(rowsThatFit / positions, 2, 4)},
+            {"buffers", buffersFor(positions)},
             {"splits", std::max(target.multiprocessors / (shape.kvHeads * ceilDiv(group, 8)), 1)}};
   };
 

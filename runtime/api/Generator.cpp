@@ -12,10 +12,12 @@ namespace mlxcel {
 namespace {
 
 engine::LoadOptions loadOptions(const ModelSettings &settings, const Generator::Options &options) {
+  const auto kvCache = settings.run.find("kv_cache");
   return {.device = options.device,
           .threads = options.threads,
           .context = options.context ? options.context
                                      : engine::numberSetting<int>(settings.run, "context"),
+          .kvCache = kvCache == settings.run.end() ? "f16" : kvCache->second.at(0),
           .cpuExpertLayers = settings.cpuMoeLayers};
 }
 

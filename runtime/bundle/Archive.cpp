@@ -21,7 +21,7 @@ MLXCEL_FIELDS(Format, encoding, bits, group, scales)
 MLXCEL_FIELDS(Target, name, isa, prefillRows, fuseRouting, multiprocessors,
               threadsPerMultiprocessor, sharedBytesPerBlock, sharedBytesPerMultiprocessor, l2Bytes,
               dependentLaunch, sharesHostMemory)
-MLXCEL_FIELDS(CompileOptions, target, fuse, decodeRows, drafter, cpuExpertLayers)
+MLXCEL_FIELDS(CompileOptions, target, fuse, decodeRows, drafter, cpuExpertLayers, kvCache)
 MLXCEL_FIELDS(Contract, argumentBytes, weightLayout, sequenceRows, sampledStride,
               mailboxWordsPerRow)
 MLXCEL_FIELDS(TensorSlice, checkpoint, tensor, format, experts, firstRow, rows, columns)

@@ -38,9 +38,7 @@ bool isValid(const Buffer &buffer, const PlanOrigin &origin) {
   if (buffer.kind != Buffer::Kind::Weight && buffer.kind != Buffer::Kind::Parameter)
     return buffer.kind >= Buffer::Kind::Constant && buffer.kind <= Buffer::Kind::Snapshots;
   const TensorSlice &slice = buffer.slice;
-  return isIndex(slice.checkpoint, origin.fingerprints) &&
-         std::max(slice.format.encoding, slice.format.scales) <= Encoding::Affine &&
-         slice.format.isSupported() &&
+  return isIndex(slice.checkpoint, origin.fingerprints) && slice.format.isSupported() &&
          std::min({slice.experts, slice.firstRow, slice.rows, slice.columns}) >= 0;
 }
 
@@ -135,6 +133,8 @@ std::string whyUnfit(const PlanOrigin &stored, const PlanOrigin &wanted) {
     return "the checkpoint's config or tensors are not those that it was compiled for";
   if (has.cpuExpertLayers != needs.cpuExpertLayers)
     return "it places the experts differently";
+  if (has.kvCache != needs.kvCache)
+    return fmt::format("its KV cache is {}", printable(has.kvCache));
   if (has.fuse && !needs.fuse)
     return "it is fused";
   if (has.decodeRows < needs.decodeRows)

@@ -92,11 +92,12 @@ void Checkpoint::release(const TensorInfo &tensor, int64_t firstRow, int64_t row
   if (firstRow < 0 || rows < 0 || rows > tensor.rows() - firstRow)
     fail("{} has no rows {} to {}", tensor.name, firstRow, firstRow + rows);
   const StoredRows stored = map(tensor);
+  const bool isOwnMemory = tensor.name.ends_with(ColumnOrderSuffix);
   stored.forEachRun(firstRow, rows, [&](int64_t row, int64_t count) {
-    const StoredRow first = stored[row];
-    MappedFile::release(first.data, count * stored.dataStride);
-    MappedFile::release(first.scales, count * stored.scaleStride);
-    MappedFile::release(first.biases, count * stored.scaleStride);
+    if (const StoredRow first = stored[row]; first.split)
+      first.split->release(first.index, count);
+    else if (!isOwnMemory)
+      MappedFile::release(first.data, count * stored.dataStride);
   });
 }
 
@@ -120,21 +121,16 @@ Path Checkpoint::touchedFile() const {
 }
 
 std::vector<float> Checkpoint::readFloats(const TensorInfo &tensor) const {
-  const int64_t columns = tensor.columns();
-  std::vector<float> values(tensor.rows() * columns);
-  const StoredRows stored = map(tensor);
-  // Adjacent rows read as one long row.
-  stored.forEachRun(0, tensor.rows(), [&](int64_t row, int64_t count) {
-    dequantize(tensor.format, stored[row], count * columns, values.data() + row * columns);
-  });
+  std::vector<float> values(tensor.rows() * tensor.columns());
+  dequantize(tensor.format, map(tensor), 0, tensor.rows(), tensor.columns(), values.data());
   return values;
 }
 
 std::string Checkpoint::fingerprint() const {
   std::string listing;
   for (const TensorInfo &tensor : tensors())
-    listing += fmt::format("{}:{} {} {}\n", tensor.name.size(), tensor.name,
-                           shapeText(tensor.shape), tensor.format.name());
+    listing += fmt::format("{}:{} {} {}{}\n", tensor.name.size(), tensor.name,
+                           shapeText(tensor.shape), tensor.format.name(), tensor.columnOrder);
   return digest({dumpJsonFile(config()), listing});
 }
 

@@ -9,7 +9,6 @@
 #include "runtime/support/File.h"
 #include "runtime/support/Json.h"
 
-#include <algorithm>
 #include <memory>
 #include <span>
 #include <string>
@@ -17,41 +16,19 @@
 
 namespace mlxcel {
 
-/// An MLX layer's `P.weight`, `P.scales` and `P.biases` are one tensor, named `P.weight`. So
-/// are experts that the files hold one by one: see StackExperts.h.
+/// A quantised layer's codes, scales and zeros are one tensor, named `LAYER.weight`: see schemes/.
+/// So are experts that the files hold one by one: see StackExperts.h.
 struct TensorInfo {
   std::string name;
   std::vector<int64_t> shape; // In values, outermost first. A row is the last dimension.
   Format format;
   uint64_t bytes = 0;
+  /// If its columns come in another order than the model's, the tensor that gives each one's place
+  /// in the model. Matrices of the same order name the same tensor.
+  std::string columnOrder;
 
   int64_t columns() const { return shape.empty() ? 1 : shape.back(); }
   int64_t rows() const; // The product of the other dimensions.
-};
-
-/// The rows of a tensor, in the mapped files.
-struct StoredRows {
-  StoredRow first;
-  size_t dataStride = 0;
-  size_t scaleStride = 0;
-  /// If the rows lie apart in runs of `partRows`, each run's first.
-  std::span<const StoredRow> parts;
-  int64_t partRows = 0;
-
-  StoredRow operator[](int64_t row) const {
-    const StoredRow &start = parts.empty() ? first : parts[row / partRows];
-    row = parts.empty() ? row : row % partRows;
-    return {start.data + row * dataStride, start.scales + row * scaleStride,
-            start.biases + row * scaleStride};
-  }
-
-  /// Cuts these rows into runs that are adjacent in memory, and calls `visit(row, count)` for each.
-  void forEachRun(int64_t row, int64_t count, const auto &visit) const {
-    for (const int64_t end = row + count; row < end; row += count) {
-      count = parts.empty() ? end - row : std::min(end - row, partRows - row % partRows);
-      visit(row, count);
-    }
-  }
 };
 
 class Checkpoint {

@@ -5,16 +5,18 @@
 #pragma once
 
 #include "runtime/checkpoint/Format.h"
+#include "runtime/checkpoint/StoredRows.h"
 
-#include <cstddef>
-#include <cstdint>
+#include <functional>
+#include <vector>
 
 namespace mlxcel {
 
 constexpr int ChunkWeights = 32;
+constexpr int MostChunksPerGroup = 8;
 
 struct ChunkShape {
-  int words;               // 32-bit words of codes a chunk: 2 to 8
+  int words;               // 32-bit words of codes a chunk: 1 to 8
   int fieldBytes;          // 0, 1 or 2 a chunk
   int groupFieldBytes;     // 0, 2, 4 or 8 a group
   int chunksPerGroup;      // 1, 2, 4 or 8
@@ -23,20 +25,25 @@ struct ChunkShape {
 
 ChunkShape chunkShape(const Format &format);
 
-/// One row as the checkpoint stores it. Only MLX's formats keep scales and biases apart.
-struct StoredRow {
-  const std::byte *data = nullptr;
-  const std::byte *scales = nullptr;
-  const std::byte *biases = nullptr;
+/// A row's chunks, padded to a multiple of `MostChunksPerGroup`. What pads it is zero, which
+/// decodes to finite values, and so is a kind of field that the format lacks.
+struct ChunkRow {
+  ChunkRow(const Format &format, int64_t columns);
+
+  int64_t chunks;
+  std::vector<uint32_t> words;
+  std::vector<uint16_t> fields;
+  std::vector<uint64_t> groupFields;
 };
 
-/// Writes `words` for each chunk, one field for each chunk and one group field for each group.
-/// A kind of field that the format lacks is not written. A chunk whose words and fields are all
-/// zero decodes to finite values.
-void packChunks(const Format &format, StoredRow row, int64_t columns, uint32_t *words,
-                uint16_t *fields, uint64_t *groupFields);
+/// Takes each packed row in turn, with its number among those asked for.
+using ChunkRowVisitor = std::function<void(int64_t index, const ChunkRow &row)>;
 
-/// The row's values, for any format.
-void dequantize(const Format &format, StoredRow row, int64_t columns, float *values);
+void packRows(const Format &format, const StoredRows &stored, int64_t first, int64_t count,
+              int64_t columns, const ChunkRowVisitor &visit);
+
+/// The rows' values, for any format.
+void dequantize(const Format &format, const StoredRows &stored, int64_t first, int64_t count,
+                int64_t columns, float *values);
 
 } // namespace mlxcel

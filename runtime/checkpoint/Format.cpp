@@ -2,21 +2,23 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
+#include <map>
 
 namespace mlxcel {
 namespace {
 
 struct Traits {
-  std::string_view name;
-  std::string_view decoder;
-  uint32_t ggufType;
-  int blockWeights;
-  int blockBytes;
+  std::string_view name;    // Of a grouped encoding these two are patterns, which take
+  std::string_view decoder; // the bits, the group and the scales' type.
+  int ggufType = -1;
+  int blockWeights = 0;
+  int blockBytes = 0;
 };
 
 // In the order of `Encoding`.
-constexpr std::array<Traits, static_cast<size_t>(Encoding::Affine)> Encodings{{
+constexpr auto Encodings = std::to_array<Traits>({
     // clang-format off
     {"f32",     "F32",     0,   1,   4},
     {"f16",     "F16",     1,   1,   2},
@@ -40,60 +42,80 @@ constexpr std::array<Traits, static_cast<size_t>(Encoding::Affine)> Encodings{{
     {"iq2_xs",  "IQ2XS",  17, 256,  74},
     {"iq2_xxs", "IQ2XXS", 16, 256,  66},
     {"mxfp4",   "MXFP4",  39,  32,  17},
+    {"affine{0}_g{1}_{2}", "Affine<{0}, {1}, {2}>"},
+    {"iq1_s",   "IQ1S",   19, 256,  50},
+    {"iq1_m",   "IQ1M",   29, 256,  56},
+    {"int{0}_g{1}_{2}",    "ScaledInt<{0}, {1}, {2}>"},
+    {"uint{0}_g{1}_{2}",   "ZeroPoint<{0}, {1}, {2}>"},
+    {"fp8_g{1}_{2}",       "FP8<{1}, {2}>"},
+    {"nvfp4_g{1}",         "NVFP4<{1}>", 40},
     // clang-format on
-}};
+});
 
 const Traits &traits(Encoding encoding) { return Encodings.at(static_cast<size_t>(encoding)); }
 
-template <typename Predicate>
-std::optional<Format> findFormat(Predicate matches) {
-  for (size_t index = 0; index < Encodings.size(); ++index)
-    if (matches(Encodings[index]))
-      return Format{static_cast<Encoding>(index)};
-  return std::nullopt;
+/// With its name.
+const std::map<std::string, Format, std::less<>> &everyFormat() {
+  static const auto Formats = [] {
+    std::map<std::string, Format, std::less<>> formats;
+    const auto add = [&](const Format &format) {
+      if (format.isSupported())
+        formats.emplace(format.name(), format);
+    };
+    for (size_t index = 0; index < Encodings.size(); ++index) {
+      const Format plain{static_cast<Encoding>(index)};
+      add(plain);
+      for (int bits = 2; bits <= 8 && plain.isGrouped(); ++bits)
+        for (const int group : {32, 64, 128, 256})
+          for (const Encoding scales : {Encoding::BF16, Encoding::F16, Encoding::F32})
+            add({plain.encoding, bits, group, scales});
+    }
+    return formats;
+  }();
+  return Formats;
 }
 
 } // namespace
 
 std::string Format::name() const {
-  if (encoding == Encoding::Affine)
-    return fmt::format("affine{}_g{}_{}", bits, group, traits(scales).name);
-  return std::string(traits(encoding).name);
+  return fmt::format(fmt::runtime(traits(encoding).name), bits, group, traits(scales).name);
 }
 
 std::optional<Format> Format::parse(std::string_view name) {
-  if (!name.starts_with("affine"))
-    return findFormat([&](const Traits &known) { return known.name == name; });
-  for (const Encoding scales : {Encoding::BF16, Encoding::F16, Encoding::F32})
-    for (int bits = 2; bits <= 8; ++bits)
-      for (const int group : {32, 64, 128})
-        if (const Format format{Encoding::Affine, bits, group, scales}; format.name() == name)
-          return format;
-  return std::nullopt;
+  const auto found = everyFormat().find(name);
+  return found == everyFormat().end() ? std::nullopt : std::optional(found->second);
 }
 
 std::string Format::decoder() const {
-  if (encoding == Encoding::Affine)
-    return fmt::format("format::Affine<{}, {}, {}>", bits, group, Format{scales}.decoder());
-  return fmt::format("format::{}", traits(encoding).decoder);
+  return "format::" + fmt::format(fmt::runtime(traits(encoding).decoder), bits, group,
+                                  isGrouped() ? Format{scales}.decoder() : "");
 }
 
-int Format::blockWeights() const {
-  return encoding == Encoding::Affine ? group : traits(encoding).blockWeights;
-}
+int Format::blockWeights() const { return isGrouped() ? group : traits(encoding).blockWeights; }
 
 int Format::blockBytes() const {
-  return encoding == Encoding::Affine ? group * bits / 8 : traits(encoding).blockBytes;
+  const int ownScales = encoding == Encoding::NVFP4 ? group / 16 : 0;
+  return isGrouped() ? group * bits / 8 + ownScales : traits(encoding).blockBytes;
 }
 
 bool Format::isSupported() const {
-  return encoding != Encoding::Affine ||
-         (bits >= 2 && bits <= 8 && (group == 32 || group == 64 || group == 128) &&
-          Format{scales}.isFloat());
+  if (static_cast<size_t>(encoding) >= Encodings.size() || !Format{scales}.isFloat())
+    return false;
+  if (!isGrouped())
+    return true;
+  if (group != 32 && group != 64 && group != 128 && (group != 256 || encoding == Encoding::Affine))
+    return false;
+  if (encoding == Encoding::NVFP4)
+    return bits == 4 && scales == Encoding::F32;
+  return bits >= (encoding == Encoding::FP8 ? 8 : 2) && bits <= 8;
 }
 
 std::optional<Format> Format::fromGgufType(uint32_t type) {
-  return findFormat([&](const Traits &known) { return known.ggufType == type; });
+  const auto found = std::ranges::find(Encodings, int64_t{type}, &Traits::ggufType);
+  if (found == Encodings.end())
+    return std::nullopt;
+  const auto encoding = static_cast<Encoding>(found - Encodings.begin());
+  return encoding == Encoding::NVFP4 ? Format{encoding, 4, 64, Encoding::F32} : Format{encoding};
 }
 
 uint32_t Format::ggufType() const { return traits(encoding).ggufType; }

@@ -1,5 +1,6 @@
 #include "runtime/checkpoint/Gguf.h"
 
+#include "runtime/checkpoint/schemes/GgufNvfp4.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 
@@ -108,9 +109,9 @@ private:
 
 std::string unsupportedTypeName(uint32_t type) {
   static const std::map<uint32_t, std::string_view> Names{
-      {9, "Q8_1"},      {15, "Q8_K"},  {19, "IQ1_S"}, {24, "I8"},       {25, "I16"},
-      {26, "I32"},      {28, "F64"},   {29, "IQ1_M"}, {31, "Q4_0_4_4"}, {32, "Q4_0_4_8"},
-      {33, "Q4_0_8_8"}, {34, "TQ1_0"}, {35, "TQ2_0"}, {40, "NVFP4"},    {41, "Q1_0"}};
+      {9, "Q8_1"},      {15, "Q8_K"},  {24, "I8"},       {25, "I16"},
+      {26, "I32"},      {28, "F64"},   {31, "Q4_0_4_4"}, {32, "Q4_0_4_8"},
+      {33, "Q4_0_8_8"}, {34, "TQ1_0"}, {35, "TQ2_0"},    {41, "Q1_0"}};
   const auto found = Names.find(type);
   return found == Names.end() ? fmt::format("number {}", type) : std::string(found->second);
 }
@@ -240,8 +241,12 @@ void GgufFile::readOwnTensors(TensorTable &table) const {
 
 void GgufFile::readTensors(TensorTable &table) const {
   readOwnTensors(table);
-  if (shards <= 1)
-    return;
+  if (shards > 1)
+    readOtherShards(table);
+  joinGgufNvfp4(table, file.path());
+}
+
+void GgufFile::readOtherShards(TensorTable &table) const {
   const std::optional<ShardName> name = ShardName::parse(file.path().filename().native());
   if (!name || shard != 0 || static_cast<uint64_t>(name->count) != shards)
     fail("{} is shard {} of {}, but its name does not end in -{:05}-of-{:05}.gguf",

@@ -40,6 +40,7 @@ private:
 
   Listing listOwnTensors(std::string_view place) const;
   void readOwnTensors(TensorTable &table) const;
+  void readOtherShards(TensorTable &table) const;
 
   const MappedFile &file;
   std::vector<std::pair<std::string_view, std::string_view>> raw;

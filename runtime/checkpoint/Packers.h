@@ -265,4 +265,24 @@ inline uint64_t pack(format::IQ3S, Block block, uint32_t *words, uint16_t *field
   return joined(load<uint16_t>(block), load<uint32_t>(block + 106));
 }
 
+inline uint64_t pack(format::IQ1S, Block block, uint32_t *words, uint16_t *fields) {
+  std::memcpy(words, block + 2, 32);
+  std::memcpy(fields, block + 34, 16);
+  return load<uint16_t>(block);
+}
+
+inline uint64_t pack(format::IQ1M, Block block, uint32_t *words, uint16_t *fields) {
+  std::memcpy(words, block, 32);
+  std::memcpy(fields, block + 32, 16);
+  // Each of the last four 16-bit words has two chunks' scales, below a nibble of the factor.
+  uint32_t low = 0, high = 0;
+  for (int chunk = 0; chunk < 8; ++chunk) {
+    const uint32_t word = load<uint16_t>(block + 48 + chunk / 2 * 2);
+    const uint32_t scales = word >> chunk % 2 * 6 & 63;
+    low |= word >> 12 << chunk / 2 * 4 | scales >> 4 << (16 + 2 * chunk);
+    high |= (scales & 15) << 4 * chunk;
+  }
+  return joined(low, high);
+}
+
 } // namespace mlxcel::packers

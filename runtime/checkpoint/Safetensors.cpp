@@ -1,6 +1,7 @@
 #include "runtime/checkpoint/Safetensors.h"
 
 #include "runtime/checkpoint/StackExperts.h"
+#include "runtime/checkpoint/schemes/Layer.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Text.h"
@@ -8,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 namespace mlxcel {
@@ -16,18 +18,21 @@ namespace {
 constexpr uint64_t MaxHeaderBytes = 100'000'000; // The format's own limit.
 constexpr size_t MaxDimensions = 8;
 
-/// A tensor as its file lists it, before MLX's triples are joined.
-struct Entry {
-  TensorInfo tensor;
-  bool packed = false; // U32, which only an affine layer's codes may be.
-  const std::byte *data = nullptr;
-  const MappedFile *file = nullptr;
-};
+int bitsOfType(std::string_view type) {
+  static const std::map<std::string_view, int> Bits{{"F32", 32},    {"F16", 16}, {"BF16", 16},
+                                                    {"F8_E4M3", 8}, {"I64", 64}, {"I32", 32},
+                                                    {"U32", 32},    {"I8", 8},   {"U8", 8}};
+  const auto found = Bits.find(type);
+  return found == Bits.end() ? 0 : found->second;
+}
 
-using Entries = std::map<std::string, Entry, std::less<>>;
+[[noreturn]] void refuseType(const ListedTensor &tensor) {
+  fail("{}: {} has the type {}, which is not supported", tensor.file->path().string(),
+       printable(tensor.name), printable(tensor.type));
+}
 
-Entry readEntry(const std::string &name, const Json &listed, const MappedFile &file,
-                uint64_t dataStart) {
+ListedTensor readEntry(const std::string &name, const Json &listed, const MappedFile &file,
+                       uint64_t dataStart) {
   const auto areSizes = [](const Json &list) {
     return list.is_array() && std::all_of(list.begin(), list.end(), [](const Json &size) {
              return size.is_number_unsigned();
@@ -40,24 +45,23 @@ Entry readEntry(const std::string &name, const Json &listed, const MappedFile &f
     fail("{} is damaged: {} lacks a valid dtype, shape or data_offsets", file.path().string(),
          printable(name));
 
-  Entry entry{{name, shape.get<std::vector<int64_t>>()}, type == "U32", nullptr, &file};
-  TensorInfo &tensor = entry.tensor;
+  TensorInfo tensor{name, shape.get<std::vector<int64_t>>()};
   checkShape(tensor, file.path());
-  const auto format = Format::parse(entry.packed ? "f32" : lowerCase(type.get<std::string>()));
-  if (!format || format->blockWeights() != 1)
-    fail("{}: {} has the type {}, which is not supported", file.path().string(), printable(name),
-         printable(type.get<std::string>()));
-  tensor.format = *format;
-  tensor.bytes = tensor.rows() * format->rowBytes(tensor.columns());
+  ListedTensor entry{
+      .name = name, .type = type.get<std::string>(), .shape = tensor.shape, .file = &file};
+  entry.bits = bitsOfType(entry.type);
+  if (!entry.bits)
+    refuseType(entry);
+  tensor.bytes = tensor.rows() * tensor.columns() * entry.bits / 8;
   const auto begin = offsets[0].get<uint64_t>(), end = offsets[1].get<uint64_t>();
   if (end < begin || end - begin != tensor.bytes)
     fail("{} is damaged: {} of shape {} needs {} bytes, but lies from {} to {}",
          file.path().string(), printable(name), shapeText(tensor.shape), tensor.bytes, begin, end);
-  entry.data = checkedData(tensor, file, dataStart, begin);
+  entry.data = {checkedData(tensor, file, dataStart, begin), tensor.bytes};
   return entry;
 }
 
-void readEntries(const MappedFile &file, Entries &entries) {
+void readEntries(const MappedFile &file, ListedTensors &entries) {
   const std::string name = file.path().string();
   refuseLfsPointer(file.text(), file.path());
   uint64_t length = 0;
@@ -76,72 +80,39 @@ void readEntries(const MappedFile &file, Entries &entries) {
       fail("{}: the checkpoint holds the tensor {} twice", name, printable(key));
 }
 
-void refuseOtherModes(const Json &settings, const Path &folder) {
-  if (const Json &mode = jsonMember(settings, "mode"); mode.is_string() && mode != "affine")
-    fail("{} is quantised in MLX's {} mode; only affine is supported", folder.string(),
-         printable(mode.get<std::string>()));
+/// If a tensor's name and type are those of a quantised layer's codes, reads that layer.
+void readLayer(ListedTensor &codes, ListedTensors &listed, const Scheme &scheme,
+               TensorTable &table) {
+  const std::string &name = codes.name, &type = codes.type;
+  const auto read = [&](void (*reader)(Layer &), std::string_view suffix) {
+    Layer layer(codes, name.substr(0, name.size() - suffix.size()), listed, scheme, table);
+    reader(layer);
+  };
+  const bool isWeight = name.ends_with(".weight") || listed.contains(name + "_scale") ||
+                        listed.contains(name + "_scale_inv");
+  if (type == "U32") {
+    read(readMlx, name.ends_with(".weight") ? ".weight" : "");
+  } else if (type == "I32" && name.ends_with(".qweight")) {
+    read(readGptqOrAwq, ".qweight");
+  } else if ((type == "I32" || type == "U8") && name.ends_with("_packed")) {
+    read(type == "I32" ? readPackedIntegers : readFp4, "_packed");
+  } else if (type == "U8" && name.ends_with("_blocks") && codes.shape.size() > 2) {
+    // Its last dimension is a block's bytes.
+    codes.shape.end()[-2] *= codes.shape.back();
+    codes.shape.pop_back();
+    read(readFp4, "_blocks");
+  } else if (isWeight && codes.bits == 8) {
+    read(type == "U8" ? readFp4 : readScaledBytes, "");
+  }
 }
 
-/// MLX's settings from config.json. Other libraries' quantisations are refused.
-const Json &quantization(const Json &config, const Path &folder) {
-  for (const Json *scope : {&config, &jsonMember(config, "text_config")})
-    for (const char *key : {"quantization", "quantization_config"}) {
-      const Json &settings = jsonMember(*scope, key);
-      if (const Json &method = jsonMember(settings, "quant_method"); method.is_string())
-        fail("{} is quantised with {}, which is not supported; use a GGUF, MLX or float checkpoint",
-             folder.string(), printable(method.get<std::string>()));
-      if (!settings.is_object())
-        continue;
-      refuseOtherModes(settings, folder);
-      for (const Json &layer : settings)
-        refuseOtherModes(layer, folder);
-      return settings;
-    }
-  return jsonMember(config, "quantization");
-}
-
-/// Joins `LAYER.weight`, `LAYER.scales` and `LAYER.biases`.
-void addAffine(const Entry &codes, const std::string &layer, const Entries &entries,
-               const Json &settings, TensorTable &table) {
-  const std::string where = codes.file->path().string() + ": " + printable(layer);
-  const Json &own = jsonMember(settings, layer);
-  const auto setting = [&](const std::string &key) {
-    const Json &value = jsonMember(own.contains(key) ? own : settings, key);
-    if (!value.is_number_unsigned() || value > 1 << 16)
-      fail("{} is quantised, but config.json has no valid quantization.{}", where, key);
-    return value.get<int>();
-  };
-  const auto companion = [&](const char *suffix) -> const Entry & {
-    const auto found = entries.find(layer + suffix);
-    if (found == entries.end() || found->second.packed || !found->second.tensor.format.isFloat())
-      fail("{} is quantised, but has no float tensor {}", where, suffix);
-    return found->second;
-  };
-  const Entry &scales = companion(".scales"), &biases = companion(".biases");
-
-  TensorInfo tensor = codes.tensor;
-  const Format format{Encoding::Affine, setting("bits"), setting("group_size"),
-                      scales.tensor.format.encoding};
-  if (!format.isSupported())
-    fail("{} has {} bits in groups of {}; 2 to 8 bits in groups of 32, 64 or 128 are supported",
-         where, format.bits, format.group);
-  const int64_t groups = scales.tensor.columns();
-  std::vector<int64_t> expected = scales.tensor.shape;
-  if (!expected.empty())
-    expected.back() = groups * format.blockBytes() / 4;
-  if (expected.empty() || tensor.shape != expected || biases.tensor.shape != scales.tensor.shape ||
-      biases.tensor.format != scales.tensor.format)
-    fail("{}: weight {}, {} scales {} and {} biases {} do not fit {} bits in groups of {}", where,
-         shapeText(tensor.shape), scales.tensor.format.name(), shapeText(scales.tensor.shape),
-         biases.tensor.format.name(), shapeText(biases.tensor.shape), format.bits, format.group);
-  tensor.shape.back() = groups * format.group;
-  tensor.format = format;
-  tensor.bytes += scales.tensor.bytes + biases.tensor.bytes;
-  table.add(std::move(tensor),
-            {{codes.data, scales.data, biases.data},
-             format.rowBytes(groups * format.group),
-             scales.tensor.format.rowBytes(groups)},
-            codes.file->path());
+/// For quantising activations and the KV cache, which is not done by a checkpoint's scales.
+bool isActivationScale(std::string_view name) {
+  return std::ranges::any_of(std::array{"input_scale", "input_global_scale", "input_zero_point",
+                                        "input_scale_ub", "activation_scale", ".output_scale",
+                                        ".q_scale", ".k_scale", ".v_scale", ".kv_scale",
+                                        ".prob_scale", ".k_zero_point", ".v_zero_point"},
+                             [&](const char *suffix) { return name.ends_with(suffix); });
 }
 
 std::vector<std::string> findShards(const Path &folder) {
@@ -204,29 +175,28 @@ std::vector<std::string> chooseShards(const std::set<std::string> &present,
   return shards;
 }
 
-void checkQuantization(const Json &config, const Path &place) { quantization(config, place); }
-
 void readSafetensors(const Path &folder, const Json &config, TensorTable &table) {
-  const Json &settings = quantization(config, folder);
-  Entries entries;
+  const Scheme scheme = readScheme(config, folder, folder);
+  ListedTensors listed;
   for (const std::string &shard : findShards(folder))
-    readEntries(table.files.emplace_back(folder / shard), entries);
+    readEntries(table.files.emplace_back(folder / shard), listed);
 
-  std::set<std::string> companions;
-  for (const auto &[name, entry] : entries)
-    if (entry.packed) {
-      const std::string layer = affineLayer(name);
-      addAffine(entry, layer, entries, settings, table);
-      companions.insert({layer + ".scales", layer + ".biases"});
-    }
-  for (const auto &[name, entry] : entries)
-    if (!entry.packed && !companions.contains(name))
-      table.add(entry.tensor, {{entry.data}, entry.tensor.format.rowBytes(entry.tensor.columns())},
-                entry.file->path());
+  for (auto &[name, tensor] : listed)
+    readLayer(tensor, listed, scheme, table);
+  const bool isQuantized = !table.splits.empty();
+  for (const auto &[name, tensor] : listed) {
+    if (tensor.isTaken || (isQuantized && isActivationScale(name)))
+      continue;
+    const std::optional<Format> format = tensor.format();
+    if (!format)
+      refuseType(tensor);
+    table.add({name, tensor.shape, *format, tensor.data.size()},
+              {{tensor.data.data()}, format->rowBytes(tensor.columns())}, tensor.file->path());
+  }
   stackExperts(table, folder);
 }
 
-std::string affineLayer(const std::string &tensor) {
+std::string layerOf(const std::string &tensor) {
   return tensor.ends_with(".weight") ? tensor.substr(0, tensor.rfind('.')) : tensor;
 }
 

@@ -16,13 +16,10 @@ std::set<std::string> readShardIndex(const Path &index);
 std::vector<std::string> chooseShards(const std::set<std::string> &present,
                                       const std::set<std::string> &indexed, const Path &place);
 
-/// Fails, naming `place`, when a config.json declares a quantisation that cannot be read.
-void checkQuantization(const Json &config, const Path &place);
-
 /// Adds the tensors of a Hugging Face or MLX folder.
 void readSafetensors(const Path &folder, const Json &config, TensorTable &table);
 
-/// The name under which a quantised tensor's `.scales`, `.biases` and settings are found.
-std::string affineLayer(const std::string &tensor);
+/// A weight's name less `.weight`, under which its scales and its settings are found.
+std::string layerOf(const std::string &tensor);
 
 } // namespace mlxcel

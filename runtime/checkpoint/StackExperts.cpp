@@ -1,5 +1,8 @@
 #include "runtime/checkpoint/StackExperts.h"
 
+#include "runtime/support/Error.h"
+#include "runtime/support/Text.h"
+
 #include <algorithm>
 #include <charconv>
 #include <utility>
@@ -56,6 +59,11 @@ void stackExperts(TensorTable &table, const Path &place) {
     StoredRows stored = rows[experts.at(0)];
     stored.parts = parts;
     stored.partRows = stack.rows();
+    for (const auto &[number, index] : experts)
+      if (tensors[index].columnOrder != stack.columnOrder)
+        fail("{}: {} has a g_idx of its own, but routed experts must share one order of columns; "
+             "use a checkpoint made without desc_act",
+             place.string(), printable(tensors[index].name));
     stack.name = name;
     stack.shape.insert(stack.shape.begin(), std::ssize(parts));
     stack.bytes *= parts.size();

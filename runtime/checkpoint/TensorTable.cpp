@@ -15,6 +15,11 @@ void TensorTable::add(TensorInfo tensor, StoredRows stored, const Path &file) {
   rows.push_back(stored);
 }
 
+StoredRows TensorTable::keep(SplitMatrix matrix) {
+  const SplitMatrix &kept = splits.emplace_back(std::move(matrix));
+  return {{kept.codes, &kept}, kept.extents.front().size() / (kept.matrices * kept.rows)};
+}
+
 std::string shapeText(const std::vector<int64_t> &shape) {
   std::string text;
   for (const int64_t size : shape)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/checkpoint/Checkpoint.h"
+#include "runtime/checkpoint/SplitMatrix.h"
 #include "runtime/support/MappedFile.h"
 
 #include <deque>
@@ -10,14 +11,22 @@
 
 namespace mlxcel {
 
+/// Ends the name of a tensor of `columnOrders`, which lies in no file.
+constexpr std::string_view ColumnOrderSuffix = ".column_order";
+
 struct TensorTable {
   std::deque<MappedFile> files;
   std::vector<TensorInfo> tensors;
   std::vector<StoredRows> rows;             // One for each tensor.
   std::deque<std::vector<StoredRow>> parts; // What their `parts` refer to.
+  std::deque<SplitMatrix> splits;           // And their `split`.
+  /// Each order of columns that a matrix has, with the name of the tensor that holds it.
+  std::map<std::vector<float>, std::string> columnOrders;
   std::map<std::string, size_t, std::less<>> indices;
 
   void add(TensorInfo tensor, StoredRows stored, const Path &file);
+  /// Keeps `matrix`, and gives its rows.
+  StoredRows keep(SplitMatrix matrix);
 };
 
 /// "[2048, 1024]"

@@ -27,8 +27,8 @@ int64_t HostWeights::Weight::tensorRow(int64_t expert, int64_t row) const {
 
 void HostWeights::readRow(const kernels::cpu::Matrix &matrix, int row, float *values) {
   const auto &weight = static_cast<const Weight &>(matrix);
-  dequantize(weight.slice->format, weight.checkpoint->map(*weight.tensor)[weight.tensorRow(0, row)],
-             weight.slice->columns, values);
+  dequantize(weight.slice->format, weight.checkpoint->map(*weight.tensor), weight.tensorRow(0, row),
+             1, weight.slice->columns, values);
 }
 
 HostWeights::HostWeights(const Plan &plan, std::span<const Checkpoint *const> checkpoints,

@@ -28,26 +28,22 @@ void scatter(const Value *values, int count, int bytes, int lanes, int lane, std
 
 void tileRows(const Format &format, const StoredRows &stored, int64_t first, int64_t rows,
               int64_t columns, TileLayout layout, std::byte *tiles) {
-  const int64_t chunks = columns / ChunkWeights, groups = chunks / layout.chunksPerGroup;
+  const int64_t groups = columns / ChunkWeights / layout.chunksPerGroup;
   const int groupWords = layout.chunksPerGroup * layout.words;
-  std::vector<uint32_t> words(chunks * layout.words);
-  std::vector<uint16_t> fields(chunks);
-  std::vector<uint64_t> groupFields(groups);
-  for (int64_t row = 0; row < rows; ++row) {
-    packChunks(format, stored[first + row], columns, words.data(), fields.data(),
-               groupFields.data());
+  packRows(format, stored, first, rows, columns, [&](int64_t row, const ChunkRow &packed) {
     const int lane = int(row % layout.lanes);
     std::byte *to = tiles + row / layout.lanes * layout.tileBytes(int(columns));
     for (int64_t group = 0; group < groups; ++group, to += layout.groupBytes()) {
-      const uint32_t halves[] = {uint32_t(groupFields[group]), uint32_t(groupFields[group] >> 32)};
+      const uint32_t halves[] = {uint32_t(packed.groupFields[group]),
+                                 uint32_t(packed.groupFields[group] >> 32)};
       scatter(halves, layout.groupFieldBytes == 8 ? 2 : 1, std::min(layout.groupFieldBytes, 4),
               layout.lanes, lane, to);
-      scatter(&fields[group * layout.chunksPerGroup], layout.chunksPerGroup, layout.fieldBytes,
-              layout.lanes, lane, to + layout.fieldOffset(0));
-      scatter(&words[group * groupWords], groupWords, 4, layout.lanes, lane,
+      scatter(&packed.fields[group * layout.chunksPerGroup], layout.chunksPerGroup,
+              layout.fieldBytes, layout.lanes, lane, to + layout.fieldOffset(0));
+      scatter(&packed.words[group * groupWords], groupWords, 4, layout.lanes, lane,
               to + layout.wordOffset(0, 0));
     }
-  }
+  });
 }
 
 } // namespace mlxcel::cpu

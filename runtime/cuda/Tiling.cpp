@@ -13,25 +13,20 @@ using kernels::TileRows;
 
 constexpr int StepChunks = kernels::StepColumns / ChunkWeights;
 
-/// One row's chunks, padded with zeros to whole steps.
-class PackedRow {
+/// Puts a row's chunks in their places in a tile.
+class Scatterer {
 public:
-  explicit PackedRow(const SlabLayout &layout)
-      : layout(layout), fields(size_t(layout.steps()) * StepChunks),
-        words(fields.size() * layout.words), groupFields(fields.size() / layout.chunksPerGroup) {}
-
-  void pack(const Format &format, StoredRow row) {
-    packChunks(format, row, layout.columns, words.data(), fields.data(), groupFields.data());
-  }
+  Scatterer(const SlabLayout &layout, const ChunkRow &packed) : layout(layout), packed(packed) {}
 
   void scatter(int row, std::byte *tile) const {
     const int lane = StepChunks * row;
     for (int word = 0; word < layout.words; word += layout.pieceWords(word))
       withSize(4 * layout.pieceWords(word), [&](auto size) {
-        scatterChunks(size, &words[word], layout.words, tile + layout.wordOffset(0, lane, word));
+        scatterChunks(size, &packed.words[word], layout.words,
+                      tile + layout.wordOffset(0, lane, word));
       });
     withSize(layout.fieldBytes, [&](auto size) {
-      scatterChunks(size, fields.data(), 1, tile + layout.fieldOffset(0, lane));
+      scatterChunks(size, packed.fields.data(), 1, tile + layout.fieldOffset(0, lane));
     });
     withSize(layout.groupFieldBytes,
              [&](auto size) { scatterGroups(size, tile + layout.groupFieldOffset(0, lane)); });
@@ -58,16 +53,14 @@ private:
 
   void scatterGroups(auto size, std::byte *slab) const {
     const int groups = layout.groupsPerSlab(), slabBytes = layout.slabBytes();
-    const uint64_t *from = groupFields.data();
+    const uint64_t *from = packed.groupFields.data();
     for (int left = layout.slabsPerTile(); left > 0; --left, slab += slabBytes)
       for (int group = 0; group < groups; ++group)
         std::memcpy(slab + group * TileRows * size, from++, size);
   }
 
   const SlabLayout layout;
-  std::vector<uint16_t> fields;
-  std::vector<uint32_t> words;
-  std::vector<uint64_t> groupFields;
+  const ChunkRow &packed;
 };
 
 } // namespace
@@ -87,11 +80,10 @@ void writeTiles(const Format &format, int64_t columns, const StoredRows &rows, i
     return;
   }
 
-  PackedRow packed(slabLayout(format, columns));
-  for (int64_t row = 0; row < count; ++row) {
-    packed.pack(format, rows[first + row]);
-    packed.scatter(int(row % TileRows), tiles + row / TileRows * tileBytes);
-  }
+  const SlabLayout layout = slabLayout(format, columns);
+  packRows(format, rows, first, count, columns, [&](int64_t row, const ChunkRow &packed) {
+    Scatterer(layout, packed).scatter(int(row % TileRows), tiles + row / TileRows * tileBytes);
+  });
 }
 
 } // namespace mlxcel::cuda

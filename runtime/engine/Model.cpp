@@ -113,7 +113,8 @@ void Model::Parts::obtainPlans(const Path &bundle, const LoadOptions &options) {
                     .decodeRows =
                         int(std::bit_ceil<unsigned>(std::max(options.slots, draft.most + 1))),
                     .drafter = draft.network,
-                    .cpuExpertLayers = target.isCuda() ? options.cpuExpertLayers.value_or(0) : 0};
+                    .cpuExpertLayers = target.isCuda() ? options.cpuExpertLayers.value_or(0) : 0,
+                    .kvCache = options.kvCache};
   plan = obtainPlan(checkpoints, compileOptions, bundle);
   if (draft.kind == DraftChoice::Kind::SmallModel) {
     const Checkpoint *const small = draft.checkpoint.get();

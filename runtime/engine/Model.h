@@ -33,6 +33,7 @@ struct LoadOptions {
   bool fuse = true;
   std::optional<bool> fuseRouting;
   std::string scheduleFor;
+  std::string kvCache = "f16";
   std::optional<int> cpuExpertLayers; // Default: as few as let the model fit on the GPU.
   bool trunkOnly = false;             // Skips the experts on the CPU, for timing.
   DraftOptions draft;

@@ -8,6 +8,7 @@
 #include "models/names/Architectures.h"
 #include "runtime/checkpoint/Gguf.h"
 #include "runtime/checkpoint/Safetensors.h"
+#include "runtime/checkpoint/schemes/Scheme.h"
 #include "runtime/hub/HubClient.h"
 #include "runtime/support/Environment.h"
 #include "runtime/support/OutputFile.h"
@@ -130,7 +131,6 @@ private:
   void checkRunnable(const Json &config, const std::string &place) const {
     if (wanted == Wanted::Model)
       checkArchitecture(config, place);
-    checkQuantization(config, place);
   }
 
   void checkGguf(const Path &start, const std::string &name) const {
@@ -140,8 +140,11 @@ private:
 
   /// By what is already there: config.json, or the first shard of a GGUF.
   void checkBefore(const std::string &name, const Path &root) const {
-    if (name.ends_with(".safetensors") && isThere(root / "config.json"))
-      checkRunnable(readJsonFile(root / "config.json"), reference.repository);
+    if (name.ends_with(".safetensors") && isThere(root / "config.json")) {
+      const Json config = readJsonFile(root / "config.json");
+      checkRunnable(config, reference.repository);
+      readScheme(config, root, reference.repository);
+    }
     if (const Path first = GgufFile::firstShard(name); name.ends_with(".gguf") && first != name)
       checkGguf(root / first, first);
   }

@@ -47,6 +47,7 @@ constexpr std::string_view DescriptionFiles[] = {"generation_config.json",
                                                  "additional_chat_templates/tool_use.jinja",
                                                  "tokenizer_config.json",
                                                  "tokenizer.json",
+                                                 "hf_quant_config.json",
                                                  "config.json"};
 
 } // namespace mlxcel

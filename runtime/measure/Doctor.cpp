@@ -41,8 +41,10 @@ std::vector<KernelCheck> checkModel(const LocatedModel &located,
   if (!gpu->target().isCuda())
     return {};
 
-  const CompileOptions forGpu{
-      .target = engine::targetFor(*gpu, options), .fuse = options.fuse, .decodeRows = 1};
+  const CompileOptions forGpu{.target = engine::targetFor(*gpu, options),
+                              .fuse = options.fuse,
+                              .decodeRows = 1,
+                              .kvCache = options.kvCache};
   Plan gpuPlan = obtainPlan(checkpoints, forGpu, located.bundle);
   const auto cpu = engine::openDevice("cpu", options.threads);
   CompileOptions forCpu = forGpu;

@@ -16,6 +16,8 @@ struct CompileOptions {
   std::string drafter;
   /// How many layers' routed experts run on the CPU. More than there are means all.
   int cpuExpertLayers = 0;
+  /// What keys and values are stored as: "f16", "q8" or "q4".
+  std::string kvCache = "f16";
 
   bool operator==(const CompileOptions &) const = default;
 };

@@ -125,7 +125,7 @@ FileLayout layOutSafetensors(const Checkpoint &checkpoint, int bits, Json &setti
       placed.data = place(tensor->name, format, tensor->shape, false);
       continue;
     }
-    const std::string layer = affineLayer(tensor->name);
+    const std::string layer = layerOf(tensor->name);
     std::vector<int64_t> words = tensor->shape, groups = tensor->shape;
     words.back() = tensor->columns() * format.bits / 32;
     groups.back() /= format.group;
@@ -151,7 +151,7 @@ void writeRows(const Checkpoint &checkpoint, const Placement &placed, int64_t fi
     rows.data.assign(reinterpret_cast<const char *>(stored[first].data), count * stored.dataStride);
   } else {
     std::vector<float> values(count * tensor.columns());
-    dequantize(tensor.format, stored[first], static_cast<int64_t>(values.size()), values.data());
+    dequantize(tensor.format, stored, first, count, tensor.columns(), values.data());
     for (const float value : values)
       if (!(std::abs(value) <= 65504))
         fail("cannot quantise {}: it holds the value {}", printable(tensor.name), value);

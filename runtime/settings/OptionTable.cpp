@@ -33,6 +33,7 @@ Table makeTable() {
       {"--cpu-moe", Switch, "", "Keep every layer's experts on the CPU"},
       {"--n-cpu-moe", Integer, "N", "Keep N layers' experts on the CPU"},
       {"--gpu-memory", Size, "SIZE", "Use no more of the GPU's memory than this"},
+      {"--kv-cache", Choice, "f16|q8|q4", "What keys and values are stored as; default: f16"},
       {"--kv-memory", Size, "SIZE",
        "The most memory for the KV cache's pages and snapshots, shared by all sequences; default: "
        "what fits"},

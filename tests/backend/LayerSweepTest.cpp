@@ -52,12 +52,18 @@ constexpr const char *FormatNames[] = {"f32",
                                        "iq4_xs",
                                        "iq2_xxs",
                                        "mxfp4",
+                                       "iq1_s",
+                                       "nvfp4_g256",
+                                       "uint4_g128_f16",
+                                       "fp8_g128_bf16",
+                                       "fp8_g32_f32",
                                        "affine4_g64_bf16",
                                        "affine5_g64_bf16",
                                        "affine8_g64_bf16",
                                        "affine8_g32_f32"};
 
-constexpr int MixesPerSize = 3;
+/// One for each mix of a size.
+constexpr const char *KvCaches[] = {"f16", "q8", "q4"};
 
 /// One layer and the head. A third of the matrices stray from the main format, as in a GGUF's mix.
 class Layer {
@@ -142,12 +148,13 @@ TEST_P(LayerSweep, EveryRowCountFitsAndSumsInOneOrder) {
   const Target target = namedTarget(GetParam());
   std::mt19937 random(std::stoi(GetParam().substr(3)));
   for (const LayerSize &size : Sizes)
-    for (int mix = 0; mix < MixesPerSize; ++mix) {
+    for (size_t mix = 0; mix < std::size(KvCaches); ++mix) {
       Layer layer(size, random);
       SCOPED_TRACE(layer.description);
+      const std::string kvCache = KvCaches[mix];
       const Graph graph{std::move(layer.maker.module)};
       try {
-        const Plan plan = planOf(graph, {.target = target});
+        const Plan plan = planOf(graph, {.target = target, .kvCache = kvCache});
         ASSERT_TRUE(plan.find(Entry::Kind::Generate, Mode::Decode, 8));
         for (const Function &function : plan.functions)
           EXPECT_LE(function.sharedBytes, target.sharedBytesPerBlock) << function.name;

@@ -121,7 +121,7 @@ Graph twinGraph(const std::string &model, const std::string &drafterKind,
 ir::Weight GraphMaker::weight(std::string_view formatName, int64_t rows, int64_t columns,
                               int64_t experts) {
   const Format format = Format::parse(formatName).value();
-  const int file = format.isFloat() || format.encoding == Encoding::Affine ? 0 : 1;
+  const int file = format.isFloat() || format.isGrouped() ? 0 : 1;
   const std::string name = fmt::format("{}.{}.weight", formatName, files[file].tensors.size());
   SyntheticTensor &tensor = files[file].tensors[name] = {{rows, columns}, format};
   if (experts > 1)

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 using namespace mlxcel;
 using namespace mlxcel::reference;
@@ -63,6 +64,9 @@ const FormatGroup FormatGroups[] = {
       "affine8_g64_f16"}},
     {768, {"q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "iq4_xs"}},
     {256, {"iq3_s", "iq3_xxs", "iq2_s", "iq2_xs", "iq2_xxs"}},
+    {512, {"iq1_s", "nvfp4_g256", "iq1_m", "int8_g256_f32", "uint8_g128_f16"}},
+    {352, {"fp8_g32_f16", "nvfp4_g32", "fp8_g32_f32"}}, // Not whole steps of a GPU's slabs.
+    {1280, {"fp8_g128_bf16", "bf16", "fp8_g256_f32"}},
 };
 
 class Formats : public testing::TestWithParam<FormatGroup> {};
@@ -124,27 +128,33 @@ TEST(WideInput, LeavesAWarpForEachMatrixOfASum) {
   EXPECT_TRUE(isClose(rig.run(Mode::Decode, rows), rig.evaluator.run(rows), Summed));
 }
 
-TEST(WideInput, ReachesRoutedExperts) {
-  constexpr int64_t Experts = 3, Chosen = 2, Width = 25600;
+void multiplyExperts(std::string_view format, int64_t width, std::initializer_list<int> counts) {
+  constexpr int64_t Experts = 3, Chosen = 2;
   GraphMaker maker;
   const ir::TopK routing = topK(maker.builder.input("scores", Experts), Chosen, true);
-  const Tensor x = maker.builder.input("x", Width), hidden = maker.builder.input("h", 2 * Width);
-  maker.builder.output("each", matmulEach(maker.weight("bf16", 9, Width, Experts), routing.ids, x));
+  const Tensor x = maker.builder.input("x", width), hidden = maker.builder.input("h", 2 * width);
+  maker.builder.output("each", matmulEach(maker.weight(format, 9, width, Experts), routing.ids, x));
   maker.builder.output("summed",
-                       matmulSummed(maker.weight("bf16", 9, Width, Experts), routing.ids, hidden));
+                       matmulSummed(maker.weight(format, 9, width, Experts), routing.ids, hidden));
   Rig rig(finishWithLogits(maker, maker.builder.input("unused", 4)));
 
   std::mt19937 random(1);
   rig.setInput("unused", randomTable(random, MaxStepRows, 4));
-  for (const int count : {1, 3}) {
+  for (const int count : counts) {
     rig.setInput("scores", randomTable(random, count, Experts));
-    rig.setInput("x", randomTable(random, count, Width));
-    rig.setInput("h", randomTable(random, count, Chosen * Width));
-    rig.run(Mode::Decode, blankRows({}, count));
+    rig.setInput("x", randomTable(random, count, width));
+    rig.setInput("h", randomTable(random, count, Chosen * width));
+    const bool decodes = count <= MaxStepRows;
+    rig.run(decodes ? Mode::Decode : Mode::Prefill, blankRows({}, count));
     rig.evaluator.run(blankRows({}, count));
-    expectOutputs(rig, {"each", "summed"}, count, Summed);
+    expectOutputs(rig, {"each", "summed"}, count, decodes ? Summed : BFloat16Rounding);
   }
 }
+
+TEST(WideInput, ReachesRoutedExperts) { multiplyExperts("bf16", 25600, {1, 3}); }
+
+/// Its chosen experts' inputs lie as floats are padded, and its weights as slabs are.
+TEST(Fp8, ReachesRoutedExperts) { multiplyExperts("fp8_g32_bf16", 160, {1, 3, 45}); }
 
 TEST_P(Formats, Gather) {
   constexpr int Vocabulary = 21;
@@ -187,6 +197,25 @@ TEST(Residual, StaysFiniteBeyondFloat16) {
   }
 }
 
+TEST(Permute, ReordersEachRunForAProduct) {
+  constexpr int64_t Run = 96;
+  std::vector<float> order(Run);
+  std::iota(order.begin(), order.end(), 0);
+  std::mt19937 random(9);
+  std::ranges::shuffle(order, random);
+  GraphMaker maker;
+  const Tensor x = silu(maker.builder.input("x", 2 * Run));
+  Rig rig(finishWithLogits(maker, matmul(maker.weight("f32", 7, 2 * Run),
+                                         permute(x, maker.builder.constant(order)) + x)));
+  for (const auto &[mode, count] :
+       {std::pair(Mode::Decode, 1), {Mode::Decode, 3}, {Mode::Score, 20}}) {
+    rig.setInput("x", randomTable(random, count, 2 * Run));
+    EXPECT_TRUE(isClose(rig.run(mode, blankRows({}, count)),
+                        rig.evaluator.run(blankRows({}, count)),
+                        mode == Mode::Decode ? Summed : 4 * BFloat16Rounding));
+  }
+}
+
 TEST(Rope, TurnsAccuratelyFarOut) {
   constexpr int64_t Size = 64;
   std::vector<float> frequencies(Size);
@@ -211,9 +240,24 @@ TEST(Rope, TurnsAccuratelyFarOut) {
 struct AttentionCase {
   const char *name;
   int64_t heads, kvHeads, size, window;
+  std::string_view format = "f16";
 };
 
 std::ostream &operator<<(std::ostream &out, const AttentionCase &each) { return out << each.name; }
+
+/// Gives each chunk of a head a size of its own, and a largest value that is a power of two. Then a
+/// quantised cache's scale is exact, and every target rounds to the same codes.
+void scaleChunks(Table &table, int64_t headSize, std::mt19937 &random) {
+  for (size_t head = 0; head < table.values.size(); head += headSize)
+    for (int64_t first = 0; first < headSize; first += kernels::CacheChunk) {
+      const std::span chunk(&table.values[head + first],
+                            std::min<int64_t>(kernels::CacheChunk, headSize - first));
+      const double size = std::array{1.0, -1.0, 0.5, -0.25, 0.0}[random() % 5];
+      for (double &value : chunk)
+        value *= 0.75 * size;
+      chunk[random() % chunk.size()] = size;
+    }
+}
 
 class Attention : public testing::TestWithParam<AttentionCase> {};
 
@@ -224,7 +268,7 @@ TEST_P(Attention, MatchesFloat64AcrossSplitsAndWraps) {
   GraphMaker maker;
   const auto keysAndValues = [&](ir::Builder &builder) {
     return std::tuple{builder.input("k", kvHeads * size), builder.input("v", kvHeads * size),
-                      builder.cache("cache", kvHeads, size, GetParam().window)};
+                      builder.cache("cache", kvHeads, size, GetParam().window, GetParam().format)};
   };
   {
     ir::Builder builder(maker.module, DraftContextEntry);
@@ -242,8 +286,12 @@ TEST_P(Attention, MatchesFloat64AcrossSplitsAndWraps) {
     // Scores spread widely enough for a few positions to matter at any length.
     if (queries)
       rig.setInput("q", randomTable(random, count, heads * size, size > 100 ? 0.5 : 1));
-    rig.setInput("k", randomTable(random, count, kvHeads * size));
-    rig.setInput("v", randomTable(random, count, kvHeads * size));
+    for (const char *input : {"k", "v"}) {
+      Table table = randomTable(random, count, kvHeads * size);
+      if (GetParam().format != "f16")
+        scaleChunks(table, size, random);
+      rig.setInput(input, table);
+    }
     return blankRows(sequence, count);
   };
   std::map<std::string, Table> inputs;
@@ -288,7 +336,11 @@ INSTANTIATE_TEST_SUITE_P(, Attention,
                          testing::Values(AttentionCase{"grouped", 8, 2, 64, 0},
                                          AttentionCase{"wide", 2, 1, 512, 0},
                                          AttentionCase{"odd", 11, 1, 21, 0},
-                                         AttentionCase{"windowed", 3, 1, 256, 300}),
+                                         AttentionCase{"windowed", 3, 1, 256, 300},
+                                         AttentionCase{"grouped_q8", 8, 2, 64, 0, "q8_0"},
+                                         AttentionCase{"wide_q8", 2, 1, 512, 203, "q8_0"},
+                                         AttentionCase{"odd_q4", 3, 1, 21, 301, "q4_0"},
+                                         AttentionCase{"padded_q4", 4, 2, 80, 0, "q4_0"}),
                          testing::PrintToStringParamName());
 
 class Recurrence : public testing::TestWithParam<bool> {};

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -87,12 +88,12 @@ def values_of(listing, name):
 class Values(unittest.TestCase):
     def assert_keeps_a_rows_size(self, values, columns):
         self.assertLess(abs(values.mean()) * columns**0.5, 0.03)
-        # MXFP4's scales are powers of two.
+        # The FP4 types' scales are powers of two.
         self.assertTrue(0.7 < values.std() * columns**0.5 < 1.42, values.std())
 
     def test_every_type_that_the_product_reads_keeps_a_rows_size(self):
         read = {t.name for t in gguf.GGUFReader(ROOT / "tests/checkpoint/data/blocks.gguf").tensors}
-        self.assertLessEqual({name.removesuffix(".values") for name in read}, set(blocks.KINDS))
+        self.assertLessEqual({name.partition(".")[0] for name in read}, set(blocks.KINDS))
         for kind in blocks.KINDS:
             for columns in 256, 28672:
                 with self.subTest(kind=kind, columns=columns):
@@ -167,18 +168,38 @@ class Files(unittest.TestCase):
         self.assertEqual(done.returncode, 0, done.stderr)
         return self.folder / name
 
+    def assert_sane(self, model):
+        out = self.folder / "logits.npy"
+        command = [PROGRAMS / "mlxcel-run", "score", "-m", model, "--device", "cpu"]
+        done = subprocess.run(
+            [*command, "-p", "a bad café", "--logits-out", out], capture_output=True
+        )
+        self.assertEqual(done.returncode, 0, done.stderr)
+        spreads = np.load(out).std(axis=1)
+        self.assertTrue(((spreads > 0.7) & (spreads < 1.4)).all(), spreads)
+
     def test_both_containers_run_and_give_sane_logits(self):
         mlx = self.listing("mlx", "config.json", MLX_CONFIG, MLX_TENSORS)
         for listing, name in (self.gguf, "model.gguf"), (mlx, "model"):
             with self.subTest(name):
-                model, out = self.make(listing, name, "--layers", 2), self.folder / "logits.npy"
-                command = [PROGRAMS / "mlxcel-run", "score", "-m", model, "--device", "cpu"]
-                done = subprocess.run(
-                    [*command, "-p", "a bad café", "--logits-out", out], capture_output=True
-                )
-                self.assertEqual(done.returncode, 0, done.stderr)
-                spreads = np.load(out).std(axis=1)
-                self.assertTrue(((spreads > 0.7) & (spreads < 1.4)).all(), spreads)
+                self.assert_sane(self.make(listing, name, "--layers", 2))
+
+    def test_so_do_layers_with_scales_of_their_own(self):
+        schemes = {
+            "awq": ["qweight I32 128 16", "qzeros I32 2 16", "scales F16 2 128"],
+            "gptq": ["qweight I32 16 128", "qzeros I32 2 16", "scales F16 2 128", "g_idx I32 128"],
+            "fp8": ["weight F8_E4M3 128 128", "weight_scale_inv BF16 2 2"],
+            "modelopt": ["weight U8 128 64", "weight_scale F8_E4M3 128 8", "weight_scale_2 F32"],
+        }
+        floats = [line for line in MLX_TENSORS.splitlines() if "norm" in line or "embed" in line]
+        layers = re.findall(r"(\S+_proj)\.weight", MLX_TENSORS)
+        for method, parts in schemes.items():
+            with self.subTest(method):
+                config = MLX_CONFIG | {"quantization": {"quant_method": method, "group_size": 64}}
+                config["tie_word_embeddings"] = True
+                lines = floats + [f"{layer}.{part}" for layer in layers for part in parts]
+                listing = self.listing(method, "config.json", config, "\n".join(lines))
+                self.assert_sane(self.make(listing, f"{method}-model", "--layers", 1))
 
     def test_a_tensor_depends_on_the_seed_and_not_on_the_layers_kept(self):
         def tensors(name, *flags):
@@ -201,7 +222,7 @@ class Files(unittest.TestCase):
         self.assertIn("already exists", refusal(self.gguf, out="gguf/tensors"))
         self.assertIn("tensors", refusal(self.folder / "absent"))
         for name, line, cause in [
-            ("type", "w F8_E4M3 4 4", "F8_E4M3"),
+            ("type", "w TQ1_0 4 256", "TQ1_0"),
             ("shape", "w F32 4x4", "line 1"),
             ("blocks", "w Q4_K 4 100", "blocks of 256"),
         ]:

@@ -132,22 +132,6 @@ TEST_F(Safetensors, ReadsMlxLayersOfMixedWidths) {
   EXPECT_EQ(checkpoint.readFloats(*checkpoint.find("down.weight"))[128], -2 * 7 + 4);
 }
 
-TEST_F(Safetensors, RefusesOtherQuantisationsByName) {
-  write("model.safetensors", safetensors(affineLayer("q", 4, 64)));
-  const std::pair<const char *, const char *> cases[] = {
-      {R"({"quantization": {"bits": 4, "group_size": 32, "mode": "mxfp4"}})", "mxfp4 mode"},
-      {R"({"quantization": {"bits": 4, "group_size": 64, "q": {"mode": "nvfp4"}}})", "nvfp4 mode"},
-      {R"({"quantization_config": {"quant_method": "awq"}})", "quantised with awq"},
-      {R"({"quantization": {"bits": 1, "group_size": 64}})", "has 1 bits"},
-      {R"({"quantization": {"bits": 8, "group_size": 64}})", "do not fit 8 bits"},
-      {"{}", "no valid quantization."},
-  };
-  for (const auto &[config, cause] : cases) {
-    write("config.json", config);
-    EXPECT_ERROR(count(root), cause);
-  }
-}
-
 TEST_F(Safetensors, FingerprintFollowsHeadersNotValues) {
   const auto fingerprint = [&](const Tensor &tensor) {
     write("model.safetensors", safetensors({tensor}));
@@ -200,7 +184,7 @@ TEST_F(Gguf, RefusesDamageByItsCause) {
       {good.substr(0, good.size() - 1), "matrix lies past its end"},
       {gguf({ggufArray("a", 10, uint64_t{1} << 61, "")}, {}), "the limit is"},
       {gguf({ggufInteger("general.alignment", 0)}, {}), "general.alignment is 0"},
-      {gguf({}, {{"w", "19", {256}, ""}}), "type IQ1_S"},
+      {gguf({}, {{"w", "34", {256}, ""}}), "type TQ1_0"},
       {gguf({}, {{"w", "12", {2, 128}, ""}}), "do not fill"},
       {gguf({}, {{"w", "0", {int64_t{1} << 32, int64_t{1} << 32}, ""}}), "impossible shape"},
       {gguf({}, {{"w", "0", {1}, "1234"}, {"w", "0", {1}, "1234"}}), "w twice"},

@@ -1,5 +1,6 @@
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/checkpoint/Decoders.h"
+#include "tests/checkpoint/RandomRows.h"
 
 #include <gtest/gtest.h>
 
@@ -28,17 +29,6 @@ struct PairLanes {
   }
 };
 
-struct PackedRow {
-  PackedRow(const Format &format, StoredRow row, int64_t columns)
-      : words(columns / 4), fields(columns / ChunkWeights), groups(columns / ChunkWeights) {
-    packChunks(format, row, columns, words.data(), fields.data(), groups.data());
-  }
-
-  std::vector<uint32_t> words;
-  std::vector<uint16_t> fields;
-  std::vector<uint64_t> groups;
-};
-
 /// Packs two rows and decodes them side by side, reading only the bytes that the shape declares.
 template <class Decoder>
 std::vector<float> packAndDecode(const Format &format, StoredRows rows, int64_t columns) {
@@ -48,7 +38,9 @@ std::vector<float> packAndDecode(const Format &format, StoredRows rows, int64_t 
   EXPECT_EQ(shape.fieldBytes, Decoder::FieldBytes);
   EXPECT_EQ(shape.groupFieldBytes, Decoder::GroupFieldBytes);
   EXPECT_EQ(shape.chunksPerGroup, Decoder::ChunksPerGroup);
-  const PackedRow packed[] = {{format, rows[0], columns}, {format, rows[1], columns}};
+  std::vector<ChunkRow> packed;
+  packRows(format, rows, 0, 2, columns,
+           [&](int64_t, const ChunkRow &row) { packed.push_back(row); });
   std::vector<float> values(2 * columns);
   for (int chunk = 0; chunk < columns / ChunkWeights; ++chunk) {
     Word words[Decoder::Words] = {}, field{}, low{}, high{}, codes[8];
@@ -57,7 +49,7 @@ std::vector<float> packAndDecode(const Format &format, StoredRows rows, int64_t 
         words[i][lane] = packed[lane].words[chunk * shape.words + i];
       uint64_t ownField = 0, group = 0;
       std::memcpy(&ownField, &packed[lane].fields[chunk], shape.fieldBytes);
-      std::memcpy(&group, &packed[lane].groups[chunk / shape.chunksPerGroup],
+      std::memcpy(&group, &packed[lane].groupFields[chunk / shape.chunksPerGroup],
                   shape.groupFieldBytes);
       field[lane] = ownField;
       low[lane] = group;
@@ -78,7 +70,7 @@ std::vector<float> packAndDecode(const Format &format, StoredRows rows, int64_t 
   return values;
 }
 
-class BlockFormat : public testing::TestWithParam<int> {
+class BlockFormat : public testing::TestWithParam<Format> {
 protected:
   void SetUp() override {
     for (const TensorInfo &tensor : blocks.tensors())
@@ -88,7 +80,7 @@ protected:
     expected = blocks.readFloats(*blocks.find(stored->name + ".values"));
   }
 
-  const Format format{static_cast<Encoding>(GetParam())};
+  const Format format = GetParam();
   const Checkpoint blocks{"tests/checkpoint/data/blocks.gguf"};
   const TensorInfo *stored = nullptr;
   std::vector<float> expected;
@@ -122,12 +114,8 @@ TEST_P(BlockFormat, PaddingOfZerosIsFinite) {
 
 TEST_P(BlockFormat, NameRoundTrips) { EXPECT_EQ(Format::parse(format.name()), format); }
 
-INSTANTIATE_TEST_SUITE_P(All, BlockFormat,
-                         testing::Range(static_cast<int>(Encoding::Q8_0),
-                                        static_cast<int>(Encoding::Affine)),
-                         [](const auto &info) {
-                           return Format{static_cast<Encoding>(info.param)}.name();
-                         });
+INSTANTIATE_TEST_SUITE_P(All, BlockFormat, testing::ValuesIn(samples::blockFormats()),
+                         [](const auto &info) { return info.param.name(); });
 
 /// Compares with MLX's definition, read one bit at a time.
 template <int Bits, int Group, class Scale>
@@ -155,12 +143,13 @@ void checkAffine(Encoding scaleEncoding) {
     expected.push_back(factorValues[i / Group] * code + factorValues[Groups + i / Group]);
   }
 
-  const StoredRows rows{{stream.data(), factors.data(), &factors[Groups * Scale::Bytes]},
-                        format.rowBytes(Columns),
-                        Groups / 2 * Scale::Bytes};
+  SplitMatrix matrix;
+  const StoredRows rows =
+      samples::rowsOver(stream.data(), format, 2, Columns, Groups / 2 * Scale::Bytes, matrix);
+  matrix.scales.data = factors.data();
+  matrix.offsets.data = &factors[Groups * Scale::Bytes];
   std::vector<float> values(2 * Columns);
-  for (int row = 0; row < 2; ++row)
-    dequantize(format, rows[row], Columns, &values[row * Columns]);
+  dequantize(format, rows, 0, 2, Columns, values.data());
   EXPECT_EQ(values, expected);
   EXPECT_EQ((packAndDecode<format::Affine<Bits, Group, Scale>>(format, rows, Columns)), expected);
   EXPECT_EQ(Format::parse(format.name()), format);
@@ -177,12 +166,44 @@ TEST(Affine, ReadsEveryWidthGroupAndScaleType) {
   checkAffine<8, 32, format::F16>(Encoding::F16);
 }
 
+TEST(Nvfp4, IsReadFromAGgufWithEachExpertsScale) {
+  const Checkpoint blocks("tests/checkpoint/data/blocks.gguf");
+  const TensorInfo &tensor = *blocks.find("NVFP4.weight");
+  const std::vector<float> expected = blocks.readFloats(*blocks.find("NVFP4.values"));
+  EXPECT_EQ(tensor.format.name(), "nvfp4_g256");
+  EXPECT_EQ(blocks.readFloats(tensor), expected);
+  EXPECT_EQ(packAndDecode<format::NVFP4<256>>(tensor.format, blocks.map(tensor), tensor.columns()),
+            std::vector(expected.begin(), expected.begin() + 2 * tensor.columns()));
+  EXPECT_FALSE(blocks.find("NVFP4.scale") || blocks.find("NVFP4.input_scale"));
+}
+
+TEST(Fp8, ReadsEveryFiniteCode) {
+  using Decoder = format::FP8<32, format::F32>;
+  const uint32_t words[8] = {};
+  const float scale = Decoder::scales<ScalarLanes>(words, 0, 0x3f800000, 0, 0).scale[0];
+  for (uint32_t code = 0; code < 0x7f; ++code) {
+    const int exponent = code >> 3, fraction = code & 7;
+    const float value = std::ldexp(exponent ? 8 + fraction : fraction, std::max(exponent, 1) - 10);
+    float values[4];
+    Decoder::values<ScalarLanes>(code * 0x01010101 | 0x80000080, values);
+    for (int i = 0; i < 4; ++i)
+      ASSERT_EQ(scale * values[i], i % 3 ? value : -value) << code;
+  }
+}
+
 TEST(Format, SpellsNamesAndDecoders) {
   const Format affine{Encoding::Affine, 4, 64};
   EXPECT_EQ(affine.name(), "affine4_g64_bf16");
   EXPECT_EQ(affine.decoder(), "format::Affine<4, 64, format::BF16>");
   EXPECT_EQ(Format{Encoding::Q4_K}.decoder(), "format::Q4K");
-  for (const char *name : {"", "affine", "affine9_g64_bf16", "affine4_g48_f16", "q4_k_m"})
+  for (const auto &[name, decoder] :
+       {std::pair("int8_g256_f32", "format::ScaledInt<8, 256, format::F32>"),
+        {"uint4_g128_f16", "format::ZeroPoint<4, 128, format::F16>"},
+        {"fp8_g128_bf16", "format::FP8<128, format::BF16>"},
+        {"nvfp4_g64", "format::NVFP4<64>"}})
+    EXPECT_EQ(Format::parse(name).value_or(Format()).decoder(), decoder);
+  for (const char *name : {"", "affine", "affine9_g64_bf16", "affine4_g48_f16", "q4_k_m",
+                           "fp8_g16_f32", "nvfp4", "int1_g32_f16"})
     EXPECT_FALSE(Format::parse(name)) << name;
 }
 

@@ -19,9 +19,12 @@ FACTORS = {
     "Q3_K": (108,),
     "Q6_K": (208,),
     "MXFP4": (),
+    "IQ1_S": (0,),
+    "IQ1_M": (),
 }
 # Enough blocks to hold every point of a grid once.
 GRID_BLOCKS = {"IQ2_XXS": 8, "IQ2_XS": 16, "IQ2_S": 32, "IQ3_XXS": 4, "IQ3_S": 8}
+TERNARY_POINTS = 2048
 
 
 def place_points(name: str, blocks: NDArray[np.uint8], random: np.random.Generator) -> None:
@@ -39,13 +42,35 @@ def place_points(name: str, blocks: NDArray[np.uint8], random: np.random.Generat
             blocks[:, 66:74] = (high << np.arange(0, 8, 8 // high.shape[2])).sum(axis=2)
 
 
+def place_ternary_points(name: str, blocks: NDArray[np.uint8], random: np.random.Generator) -> None:
+    if name == "IQ1_M":
+        blocks[:, 55] &= 0xBF  # Its factor's top nibble.
+        return
+    points = random.permutation(TERNARY_POINTS).reshape(len(blocks), 8, 4)
+    blocks[:, 2:34] = (points & 255).reshape(-1, 32)
+    words = blocks[:, 34:].view(np.uint16)
+    words[:] = words & 0xF000 | (points >> 8 << np.arange(0, 12, 3)).sum(axis=2)
+
+
+def add_nvfp4(writer: gguf.GGUFWriter, random: np.random.Generator) -> None:
+    """Two experts of three rows, with the tensors that llama.cpp's converter puts beside them."""
+    kind = gguf.GGMLQuantizationType.NVFP4
+    blocks = random.integers(0, 256, (2, 3, 8, 36), dtype=np.uint8)
+    blocks[..., :4] %= 0x7F
+    rows, scales = blocks.reshape(2, 3, -1), np.array([0.375, 5], np.float32)
+    writer.add_tensor("NVFP4.weight", rows, raw_dtype=kind)
+    writer.add_tensor("NVFP4.scale", scales)
+    writer.add_tensor("NVFP4.input_scale", scales + 1)
+    writer.add_tensor("NVFP4.values", quants.dequantize(rows, kind) * scales[:, None, None])
+
+
 def main() -> None:
     random = np.random.default_rng(0)
     writer = gguf.GGUFWriter(Path(__file__).parent / "data" / "blocks.gguf", "blocks")
     for name, factors in FACTORS.items():
         kind = gguf.GGMLQuantizationType[name]
         weights, size = gguf.GGML_QUANT_SIZES[kind]
-        count = GRID_BLOCKS.get(name, 1024 // weights)
+        count = TERNARY_POINTS // 32 if name == "IQ1_S" else GRID_BLOCKS.get(name, 1024 // weights)
         blocks = random.integers(0, 256, (count, size), dtype=np.uint8)
         for factor in factors:
             blocks[:, factor + 1] &= 0xBF
@@ -54,9 +79,12 @@ def main() -> None:
             blocks[:, 0] = random.integers(2, 240, count)
         if name in GRID_BLOCKS:
             place_points(name, blocks, random)
+        if name.startswith("IQ1"):
+            place_ternary_points(name, blocks, random)
         rows = blocks.reshape(2, -1)
         writer.add_tensor(name, rows, raw_dtype=kind)
         writer.add_tensor(f"{name}.values", quants.dequantize(rows, kind))
+    add_nvfp4(writer, random)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

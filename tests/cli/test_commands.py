@@ -3,10 +3,12 @@
 import ast
 import json
 import math
+import subprocess
 from array import array
+from pathlib import Path
 
 import pytest
-from tiny import BOS, CONTEXT, END, VOCABULARY, commas, refusal, result, run, write_model
+from tiny import BOS, CONTEXT, END, PROGRAM, VOCABULARY, commas, refusal, result, run, write_model
 
 
 def generate(model, *flags):
@@ -125,6 +127,22 @@ def test_continuations_score_as_the_ends_of_whole_texts(model):
     for ending, got in zip(endings, scored, strict=True):
         whole = result("score", model, "-p", "The sky is" + ending)["logprobs"]
         assert got["log_likelihood"] == pytest.approx(sum(whole[10:]), abs=0.1)
+
+
+def test_a_bundle_remembers_its_kv_cache_and_a_flag_beats_it(model, tmp_path):
+    def scores(source, *flags):
+        return result("score", source, "-p", "Hello there", *flags)["logprobs"]
+
+    plain, q8, q4 = (scores(model, "--kv-cache", kind) for kind in ("f16", "q8", "q4"))
+    assert plain == scores(model)
+    assert 0 < math.dist(q8, plain) < math.dist(q4, plain) / 4
+
+    bundle = tmp_path / "q4.mlxcel"
+    compiler = Path(PROGRAM).with_name("mlxcel-compile")
+    subprocess.run([compiler, model, "--kv-cache", "q4", "-o", bundle], check=True)
+    assert scores(bundle) == q4
+    assert scores(bundle, "--kv-cache", "f16") == plain
+    assert "q8" in refusal(2, "score", "-m", model, "-p", "Hi", "--kv-cache", "q8_0")
 
 
 def test_drafters_leave_the_text_alone(model, tmp_path):

@@ -2,6 +2,7 @@
 #include "runtime/cuda/MemoryBudget.h"
 #include "runtime/cuda/Tiling.h"
 #include "runtime/plan/DeviceLayout.h"
+#include "tests/checkpoint/RandomRows.h"
 
 #include <gtest/gtest.h>
 
@@ -32,30 +33,29 @@ std::vector<std::byte> plainTiles(const Format &format, int columns, const Store
   const kernels::SlabLayout layout = slabLayout(format, columns);
   std::vector<std::byte> tiles(layout.matrixBytes(rows));
   const int chunks = columns / ChunkWeights;
-  for (int row = 0; row < rows; ++row) {
-    std::vector<uint32_t> words(size_t(chunks) * layout.words);
-    std::vector<uint16_t> fields(chunks);
-    std::vector<uint64_t> groups(chunks);
-    packChunks(format, stored[row], columns, words.data(), fields.data(), groups.data());
+  packRows(format, stored, 0, rows, columns, [&](int row, const ChunkRow &packed) {
     for (int chunk = 0; chunk < chunks; ++chunk) {
       const int step = chunk / 4 % layout.stepsPerSlab(), lane = row % 8 * 4 + chunk % 4;
       std::byte *slab = &tiles[row / 8 * layout.tileBytes()] +
                         chunk / 4 / layout.stepsPerSlab() * layout.slabBytes();
       for (int word = 0; word < layout.words; ++word)
-        std::memcpy(slab + layout.wordOffset(step, lane, word), &words[chunk * layout.words + word],
-                    4);
-      std::memcpy(slab + layout.fieldOffset(step, lane), &fields[chunk], layout.fieldBytes);
+        std::memcpy(slab + layout.wordOffset(step, lane, word),
+                    &packed.words[chunk * layout.words + word], 4);
+      std::memcpy(slab + layout.fieldOffset(step, lane), &packed.fields[chunk], layout.fieldBytes);
       std::memcpy(slab + layout.groupFieldOffset(step, lane),
-                  &groups[chunk / layout.chunksPerGroup], layout.groupFieldBytes);
+                  &packed.groupFields[chunk / layout.chunksPerGroup], layout.groupFieldBytes);
     }
-  }
+  });
   return tiles;
 }
 
 TEST(Tiling, EveryFormatLiesAsSlabsSays) {
-  std::vector<Format> formats;
-  for (int encoding = int(Encoding::Q8_0); encoding < int(Encoding::Affine); ++encoding)
-    formats.push_back({Encoding(encoding)});
+  std::vector<Format> formats = samples::blockFormats();
+  for (const int group : {32, 128, 256})
+    formats.insert(formats.end(), {{Encoding::Int, 4, group},
+                                   {Encoding::ZeroPoint, 3, group},
+                                   {Encoding::FP8, 8, group, Encoding::F32},
+                                   {Encoding::NVFP4, 4, group, Encoding::F32}});
   for (const int bits : {2, 3, 4, 5, 6, 8})
     for (const int group : {32, 64, 128})
       formats.push_back({Encoding::Affine, bits, group, bits % 2 ? Encoding::F32 : Encoding::BF16});
@@ -64,10 +64,11 @@ TEST(Tiling, EveryFormatLiesAsSlabsSays) {
   std::vector<std::byte> bytes(1 << 16);
   for (std::byte &byte : bytes)
     byte = std::byte(random());
-  const StoredRows stored{{bytes.data(), bytes.data() + 64, bytes.data() + 128}, 4096, 512};
   for (const Format &format : formats)
     for (const int blocks : {1, 3, 6, 9}) {
       const int columns = blocks * format.blockWeights(), rows = 7 + blocks;
+      SplitMatrix matrix;
+      const StoredRows stored = samples::rowsOver(bytes.data(), format, rows, columns, 512, matrix);
       const std::vector<std::byte> expected = plainTiles(format, columns, stored, rows);
       std::vector<std::byte> tiles(expected.size(), std::byte{0xEE});
       writeTiles(format, columns, stored, 0, rows, tiles.data());

@@ -87,7 +87,17 @@ Seeds safetensorsSeeds() {
       safetensors({{"a", "BF16", {2, 3}, randomFloats(3)}, {"b", "F32", {}, randomFloats(1)}}),
       joinParts(
           R"({"limit": Infinity, "quantization": {"bits": 4, "group_size": 64, "q": {"bits": 3}}})",
-          safetensors(affineLayer("q", 3, 64)))};
+          safetensors(affineLayer("q", 3, 64))),
+      joinParts(
+          R"({"quantization_config": {"quant_method": "gptq", "group_size": 32, "weights": {"type": "int", "num_bits": 4}}})",
+          safetensors({{"g.qweight", "I32", {8, 8}, randomFloats(64)},
+                       {"g.qzeros", "I32", {2, 1}, randomFloats(2)},
+                       {"g.scales", "F16", {2, 8}, randomFloats(8)},
+                       {"f.weight", "F8_E4M3", {2, 64}, randomFloats(32)},
+                       {"f.weight_scale", "F32", {2, 2}, randomFloats(4)},
+                       {"n.weight", "U8", {2, 16}, randomFloats(8)},
+                       {"n.weight_scale", "F8_E4M3", {2, 2}, randomFloats(1)},
+                       {"n.weight_scale_2", "F32", {}, randomFloats(1)}}))};
 }
 
 void runTokenizer(std::string_view input) {

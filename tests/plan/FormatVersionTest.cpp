@@ -11,6 +11,7 @@
 #include "runtime/plan/HostLayout.h"
 #include "runtime/support/Digest.h"
 #include "runtime/support/Json.h"
+#include "tests/checkpoint/RandomRows.h"
 #include "tests/support/ExpectError.h"
 
 #include <gmock/gmock.h>
@@ -24,7 +25,7 @@ namespace {
 
 constexpr int Rows = 32, Columns = 512;
 
-std::vector<Format> quantisedFormats() {
+std::vector<Format> firstFormats() {
   std::vector<Format> formats;
   for (int encoding = int(Encoding::Q8_0); encoding <= int(Encoding::MXFP4); ++encoding)
     formats.push_back({Encoding(encoding)});
@@ -33,16 +34,25 @@ std::vector<Format> quantisedFormats() {
   return formats;
 }
 
-/// Of what `layOut(format, rows, bytes)` makes of the same random rows in every format.
-std::string digestOfLayouts(const auto &layOut) {
+/// Those that 0.1.0 did not have.
+std::vector<Format> laterFormats() {
+  std::vector<Format> formats;
+  for (const char *name : {"iq1_s", "iq1_m", "int4_g128_bf16", "uint3_g64_f16", "uint8_g256_f32",
+                           "fp8_g128_bf16", "nvfp4_g256"})
+    formats.push_back(Format::parse(name).value_or(Format()));
+  return formats;
+}
+
+/// Of what `layOut(format, rows, bytes)` makes of the same random rows in each format.
+std::string digestOfLayouts(const std::vector<Format> &formats, const auto &layOut) {
   std::mt19937 random(1);
   std::vector<std::byte> stored(size_t(2) * Rows * Columns);
   std::ranges::generate(stored, [&] { return std::byte(random()); });
   std::string all;
-  for (const Format &format : quantisedFormats()) {
-    const StoredRows rows{{stored.data(), stored.data() + 2, stored.data() + 4},
-                          format.rowBytes(Columns),
-                          Columns / 32};
+  for (const Format &format : formats) {
+    SplitMatrix matrix;
+    const StoredRows rows =
+        samples::rowsOver(stored.data(), format, Rows, Columns, Columns / 32, matrix);
     std::string bytes(stored.size(), 0);
     layOut(format, rows, reinterpret_cast<std::byte *>(bytes.data()));
     all += bytes;
@@ -55,7 +65,8 @@ TEST(FormatVersion, FixesTheWeightsOnTheCpu) {
     cpu::tileRows(format, rows, 0, Rows, Columns, hostTileLayout(format, {.isa = "avx512"}), bytes);
   };
   EXPECT_EQ(Contract::current().weightLayout, 1);
-  EXPECT_EQ(digestOfLayouts(layOut), "2c77d05f8eca71e29867081e30f6d532");
+  EXPECT_EQ(digestOfLayouts(firstFormats(), layOut), "2c77d05f8eca71e29867081e30f6d532");
+  EXPECT_EQ(digestOfLayouts(laterFormats(), layOut), "e2926b4ace123c6a4949f70af5a83ea3");
 }
 
 #ifdef MLXCEL_HAS_CUDA
@@ -63,7 +74,8 @@ TEST(FormatVersion, FixesTheWeightsOnAGpu) {
   const auto layOut = [](const Format &format, const StoredRows &rows, std::byte *bytes) {
     cuda::writeTiles(format, Columns, rows, 0, Rows, bytes);
   };
-  EXPECT_EQ(digestOfLayouts(layOut), "7fcb640a5d50d032fda611b9c8e20aa6");
+  EXPECT_EQ(digestOfLayouts(firstFormats(), layOut), "7fcb640a5d50d032fda611b9c8e20aa6");
+  EXPECT_EQ(digestOfLayouts(laterFormats(), layOut), "66b549704ec76e6630c667194deccb30");
 }
 #endif
 
@@ -79,7 +91,10 @@ TEST(FormatVersion, FixesWhatKernelsAreHanded) {
               testing::ElementsAre(40, 360, 368, 376, 384, 392));
   EXPECT_THAT((std::array{CacheBlock, Tickets, CounterCount, FloatPitch}),
               testing::ElementsAre(64, 4, 1024, 64));
-  EXPECT_EQ(int(Encoding::Affine), 22);
+  using enum Encoding;
+  EXPECT_THAT((std::array{int(Affine), int(IQ1_S), int(IQ1_M), int(Int), int(ZeroPoint), int(FP8),
+                          int(NVFP4)}),
+              testing::ElementsAre(22, 23, 24, 25, 26, 27, 28));
 }
 
 /// This text is never edited. It has every field of version 2, none at its default.

@@ -144,6 +144,21 @@ Table conv1d(const Table &x, const Table &weights, Memories &history, Rows rows)
   return result;
 }
 
+Table asCached(Table x, int64_t headSize, int bits) {
+  constexpr int64_t Chunk = 32;
+  const double zero = 1 << (bits - 1);
+  for (size_t head = 0; bits < 16 && head < x.values.size(); head += headSize)
+    for (int64_t first = 0; first < headSize; first += Chunk) {
+      const std::span chunk(&x.values[head + first], std::min(Chunk, headSize - first));
+      const double extreme = std::ranges::max(
+          chunk, {}, [](double value) { return std::pair(std::abs(value), -value); });
+      const double scale = extreme / -zero;
+      for (double &value : chunk)
+        value = scale == 0 ? 0 : scale * std::min(std::nearbyint(value / scale), zero - 1);
+    }
+  return x;
+}
+
 void append(const Table &key, const Table &value, Memories &cache, Rows rows) {
   for (size_t row = 0; row < rows.size(); ++row)
     remember(cache, rows[row], {key[row], value[row]});

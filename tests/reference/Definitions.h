@@ -45,6 +45,8 @@ Table conv1d(const Table &x, const Table &weights, Memories &history, Rows rows)
 struct CacheShape {
   int64_t heads, headSize, window;
 };
+/// Keys or values as a cache of `bits` gives them back, but for float16's own rounding.
+Table asCached(Table x, int64_t headSize, int bits);
 void append(const Table &key, const Table &value, Memories &cache, Rows rows);
 /// Each may be empty. `query` and `key` are positions.
 struct SoftmaxHooks {

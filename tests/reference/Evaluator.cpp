@@ -1,5 +1,6 @@
 #include "tests/reference/Evaluator.h"
 
+#include "ir/CacheFormats.h"
 #include "ir/Dec.h"
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/support/Error.h"
@@ -54,6 +55,7 @@ static Arithmetic arithmetic(Operation &op) {
       {"arith.andi", [](X x) { return double(int(x[0]) & int(x[1])); }},
       {"arith.ori", [](X x) { return double(int(x[0]) | int(x[1])); }},
       {"arith.xori", [](X x) { return double(int(x[0]) ^ int(x[1])); }},
+      {"arith.fptosi", [](X x) { return std::trunc(x[0]); }},
       {"arith.sitofp", [](X x) { return x[0]; }},
       {"arith.cmpi eq", [](X x) { return double(x[0] == x[1]); }},
       {"arith.cmpi slt", [](X x) { return double(x[0] < x[1]); }},
@@ -117,9 +119,8 @@ private:
     matrix.values.resize(type.getExperts() * matrix.rows * matrix.columns);
     for (int64_t expert = 0; expert < type.getExperts(); ++expert) {
       const int64_t first = expert * (tensor.rows() / type.getExperts()) + op.getFirstRow();
-      for (int64_t row = 0; row < matrix.rows; ++row)
-        dequantize(tensor.format, stored[first + row], matrix.columns,
-                   &matrix.values[(expert * matrix.rows + row) * matrix.columns]);
+      dequantize(tensor.format, stored, first, matrix.rows, matrix.columns,
+                 &matrix.values[expert * matrix.rows * matrix.columns]);
     }
     return matrix;
   }
@@ -173,8 +174,10 @@ private:
     } else if (auto op = dyn_cast<AttentionOp>(any)) {
       Memories &cache = update(op.getCache(), op.getNext());
       const CacheType type = op.getCache().getType();
+      const int bits = cacheBits(type.getFormat());
       if (op.getKey())
-        append(of(op.getKey()), of(op.getValue()), cache, rows);
+        append(asCached(of(op.getKey()), type.getHeadSize(), bits),
+               asCached(of(op.getValue()), type.getHeadSize(), bits), cache, rows);
       if (op.getQuery())
         of(op.getResult()) =
             attend(of(op.getQuery()), {type.getHeads(), type.getHeadSize(), type.getWindow()},
@@ -280,7 +283,7 @@ private:
       });
     } else if (isa<LookupOp>(any)) {
       fill([&](int64_t row, int64_t column) {
-        return operands[0]->values.at(static_cast<size_t>((*operands[1])[row][column]));
+        return (*operands[0])[row][static_cast<size_t>((*operands[1])[row][column])];
       });
     } else if (auto op = dyn_cast<ReduceOp>(any)) {
       const int64_t span = op.getSpan();

@@ -1,6 +1,7 @@
 #include "tests/reference/Synthetic.h"
 
 #include "runtime/support/Error.h"
+#include "runtime/support/Text.h"
 #include "tests/checkpoint/Samples.h"
 
 #include <nlohmann/json.hpp>
@@ -91,8 +92,8 @@ static std::string randomBlock(const Format &format, double size, std::mt19937 &
   std::vector<float> values(format.blockWeights());
   while (true) {
     std::string block = randomBytes(random, format.blockBytes());
-    dequantize(format, {reinterpret_cast<const std::byte *>(block.data())}, std::ssize(values),
-               values.data());
+    dequantize(format, {{reinterpret_cast<const std::byte *>(block.data())}}, 0, 1,
+               std::ssize(values), values.data());
     const auto [low, high] = std::ranges::minmax(values);
     if (std::ranges::all_of(values, [&](float value) { return std::abs(value) < 4 * size; }) &&
         low < -size && high > size / 2)
@@ -118,44 +119,93 @@ static Path newPlace(std::string_view extension) {
   return Folder.path() / fmt::format("{}{}", count++, extension);
 }
 
-std::unique_ptr<Checkpoint> Synthetic::writeFolder() const {
-  Json fullConfig = parseJson(config, "config");
+namespace {
+
+/// A safetensors file's tensors, and the config that goes with them.
+class FolderContents {
+public:
+  explicit FolderContents(std::string_view text) : config(parseJson(text, "config")) {}
+
+  void add(const std::string &name, const SyntheticTensor &tensor) {
+    random.seed(hashName(name));
+    if (tensor.format.isFloat())
+      addFloats(name, tensor.format.encoding, tensor.shape, tensor.values);
+    else if (tensor.format.encoding == Encoding::Affine)
+      addAffine(name, tensor);
+    else if (tensor.format.encoding == Encoding::NVFP4)
+      addNvfp4(name, tensor);
+    else
+      addScaled(name, tensor);
+  }
+
+  Json config;
   std::vector<samples::Tensor> stored;
-  const auto addFloats = [&](const std::string &name, Encoding encoding,
-                             const std::vector<int64_t> &shape, const std::vector<float> &values) {
-    const char *type = encoding == Encoding::F32   ? "F32"
-                       : encoding == Encoding::F16 ? "F16"
-                                                   : "BF16";
-    stored.push_back({name, type, shape, encodeFloats(encoding, values)});
-  };
 
-  for (const auto &[name, tensor] : tensors) {
+private:
+  static std::vector<int64_t> narrowed(std::vector<int64_t> shape, int64_t times, int64_t over) {
+    shape.back() = shape.back() * times / over;
+    return shape;
+  }
+
+  void addFloats(const std::string &name, Encoding encoding, const std::vector<int64_t> &shape,
+                 const std::vector<float> &values) {
+    stored.push_back(
+        {name, upperCase(Format{encoding}.name()), shape, encodeFloats(encoding, values)});
+  }
+
+  void addAffine(const std::string &name, const SyntheticTensor &tensor) {
     const Format &format = tensor.format;
-    if (format.isFloat()) {
-      addFloats(name, format.encoding, tensor.shape, tensor.values);
-      continue;
-    }
     const std::string layer = name.substr(0, name.rfind('.'));
-    std::vector<int64_t> packed = tensor.shape, groups = tensor.shape;
-    packed.back() = packed.back() * format.bits / 32;
-    groups.back() /= format.group;
-    std::mt19937 random(hashName(name));
-    stored.push_back({name, "U32", packed, randomBytes(random, countOf(tensor) * format.bits / 8)});
-
-    std::vector<float> biases =
+    stored.push_back({name, "U32", narrowed(tensor.shape, format.bits, 32),
+                      randomBytes(random, countOf(tensor) * format.bits / 8)});
+    const std::vector<float> biases =
         drawValues(name, countOf(tensor) / format.group, 0, 3 / std::sqrt(tensor.shape.back()));
     std::vector<float> scales = biases;
     for (float &scale : scales)
       scale *= -2.0F / ((1 << format.bits) - 1);
-    addFloats(layer + ".scales", format.scales, groups, scales);
-    addFloats(layer + ".biases", format.scales, groups, biases);
-    fullConfig["quantization"].update({{"group_size", 64}, {"bits", 4}});
-    fullConfig["quantization"][layer] = {{"group_size", format.group}, {"bits", format.bits}};
+    addFloats(layer + ".scales", format.scales, narrowed(tensor.shape, 1, format.group), scales);
+    addFloats(layer + ".biases", format.scales, narrowed(tensor.shape, 1, format.group), biases);
+    config["quantization"].update({{"group_size", 64}, {"bits", 4}});
+    config["quantization"][layer] = {{"group_size", format.group}, {"bits", format.bits}};
   }
 
+  void addNvfp4(const std::string &name, const SyntheticTensor &tensor) {
+    std::string scales = randomBytes(random, countOf(tensor) / 16);
+    for (char &scale : scales)
+      scale = static_cast<char>(0x30 | (scale & 15)); // From 1/2 to nearly 2.
+    stored.push_back(
+        {name, "U8", narrowed(tensor.shape, 1, 2), randomBytes(random, countOf(tensor) / 2)});
+    stored.push_back({name + "_scale", "F8_E4M3", narrowed(tensor.shape, 1, 16), scales});
+    addFloats(name + "_scale_2", Encoding::F32, {}, {0.4F / std::sqrt(float(tensor.shape.back()))});
+  }
+
+  /// FP8, or integers of 8 bits.
+  void addScaled(const std::string &name, const SyntheticTensor &tensor) {
+    const Format &format = tensor.format;
+    const bool isFp8 = format.encoding == Encoding::FP8;
+    const std::vector<int64_t> groups = narrowed(tensor.shape, 1, format.group);
+    const int64_t count = countOf(tensor) / format.group;
+    const float size = 0.015F / std::sqrt(float(tensor.shape.back()));
+    stored.push_back(
+        {name, isFp8 ? "F8_E4M3" : "I8", tensor.shape, randomBytes(random, countOf(tensor))});
+    addFloats(name + "_scale", format.scales, groups, drawValues(name, count, size, size / 2));
+    if (format.encoding == Encoding::ZeroPoint)
+      stored.push_back({name + "_zero_point", "I8", groups, randomBytes(random, count)});
+    config["quantization"][name] = {{"group_size", format.group}};
+  }
+
+  std::mt19937 random;
+};
+
+} // namespace
+
+std::unique_ptr<Checkpoint> Synthetic::writeFolder() const {
+  FolderContents contents(config);
+  for (const auto &[name, tensor] : tensors)
+    contents.add(name, tensor);
   const Path folder = newPlace("");
-  publishFile(folder / "model.safetensors", samples::safetensors(stored));
-  publishFile(folder / "config.json", fullConfig.dump());
+  publishFile(folder / "model.safetensors", samples::safetensors(contents.stored));
+  publishFile(folder / "config.json", contents.config.dump());
   return std::make_unique<Checkpoint>(folder);
 }
 

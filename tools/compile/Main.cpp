@@ -158,7 +158,8 @@ Json compileFor(const Destination &destination, const Subject &subject, const Se
   const int cpuLayers = subject.bundle.model.settings.cpuMoeLayers.value_or(0);
   CompileOptions options{.target = target,
                          .fuse = !settings.isOn("no_fuse"),
-                         .cpuExpertLayers = target.isCuda() ? cpuLayers : 0};
+                         .cpuExpertLayers = target.isCuda() ? cpuLayers : 0,
+                         .kvCache = settings.text("kv_cache", "f16")};
 
   std::optional<Tuning> tuning;
   TunedTiles tiles;
@@ -212,6 +213,10 @@ void compile(Settings &settings) {
     model.run.erase("cpu_moe");
     model.run.erase("n_cpu_moe");
   }
+  if (settings.has("kv_cache"))
+    model.run["kv_cache"] = {settings.text("kv_cache")};
+  else if (const auto kept = model.run.find("kv_cache"); kept != model.run.end())
+    settings.set("kv_cache", kept->second.at(0));
   if (settings.has("target"))
     model.targets = settings.texts("target");
 
@@ -255,6 +260,7 @@ Command compileCommand() {
        optionWithKey("schedule_for").withHelp("Give the GPU targets this one's tiles and features"),
        optionWithKey("routing").withHelp("Whether the experts' kernel also picks the experts"),
        optionWithKey("context").withHelp("Report memory at this context; default: the model's own"),
+       optionWithKey("kv_cache"),
        optionWithKey("cpu_moe"),
        optionWithKey("n_cpu_moe"),
        optionWithKey("draft_kind")

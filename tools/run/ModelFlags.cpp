@@ -54,6 +54,7 @@ engine::LoadOptions loadOptions(const Settings &settings, bool draftsByDefault) 
   if (settings.has("routing"))
     options.fuseRouting = settings.text("routing") == "fused";
   options.scheduleFor = settings.text("schedule_for");
+  options.kvCache = settings.text("kv_cache", options.kvCache);
   options.cpuExpertLayers = settings.integer("n_cpu_moe");
   options.chatTemplateFile = settings.path("chat_template_file");
 

@@ -1,21 +1,21 @@
-// The KV cache on a GPU. A block is [KV head][keys, values][position][column].
+// The KV cache on a GPU. A block is [KV head][keys, values][position][column]. Keys or
+// values that are quantised end in float16 scales[position][chunk].
 #pragma once
 
+#include "kernels/common/AttentionTiles.h"
 #include "kernels/common/Shapes.h"
 #include "kernels/common/Slabs.h"
-#include "kernels/cuda/Head.h"
 #include "kernels/cuda/Jobs.h"
+#include "kernels/cuda/attention/RoundedHead.h"
 
 namespace mlxcel::kernels::attention {
 
 enum Side { Keys, Values };
 
-/// In shared memory a head is padded with zeros to whole fragments. The 16 bytes after that put
-/// the rows of a fragment in different banks.
 template <typename Shape>
-constexpr int PaddedSize = roundUp(Shape::HeadSize, 32);
+constexpr int PaddedSize = paddedSize(Shape::HeadSize);
 template <typename Shape>
-constexpr int Pitch = PaddedSize<Shape> + 8;
+constexpr int Pitch = sharedRowBytes(Shape::HeadSize) / 2;
 
 /// Below every score, and finite, so that the difference of two maxima is never NaN.
 constexpr float LowestScore = -3.0e38F;
@@ -43,7 +43,9 @@ struct TilePages {
 template <typename Shape>
 class Cache {
   static constexpr u32 Size = Shape::HeadSize;
-  static constexpr u32 BlockBytes = cacheBlockValues(Shape::KvHeads, Size) * sizeof(u16);
+  static constexpr u32 BlockBytes = cacheBlockBytes(Shape::KvHeads, Size, Shape::CacheBits);
+  static constexpr u32 CodeBytes = entryCodeBytes(Size, Shape::CacheBits),
+                       ScaleBytes = entryScaleBytes(Size, Shape::CacheBits);
 
 public:
   MLXCEL_INLINE Cache(const Arguments &args, int slot, int kvHead)
@@ -72,11 +74,20 @@ public:
     return pages;
   }
 
-  MLXCEL_INLINE u16 *at(int side, u32 position, u32 page) const {
-    return reinterpret_cast<u16 *>(start + u64(page) * BlockBytes) +
-           (side * CacheBlock + position % CacheBlock) * Size;
+  /// A `u16 *` to its float16, or a `QuantisedEntry`.
+  MLXCEL_INLINE auto at(int side, u32 position, u32 page) const {
+    u8 *block = start + u64(page) * BlockBytes;
+    const u32 index = position % CacheBlock;
+    if constexpr (Shape::CacheBits == 16) {
+      return reinterpret_cast<u16 *>(block) + (side * CacheBlock + index) * Size;
+    } else {
+      u8 *codes = block + side * CacheBlock * (CodeBytes + ScaleBytes);
+      return QuantisedEntry{
+          codes + index * CodeBytes,
+          reinterpret_cast<u16 *>(codes + CacheBlock * CodeBytes + index * ScaleBytes)};
+    }
   }
-  MLXCEL_INLINE u16 *at(int side, u32 position) const {
+  MLXCEL_INLINE auto at(int side, u32 position) const {
     return at(side, position, pageOf(position / CacheBlock));
   }
 
@@ -86,50 +97,16 @@ private:
   const int *table;
 };
 
-/// Starts to copy `Count` positions from `first` to shared memory, by `Threads` threads, leaving
-/// out those from `limit` on. `Count` is a power of two, and divides `first` unless there is a
-/// window.
-template <int Count, int Threads, typename Shape>
-MLXCEL_INLINE void fetchTile(const Cache<Shape> &cache, const TilePages<Count> &pages, u16 *tile,
-                             int side, int first, int limit) {
-  constexpr u32 Size = Shape::HeadSize, Run = Size % 8 == 0 ? 8 : 1, Runs = Size / Run;
-  const u32 thread = threadIdx.x % Threads;
-  if constexpr (Shape::Window == 0 && Size >= 64 && Run == 8 && Threads % Runs == 0) {
-    // Within a page, a thread's pieces are constant distances apart.
-    const u32 row = thread / Runs, column = thread % Runs * Run;
-    u16 *to = tile + row * Pitch<Shape> + column;
-    const u16 *from[blocksOf(Count)];
-#pragma unroll
-    for (int block = 0; block < blocksOf(Count); ++block)
-      from[block] = computedOnce(cache.at(side, Count < CacheBlock ? first : 0, pages.of[block]) +
-                                 thread * Run);
-    const int remaining = limit - first - int(row);
-#pragma unroll
-    for (int i = 0; i < Count; i += Threads / Runs)
-      if (i < remaining)
-        copyAsync(to + i * Pitch<Shape>, from[i / CacheBlock] + i % CacheBlock * Size);
-  } else {
-    const int runs = (limit - first < Count ? limit - first : Count) * int(Runs);
-#pragma unroll 1
-    for (int i = thread; i < runs; i += Threads) {
-      const u32 row = u32(i) / Runs, column = u32(i) % Runs * Run;
-      u16 *to = tile + row * Pitch<Shape> + column;
-      const u16 *from = cache.at(side, first + row) + column;
-      if constexpr (Run == 8)
-        copyAsync(to, from);
-      else
-        *to = *from;
-    }
-  }
-}
-
 /// A job: appends a row's keys or values, a warp a head.
 template <typename Shape, typename Hook>
 MLXCEL_INLINE void append(const Arguments &args, Side side, int row, int block) {
   const Row &at = args.rows[row];
-  writeHeads<Hook, Shape::HeadSize, 0>(args, row, block * JobWarps + warpIndex(), [&](int head) {
-    return Cache<Shape>(args, at.slot, head).at(side, at.position);
-  });
+  const int kvHead = block * JobWarps + warpIndex();
+  if (kvHead >= Shape::KvHeads)
+    return;
+  Head<Hook, Shape::HeadSize> head(args, row, kvHead);
+  asCached<Shape::CacheBits>(head).write(Cache<Shape>(args, at.slot, kvHead).at(side, at.position));
+  head.store(args);
 }
 
 } // namespace mlxcel::kernels::attention

@@ -10,6 +10,7 @@
 
 #include "kernels/cuda/attention/FirstPages.h"
 #include "kernels/cuda/attention/Merge.h"
+#include "kernels/cuda/attention/Tiles.h"
 
 namespace mlxcel::kernels::attention {
 
@@ -70,7 +71,7 @@ class Decode {
                 "`FirstPages` has the opening tiles");
 
   struct Shared {
-    u16 tiles[Buffers * Positions][Stride];
+    Tiles<Shape, Positions, Buffers> tiles;
     u16 fresh[2 * Tile::Rows][Stride];
     u16 queries[8][Stride];
     u16 weights[8][Positions + 8];
@@ -111,7 +112,8 @@ private:
         fetch<DecodeThreads / 2>(item, firstPages.pagesAt<Positions>(startOf(item)));
       commitCopies();
     }
-    clearPadding<Shape, DecodeThreads, Buffers * Positions + 2 * Tile::Rows + 8>(shared.tiles[0]);
+    clearPadding<Shape, DecodeThreads, decltype(shared.tiles)::Rows + 2 * Tile::Rows + 8>(
+        shared.tiles.halves[0]);
     evaluateHooks();
     pages = firstPages.pagesAt<Positions>(startOf(Buffers));
     nextPages = firstPages.pagesAt<Positions>(startOf(Buffers + 2));
@@ -130,6 +132,7 @@ private:
       __syncthreads();
       if (tile > 0)
         fetchNext(2 * tile - 1 + Buffers);
+      open(2 * tile + Keys);
       float scores[ScoreRuns][2];
       score(tile, scores);
       __syncthreads();
@@ -137,6 +140,7 @@ private:
       weigh(scores);
       waitForCopies<Buffers - 1>();
       __syncthreads();
+      open(2 * tile + Values);
       accumulate(tile);
     } while (++tile < work.tiles);
 
@@ -148,14 +152,19 @@ private:
   }
 
   /// Item 2t is tile t's keys, and item 2t + 1 its values.
-  MLXCEL_INLINE u16 *buffer(u32 item) { return shared.tiles[item % Buffers * Positions]; }
+  static MLXCEL_INLINE u32 bufferOf(u32 item) { return item % Buffers; }
 
   MLXCEL_INLINE int startOf(int item) const { return work.begin + (item >> 1) * Positions; }
 
   template <int Threads>
   MLXCEL_INLINE void fetch(int item, const TilePages<Positions> &from) {
     if (item < 2 * work.tiles)
-      fetchTile<Positions, Threads>(cache, from, buffer(item), item & 1, startOf(item), cachedEnd);
+      shared.tiles.template fetch<Threads>(cache, from, bufferOf(item), item & 1, startOf(item),
+                                           cachedEnd);
+  }
+
+  MLXCEL_INLINE void open(int item) {
+    shared.tiles.template open<DecodeThreads>(bufferOf(item), startOf(item));
   }
 
   /// By all threads, for each item from `Buffers` on.
@@ -175,7 +184,7 @@ private:
     const int position = first + index < at.end ? first + index : at.end - 1;
     if (Appends && position >= cachedEnd)
       return shared.fresh[2 * (position - cachedEnd) + side];
-    return buffer(2 * tile + side) + (position - first) * Stride;
+    return shared.tiles.rows(bufferOf(2 * tile + side)) + (position - first) * Stride;
   }
 
   MLXCEL_INLINE void evaluateHooks() {
@@ -204,9 +213,10 @@ private:
     const int source = Tile::Rows == 1 ? 0 : row + at.first + index - at.position;
     const u32 ownPage = cache.pageOf(u32(at.position) / CacheBlock); // Before the wait.
     Head<Hook, Size> head(args, source, kvHead);
-    head.write(shared.fresh[2 * index + side]);
+    auto &&cached = asCached<Shape::CacheBits>(head);
+    cached.write(shared.fresh[2 * index + side]);
     if (source == row && work.leads && work.split == work.splits - 1) {
-      head.write(cache.at(side, at.position, ownPage));
+      cached.write(cache.at(side, at.position, ownPage));
       head.store(args);
     }
   }

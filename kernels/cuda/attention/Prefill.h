@@ -5,7 +5,7 @@
 // Tile: Positions a tile, and Slices: how many warps share out the columns of a large head.
 #pragma once
 
-#include "kernels/cuda/attention/Cache.h"
+#include "kernels/cuda/attention/Tiles.h"
 
 namespace mlxcel::kernels::attention {
 
@@ -34,7 +34,8 @@ class Prefill {
 
   union Shared {
     struct {
-      u16 keys[Positions][Stride], values[Positions][Stride], queries[Queries][Stride];
+      Tiles<Shape, Positions, 2> tiles; // A buffer for each side.
+      u16 queries[Queries][Stride];
     } in;
     float out[Queries][Stride];
   };
@@ -54,18 +55,21 @@ public:
 #pragma unroll
     for (int half = 0; half < 2; ++half)
       end[half] = args.rows[rowOf(warpQuery() + laneIndex() / 4 + 8 * half)].end;
-    clearPadding<Shape, PrefillThreads, 2 * Positions>(shared.in.keys[0]);
+    clearPadding<Shape, PrefillThreads, decltype(shared.in.tiles)::Rows>(shared.in.tiles.halves[0]);
     auto pages = cache.template pagesAt<Positions>(begin);
     auto nextPages = cache.template pagesAt<Positions>(begin + Positions);
     waitForPredecessor();
 
+    const auto fetch = [&](Side side, int first) {
+      shared.in.tiles.template fetch<PrefillThreads>(cache, pages, side, side, first, lastEnd);
+    };
     fetchQueries();
-    fetchTile<Positions, PrefillThreads>(cache, pages, shared.in.keys[0], Keys, begin, lastEnd);
+    fetch(Keys, begin);
 #pragma unroll 1
     for (int first = begin; first < lastEnd; first += Positions) {
       finishCopies();
-      fetchTile<Positions, PrefillThreads>(cache, pages, shared.in.values[0], Values, first,
-                                           lastEnd);
+      fetch(Values, first);
+      shared.in.tiles.template open<PrefillThreads>(Keys, first);
       pages = nextPages;
       nextPages = cache.template pagesAt<Positions>(first + 2 * Positions);
 
@@ -76,8 +80,8 @@ public:
       if (first + Positions > firstEnd || first < firstVisible<Shape>(lastEnd))
         mask(scores, first);
       finishCopies();
-      fetchTile<Positions, PrefillThreads>(cache, pages, shared.in.keys[0], Keys, first + Positions,
-                                           lastEnd);
+      fetch(Keys, first + Positions);
+      shared.in.tiles.template open<PrefillThreads>(Values, first);
       weigh(scores);
       accumulate(scores, lastEnd - first);
     }
@@ -124,7 +128,8 @@ private:
 #pragma unroll
       for (int run = 0; run < Positions / 8; run += 2) {
         u32 key[4];
-        loadMatrices(key, &shared.in.keys[8 * run + lane / 16 * 8 + lane % 8][column + (lane & 8)]);
+        loadMatrices(key, shared.in.tiles.rows(Keys) +
+                              (8 * run + lane / 16 * 8 + lane % 8) * Stride + column + (lane & 8));
         mmaHalf(scores[run], query, key[0], key[1]);
         mmaHalf(scores[run + 1], query, key[2], key[3]);
       }
@@ -194,8 +199,9 @@ private:
         packed[i] =
             packHalves(weights[run + i / 2][i % 2 * 2], weights[run + i / 2][i % 2 * 2 + 1]);
       const int index = 8 * run + lane % 16;
-      const u16 *values =
-          &shared.in.values[index < fetched ? index : fetched - 1][warpColumn() + lane / 16 * 8];
+      const u16 *values = shared.in.tiles.rows(Values) +
+                          (index < fetched ? index : fetched - 1) * Stride + warpColumn() +
+                          lane / 16 * 8;
 #pragma unroll
       for (int column = 0; column < SliceColumns; column += 16) {
         u32 value[4];

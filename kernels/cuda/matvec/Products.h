@@ -151,6 +151,58 @@ struct ManyRowProduct : QuantizedProduct<Format, Width, Input> {
   }
 };
 
+/// FP8 lies in slabs as the other quantised formats do, and meets its inputs as floats.
+template <typename Format, int Width, typename Input, int Rows>
+struct ScaledFloatProduct : QuantizedProduct<Format, Width, Input> {
+  using Base = QuantizedProduct<Format, Width, Input>;
+  using Lanes = OneRowProduct<Format, Width, Input>;
+  float totals[Rows] = {};
+
+  MLXCEL_INLINE void add(const u8 *slab, u8 *inputs, u32 index) {
+    const u32 chunk = Lanes::chunkOfLane();
+#pragma unroll
+    for (int step = 0; step < Base::Steps; ++step) {
+      const u32 column = (index % Base::PerTile * Base::Steps + step) * StepColumns + 32 * chunk;
+      if (Width % StepColumns != 0 && column >= Width)
+        continue; // Floats are not padded as far as slabs are.
+      const typename Base::Chunk weights(slab, step, 4 * Lanes::rowOfLane() + chunk);
+      const u32 first = index / Base::PerTile * roundUp(Width, FloatPitch) + column;
+      float sums[Rows] = {};
+#pragma unroll
+      for (u32 j = 0; j < 8; ++j) {
+        // The chunks' inputs lie in the same banks, so each chunk takes its words in another order.
+        float values[4];
+        Format::template values<ThreadLanes>(wordOf(weights.words, j, chunk), values);
+#pragma unroll
+        for (int row = 0; row < Rows; ++row) {
+          const float4 x = *reinterpret_cast<const float4 *>(Input::floats(row, inputs) + first +
+                                                             4 * (j ^ chunk));
+          sums[row] = math::fma(values[1], x.y, math::fma(values[0], x.x, sums[row]));
+          sums[row] = math::fma(values[3], x.w, math::fma(values[2], x.z, sums[row]));
+        }
+      }
+#pragma unroll
+      for (int row = 0; row < Rows; ++row)
+        totals[row] = math::fma(weights.scales().scale[0], sums[row], totals[row]);
+    }
+  }
+
+  MLXCEL_INLINE void flush(float *partials) {
+#pragma unroll
+    for (int row = 0; row < Rows; ++row) {
+      Lanes{{}, totals[row]}.flush(partials + row * TileRows);
+      totals[row] = 0;
+    }
+  }
+
+private:
+  /// words[j ^ chunk], by selecting.
+  static MLXCEL_INLINE u32 wordOf(const u32 (&words)[8], u32 j, u32 chunk) {
+    const auto ofPair = [&](u32 word) { return chunk & 1 ? words[word ^ 1] : words[word]; };
+    return chunk & 2 ? ofPair(j ^ 2) : ofPair(j);
+  }
+};
+
 /// Float weights are row-major, so here a slab is 8 rows by `FloatPitch` columns, gathered by the
 /// copy. Lane 4 * row + q takes every fourth 16-byte piece of its row.
 template <typename Format, int Width, typename Input, int Rows>
@@ -204,6 +256,8 @@ template <typename Format, int Width, typename Input, int Rows>
 MLXCEL_INLINE auto makeProduct() {
   if constexpr (Format::IsFloat)
     return FloatProduct<Format, Width, Input, Rows>();
+  else if constexpr (Format::MultipliesFloats)
+    return ScaledFloatProduct<Format, Width, Input, Rows>();
   else if constexpr (Rows == 1)
     return OneRowProduct<Format, Width, Input>();
   else

@@ -21,6 +21,25 @@ public:
                             4 * step + laneIndex() % 4)) {}
 
   MLXCEL_INLINE void decode(u32 (&pairs)[16]) const {
+    if constexpr (Term::Format::MultipliesFloats)
+      decodeValues(pairs);
+    else
+      decodeCodes(pairs);
+  }
+
+private:
+  MLXCEL_INLINE void decodeValues(u32 (&pairs)[16]) const {
+    const float scale = chunk.scales().scale[0];
+#pragma unroll
+    for (int word = 0; word < 8; ++word) {
+      float values[4];
+      Term::Format::template values<ThreadLanes>(chunk.words[word], values);
+      pairs[2 * word] = packBFloats(scale * values[0], scale * values[1]);
+      pairs[2 * word + 1] = packBFloats(scale * values[2], scale * values[3]);
+    }
+  }
+
+  MLXCEL_INLINE void decodeCodes(u32 (&pairs)[16]) const {
     // Integer conversion is slow. A code set into the mantissa of `Base` reads as `Base` + code.
     constexpr bool Small = Term::Format::MaxCode < 128;
     constexpr float Base = Small ? 128 : 32768;
@@ -38,7 +57,6 @@ public:
       pairs[i] = packBFloats(weight(2 * i), weight(2 * i + 1));
   }
 
-private:
   typename Matrix::Chunk chunk;
 };
 

@@ -56,6 +56,12 @@ inline float halfToFloat(unsigned bits) { return emulator::fromHalf(bits); }
 inline unsigned packHalves(float low, float high) {
   return emulator::toHalf(low) | emulator::toHalf(high) << 16;
 }
+inline unsigned scaleHalves(unsigned halves, unsigned offsets, unsigned scales) {
+  const auto low = [](unsigned bits) { return halfToFloat(bits); };
+  const auto high = [](unsigned bits) { return halfToFloat(bits >> 16); };
+  halves = packHalves(low(halves) - low(offsets), high(halves) - high(offsets));
+  return packHalves(low(halves) * low(scales), high(halves) * high(scales));
+}
 inline unsigned packBFloats(float low, float high) {
   return emulator::toBFloat(low) | emulator::toBFloat(high) << 16;
 }

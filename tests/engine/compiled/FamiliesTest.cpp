@@ -23,11 +23,14 @@ INSTANTIATE_TEST_SUITE_P(, Family,
                                          "exaone4_sliding", "granite", "gemma3", "gemma4"),
                          [](const auto &info) { return info.param; });
 
-TEST_P(Family, KeepsItsBitsUnderDraftsBatchesLookaheadAndReuse) {
+void expectBitsAreKept(const std::string &twin, const std::string &kvCache) {
   ScopedEnvironment environment;
   environment.set("MLXCEL_SDPA_DETERMINISTIC", "1");
-  Model model(folderOf(GetParam()), {.threads = 1, .context = 1280, .slots = 8});
+  Model model(folderOf(twin), {.threads = 1, .context = 1280, .slots = 8, .kvCache = kvCache});
   Engine &engine = model.engine();
+  for (const Buffer &buffer : engine.plan().buffers)
+    if (buffer.isPaged())
+      EXPECT_THAT(buffer.state.format.name(), testing::StartsWith(kvCache));
 
   // The drafts straddle the point at which a ring wraps, which is a window past its slack.
   const int promptLength = std::max(20, engine.plan().ringSlack - 20);
@@ -37,6 +40,16 @@ TEST_P(Family, KeepsItsBitsUnderDraftsBatchesLookaheadAndReuse) {
   expectBatchesChangeNothing(engine, model.tokenizer(), true);
   expectLookaheadIsUndone(engine);
   expectReuseChangesNothing(engine, model.tokenizer(), 2);
+}
+
+TEST_P(Family, KeepsItsBitsUnderDraftsBatchesLookaheadAndReuse) {
+  expectBitsAreKept(GetParam(), "f16");
+}
+
+/// Gemma 4 has pages, rings, and layers that read another's cache.
+TEST(QuantisedCache, KeepsItsBitsToo) {
+  expectBitsAreKept("gemma4", "q8");
+  expectBitsAreKept("qwen3_5", "q4");
 }
 
 class Paged : public testing::TestWithParam<std::string> {};

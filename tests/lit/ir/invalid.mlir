@@ -22,8 +22,8 @@ dec.entry @e {
 // -----
 
 dec.entry @e {
-  // expected-error @+1 {{a cache holds f16}}
-  %c = dec.state "c" : !dec.cache<1 x 8, "q8_0">
+  // expected-error @+1 {{a cache holds f16, q8_0 or q4_0}}
+  %c = dec.state "c" : !dec.cache<1 x 8, "q6_k">
 }
 
 // -----

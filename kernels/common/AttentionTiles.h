@@ -1,0 +1,31 @@
+// The shared memory in which a GPU's attention holds tiles of the cache. Its tile chooser, its
+// schedule and kernels/cuda/attention/Tiles.h all go by these sizes.
+#pragma once
+
+#include "kernels/common/State.h"
+
+namespace mlxcel::kernels::attention {
+
+/// A head is padded with zeros to whole fragments. The 16 bytes after that put the rows of a
+/// fragment in different banks.
+constexpr int paddedSize(int headSize) { return cacheChunks(headSize) * CacheChunk; }
+constexpr int sharedRowBytes(int headSize) { return 2 * paddedSize(headSize) + 16; }
+
+/// Scales are copied for this many aligned positions at a time, which fill whole 16-byte pieces.
+constexpr int ScaleRun = 8;
+
+/// A window's tile may start within such a run.
+constexpr int scalePositions(int positions, int window) {
+  return positions + (window ? ScaleRun : 0);
+}
+
+/// Buffers of `positions` keys or values each. Quantised ones are expanded to float16 one by one.
+constexpr int tilesBytes(int buffers, int positions, int headSize, int bits, int window) {
+  if (bits == 16)
+    return buffers * positions * sharedRowBytes(headSize);
+  return positions * sharedRowBytes(headSize) +
+         buffers * (positions * entryCodeBytes(headSize, bits) +
+                    scalePositions(positions, window) * entryScaleBytes(headSize, bits));
+}
+
+} // namespace mlxcel::kernels::attention

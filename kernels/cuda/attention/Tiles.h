@@ -1,0 +1,121 @@
+// Tiles of keys or values on their way from the cache to the tensor cores, in shared memory. There
+// are `Buffers`, of `Count` positions each:
+//
+//   fetch<Threads>(cache, pages, buffer, side, first, limit)
+//       Starts to copy the positions from `first`, leaving out those from `limit` on. `Count` is a
+//       power of two, and divides `first` unless there is a window.
+//   open<Threads>(buffer, first)
+//       By the whole block, after the copies' barrier. Then `rows(buffer)` is the tile as float16,
+//       until another is opened.
+//
+// `halves` comes last, so that one loop clears its padding and that of the rows that follow it.
+#pragma once
+
+#include "kernels/cuda/attention/Cache.h"
+
+namespace mlxcel::kernels::attention {
+
+template <typename Shape, int Count, int Buffers, int Bits = Shape::CacheBits>
+struct Tiles {
+  static constexpr int Rows = Count;
+  static constexpr u32 Chunks = cacheChunks(Shape::HeadSize);
+  static constexpr u32 CodeBytes = entryCodeBytes(Shape::HeadSize, Bits);
+
+  u8 codes[Buffers][Count * CodeBytes];
+  u16 scales[Buffers][scalePositions(Count, Shape::Window) * Chunks];
+  u16 halves[Rows][Pitch<Shape>];
+
+  template <int Threads>
+  MLXCEL_INLINE void fetch(const Cache<Shape> &cache, const TilePages<Count> &pages, u32 buffer,
+                           int side, int first, int limit) {
+    constexpr u32 Pieces = CodeBytes / 16;
+    const u32 thread = threadIdx.x % Threads;
+    const int count = limit - first < Count ? limit - first : Count;
+    const auto entry = [&](int index) {
+      u32 page = pages.of[0];
+#pragma unroll
+      for (int block = 1; block < blocksOf(Count); ++block)
+        page = index >= block * CacheBlock ? pages.of[block] : page;
+      return Shape::Window != 0 ? cache.at(side, first + index)
+                                : cache.at(side, Count < CacheBlock ? first + index : index, page);
+    };
+#pragma unroll
+    for (u32 round = 0; round < Count * Pieces; round += Threads)
+      if (const u32 i = round + thread; int(i / Pieces) < count)
+        copyAsync(codes[buffer] + 16 * i, entry(i / Pieces).codes + i % Pieces * 16);
+
+    // A run's scales are as many pieces as a head has chunks.
+    const int lead = leadOf(first), pieces = ceilDiv(lead + count, ScaleRun) * int(Chunks);
+#pragma unroll 1
+    for (int i = thread; i < pieces; i += Threads)
+      copyAsync(scales[buffer] + 8 * i,
+                entry(u32(i) / Chunks * ScaleRun - lead).scales + u32(i) % Chunks * 8);
+  }
+
+  /// A thread expands 8 codes at a time. What was not fetched becomes rows that nothing weighs.
+  template <int Threads>
+  MLXCEL_INLINE void open(u32 buffer, int first) {
+    constexpr u32 Runs = PaddedSize<Shape> / 8;
+#pragma unroll 4
+    for (u32 round = 0; round < Count * Runs; round += Threads)
+      if (const u32 i = round + threadIdx.x; Count * Runs % Threads == 0 || i < Count * Runs)
+        storeVector(reinterpret_cast<u32 *>(&halves[i / Runs][i % Runs * 8]),
+                    expandCodes<Bits>(codes[buffer] + i * Bits,
+                                      scales[buffer][leadOf(first) * Chunks + i / 4]));
+    __syncthreads();
+  }
+
+  MLXCEL_INLINE u16 *rows(u32) { return halves[0]; }
+
+private:
+  /// The positions ahead of a tile whose scales are copied with its own.
+  static MLXCEL_INLINE int leadOf(u32 first) { return Shape::Window != 0 ? first % ScaleRun : 0; }
+};
+
+template <typename Shape, int Count, int Buffers>
+struct Tiles<Shape, Count, Buffers, 16> {
+  static constexpr int Rows = Buffers * Count;
+  u16 halves[Rows][Pitch<Shape>];
+
+  template <int Threads>
+  MLXCEL_INLINE void fetch(const Cache<Shape> &cache, const TilePages<Count> &pages, u32 buffer,
+                           int side, int first, int limit) {
+    u16 *tile = rows(buffer);
+    constexpr u32 Size = Shape::HeadSize, Run = Size % 8 == 0 ? 8 : 1, Runs = Size / Run;
+    const u32 thread = threadIdx.x % Threads;
+    if constexpr (Shape::Window == 0 && Size >= 64 && Run == 8 && Threads % Runs == 0) {
+      // Within a page, a thread's pieces are constant distances apart.
+      const u32 row = thread / Runs, column = thread % Runs * Run;
+      u16 *to = tile + row * Pitch<Shape> + column;
+      const u16 *from[blocksOf(Count)];
+#pragma unroll
+      for (int block = 0; block < blocksOf(Count); ++block)
+        from[block] = computedOnce(cache.at(side, Count < CacheBlock ? first : 0, pages.of[block]) +
+                                   thread * Run);
+      const int remaining = limit - first - int(row);
+#pragma unroll
+      for (int i = 0; i < Count; i += Threads / Runs)
+        if (i < remaining)
+          copyAsync(to + i * Pitch<Shape>, from[i / CacheBlock] + i % CacheBlock * Size);
+    } else {
+      const int runs = (limit - first < Count ? limit - first : Count) * int(Runs);
+#pragma unroll 1
+      for (int i = thread; i < runs; i += Threads) {
+        const u32 row = u32(i) / Runs, column = u32(i) % Runs * Run;
+        u16 *to = tile + row * Pitch<Shape> + column;
+        const u16 *from = cache.at(side, first + row) + column;
+        if constexpr (Run == 8)
+          copyAsync(to, from);
+        else
+          *to = *from;
+      }
+    }
+  }
+
+  template <int Threads>
+  MLXCEL_INLINE void open(u32, int) {}
+
+  MLXCEL_INLINE u16 *rows(u32 buffer) { return halves[buffer * Count]; }
+};
+
+} // namespace mlxcel::kernels::attention
