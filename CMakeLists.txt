@@ -21,7 +21,7 @@ include(Dependencies)
 include(Precompiled)
 include(XGrammar)
 
-mlxcel_subdirectories(models/names)
+mlxcel_subdirectories(catalog)
 mlxcel_subdirectories(runtime/support runtime/checkpoint runtime/hub runtime/quantize
                       runtime/settings runtime/plan runtime/bundle runtime/text runtime/constraint
                       runtime/cpu runtime/cuda runtime/state runtime/engine runtime/measure

@@ -1,1 +1,1 @@
-mlxcel_library(mlxcel-models LINK mlxcel-ir mlxcel-model-names mlxcel-plan mlxcel-checkpoint)
+mlxcel_library(mlxcel-models LINK mlxcel-ir mlxcel-catalog mlxcel-plan mlxcel-checkpoint)

@@ -1,6 +1,6 @@
 #include "models/Config.h"
 
-#include "models/names/Architectures.h"
+#include "catalog/Architectures.h"
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"

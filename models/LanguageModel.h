@@ -42,7 +42,7 @@ std::unique_ptr<LanguageModel> make(Scope root) {
 }
 
 #define FAMILY(Name, ...) extern const Family Name##Family;
-#include "models/names/Families.def"
+#include "catalog/Families.def"
 #undef FAMILY
 
 /// Null when none reads its architecture.

@@ -1,8 +1,8 @@
 #include "models/Registry.h"
 
+#include "catalog/Architectures.h"
 #include "models/UnreadTensors.h"
 #include "models/drafters/Drafter.h"
-#include "models/names/Architectures.h"
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/plan/Drafting.h"
 #include "runtime/support/Error.h"
@@ -14,7 +14,7 @@ using namespace models;
 
 constexpr const Family *Families[] = {
 #define FAMILY(Name, ...) &Name##Family,
-#include "models/names/Families.def"
+#include "catalog/Families.def"
 #undef FAMILY
 };
 

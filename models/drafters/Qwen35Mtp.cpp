@@ -1,8 +1,8 @@
 // Qwen3.5's multi-token prediction head: one more attention layer, which takes a position's hidden
 // state and the next token, and shares the model's embedding and head.
+#include "catalog/Drafters.h"
 #include "models/drafters/Drafter.h"
 #include "models/families/Qwen35.h"
-#include "models/names/Drafters.h"
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/plan/Drafting.h"
 #include "runtime/support/Error.h"

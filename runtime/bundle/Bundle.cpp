@@ -55,14 +55,12 @@ Bundle parseManifest(const Json &manifest, const Path &folder) {
     manifest.at("ir").get_to(bundle.irFiles);
   if (manifest.contains("cpu_moe"))
     settings.cpuMoeLayers = count("cpu_moe");
-  for (const Json &place : manifest.at("checkpoint"))
-    if (const Path path = place.get<std::string>(); path.is_absolute())
-      bundle.compiledWith = path;
   for (const Json &place : manifest.at("checkpoint")) {
-    std::error_code missing;
-    bundle.model.checkpoint = fs::canonical(folder / place.get<std::string>(), missing);
-    if (!missing)
-      break;
+    const Path path = place.get<std::string>();
+    if (path.is_absolute())
+      bundle.compiledWith = path;
+    if (std::error_code missing; bundle.model.checkpoint.empty())
+      bundle.model.checkpoint = fs::canonical(folder / path, missing);
   }
   return bundle;
 }

@@ -14,7 +14,7 @@ constexpr size_t SourceBytes = 256 << 10; // Of a grammar or a regular expressio
 constexpr int Nesting = 200;              // Of its brackets.
 /// How many letters and classes a pattern has, with each `{n}` written out.
 constexpr size_t PatternSize = 20'000;
-/// Gemma's strings have no escapes, so a length is counted by a pattern, which is slow to compile.
+/// A raw string has no escapes, so its length is counted by a pattern, which is slow to compile.
 constexpr int RawStringLength = 64;
 /// A JSON string with a `maxLength` can hold no escape. One this long is a file's text, and needs
 /// line ends more than it needs the bound.

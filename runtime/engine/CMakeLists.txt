@@ -1,2 +1,2 @@
 mlxcel_library(mlxcel-engine LINK mlxcel-bundle mlxcel-state mlxcel-text mlxcel-cpu mlxcel-cuda
-                                  mlxcel-constraint mlxcel-model-names)
+                                  mlxcel-constraint mlxcel-catalog)

@@ -99,21 +99,19 @@ void Engine::suppress(std::span<const int32_t> tokens) {
 }
 
 Sampler Engine::withSuppressed(Sampler sampler) const {
+  sampler.check(vocabularySize);
   for (const int32_t token : suppressed)
     sampler.logitBias[token] = -std::numeric_limits<float>::infinity();
-  return sampler;
-}
-
-void Engine::checkSampler(const Sampler &sampler) const {
-  sampler.check(vocabularySize);
-  if (std::ssize(withSuppressed(sampler).logitBias) > kernels::MaxLogitBiases)
+  if (std::ssize(sampler.logitBias) > kernels::MaxLogitBiases)
     fail(
         "logit_bias: expected at most {} tokens, of which the checkpoint's suppress_tokens take {}",
         kernels::MaxLogitBiases, suppressed.size());
+  return sampler;
 }
 
+void Engine::checkSampler(const Sampler &sampler) const { withSuppressed(sampler); }
+
 void Engine::setSampler(Sequence sequence, const Sampler &sampler, int promptLength) {
-  checkSampler(sampler);
   executor().write(slotOf(settingsBuffer, sequence), withSuppressed(sampler).pack(promptLength));
 }
 

@@ -122,6 +122,7 @@ private:
     int32_t token;
   };
 
+  /// Fails if the sampler is invalid, or has no room for them.
   Sampler withSuppressed(Sampler sampler) const;
   BufferRange slotOf(int buffer, Sequence sequence) const;
   const Program &program(Mode mode, int rows) const;

@@ -1,1 +1,1 @@
-mlxcel_library(mlxcel-hub LINK mlxcel-checkpoint mlxcel-model-names CURL::libcurl OpenSSL::Crypto)
+mlxcel_library(mlxcel-hub LINK mlxcel-checkpoint mlxcel-catalog CURL::libcurl OpenSSL::Crypto)

@@ -5,7 +5,7 @@
 //   .listings/COMMIT        our addition: the commit's files, to tell a whole snapshot from a part
 #include "runtime/hub/HubCache.h"
 
-#include "models/names/Architectures.h"
+#include "catalog/Architectures.h"
 #include "runtime/checkpoint/Gguf.h"
 #include "runtime/checkpoint/Safetensors.h"
 #include "runtime/checkpoint/schemes/Scheme.h"
@@ -24,7 +24,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Holds the whole header of a GGUF with Gemma 4's vocabulary, the largest at about 16 MB.
+/// A GGUF's header is mostly its vocabulary. What lies beyond this is checked once it is all here.
 constexpr uint64_t PreviewBytes = 24 << 20;
 
 bool isThere(const Path &path) {
@@ -69,10 +69,11 @@ public:
   Path download() const {
     HubClient client(reference.repository);
     const Listing listing = client.list(reference.revision);
+    bool isChecked = false;
     Path checkpoint = gather(listing, [&](const std::string &name) {
       if (isThere(snapshot(listing.commit) / name))
         return;
-      checkBefore(name, snapshot(listing.commit));
+      isChecked = isChecked || checkBefore(name, snapshot(listing.commit));
       // Saved first, so that an interrupted download is never taken for a whole one.
       saveFiles(listing);
       fetchFile(client, listing.commit, name);
@@ -138,15 +139,19 @@ private:
     checkRunnable(GgufFile::preview(MappedFile(start), place), place);
   }
 
-  /// By what is already there: config.json, or the first shard of a GGUF.
-  void checkBefore(const std::string &name, const Path &root) const {
+  /// By what is already there: config.json, or the first shard of a GGUF. False if neither is.
+  bool checkBefore(const std::string &name, const Path &root) const {
     if (name.ends_with(".safetensors") && isThere(root / "config.json")) {
       const Json config = readJsonFile(root / "config.json");
       checkRunnable(config, reference.repository);
       readScheme(config, root, reference.repository);
+      return true;
     }
-    if (const Path first = GgufFile::firstShard(name); name.ends_with(".gguf") && first != name)
-      checkGguf(root / first, first);
+    const Path first = GgufFile::firstShard(name);
+    if (!name.ends_with(".gguf") || first == name)
+      return false;
+    checkGguf(root / first, first);
+    return true;
   }
 
   /// In a file of its own, since `partial` may be another client's.

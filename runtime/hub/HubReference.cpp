@@ -1,6 +1,6 @@
 #include "runtime/hub/HubReference.h"
 
-#include "models/names/Drafters.h"
+#include "catalog/Drafters.h"
 #include "runtime/checkpoint/TensorTable.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"

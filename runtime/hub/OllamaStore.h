@@ -8,7 +8,7 @@
 namespace mlxcel {
 
 struct OllamaModel {
-  std::string name; // "gemma3-4b"
+  std::string name; // "NAME-TAG"
   Path weights;     // A GGUF.
   Path parameters;  // JSON. Empty when it has none.
 };

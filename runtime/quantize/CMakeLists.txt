@@ -1,1 +1,1 @@
-mlxcel_library(mlxcel-quantize LINK mlxcel-checkpoint mlxcel-hub mlxcel-model-names)
+mlxcel_library(mlxcel-quantize LINK mlxcel-checkpoint mlxcel-hub mlxcel-catalog)

@@ -1,6 +1,6 @@
 #include "runtime/quantize/Quantize.h"
 
-#include "models/names/WeightRoles.h"
+#include "catalog/WeightRoles.h"
 #include "runtime/checkpoint/Gguf.h"
 #include "runtime/checkpoint/Safetensors.h"
 #include "runtime/hub/HubReference.h"

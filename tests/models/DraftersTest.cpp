@@ -1,5 +1,5 @@
 // The drafters' entries keep the conventions of runtime/plan/Drafting.h.
-#include "models/names/Drafters.h"
+#include "catalog/Drafters.h"
 #include "runtime/plan/Drafting.h"
 #include "tests/models/Harness.h"
 

@@ -54,6 +54,14 @@ class Links(unittest.TestCase):
             [f"runtime/plan/Plan.cpp includes {name}" for name in above],
         )
 
+    def test_the_runtime_links_nothing_of_the_compiler(self):
+        shared = {ROOT / "runtime", ROOT / "catalog"}
+        for target, home in FOLDERS.items():
+            if ROOT / "runtime" in home.parents:
+                homes = {FOLDERS[linked] for linked in linked_by(home) if linked in FOLDERS}
+                outside = {each for each in homes if not shared & {each, *each.parents}}
+                self.assertLessEqual(outside, {ROOT}, target)  # The root has others' libraries.
+
     def test_link_lists_bound_the_includes(self):
         folders = set(FOLDERS.values())
         self.assertLessEqual({ROOT / "runtime/engine", ROOT / "tools/run"}, folders)

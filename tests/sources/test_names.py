@@ -1,4 +1,4 @@
-"""Only models/ knows a model's name, or the names of its tensors and of its config's keys.
+"""Only models/ and catalog/ know a model's name, or those of its tensors and its config's keys.
 
 runtime/text is exempt: its tokenizers and reply syntaxes are called after their families.
 """
@@ -23,7 +23,7 @@ TENSOR_OR_KEY = re.compile(
 
 
 def families():
-    registry = (ROOT / "models/names/Families.def").read_text()
+    registry = (ROOT / "catalog/Families.def").read_text()
     listed = re.findall(r"^FAMILY\(([A-Z][a-z]+)", registry, re.M)
     return re.compile(f"(?<!o)(?:{'|'.join(listed)})", re.IGNORECASE)  # Ollama is no model.
 
@@ -36,8 +36,8 @@ def names_in(source):
 
 
 class Names(unittest.TestCase):
-    def test_the_names_that_models_keeps_would_be_found(self):
-        found = names_in("".join(file.read_text() for file in ROOT.glob("models/names/*.cpp")))
+    def test_the_names_that_the_catalog_keeps_would_be_found(self):
+        found = names_in("".join(file.read_text() for file in ROOT.glob("catalog/*.cpp")))
         self.assertLessEqual({"mtp.fc.weight", "dflash_config", ".attn_v.", ".lm_head."}, {*found})
         self.assertEqual(names_in('if (type == "qwen3") // As in Llama.'), ["qwen"])
 

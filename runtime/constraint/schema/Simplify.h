@@ -12,7 +12,7 @@ namespace mlxcel::constraint {
 
 struct SchemaOptions {
   bool isObject = false;      // As a call's arguments are.
-  bool hasRawStrings = false; // With no escapes, as in Gemma's calls.
+  bool hasRawStrings = false; // With no escapes, as in some syntaxes of calls.
   /// If given, what no grammar can enforce is described here and left out. Otherwise it fails.
   std::vector<std::string> *omissions = nullptr;
 };

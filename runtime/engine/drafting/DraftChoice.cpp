@@ -1,7 +1,7 @@
 #include "runtime/engine/drafting/DraftChoice.h"
 
+#include "catalog/Drafters.h"
 #include "kernels/common/Arguments.h"
-#include "models/names/Drafters.h"
 #include "runtime/bundle/ObtainPlan.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Log.h"

@@ -1,4 +1,4 @@
-#include "models/names/WeightRoles.h"
+#include "catalog/WeightRoles.h"
 
 #include <algorithm>
 #include <string_view>

@@ -1,4 +1,4 @@
-#include "models/names/Architectures.h"
+#include "catalog/Architectures.h"
 
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
@@ -12,7 +12,7 @@ namespace mlxcel {
 static const std::vector<std::vector<std::string_view>> &architecturesByFamily() {
   static const std::vector<std::vector<std::string_view>> All = {
 #define FAMILY(Name, ...) std::initializer_list<std::string_view>{__VA_ARGS__},
-#include "models/names/Families.def"
+#include "catalog/Families.def"
 #undef FAMILY
   };
   return All;

@@ -1,4 +1,4 @@
-#include "models/names/Drafters.h"
+#include "catalog/Drafters.h"
 
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/support/Text.h"
