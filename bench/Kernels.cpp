@@ -38,6 +38,7 @@ public:
     const Format format = Format::parse(formatName).value();
     const std::string name = fmt::format("{}.weight", file.tensors.size());
     file.tensors[name] = {{experts, rows, columns}, format};
+    isGrouped = format.isGrouped();
     if (format.isFloat())
       file.tensors[name].values = reference::drawValues(name, experts * rows * columns, 0, 0.05F);
     return builder.weight({0, name, format, experts, 0, rows, columns});
@@ -45,7 +46,7 @@ public:
 
   void load(ir::Tensor result) {
     builder.output("y", result);
-    checkpoint = file.writeGguf();
+    checkpoint = isGrouped ? file.writeFolder() : file.writeGguf();
     file = {};
     const CompileOptions options{device().target()};
     runPipeline(module, options);
@@ -85,6 +86,7 @@ public:
   ir::Builder builder{module, MainEntry};
 
 private:
+  bool isGrouped = false; // Its weights are then of a format that no GGUF holds.
   reference::Synthetic file;
   std::unique_ptr<Checkpoint> checkpoint;
   Plan plan;
@@ -159,18 +161,19 @@ void experts(benchmark::State &state, const std::string &format) {
 
 /// 32 heads of 64 over 8 KV heads, 4,096 positions deep. One layer's cache fits the last cache
 /// level.
-void attention(benchmark::State &state) {
-  constexpr int Depth = 4096, KvWidth = 512;
-  Subject &subject = subjectOf("attention", [&](Subject &made) {
+void attention(benchmark::State &state, const std::string &format) {
+  constexpr int64_t Depth = 4096, KvWidth = 512;
+  Subject &subject = subjectOf("attention " + format, [&](Subject &made) {
     const ir::Tensor x = made.builder.input("x", Width);
-    ir::State cache = made.builder.cache("cache", 8, 64);
+    ir::State cache = made.builder.cache("cache", 8, 64, 0, format);
     made.load(ir::attention(x, ir::slice(x, 0, KvWidth), ir::slice(x, KvWidth, KvWidth), cache));
     for (int first = 0; first < Depth; first += PrefillRows)
       made.run(PrefillRows, first);
   });
   for ([[maybe_unused]] auto iteration : state)
     subject.run(int(state.range(0)), Depth);
-  report(state, double(state.iterations()) * Depth * KvWidth * 2 * 2);
+  report(state, double(state.iterations()) * 2 *
+                    double(Format::parse(format).value_or(Format()).rowBytes(Depth * KvWidth)));
 }
 
 /// A delta rule with 16 heads of 128 by 128. Its state fits the last cache level too.
@@ -198,11 +201,13 @@ void add(const std::string &name, Function function, const Arguments &...argumen
 
 void runBenchmarks() {
   benchmark::AddCustomContext("device", device().description());
-  for (const std::string format : {"q4_k", "q6_k", "q3_k", "q8_0", "iq4_xs", "iq2_xs", "bf16"})
+  for (const std::string format : {"q4_k", "q6_k", "q3_k", "q8_0", "iq4_xs", "iq2_xs", "iq1_m",
+                                   "nvfp4_g256", "fp8_g128_bf16", "bf16"})
     add("matmul/" + format, matmul, format);
   for (const std::string format : {"q4_k", "q3_k"})
     add("experts/" + format, experts, format);
-  add("attention", attention);
+  for (const std::string format : {"f16", "q8_0", "q4_0"})
+    add("attention/" + format, attention, format);
   add("recurrence", recurrence);
   benchmark::RunSpecifiedBenchmarks();
 }

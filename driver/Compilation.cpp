@@ -85,6 +85,11 @@ StoredPlan compileModel(const CompilerInput &input, const CompileOptions &option
   // IR brings its drafter with it, whatever the options say.
   if (const auto style = plan.properties.find(DraftStyleProperty); style != plan.properties.end())
     origin.options.drafter = DraftStyle(style->second) == DraftStyle::Block ? "dflash" : "mtp";
+  // And the format of its caches. Of several, the narrowest names the plan.
+  for (const auto &[encoding, name] : {std::pair(Encoding::Q8_0, "q8"), {Encoding::Q4_0, "q4"}})
+    if (std::ranges::count(plan.buffers, encoding,
+                           [](const Buffer &buffer) { return buffer.state.format.encoding; }))
+      origin.options.kvCache = name;
   return {std::move(origin), std::move(plan), std::move(ir)};
 }
 

@@ -73,6 +73,10 @@ const TensorInfo &Scope::get(std::string_view name) const {
        file->isGguf() ? spellTensor(name, spellings).gguf : name);
 }
 
+bool Scope::holdsItsScale(std::string_view name) const {
+  return file->isGguf() && get(name).format.encoding == Encoding::NVFP4;
+}
+
 Tensor Scope::parameter(std::string_view name, const std::vector<int64_t> &shape) const {
   const TensorInfo &tensor = get(name);
   expectShape(tensor, shape);

@@ -36,6 +36,8 @@ public:
   const TensorInfo *find(std::string_view name) const;
   bool has(std::string_view name) const { return find(name) != nullptr; }
   const TensorInfo &get(std::string_view name) const;
+  /// Whether a matrix's values include what a GGUF stores as its `.scale`.
+  bool holdsItsScale(std::string_view name) const;
 
   /// The values of a small tensor. Dimensions of 1 do not count in any shape.
   Tensor parameter(std::string_view name, const std::vector<int64_t> &shape) const;

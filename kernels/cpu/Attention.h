@@ -55,8 +55,11 @@ struct Attention {
     for (int item = items.begin; item < items.end; ++item) {
       const int kvHead = item / args.rowCount, row = item % args.rowCount;
       if constexpr (Shape::Query::Width > 0)
-        for (int head = kvHead * Group; head < (kvHead + 1) * Group; ++head)
+        for (int head = kvHead * Group; head < (kvHead + 1) * Group; ++head) {
           evaluate<typename Shape::Query, HeadSize>(args, row, head, queryOf(args, row, head));
+          if constexpr (Shape::CacheBits < 16)
+            mixChunks<HeadSize>(queryOf(args, row, head), MixedQueryFactor);
+        }
       if constexpr (Shape::Key::Width > 0)
         append(args, row, kvHead);
     }

@@ -12,6 +12,38 @@
 
 namespace mlxcel::kernels::cpu {
 
+template <int Step = 1>
+MLXCEL_INLINE Float mixLanes(Float values) {
+  if constexpr (Step == Lanes)
+    return values;
+  else
+    return mixLanes<2 * Step>(swapLanes<Step>(values) +
+                              ((laneNumbers() & Step) != 0 ? -values : values));
+}
+
+/// The transform of CacheCodes.h, on each whole chunk of a head.
+template <int HeadSize>
+MLXCEL_INLINE void mixChunks(float *values, float factor) {
+  MLXCEL_ROLLED
+  for (float *chunk = values; chunk + CacheChunk <= values + HeadSize; chunk += CacheChunk) {
+    Float vectors[CacheChunk / Lanes];
+    MLXCEL_UNROLL
+    for (int v = 0; v < CacheChunk / Lanes; ++v)
+      vectors[v] = mixLanes(load(chunk + v * Lanes) * factor);
+    MLXCEL_UNROLL
+    for (int step = 1; step < CacheChunk / Lanes; step *= 2) {
+      MLXCEL_UNROLL
+      for (int v = 0; v < CacheChunk / Lanes; ++v)
+        if (!(v & step)) {
+          const Float low = vectors[v], high = vectors[v | step];
+          vectors[v] = low + high;
+          vectors[v | step] = low - high;
+        }
+    }
+    __builtin_memcpy(chunk, vectors, sizeof vectors);
+  }
+}
+
 enum class Side { Values, Keys };
 
 /// A side is a matrix with a `line` for each position of values, and for each column of keys.
@@ -19,7 +51,7 @@ template <Side Which, int HeadSize, int Bits>
 class CacheSide {
 public:
   static constexpr int Bytes = CacheBlock * entryBytes(HeadSize, Bits);
-  /// The floats that `append` takes, which are zero past the head's end.
+  /// The floats that `append` takes, and may change. They are zero past the head's end.
   static constexpr int Padded = cacheChunks(HeadSize) * CacheChunk;
 
   /// As it is read, what lies `ahead` bytes further on is fetched.
@@ -49,7 +81,9 @@ public:
     }
   }
 
-  static MLXCEL_INLINE void append(u8 *head, int position, const float *values) {
+  static MLXCEL_INLINE void append(u8 *head, int position, float *values) {
+    if constexpr (Bits < 16 && IsKeys)
+      mixChunks<HeadSize>(values, MixedKeyFactor);
     if constexpr (Bits == 16)
       appendHalves(head + Offset, position, values);
     else

@@ -98,8 +98,9 @@ Tensor Gemma4::feedForward(const Scope &w, int64_t index, Tensor x) const {
   const Tensor scale = w.parameter("router.scale", {hiddenSize}) * (1 / std::sqrt(hiddenSize));
   const Tensor scores = w.linear("router.proj", experts.count, rmsNorm(x, w.epsilon) * scale);
   ir::TopK routing = topK(scores, experts.chosen, true);
-  routing.values =
-      routing.values * lookup(w.parameter("router.per_expert_scale", {experts.count}), routing.ids);
+  if (w.has("router.per_expert_scale") || !w.holdsItsScale("experts.down_proj"))
+    routing.values = routing.values *
+                     lookup(w.parameter("router.per_expert_scale", {experts.count}), routing.ids);
   const Tensor routed = experts(w, "experts", routing, w.norm("pre_feedforward_layernorm_2", x));
   const Tensor normed = w.norm("post_feedforward_layernorm_1", dense);
   return normed + w.norm("post_feedforward_layernorm_2", routed);

@@ -108,7 +108,7 @@ uint32_t factorBits(const SplitMatrix &matrix, int64_t index) {
     factor = visitFloatDecoder(matrix.factorType, [&]<class Type>(Type) {
       return Type::template decode<kernels::format::ScalarLanes>(matrix.factor.at(index, 0, 0));
     });
-  return std::bit_cast<uint32_t>(matrix.dividesByFactor ? 1 / factor : factor);
+  return std::bit_cast<uint32_t>(matrix.dividesByFactor ? 1 / factor : factor * matrix.factorUnit);
 }
 
 /// `index` counts the matrices of a stack, and `row` is within that one.

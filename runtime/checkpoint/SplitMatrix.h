@@ -45,6 +45,7 @@ struct SplitMatrix {
   BlockNumbers factor;
   Encoding factorType = Encoding::F32;
   bool dividesByFactor = false;
+  float factorUnit = 1; // What a stored 1 stands for.
 
   /// GPTQ's `g_idx`: an int32 for each column, which names its group.
   const std::byte *groupOfColumn = nullptr;

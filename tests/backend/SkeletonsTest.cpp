@@ -286,12 +286,15 @@ TEST_P(Attention, MatchesFloat64AcrossSplitsAndWraps) {
     // Scores spread widely enough for a few positions to matter at any length.
     if (queries)
       rig.setInput("q", randomTable(random, count, heads * size, size > 100 ? 0.5 : 1));
-    for (const char *input : {"k", "v"}) {
-      Table table = randomTable(random, count, kvHeads * size);
-      if (GetParam().format != "f16")
-        scaleChunks(table, size, random);
-      rig.setInput(input, table);
+    Table keys = randomTable(random, count, kvHeads * size),
+          values = randomTable(random, count, kvHeads * size);
+    if (GetParam().format != "f16") {
+      scaleChunks(keys, size, random);
+      scaleChunks(values, size, random);
+      keys = mixChunks(keys, size, 0.25); // The cache's own transform undoes this.
     }
+    rig.setInput("k", keys);
+    rig.setInput("v", values);
     return blankRows(sequence, count);
   };
   std::map<std::string, Table> inputs;

@@ -84,7 +84,11 @@ TEST_F(Schemes, GptqsZerosAreLessOneUnlessItsConfigSaysOtherwise) {
       {Gptq, 1},
       {R"({"quant_method": "gptq", "group_size": 32, "checkpoint_format": "gptq_v2"})", 2},
       {R"({"quant_method": "auto-round", "group_size": 32})", 1},
-      {R"({"quant_method": "auto-round", "group_size": 32, "packing_format": "auto_round"})", 2}};
+      {R"({"quant_method": "auto-round", "group_size": 32, "packing_format": "auto_round"})", 2},
+      {R"({"quant_method": "intel/auto-round", "group_size": 32, "backend": "auto_round:exllamav2"})",
+       2},
+      {R"({"quant_method": "intel/auto-round", "group_size": 32, "backend": "auto_round:gptq:exllamav2"})",
+       1}};
   for (const auto &[settings, weight] : cases) {
     open(settings, gptqLayer("a"));
     EXPECT_EQ(values("a.weight").front(), weight) << settings;
@@ -115,6 +119,10 @@ TEST_F(Schemes, AGroupIndexIsNeverPassedOver) {
        gptqLayer("a", alternating(1)));
   EXPECT_ERROR(values("a.weight"),
                "a.qweight: its g_idx does not give each group 32 columns, in order");
+  open(
+      R"({"quant_method": "gptq", "group_size": 32, "desc_act": false, "dynamic": {"a": {"desc_act": true}}})",
+      gptqLayer("a", alternating(1)));
+  EXPECT_EQ(tensor("a.weight").columnOrder, "a.column_order");
   open(Gptq, gptqLayer("a", alternating(3)));
   EXPECT_ERROR(values("a.weight"), "its g_idx does not give each group 32 columns");
   EXPECT_ERROR(open(Gptq, gptqLayer("m.experts.0.up", alternating(1)) +
@@ -167,6 +175,15 @@ TEST_F(Schemes, ReadsMxfp4InBlocks) {
               ElementsAre(1, -3, 2, 0.5, -12));
 }
 
+TEST_F(Schemes, MlxsGlobalScaleIsEachExpertsLargestWeight) {
+  open(R"({"mode": "nvfp4", "bits": 4, "group_size": 16})",
+       {filled("e.weight", "U32", {2, 1, 4}, bytesOf(0x77777777)),
+        filled("e.scales", "U8", {2, 1, 2}, "\x7e"),
+        {"e.global_scale", "F32", {2}, bytesOfAll<float>({3, 5})}});
+  EXPECT_FLOAT_EQ(values("e.weight").front(), 3);
+  EXPECT_FLOAT_EQ(values("e.weight").back(), 5);
+}
+
 TEST_F(Schemes, RefusesOtherSchemesByName) {
   const std::pair<const char *, const char *> cases[] = {
       {R"({"quant_method": "bitsandbytes"})", "quantised with bitsandbytes"},
@@ -183,6 +200,7 @@ TEST_F(Schemes, RefusesOtherSchemesByName) {
        "rotated weights (transform_config)"},
       {R"({"quant_method": "auto-round", "rotation_config": {"block_size": 32}})",
        "rotated weights"},
+      {R"({"quant_method": "auto-round", "backend": "itrex"})", "AutoRound's backend itrex"},
       {R"({"bits": 1, "group_size": 64})", "has 1 bits"},
       {R"({"bits": 8, "group_size": 64})", "do not fit 8 bits"},
       {"null", "no valid quantization."},

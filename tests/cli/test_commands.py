@@ -139,9 +139,17 @@ def test_a_bundle_remembers_its_kv_cache_and_a_flag_beats_it(model, tmp_path):
 
     bundle = tmp_path / "q4.mlxcel"
     compiler = Path(PROGRAM).with_name("mlxcel-compile")
-    subprocess.run([compiler, model, "--kv-cache", "q4", "-o", bundle], check=True)
+    subprocess.run(
+        [compiler, model, "--kv-cache", "q4", "-o", bundle, "--dump-ir", tmp_path], check=True
+    )
     assert scores(bundle) == q4
     assert scores(bundle, "--kv-cache", "f16") == plain
+    from_ir = [compiler, tmp_path / "cpu/final.mlir", "-o", bundle]
+    refused = subprocess.run([*from_ir, "--kv-cache", "q8"], capture_output=True)
+    assert (refused.returncode, b"already has a cache of q4" in refused.stderr) == (2, True)
+    subprocess.run(from_ir, check=True)
+    assert scores(bundle) == scores(bundle, "--kv-cache", "q4") == q4
+    assert "cache is q4" in refusal(1, "score", "-m", bundle, "-p", "Hi", "--kv-cache", "f16")
     assert "q8" in refusal(2, "score", "-m", model, "-p", "Hi", "--kv-cache", "q8_0")
 
 

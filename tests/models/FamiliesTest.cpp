@@ -171,6 +171,36 @@ TEST(Gguf, HoldsTheLargeGemma4Models) {
   EXPECT_LT(errorOf(*gemma4MoeAsGguf(twin.checkpoint).writeGguf(), twin), Exact);
 }
 
+TEST(Gguf, AppliesAnExpertsScaleOnceThoughNvfp4WeightsTakeItIn) {
+  constexpr int64_t Experts = 5, Width = 72, Hidden = 64;
+  Twin twin = loadTwin("gemma4_moe");
+  Synthetic packed = gemma4MoeAsGguf(twin.checkpoint);
+  packed.patch(R"({"gemma4.expert_feed_forward_length": 64})");
+  for (auto &[name, tensor] : packed.tensors)
+    if (name.ends_with("experts.down_proj"))
+      tensor = {
+          {Experts, Width, Hidden}, {Encoding::NVFP4, 4, 64, Encoding::F32}, {}, tensor.ggufName};
+    else if (name.ends_with("experts.gate_up_proj"))
+      tensor = {{Experts, 2 * Hidden, Width},
+                {},
+                drawValues(name, Experts * 2 * Hidden * Width, 0, 0.2F),
+                tensor.ggufName};
+
+  Synthetic unscaled = packed, floats = packed;
+  std::erase_if(unscaled.tensors,
+                [](const auto &each) { return each.first.ends_with("per_expert_scale"); });
+  const auto codes = unscaled.writeGguf();
+  for (auto &[name, tensor] : floats.tensors)
+    if (name.ends_with("experts.down_proj"))
+      tensor = {
+          tensor.shape, {}, codes->readFloats(*codes->find(tensor.ggufName)), tensor.ggufName};
+  twin.logits = evaluatorOf({floats.writeGguf().get()})
+                    .run(rowsOf(twin.tokens))
+                    .rowsFrom(1, std::ssize(twin.tokens) - 1);
+  EXPECT_LT(errorOf(*packed.writeGguf(), twin), Exact);
+  EXPECT_GT(errorOf(*codes, twin), 100 * Exact);
+}
+
 TEST(Gguf, MayStackQueriesKeysAndValues) {
   const std::pair<const char *, Synthetic (*)(Synthetic)> cases[] = {
       {"llama", llamaAsGguf}, {"qwen3_5", qwen35AsGguf}, {"gemma4_moe", gemma4MoeAsGguf}};

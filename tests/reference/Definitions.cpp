@@ -3,6 +3,7 @@
 #include "runtime/support/Error.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -144,8 +145,28 @@ Table conv1d(const Table &x, const Table &weights, Memories &history, Rows rows)
   return result;
 }
 
-Table asCached(Table x, int64_t headSize, int bits) {
-  constexpr int64_t Chunk = 32;
+constexpr int64_t Chunk = 32;
+
+Table mixChunks(const Table &x, int64_t headSize, double factor) {
+  Table result = x;
+  for (size_t head = 0; head < x.values.size(); head += headSize)
+    for (int64_t column = 0; column < headSize / Chunk * Chunk; ++column) {
+      double sum = 0;
+      for (unsigned other = 0; other < Chunk; ++other)
+        sum += (std::popcount(other & unsigned(column)) % 2 ? -1 : 1) *
+               x.values[head + column / Chunk * Chunk + other];
+      result.values[head + column] = sum * factor;
+    }
+  return result;
+}
+
+Table keysAsCached(const Table &x, int64_t headSize, int bits) {
+  return bits == 16 ? x
+                    : mixChunks(valuesAsCached(mixChunks(x, headSize, 1), headSize, bits), headSize,
+                                1.0 / Chunk);
+}
+
+Table valuesAsCached(Table x, int64_t headSize, int bits) {
   const double zero = 1 << (bits - 1);
   for (size_t head = 0; bits < 16 && head < x.values.size(); head += headSize)
     for (int64_t first = 0; first < headSize; first += Chunk) {

@@ -45,8 +45,11 @@ Table conv1d(const Table &x, const Table &weights, Memories &history, Rows rows)
 struct CacheShape {
   int64_t heads, headSize, window;
 };
-/// Keys or values as a cache of `bits` gives them back, but for float16's own rounding.
-Table asCached(Table x, int64_t headSize, int bits);
+/// The Walsh-Hadamard transform of each whole run of 32 columns of a head, times `factor`.
+Table mixChunks(const Table &x, int64_t headSize, double factor);
+// What a cache of `bits` makes of them, but for float16's own rounding.
+Table keysAsCached(const Table &x, int64_t headSize, int bits);
+Table valuesAsCached(Table x, int64_t headSize, int bits);
 void append(const Table &key, const Table &value, Memories &cache, Rows rows);
 /// Each may be empty. `query` and `key` are positions.
 struct SoftmaxHooks {

@@ -176,8 +176,8 @@ private:
       const CacheType type = op.getCache().getType();
       const int bits = cacheBits(type.getFormat());
       if (op.getKey())
-        append(asCached(of(op.getKey()), type.getHeadSize(), bits),
-               asCached(of(op.getValue()), type.getHeadSize(), bits), cache, rows);
+        append(keysAsCached(of(op.getKey()), type.getHeadSize(), bits),
+               valuesAsCached(of(op.getValue()), type.getHeadSize(), bits), cache, rows);
       if (op.getQuery())
         of(op.getResult()) =
             attend(of(op.getQuery()), {type.getHeads(), type.getHeadSize(), type.getWindow()},

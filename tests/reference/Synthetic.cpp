@@ -87,11 +87,13 @@ static int64_t countOf(const SyntheticTensor &tensor) {
   return std::accumulate(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies());
 }
 
-/// Draws bytes until they decode to values of the right size, so it knows no format's layout.
+/// Draws bytes until they decode to values of the right size, whatever the format's layout.
 static std::string randomBlock(const Format &format, double size, std::mt19937 &random) {
   std::vector<float> values(format.blockWeights());
   while (true) {
     std::string block = randomBytes(random, format.blockBytes());
+    if (format.encoding == Encoding::NVFP4) // It decodes only as part of a file.
+      return block.replace(0, 4, "\x10\x14\x0c\x12");
     dequantize(format, {{reinterpret_cast<const std::byte *>(block.data())}}, 0, 1,
                std::ssize(values), values.data());
     const auto [low, high] = std::ranges::minmax(values);

@@ -13,7 +13,7 @@ EXEMPT = ROOT / "runtime/text"
 # Of the containers, whatever the model: how experts are spelt one by one, where a multimodal config
 # keeps the language model's part, and where a config says how its weights are packed.
 QUIRKS = {".experts.", "text_config", "quantization_config", "compression_config"}
-QUIRKS |= {"transform_config", "rotation_config", "hadamard_config"}  # Within those two.
+QUIRKS |= {"transform_config", "rotation_config", "hadamard_config", "spinquant_config"}
 REQUEST_FIELDS = {"output_config"}  # They only look like a config's keys.
 COMMENT_OR_STRING = re.compile(r"""//.*|'(?:\\.|[^'\\\n])'|"((?:\\.|[^"\\\n])*)\"""")
 TENSOR_OR_KEY = re.compile(

@@ -139,6 +139,16 @@ std::optional<int> chooseCpuExpertLayers(const Settings &settings) {
   return settings.isOn("cpu_moe") ? std::optional(AllLayers) : std::nullopt;
 }
 
+/// So that a run takes the bundle's plans with no flag.
+void keepKvCache(const std::string &compiled, const Settings &settings, RunSettings &run) {
+  if (settings.text("kv_cache", compiled) != compiled)
+    throw UsageError(fmt::format("--kv-cache {} does not apply: the IR already has a cache of {}",
+                                 settings.text("kv_cache"), compiled));
+  run.erase("kv_cache");
+  if (compiled != "f16")
+    run["kv_cache"] = {compiled};
+}
+
 Observation observationOf(const Settings &settings, const std::string &dumpName) {
   Observation observation;
   if (settings.has("dump_ir"))
@@ -213,10 +223,6 @@ void compile(Settings &settings) {
     model.run.erase("cpu_moe");
     model.run.erase("n_cpu_moe");
   }
-  if (settings.has("kv_cache"))
-    model.run["kv_cache"] = {settings.text("kv_cache")};
-  else if (const auto kept = model.run.find("kv_cache"); kept != model.run.end())
-    settings.set("kv_cache", kept->second.at(0));
   if (settings.has("target"))
     model.targets = settings.texts("target");
 
@@ -226,6 +232,7 @@ void compile(Settings &settings) {
     reports[destination.target.deviceName()] = compileFor(destination, subject, settings, plans);
   Json result;
   if (!settings.isOn("check")) {
+    keepKvCache(plans.front().origin.options.kvCache, settings, model.run);
     writeBundle(bundle, plans);
     note("wrote {}", bundle.folder.string());
     result["bundle"] = bundle.folder.string();

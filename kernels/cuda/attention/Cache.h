@@ -105,7 +105,8 @@ MLXCEL_INLINE void append(const Arguments &args, Side side, int row, int block) 
   if (kvHead >= Shape::KvHeads)
     return;
   Head<Hook, Shape::HeadSize> head(args, row, kvHead);
-  asCached<Shape::CacheBits>(head).write(Cache<Shape>(args, at.slot, kvHead).at(side, at.position));
+  asCached<Shape::CacheBits>(head, side == Keys)
+      .write(Cache<Shape>(args, at.slot, kvHead).at(side, at.position));
   head.store(args);
 }
 

@@ -194,7 +194,7 @@ private:
     for (int task = warpIndex(); task < tasks; task += Warps) {
       if (task < work.heads) {
         Head<typename Shape::Query, Size> query(args, row, work.firstHead + task);
-        query.write(shared.queries[task]);
+        writeQuery<Shape::CacheBits>(query, shared.queries[task]);
         if (work.split == 0)
           query.store(args);
       } else if constexpr (Appends) {
@@ -213,7 +213,7 @@ private:
     const int source = Tile::Rows == 1 ? 0 : row + at.first + index - at.position;
     const u32 ownPage = cache.pageOf(u32(at.position) / CacheBlock); // Before the wait.
     Head<Hook, Size> head(args, source, kvHead);
-    auto &&cached = asCached<Shape::CacheBits>(head);
+    auto &&cached = asCached<Shape::CacheBits>(head, side == Keys);
     cached.write(shared.fresh[2 * index + side]);
     if (source == row && work.leads && work.split == work.splits - 1) {
       cached.write(cache.at(side, at.position, ownPage));

@@ -19,9 +19,15 @@ MLXCEL_INLINE u16 *stagedQuery(const Arguments &args, int row, int head) {
 /// A job.
 template <typename Shape>
 MLXCEL_INLINE void stageQueries(const Arguments &args, int row, int block) {
-  writeHeads<typename Shape::Query, Shape::HeadSize, PaddedSize<Shape>>(
-      args, row, block * JobWarps + warpIndex(),
-      [&](int head) { return stagedQuery<Shape>(args, row, head); });
+  const int head = block * JobWarps + warpIndex();
+  if (head >= Shape::Heads)
+    return;
+  Head<typename Shape::Query, Shape::HeadSize> query(args, row, head);
+  u16 *to = stagedQuery<Shape>(args, row, head);
+  writeQuery<Shape::CacheBits>(query, to);
+  query.store(args);
+  for (int column = Shape::HeadSize + laneIndex(); column < PaddedSize<Shape>; column += 32)
+    to[column] = 0;
 }
 
 template <typename Shape, typename Tile>

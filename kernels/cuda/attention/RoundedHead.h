@@ -1,4 +1,5 @@
-// A key or a value on its way into a quantised cache, and its codes on their way out.
+// A key or a value on its way into a quantised cache, its codes on their way out, and the query
+// that meets them.
 //
 // A word's even columns fill its low half and its odd ones the high half, so that one shift and one
 // mask take out a pair.
@@ -31,50 +32,103 @@ MLXCEL_INLINE Vector<u32, 4> expandCodes(const u8 *codes, u32 scale) {
   return pairs;
 }
 
-/// The whole warp makes and writes it.
-template <int Bits, typename Hook, int Size>
-class RoundedHead {
-  using Source = Head<Hook, Size>;
-  using Codes = CacheCodes<Bits>;
-  static constexpr int Run = Source::Run, Runs = decltype(Source::columns)::Runs;
+/// A head's values, as `Head` spreads them over a warp, and zeros past its end.
+template <int Size, int Run>
+struct HeadValues {
+  static constexpr int Runs = (Size + 32 * Run - 1) / (32 * Run);
+  float at[Runs][Run];
 
-public:
-  explicit MLXCEL_INLINE RoundedHead(const Source &head) {
+  static MLXCEL_INLINE u32 columnOf(int r) { return (32 * r + laneIndex()) * Run; }
+
+  /// The transform of CacheCodes.h, on each whole chunk.
+  MLXCEL_INLINE void mixChunks(float factor) {
 #pragma unroll
     for (int r = 0; r < Runs; ++r) {
-      float values[Run];
-      u32 top = 0;
-#pragma unroll
-      for (int c = 0; c < Run; ++c) {
-        values[c] = head.columns.holds(r) ? Hook::value(head.columns.values[r][c]) : 0.0F;
-        top = larger(top, Codes::rank(values[c]));
-      }
-#pragma unroll
-      for (int step = 1; step < CacheChunk / Run; step *= 2)
-        top = larger(top, __shfl_xor_sync(AllLanes, top, step));
-      scales[r] = u16(packHalves(Codes::scale(top), 0));
+      Vector<float, Run> mixed;
 #pragma unroll
       for (int c = 0; c < Run; ++c)
-        codes[r][c] = Codes::code(values[c], halfToFloat(scales[r]));
+        mixed.at[c] = at[r][c] * factor;
+#pragma unroll
+      for (int step = 1; step < CacheChunk; step *= 2) {
+        const Vector<float, Run> before = mixed;
+#pragma unroll
+        for (int c = 0; c < Run; ++c) {
+          const float own = before.at[c];
+          const float partner =
+              step < Run ? before.at[c ^ step % Run] : __shfl_xor_sync(AllLanes, own, step / Run);
+          mixed.at[c] = partner + ((columnOf(r) + c) & step ? -own : own);
+        }
+      }
+#pragma unroll
+      for (int c = 0; c < Run; ++c)
+        at[r][c] = columnOf(r) < Size / CacheChunk * CacheChunk ? mixed.at[c] : at[r][c];
     }
   }
 
-  /// The very float16 that `expandCodes` will give.
+  /// As float16.
   MLXCEL_INLINE void write(u16 *to) const {
 #pragma unroll
     for (int r = 0; r < Runs; ++r)
 #pragma unroll
       for (int c = 0; c < Run; ++c)
         if (columnOf(r) < Size)
-          to[columnOf(r) + c] =
-              u16(packHalves(float(int(codes[r][c]) - Codes::Zero) * halfToFloat(scales[r]), 0));
+          to[columnOf(r) + c] = u16(packHalves(at[r][c], 0));
+  }
+};
+
+template <typename Hook, int Size>
+MLXCEL_INLINE auto valuesOf(const Head<Hook, Size> &head) {
+  constexpr int Run = Head<Hook, Size>::Run;
+  HeadValues<Size, Run> values;
+#pragma unroll
+  for (int r = 0; r < values.Runs; ++r)
+#pragma unroll
+    for (int c = 0; c < Run; ++c)
+      values.at[r][c] = head.columns.holds(r) ? Hook::value(head.columns.values[r][c]) : 0.0F;
+  return values;
+}
+
+/// The whole warp makes and writes it.
+template <int Bits, int Size, int Run>
+class RoundedHead {
+  using Values = HeadValues<Size, Run>;
+  using Codes = CacheCodes<Bits>;
+  static constexpr int Runs = Values::Runs;
+
+public:
+  explicit MLXCEL_INLINE RoundedHead(const Values &values) {
+#pragma unroll
+    for (int r = 0; r < Runs; ++r) {
+      u32 top = 0;
+#pragma unroll
+      for (int c = 0; c < Run; ++c)
+        top = larger(top, Codes::rank(values.at[r][c]));
+#pragma unroll
+      for (int step = 1; step < CacheChunk / Run; step *= 2)
+        top = larger(top, __shfl_xor_sync(AllLanes, top, step));
+      scales[r] = u16(packHalves(Codes::scale(top), 0));
+#pragma unroll
+      for (int c = 0; c < Run; ++c)
+        codes[r][c] = Codes::code(values.at[r][c], halfToFloat(scales[r]));
+    }
+  }
+
+  /// The very float16 that `expandCodes` will give.
+  MLXCEL_INLINE void write(u16 *to) const {
+    Values values;
+#pragma unroll
+    for (int r = 0; r < Runs; ++r)
+#pragma unroll
+      for (int c = 0; c < Run; ++c)
+        values.at[r][c] = float(int(codes[r][c]) - Codes::Zero) * halfToFloat(scales[r]);
+    values.write(to);
   }
 
   MLXCEL_INLINE void write(QuantisedEntry to) const {
     constexpr u32 PerWord = 32 / Bits;
 #pragma unroll
     for (int r = 0; r < Runs; ++r) {
-      const u32 column = columnOf(r);
+      const u32 column = Values::columnOf(r);
       u32 word = 0;
 #pragma unroll
       for (u32 c = 0; c < Run; ++c)
@@ -91,7 +145,6 @@ public:
   }
 
 private:
-  static MLXCEL_INLINE u32 columnOf(int r) { return (32 * r + laneIndex()) * Run; }
   static MLXCEL_INLINE u32 larger(u32 a, u32 b) { return a < b ? b : a; }
 
   u32 codes[Runs][Run];
@@ -100,11 +153,27 @@ private:
 
 /// What writes a head as a cache of `Bits` holds it: to the cache, or as float16.
 template <int Bits, typename Hook, int Size>
-MLXCEL_INLINE decltype(auto) asCached(Head<Hook, Size> &head) {
-  if constexpr (Bits == 16)
+MLXCEL_INLINE decltype(auto) asCached(Head<Hook, Size> &head, bool isKey) {
+  if constexpr (Bits == 16) {
     return (head);
-  else
-    return RoundedHead<Bits, Hook, Size>(head);
+  } else {
+    auto values = valuesOf(head);
+    if (isKey)
+      values.mixChunks(MixedKeyFactor);
+    return RoundedHead<Bits, Size, Head<Hook, Size>::Run>(values);
+  }
+}
+
+/// As float16, in the form that meets the keys of a cache of `Bits`.
+template <int Bits, typename Hook, int Size>
+MLXCEL_INLINE void writeQuery(Head<Hook, Size> &head, u16 *to) {
+  if constexpr (Bits == 16) {
+    head.write(to);
+  } else {
+    auto values = valuesOf(head);
+    values.mixChunks(MixedQueryFactor);
+    values.write(to);
+  }
 }
 
 } // namespace mlxcel::kernels::attention

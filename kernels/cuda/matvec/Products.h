@@ -160,19 +160,26 @@ struct ScaledFloatProduct : QuantizedProduct<Format, Width, Input> {
 
   MLXCEL_INLINE void add(const u8 *slab, u8 *inputs, u32 index) {
     const u32 chunk = Lanes::chunkOfLane();
-#pragma unroll
-    for (int step = 0; step < Base::Steps; ++step) {
-      const u32 column = (index % Base::PerTile * Base::Steps + step) * StepColumns + 32 * chunk;
+    const u32 lane = 4 * Lanes::rowOfLane() + chunk;
+    // Half a chunk at a time. With many rows, the loads of more would not fit the registers.
+#pragma unroll(Rows > 2 ? 1 : 4)
+    for (u32 half = 0; half < 2 * Base::Steps; ++half) {
+      const u32 step = half / 2;
+      const u32 column =
+          (index % Base::PerTile * Base::Steps + step) * StepColumns + 32 * chunk + half % 2 * 16;
       if (Width % StepColumns != 0 && column >= Width)
         continue; // Floats are not padded as far as slabs are.
-      const typename Base::Chunk weights(slab, step, 4 * Lanes::rowOfLane() + chunk);
+      const uint4 words =
+          *reinterpret_cast<const uint4 *>(slab + Base::layout().wordOffset(step, lane, 0) +
+                                           half % 2 * Base::layout().wordOffset(0, 0, 4));
       const u32 first = index / Base::PerTile * roundUp(Width, FloatPitch) + column;
       float sums[Rows] = {};
 #pragma unroll
-      for (u32 j = 0; j < 8; ++j) {
+      for (u32 j = 0; j < 4; ++j) {
         // The chunks' inputs lie in the same banks, so each chunk takes its words in another order.
         float values[4];
-        Format::template values<ThreadLanes>(wordOf(weights.words, j, chunk), values);
+        Format::template values<ThreadLanes>(wordOf({words.x, words.y, words.z, words.w}, j, chunk),
+                                             values);
 #pragma unroll
         for (int row = 0; row < Rows; ++row) {
           const float4 x = *reinterpret_cast<const float4 *>(Input::floats(row, inputs) + first +
@@ -181,9 +188,10 @@ struct ScaledFloatProduct : QuantizedProduct<Format, Width, Input> {
           sums[row] = math::fma(values[3], x.w, math::fma(values[2], x.z, sums[row]));
         }
       }
+      const float scale = typename Base::Chunk(slab, step, lane).scales().scale[0];
 #pragma unroll
       for (int row = 0; row < Rows; ++row)
-        totals[row] = math::fma(weights.scales().scale[0], sums[row], totals[row]);
+        totals[row] = math::fma(scale, sums[row], totals[row]);
     }
   }
 
@@ -197,7 +205,7 @@ struct ScaledFloatProduct : QuantizedProduct<Format, Width, Input> {
 
 private:
   /// words[j ^ chunk], by selecting.
-  static MLXCEL_INLINE u32 wordOf(const u32 (&words)[8], u32 j, u32 chunk) {
+  static MLXCEL_INLINE u32 wordOf(const u32 (&words)[4], u32 j, u32 chunk) {
     const auto ofPair = [&](u32 word) { return chunk & 1 ? words[word ^ 1] : words[word]; };
     return chunk & 2 ? ofPair(j ^ 2) : ofPair(j);
   }

@@ -6,8 +6,6 @@
 //   g_idx     I32   [columns], in GPTQ only
 #include "runtime/checkpoint/schemes/Layer.h"
 
-#include <nlohmann/json.hpp>
-
 namespace mlxcel {
 namespace {
 
@@ -46,7 +44,7 @@ void readGptqOrAwq(Layer &layer) {
   matrix.zeroShift = !isAwq && scheme.zerosAreLessOne ? 1 : 0;
   // Looking at each one would read from all over the files before anything is compiled.
   if (const ListedTensor *groupOfColumn = layer.find({".g_idx"}))
-    layer.orderColumns(*groupOfColumn, jsonMember(*scheme.settings, "desc_act") != false);
+    layer.orderColumns(*groupOfColumn, scheme.mayShuffleColumns);
   layer.finish(layer.stem + ".weight", layer.grouped(Encoding::ZeroPoint, int(bits), scales));
 }
 

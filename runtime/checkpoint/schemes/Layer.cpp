@@ -124,6 +124,13 @@ Format Layer::grouped(Encoding encoding, int bits, const ListedTensor &scales) c
   return format;
 }
 
+void Layer::setFactor(const ListedTensor &factor) {
+  matrix.factor = byBlock(factor);
+  matrix.factorType = factor.format().value_or(Format()).encoding;
+  if (matrix.factor.blockRows != matrix.rows || matrix.factor.blockColumns != matrix.columns)
+    refuseShape(factor);
+}
+
 void Layer::orderColumns(const ListedTensor &groupOfColumn, bool mayBeShuffled) {
   if (groupOfColumn.type != "I32" || groupOfColumn.shape != std::vector{matrix.columns})
     refuseShape(groupOfColumn);

@@ -53,6 +53,8 @@ public:
   BlockNumbers byGroup(const ListedTensor &numbers, int64_t columns) const;
   /// A grouped format, for the scales that the matrix has by now.
   Format grouped(Encoding encoding, int bits, const ListedTensor &scales) const;
+  /// Takes NVFP4's scale for each whole matrix.
+  void setFactor(const ListedTensor &factor);
   /// Takes GPTQ's `g_idx`. If it `mayBeShuffled` and is, sorts the columns by it.
   void orderColumns(const ListedTensor &groupOfColumn, bool mayBeShuffled);
 

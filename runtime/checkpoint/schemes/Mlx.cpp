@@ -45,6 +45,11 @@ Format readFloatMode(Layer &layer, const ListedTensor &scales) {
   const int64_t columns = layer.matrix.columns;
   const bool isNvfp4 = scales.columns() == columns / 16;
   layer.matrix.scales = layer.byGroup(scales, isNvfp4 ? 16 : 32);
+  if (isNvfp4 && !layer.typeOf(".global_scale").empty()) {
+    // It is the largest weight, which has the largest E4M3 and the largest E2M1.
+    layer.setFactor(layer.get({".global_scale"}, "float"));
+    layer.matrix.factorUnit = 1.0F / (448 * 6);
+  }
   return isNvfp4 ? Format{Encoding::NVFP4, 4, largestGroup(columns, columns), Encoding::F32}
                  : Format{Encoding::MXFP4};
 }

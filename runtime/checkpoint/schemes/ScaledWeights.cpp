@@ -89,11 +89,7 @@ void readFp4(Layer &layer) {
   matrix.scales = layer.byGroup(layer.get({"_scale"}, "F8_E4M3"), 16);
   // ModelOpt's multiplies, and that of compressed-tensors divides.
   matrix.dividesByFactor = layer.typeOf("_scale_2").empty();
-  const ListedTensor &factor = layer.get({"_scale_2", "_global_scale"}, "float");
-  matrix.factor = layer.byBlock(factor);
-  matrix.factorType = factor.format().value_or(Format()).encoding;
-  if (matrix.factor.blockRows != matrix.rows || matrix.factor.blockColumns != matrix.columns)
-    layer.refuseShape(factor);
+  layer.setFactor(layer.get({"_scale_2", "_global_scale"}, "float"));
   layer.finish(layer.stem,
                {Encoding::NVFP4, 4, largestGroup(matrix.columns, matrix.columns), Encoding::F32});
 }

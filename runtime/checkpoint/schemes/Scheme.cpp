@@ -32,7 +32,8 @@ public:
 
   Scheme read() {
     const std::string method = word("quant_method");
-    for (const char *key : {"transform_config", "rotation_config", "rotation", "hadamard_config"})
+    for (const char *key : {"transform_config", "rotation_config", "rotation_configs", "rotation",
+                            "hadamard_config", "spinquant_config"})
       if (const Json &value = jsonMember(settings, key); !value.empty() && value != false)
         refuse(fmt::format("rotated weights ({})", key));
     if (method.empty())
@@ -51,6 +52,9 @@ public:
       refuse(printable(method));
     checkModelOpt();
 
+    scheme.mayShuffleColumns = jsonMember(settings, "desc_act") != false;
+    forEachValue(settings, "desc_act",
+                 [&](const Json &own) { scheme.mayShuffleColumns |= own == true; });
     for (const char *key : {"group_size", "weight_block_size", "block_structure"})
       forEachValue(settings, key, [&](const Json &sizes) { collect(sizes, scheme.blockSizes); });
     return scheme;
@@ -106,11 +110,15 @@ private:
     require("packing_format", {"auto", "auto_round", "auto_round:gptq", "auto_round:auto_gptq",
                                "auto_round:gptqmodel", "auto_round:awq", "auto_round:auto_awq",
                                "auto_round:llm_compressor"});
-    // Early releases call it the backend.
+    // Early releases name a backend instead, such as auto_round:exllamav2 or
+    // auto_round:gptq:marlin.
     const std::string packing =
         word(settings.contains("packing_format") ? "packing_format" : "backend");
-    scheme.packing = packing.ends_with("awq") ? Scheme::Packing::Awq : Scheme::Packing::Gptq;
-    scheme.zerosAreLessOne = packing != "auto_round" && packing != "auto_round:gptqmodel";
+    const auto says = [&](std::string_view part) { return packing.find(part) != packing.npos; };
+    if (!packing.empty() && !says("auto") && !says("gptq") && !says("awq"))
+      refuse(fmt::format("AutoRound's backend {}", printable(packing)));
+    scheme.packing = says("awq") ? Scheme::Packing::Awq : Scheme::Packing::Gptq;
+    scheme.zerosAreLessOne = !says("gptqmodel") && (says("gptq") || !says("auto_round"));
   }
 
   void readCompressedTensors() {

@@ -18,6 +18,7 @@ struct Scheme {
   const Json *settings = nullptr; // Within the config. They may be null.
   Packing packing = Packing::Unknown;
   bool zerosAreLessOne = false;
+  bool mayShuffleColumns = true; // By a `g_idx`, in some layer.
   /// Every size of a group or a block that it names, and every width of integer weights.
   std::set<int64_t> blockSizes, integerBits;
 };

@@ -5,7 +5,8 @@
 // CHECK: dec.state "paged" : !dec.cache<1 x 32, "q8_0">
 // CHECK: dec.state "ring" : !dec.cache<1 x 32, "q8_0", window 8>
 // CHECK: dec.state "edited" : !dec.cache<1 x 32, "q4_0">
-// OUTLINED: dec.kernel {{.*}}!dec.cache<1 x 32, "q8_0">
+// OUTLINED: dec.kernel
+// OUTLINED-NEXT: ^bb0({{.*}}!dec.cache<1 x 32, "q8_0">
 // REFUSED: a cache cannot hold 'q6_k'
 !row = tensor<?x32xf32>
 !paged = !dec.cache<1 x 32, "f16">
@@ -15,5 +16,5 @@ dec.entry @e {
   %ring = dec.state "ring" : !dec.cache<1 x 32, "f16", window 8>
   %edited = dec.state "edited" : !dec.cache<1 x 32, "q4_0">
   %y, %next = dec.attention %paged query %x append %x, %x : (!paged, !row, !row, !row) -> (!row, !paged)
-  dec.output "y" %y : !row
+  dec.output "y", %y : !row
 }
