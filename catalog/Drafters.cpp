@@ -1,5 +1,6 @@
 #include "catalog/Drafters.h"
 
+#include "catalog/Architectures.h"
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/support/Text.h"
 
@@ -19,6 +20,9 @@ static bool declaresMtpHead(const Json &config) {
 }
 
 MtpHead findMtpHead(const Checkpoint &checkpoint) {
+  // Other families' GGUFs give their heads the same names, and those are not read.
+  if (checkpoint.isGguf() && !architectureOf(checkpoint.config()).starts_with("qwen3"))
+    return MtpHead::None;
   bool present = false;
   for (const TensorInfo &tensor : checkpoint.tensors()) {
     // Experts that could not be stacked: some are missing, or their formats differ.

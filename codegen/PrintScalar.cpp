@@ -59,6 +59,7 @@ static StringRef spelling(Operation *op) {
       .Case("math.rsqrt", "math::rsqrt({0})")
       .Case("math.sin", "math::sin({0})")
       .Case("math.tanh", "math::tanh({0})")
+      .Case("dec.context", "float(args.context)")
       .Case("dec.position", "float(args.ropePositions[row].axis[0])")
       .Default("");
 }

@@ -69,6 +69,14 @@ Tensor Builder::constant(const std::vector<float> &values) {
       hidden->create<ConstantOp>(hidden->vector(int64_t(values.size())), ArrayRef(values)));
 }
 
+Tensor Builder::position() {
+  return hidden->map("position", 1, [](MapBuilder &map) { return map.position(); });
+}
+
+Tensor Builder::context() {
+  return hidden->map("context", 1, [](MapBuilder &map) { return map.context(); });
+}
+
 Tensor Builder::input(const std::string &name, int64_t width) {
   return hidden->handle(hidden->create<InputOp>(hidden->rows(width), name));
 }
@@ -147,6 +155,10 @@ Tensor exp(Tensor x) {
   return unary("exp", x, [](Scalar x) { return apply("math.exp", x); });
 }
 
+Tensor log1p(Tensor x) {
+  return unary("log1p", x, [](Scalar x) { return apply("math.log1p", x); });
+}
+
 Tensor tanh(Tensor x) {
   return unary("tanh", x, [](Scalar x) { return apply("math.tanh", x); });
 }
@@ -167,6 +179,17 @@ Tensor geluTanh(Tensor x) {
   return unary("gelu", x, [](Scalar x) {
     return x / onePlusExpOfMinus(x * (x * x * (1.5957691216F * 0.044715F) + 1.5957691216F));
   });
+}
+
+Tensor reluSquared(Tensor x) {
+  return unary("relu_squared", x, [](Scalar x) {
+    const Scalar positive = apply("arith.maxnumf", x, x.builder.constant(0));
+    return positive * positive;
+  });
+}
+
+Tensor truncate(Tensor x) {
+  return unary("truncate", x, [](Scalar x) { return x.builder.truncate(x); });
 }
 
 Tensor softplus(Tensor x) {
@@ -200,24 +223,29 @@ Tensor repeatEach(Tensor x, int64_t times) {
 }
 
 Tensor concat(const std::vector<Tensor> &parts) {
-  if (parts.empty() ||
-      llvm::any_of(parts, [&](Tensor part) { return part.width() != parts[0].width(); }))
-    fail("only tensors of one width can be joined");
-  const int64_t width = parts[0].width();
-  return in(parts[0]).map("concat", width * int64_t(parts.size()), [&](MapBuilder &map) {
-    const Scalar part = map.index(map.column().floorDiv(width));
+  if (parts.empty())
+    fail("there are no tensors to join");
+  int64_t width = 0;
+  for (const Tensor part : parts)
+    width += part.width();
+  return in(parts[0]).map("concat", width, [&](MapBuilder &map) {
+    const Scalar column = map.index(map.column());
     Value joined = map.read(valueOf(parts[0])).value;
-    for (size_t i = 1; i < parts.size(); ++i) {
-      const Scalar next = map.read(valueOf(parts[i]));
-      joined = map.selectLess(part, map.constant(float(i)), {map, joined}, next).value;
+    int64_t first = parts[0].width();
+    for (const Tensor part : llvm::drop_begin(parts)) {
+      // Every part is read at every column, so its index wraps to stay within it.
+      const int64_t own = part.width(), shift = (own - first % own) % own;
+      const Scalar next = map.read(valueOf(part), (map.column() + shift) % own);
+      joined = map.selectLess(column, map.constant(float(first)), {map, joined}, next).value;
+      first += own;
     }
     return Scalar{map, joined};
   });
 }
 
-Tensor lookup(Tensor parameter, ExpertIds ids) {
+Tensor lookup(Tensor values, ExpertIds ids) {
   return in(ids).map("lookup", widthOf(valueOf(ids)), [&](MapBuilder &map) {
-    return map.lookup(valueOf(parameter), map.read(valueOf(ids)));
+    return map.lookup(valueOf(values), map.read(valueOf(ids)));
   });
 }
 
@@ -249,6 +277,12 @@ Tensor softmax(Tensor x) {
   return unary("softmax", x, [&](Scalar value) {
     const Scalar weight = apply("math.exp", value - value.builder.largest(value, x.width()));
     return weight / value.builder.sum(weight, x.width());
+  });
+}
+
+Tensor shareOfSum(Tensor x, float epsilon) {
+  return unary("share", x, [&](Scalar value) {
+    return value / (value.builder.sum(value, x.width()) + epsilon);
   });
 }
 

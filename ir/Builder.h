@@ -54,6 +54,10 @@ public:
   Tensor parameter(int checkpoint, const std::string &tensor, int64_t count);
   Tensor constant(const std::vector<float> &values);
 
+  /// One column each: the row's position, and the most that a sequence may have in this run.
+  Tensor position();
+  Tensor context();
+
   /// Exchange buffers, which the engine fills and reads.
   Tensor input(const std::string &name, int64_t width);
   void output(const std::string &name, Tensor value);
@@ -83,11 +87,15 @@ Tensor operator+(Tensor a, float b);
 Tensor operator*(Tensor a, float b);
 Tensor operator-(Tensor a);
 Tensor exp(Tensor x);
+Tensor log1p(Tensor x);
 Tensor tanh(Tensor x);
 Tensor sigmoid(Tensor x);
 Tensor silu(Tensor x);
 Tensor geluTanh(Tensor x);
+Tensor reluSquared(Tensor x);
 Tensor softplus(Tensor x);
+/// Rounds towards zero.
+Tensor truncate(Tensor x);
 Tensor clamp(Tensor x, float low, float high);
 
 // Views.
@@ -96,10 +104,10 @@ Tensor slice(Tensor x, int64_t first, int64_t width);
 Tensor sliceEach(Tensor x, int64_t stride, int64_t first, int64_t width);
 /// a b -> a a b b
 Tensor repeatEach(Tensor x, int64_t times);
-/// Tensors of equal width, side by side.
+/// Side by side.
 Tensor concat(const std::vector<Tensor> &parts);
-/// The value of a parameter at each chosen expert's id.
-Tensor lookup(Tensor parameter, ExpertIds ids);
+/// The column of `values` at each chosen expert's id.
+Tensor lookup(Tensor values, ExpertIds ids);
 /// In each run as wide as `order`, a parameter or a constant, column i becomes column `order[i]`.
 Tensor permute(Tensor x, Tensor order);
 
@@ -108,6 +116,8 @@ Tensor rmsNorm(Tensor x, float epsilon, int64_t span = 0);
 /// x / sqrt(sum of squares + epsilon)
 Tensor l2Norm(Tensor x, float epsilon, int64_t span);
 Tensor softmax(Tensor x);
+/// x / (sum + epsilon)
+Tensor shareOfSum(Tensor x, float epsilon);
 
 /// Turns pairs of columns `distance` apart, in blocks of 2 * distance within each head.
 /// `frequencies` has one for each column of a head: negative for the first of a pair, positive for

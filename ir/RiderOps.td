@@ -74,6 +74,12 @@ def Dec_PositionOp : Dec_ScalarOp<"position"> {
   let assemblyFormat = "attr-dict";
 }
 
+def Dec_ContextOp : Dec_ScalarOp<"context"> {
+  let summary = "The most positions that a sequence may have in this run, as a float";
+  let results = (outs F32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
 def Dec_ReduceOp : Dec_ScalarOp<"reduce"> {
   let summary = "The sum, or the maximum, over this column's run of `span` columns";
   let arguments = (ins F32:$value, I64Attr:$span, UnitAttr:$max);

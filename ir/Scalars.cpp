@@ -51,12 +51,21 @@ Scalar MapBuilder::toId(Scalar value) {
   return {*this, arith::FPToSIOp::create(builder, location, builder.getI32Type(), value.value)};
 }
 
+Scalar MapBuilder::truncate(Scalar value) {
+  const Value whole = toId(value).value;
+  return {*this, arith::SIToFPOp::create(builder, location, builder.getF32Type(), whole)};
+}
+
 Scalar MapBuilder::index(AffineExpr index) {
   return {*this, IndexOp::create(builder, location, builder.getF32Type(), columns(index))};
 }
 
 Scalar MapBuilder::position() {
   return {*this, PositionOp::create(builder, location, builder.getF32Type())};
+}
+
+Scalar MapBuilder::context() {
+  return {*this, ContextOp::create(builder, location, builder.getF32Type())};
 }
 
 Scalar MapBuilder::sum(Scalar value, int64_t span) {

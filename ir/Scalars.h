@@ -31,8 +31,11 @@ public:
   Scalar lookup(mlir::Value tensor, Scalar id);
   /// A float that holds an id, as one.
   Scalar toId(Scalar value);
+  /// Rounds towards zero.
+  Scalar truncate(Scalar value);
   Scalar index(mlir::AffineExpr index);
   Scalar position();
+  Scalar context();
   Scalar sum(Scalar value, int64_t span);
   Scalar largest(Scalar value, int64_t span);
   /// a < b ? ifLess : otherwise

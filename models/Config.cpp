@@ -68,7 +68,7 @@ Config Config::layer(int64_t index) const {
 
 std::string Config::spelt(std::string_view key) const {
   const Spelling spelling = spellKey(key, spellings);
-  return isGguf() ? fmt::format("{}.{}", architecture, spelling.gguf) : std::string(key);
+  return isGguf() ? fmt::format("{}.{}", architecture, spelling.gguf) : std::string(spelling.name);
 }
 
 const Json *Config::find(std::string_view key, bool nullCounts) const {
@@ -129,6 +129,10 @@ double Config::number(std::string_view key, std::optional<double> fallback) cons
   return number;
 }
 
+double Config::amount(std::string_view key) const {
+  return !has(key) || *find(key) == 0 ? 0 : number(key);
+}
+
 bool Config::flag(std::string_view key, bool fallback) const {
   if (has(key) && !isFlag(key))
     refuse(key, "true or false");
@@ -151,6 +155,21 @@ std::vector<double> Config::numbers(std::string_view key) const {
     }
   }
   return values;
+}
+
+std::optional<double> Config::layerNumber(std::string_view key) const {
+  if (!has(key))
+    return std::nullopt;
+  const std::vector<double> values = numbers(key);
+  if (layerIndex >= std::ssize(values))
+    refuse(key, "a number for each layer");
+  return values[layerIndex];
+}
+
+std::optional<int64_t> Config::layerTypeCount() const {
+  const Json *types = find("layer_types");
+  return types && types->is_array() && !types->empty() ? std::optional<int64_t>(types->size())
+                                                       : std::nullopt;
 }
 
 std::string Config::layerType() const {

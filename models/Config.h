@@ -26,6 +26,7 @@ public:
   Config(const Checkpoint &checkpoint, std::span<const Spelling> spellings);
 
   bool isGguf() const { return !architecture.empty(); }
+  const std::string &ggufArchitecture() const { return architecture; }
 
   /// With the values of one layer: its `per_layer_config`, and its element of a GGUF's arrays.
   Config layer(int64_t index) const;
@@ -45,9 +46,15 @@ public:
   int64_t count(std::string_view key, std::optional<int64_t> fallback = {}) const;
   /// Finite and above 0.
   double number(std::string_view key, std::optional<double> fallback = {}) const;
+  /// Finite and at least 0, which is what its absence means.
+  double amount(std::string_view key) const;
   bool flag(std::string_view key, bool fallback) const;
   std::string text(std::string_view key, std::string_view fallback) const;
   std::vector<double> numbers(std::string_view key) const; // Empty when absent.
+  /// This layer's entry in a list of numbers, if there is such a list.
+  std::optional<double> layerNumber(std::string_view key) const;
+  /// How many entries `layer_types` has, if it is there.
+  std::optional<int64_t> layerTypeCount() const;
   /// This layer's entry in `layer_types`, or "".
   std::string layerType() const;
 

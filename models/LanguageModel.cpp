@@ -11,7 +11,7 @@ constexpr int64_t DefaultContext = 131072;
 LanguageModel::LanguageModel(Scope root)
     : model(std::move(root)), hiddenSize(model.config.size("hidden_size")),
       // A GGUF counts its multi-token prediction head as a layer.
-      layers(model.config.size("num_hidden_layers") -
+      layers(model.config.size("num_hidden_layers", model.config.layerTypeCount()) -
              model.config.count("nextn_predict_layers", 0)),
       context(model.config.size("max_position_embeddings", DefaultContext)) {
   if (layers < 1)

@@ -6,12 +6,14 @@
 namespace mlxcel::models {
 
 /// Where text-only files, Hugging Face's multimodal ones and MLX's keep the language model.
-static std::string findLanguageModel(const Checkpoint &checkpoint) {
+static std::string findLanguageModel(const Checkpoint &checkpoint,
+                                     std::span<const Spelling> spellings) {
   if (checkpoint.isGguf())
     return "";
-  for (const char *prefix : {"model.", "model.language_model.", "language_model.model.", ""})
-    for (const char *sign : {"embed_tokens.weight", "norm.weight"})
-      if (checkpoint.find(std::string(prefix) + sign))
+  for (const char *prefix :
+       {"model.", "model.language_model.", "language_model.model.", "backbone.", ""})
+    for (const char *sign : {"embed_tokens", "norm"})
+      if (checkpoint.find(fmt::format("{}{}.weight", prefix, spellTensor(sign, spellings).name)))
         return prefix;
   return "model.";
 }
@@ -31,7 +33,8 @@ Scope::Scope(ir::Builder &builder, const Checkpoint &checkpoint, int index, Conf
              std::span<const Spelling> spellings)
     : config(std::move(config)), epsilon(this->config.number("rms_norm_eps", 1e-6)),
       entry(&builder), file(&checkpoint), fileIndex(index), spellings(spellings),
-      tensorPrefix(findLanguageModel(checkpoint)), labelPrefix(index ? "drafter." : "") {}
+      tensorPrefix(findLanguageModel(checkpoint, spellings)), labelPrefix(index ? "drafter." : "") {
+}
 
 Scope Scope::layer(int64_t index) const {
   Scope inner = at(fmt::format("{}{}.{}.", tensorPrefix, file->isGguf() ? "blk" : "layers", index),
@@ -57,7 +60,7 @@ const TensorInfo *Scope::lookUp(std::string_view name, std::string_view suffix) 
     return stem.empty() ? nullptr : file->find(fmt::format("{}{}{}", tensorPrefix, stem, suffix));
   };
   const bool isGguf = file->isGguf();
-  const TensorInfo *tensor = named(isGguf ? spelling.gguf : name);
+  const TensorInfo *tensor = named(isGguf ? spelling.gguf : spelling.name);
   return tensor ? tensor : named(isGguf ? spelling.ollama : spelling.mlx);
 }
 
@@ -69,8 +72,9 @@ const TensorInfo *Scope::find(std::string_view name) const {
 const TensorInfo &Scope::get(std::string_view name) const {
   if (const TensorInfo *tensor = find(name))
     return *tensor;
+  const Spelling spelling = spellTensor(name, spellings);
   fail("{}: the tensor {}{} is missing", file->path().string(), tensorPrefix,
-       file->isGguf() ? spellTensor(name, spellings).gguf : name);
+       file->isGguf() ? spelling.gguf : spelling.name);
 }
 
 bool Scope::holdsItsScale(std::string_view name) const {

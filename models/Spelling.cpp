@@ -1,5 +1,7 @@
 #include "models/Spelling.h"
 
+#include <algorithm>
+
 namespace mlxcel::models {
 
 constexpr Spelling SharedKeys[] = {
@@ -17,6 +19,15 @@ constexpr Spelling SharedKeys[] = {
     {"num_experts", "expert_count", "num_local_experts"},
     {"num_experts_per_tok", "expert_used_count", "top_k_experts"},
     {"moe_intermediate_size", "expert_feed_forward_length"},
+    {"shared_expert_intermediate_size", "expert_shared_feed_forward_length"},
+    {"norm_topk_prob", "expert_weights_norm"},
+    {"routed_scaling_factor", "expert_weights_scale"},
+    {"n_group", "expert_group_count"},
+    {"topk_group", "expert_group_used_count"},
+    {"mamba_n_heads", "ssm.time_step_rank"},
+    {"mamba_n_groups", "ssm.group_count"},
+    {"mamba_d_state", "ssm.state_size"},
+    {"mamba_d_conv", "ssm.conv_kernel"},
     {"rope_theta", "rope.freq_base", "", "rope.global.freq_base"},
     {"rope_local_base_freq", "rope.freq_base_swa", "", "rope.local.freq_base"},
     // Within `rope_scaling` or `rope_parameters`.
@@ -25,6 +36,7 @@ constexpr Spelling SharedKeys[] = {
     {"original_max_position_embeddings", "rope.scaling.original_context_length"},
     {"beta_fast", "rope.scaling.yarn_beta_fast"},
     {"beta_slow", "rope.scaling.yarn_beta_slow"},
+    {"mscale_all_dim", "rope.scaling.yarn_log_multiplier"},
 };
 
 constexpr Spelling SharedTensors[] = {
@@ -45,15 +57,35 @@ constexpr Spelling SharedTensors[] = {
     {"mlp.gate_proj", "ffn_gate"},
     {"mlp.up_proj", "ffn_up"},
     {"mlp.down_proj", "ffn_down"},
+    {"mlp.gate", "ffn_gate_inp"},
+    {"mlp.gate.e_score_correction_bias", "exp_probs_b.bias"},
+    {"mlp.experts.gate_up_proj", "ffn_gate_up_exps"},
+    {"mlp.experts.gate_proj", "ffn_gate_exps", "mlp.switch_mlp.gate_proj"},
+    {"mlp.experts.up_proj", "ffn_up_exps", "mlp.switch_mlp.up_proj"},
+    {"mlp.experts.down_proj", "ffn_down_exps", "mlp.switch_mlp.down_proj"},
+    {"mlp.shared_expert_gate", "ffn_gate_inp_shexp"},
+    {"mlp.shared_expert.gate_proj", "ffn_gate_shexp"},
+    {"mlp.shared_expert.up_proj", "ffn_up_shexp"},
+    {"mlp.shared_expert.down_proj", "ffn_down_shexp"},
+    {"mamba.in_proj", "ssm_in"},
+    {"mamba.conv1d", "ssm_conv1d"},
+    {"mamba.dt_bias", "ssm_dt.bias"},
+    {"mamba.A_log", "ssm_a"},
+    {"mamba.D", "ssm_d"},
+    {"mamba.norm", "ssm_norm"},
+    {"mamba.out_proj", "ssm_out"},
 };
 
 static Spelling spell(std::string_view name, std::span<const Spelling> own,
                       std::span<const Spelling> shared) {
-  for (const std::span<const Spelling> table : {own, shared})
-    for (const Spelling &spelling : table)
-      if (spelling.name == name)
-        return spelling;
-  return {name, name};
+  const auto inShared = std::ranges::find(shared, name, &Spelling::name);
+  const Spelling usual = inShared == shared.end() ? Spelling{name, name} : *inShared;
+  const auto inOwn = std::ranges::find(own, name, &Spelling::name);
+  if (inOwn == own.end())
+    return usual;
+  if (inOwn->own.empty())
+    return *inOwn;
+  return {inOwn->own, inOwn->gguf.empty() ? usual.gguf : inOwn->gguf, inOwn->mlx, inOwn->ollama};
 }
 
 Spelling spellKey(std::string_view name, std::span<const Spelling> own) {

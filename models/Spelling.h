@@ -13,10 +13,12 @@ struct Spelling {
   std::string_view gguf;
   std::string_view mlx;    // Or any second name that safetensors files use.
   std::string_view ollama; // Or any second name that GGUFs use.
+  /// What the family's own safetensors call something that the shared layers know as `name`.
+  std::string_view own;
 };
 
 /// By the family's own spellings, then by those that families share. Else `name` is the same in
-/// every format.
+/// every format. The result's `name` is that of the family's safetensors.
 Spelling spellKey(std::string_view name, std::span<const Spelling> own);
 Spelling spellTensor(std::string_view name, std::span<const Spelling> own);
 

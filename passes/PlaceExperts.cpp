@@ -34,7 +34,7 @@ bool isOnlyReadOnHost(Operation &op) {
 
 /// The row table and all state stay on the GPU.
 bool needsOnlyItsInputs(MapOp map) {
-  return map.getOps<PastOp>().empty() && map.getOps<PositionOp>().empty();
+  return llvm::none_of(map.getOps(), llvm::IsaPred<PastOp, PositionOp, ContextOp>);
 }
 
 struct PlaceExperts : impl::PlaceExpertsBase<PlaceExperts> {

@@ -19,7 +19,8 @@ public:
            own.index ? "" : ": name a drafter with --draft-model");
     const std::string type = modelType(own.checkpoint);
     if (familyOf(own.checkpoint) != &target.family ||
-        (&target.family != &Qwen35Family && &target.family != &Qwen35MoeFamily))
+        (&target.family != &Qwen35Family && &target.family != &Qwen35MoeFamily &&
+         &target.family != &Qwen3NextFamily))
       misfit(fmt::format("it is the head of a {} model, and the model is a {}", printable(type),
                          modelType(target.checkpoint)));
     expectEqual("hidden size", own.config().size("hidden_size"),

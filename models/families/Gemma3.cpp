@@ -1,5 +1,6 @@
 // Gemma 3: norms on both sides of each block, and windows on five layers of six. Published configs
 // leave out whatever equals the Python class's defaults, so those are repeated here.
+#include "models/Converted.h"
 #include "models/LanguageModel.h"
 #include "models/layers/Attention.h"
 #include "models/layers/FeedForward.h"
@@ -14,7 +15,7 @@ namespace {
 class Gemma3 : public LanguageModel {
 public:
   explicit Gemma3(Scope root) : LanguageModel(std::move(root)) {
-    model.shiftedNorms = !model.config.isGguf();
+    model.shiftedNorms = storesShiftedNorms(model);
     if (model.config.flag("use_bidirectional_attention", false))
       model.config.refuse("use_bidirectional_attention", "a causal model");
     if (leavesOutScaling())

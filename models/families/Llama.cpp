@@ -1,34 +1,32 @@
 // Llama 3.x and SmolLM2: pre-norm attention and SwiGLU.
-#include "models/LanguageModel.h"
-#include "models/layers/Attention.h"
+#include "models/families/Llama.h"
+
 #include "models/layers/FeedForward.h"
 
 namespace mlxcel::models {
-namespace {
 
-class Llama : public LanguageModel {
-public:
-  explicit Llama(Scope root) : LanguageModel(std::move(root)), attention(model.config) {
-    attention.rope = Rope::read(model, attention.headSize, {});
-    // llama.cpp's converter permutes the rows of Q and K.
-    attention.rope->adjacentPairs = model.config.isGguf();
-  }
+Tensor Llama::layer(const Scope &w, int64_t index, Tensor x) {
+  const Tensor normed = w.norm("input_layernorm", x);
+  x = x + attentionOf(w, index)(w, normed);
+  return x + feedForward(w, w.norm("post_attention_layernorm", x));
+}
 
-  Tensor layer(const Scope &w, int64_t, Tensor x) override {
-    x = x + attention(w, w.norm("input_layernorm", x));
-    return x + gatedMlp(w, "mlp", w.config.size("intermediate_size"),
-                        readActivation(w.config, ir::silu), w.norm("post_attention_layernorm", x));
-  }
+Attention Llama::attentionOf(const Scope &w, int64_t) const {
+  Attention attention(w.config);
+  attention.rope = Rope::read(model, attention.headSize, ropeDefaults);
+  return attention;
+}
 
-private:
-  Attention attention;
-};
+Tensor Llama::feedForward(const Scope &w, Tensor x) const {
+  return gatedMlp(w, "mlp", w.config.size("intermediate_size"), readActivation(w.config, ir::silu),
+                  x);
+}
 
-} // namespace
+Family Llama::family(Family own) {
+  own.tensors.push_back({"post_attention_layernorm", "ffn_norm"});
+  return own;
+}
 
-const Family LlamaFamily{
-    .tensors = {{"post_attention_layernorm", "ffn_norm"}},
-    .make = make<Llama>,
-};
+const Family LlamaFamily = Llama::family({.make = make<Llama>});
 
 } // namespace mlxcel::models

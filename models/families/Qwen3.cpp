@@ -1,15 +1,11 @@
-// Qwen3: Llama's layout, with a norm on each query and key head.
+// Qwen2: Llama, with biases and perhaps windows. Qwen3 has a norm on each query and key head.
 #include "models/families/Qwen3.h"
-
-#include "models/layers/FeedForward.h"
 
 namespace mlxcel::models {
 
-Attention Qwen3::attentionOf(const Scope &w, int64_t index) const {
+Attention Qwen2::attentionOf(const Scope &w, int64_t index) const {
   const Config &config = w.config;
-  Attention attention(config);
-  attention.headNorms = true;
-  attention.rope = Rope::read(model, attention.headSize, {});
+  Attention attention = Llama::attentionOf(w, index);
   if (config.flag("use_sliding_window", false) &&
       (config.has("layer_types") ? isWindowed(config, index, 1)
                                  : index >= config.count("max_window_layers", 28)))
@@ -17,15 +13,13 @@ Attention Qwen3::attentionOf(const Scope &w, int64_t index) const {
   return attention;
 }
 
-Tensor Qwen3::layer(const Scope &w, int64_t index, Tensor x) {
-  x = x + attentionOf(w, index)(w, w.norm("input_layernorm", x));
-  return x + gatedMlp(w, "mlp", w.config.size("intermediate_size"),
-                      readActivation(w.config, ir::silu), w.norm("post_attention_layernorm", x));
+Attention Qwen3::attentionOf(const Scope &w, int64_t index) const {
+  Attention attention = Qwen2::attentionOf(w, index);
+  attention.headNorms = true;
+  return attention;
 }
 
-const Family Qwen3Family{
-    .tensors = {{"post_attention_layernorm", "ffn_norm"}},
-    .make = make<Qwen3>,
-};
+const Family Qwen2Family = Llama::family({.make = make<Qwen2>});
+const Family Qwen3Family = Llama::family({.make = make<Qwen3>});
 
 } // namespace mlxcel::models

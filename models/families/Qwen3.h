@@ -1,16 +1,21 @@
 #pragma once
 
-#include "models/LanguageModel.h"
-#include "models/layers/Attention.h"
+#include "models/families/Llama.h"
 
 namespace mlxcel::models {
 
-class Qwen3 : public LanguageModel {
+class Qwen2 : public Llama {
 public:
-  using LanguageModel::LanguageModel;
+  using Llama::Llama;
 
-  Tensor layer(const Scope &w, int64_t index, Tensor x) override;
-  Attention attentionOf(const Scope &w, int64_t index) const;
+  Attention attentionOf(const Scope &w, int64_t index) const override;
+};
+
+class Qwen3 : public Qwen2 {
+public:
+  using Qwen2::Qwen2;
+
+  Attention attentionOf(const Scope &w, int64_t index) const override;
 };
 
 } // namespace mlxcel::models

@@ -1,30 +1,41 @@
 // Qwen3.5 and 3.6: Gated DeltaNet layers, with a layer of gated attention after every few.
 #include "models/families/Qwen35.h"
 
+#include "models/Converted.h"
 #include "models/layers/FeedForward.h"
-#include "runtime/checkpoint/Checkpoint.h"
 
-#include <algorithm>
 #include <cmath>
 
 namespace mlxcel::models {
 
-static Tensor gatedDeltaNet(const Scope &w, Tensor x) {
-  const Config &config = w.config;
-  const int64_t keyHeads = config.size("linear_num_key_heads");
-  const int64_t heads = config.size("linear_num_value_heads");
-  const int64_t keySize = config.size("linear_key_head_dim");
-  const int64_t valueSize = config.isGguf() ? config.size("ssm.inner_size") / heads
-                                            : config.size("linear_value_head_dim");
-  const int64_t keys = keyHeads * keySize, values = heads * valueSize, channels = 2 * keys + values;
+Qwen35::DeltaNetSizes::DeltaNetSizes(const Config &config)
+    : keyHeads(config.size("linear_num_key_heads")), heads(config.size("linear_num_value_heads")),
+      keySize(config.size("linear_key_head_dim")),
+      valueSize(config.isGguf() ? config.size("ssm.inner_size") / heads
+                                : config.size("linear_value_head_dim")) {
   if (heads % keyHeads)
     config.refuse("linear_num_key_heads", "a divisor of the number of value heads");
+}
 
-  const auto [qkv, z] =
-      w.linears("attn_qkv_gate",
-                {{channels, "linear_attn.in_proj_qkv"}, {values, "linear_attn.in_proj_z"}}, x);
+Qwen35::DeltaNetInputs Qwen35::projectForDeltaNet(const Scope &w, const DeltaNetSizes &sizes,
+                                                  Tensor x) const {
+  const auto [qkv, z] = w.linears(
+      "attn_qkv_gate",
+      {{sizes.channels(), "linear_attn.in_proj_qkv"}, {sizes.values(), "linear_attn.in_proj_z"}},
+      x);
   const auto [b, a] = w.linears(
-      "ssm_beta_alpha", {{heads, "linear_attn.in_proj_b"}, {heads, "linear_attn.in_proj_a"}}, x);
+      "ssm_beta_alpha",
+      {{sizes.heads, "linear_attn.in_proj_b"}, {sizes.heads, "linear_attn.in_proj_a"}}, x);
+  // A GGUF orders its value heads so that their key heads take turns.
+  return {qkv, z, b, a, w.config.isGguf() && w.config.flag("ssm.v_head_reordered", true)};
+}
+
+Tensor Qwen35::gatedDeltaNet(const Scope &w, Tensor x) const {
+  const Config &config = w.config;
+  const DeltaNetSizes sizes(config);
+  const auto [keyHeads, heads, keySize, valueSize] = sizes;
+  const int64_t keys = sizes.keys(), values = sizes.values(), channels = sizes.channels();
+  const auto [qkv, z, b, a, tiledHeads] = projectForDeltaNet(w, sizes, x);
 
   w.locate("linear_attn");
   ir::State history = w.builder().history(w.label("history"), channels);
@@ -32,9 +43,7 @@ static Tensor gatedDeltaNet(const Scope &w, Tensor x) {
       w.parameter("linear_attn.conv1d", {channels, config.size("linear_conv_kernel_dim")});
   const Tensor mixed = silu(w.addBias("linear_attn.conv1d", conv1d(qkv, taps, history)));
 
-  // A GGUF holds -exp(A_log), and orders its value heads so that their key heads take turns.
-  const Tensor stored = w.parameter("linear_attn.A_log", {heads});
-  const Tensor rate = config.isGguf() ? stored : -exp(stored);
+  const Tensor rate = decayRates(w, "linear_attn.A_log", heads);
   ir::State state = w.builder().recurrentState(w.label("state"), heads, keySize, valueSize);
   const Tensor y = ir::recurrence(
       {.query = l2Norm(slice(mixed, 0, keys), 1e-6F, keySize) * (1 / std::sqrt(keySize)),
@@ -42,25 +51,13 @@ static Tensor gatedDeltaNet(const Scope &w, Tensor x) {
        .value = slice(mixed, 2 * keys, values),
        .decay = exp(softplus(a + w.parameter("linear_attn.dt_bias", {heads})) * rate),
        .rate = sigmoid(b),
-       .tiledHeads = config.isGguf() && config.flag("ssm.v_head_reordered", true)},
+       .tiledHeads = tiledHeads},
       state);
 
   Scope plain = w;
   plain.shiftedNorms = false;
   const Tensor normed = plain.norm("linear_attn.norm", y, valueSize);
   return w.linear("linear_attn.out_proj", x.width(), normed * silu(z));
-}
-
-/// Hugging Face stores a norm's weight less 1, and converters add that back. MLX's also turns the
-/// conv from [channels, 1, taps] to [channels, taps, 1], which is the one dependable sign.
-static bool storesShiftedNorms(const Scope &model) {
-  const std::vector<TensorInfo> &tensors = model.checkpoint().tensors();
-  const auto conv = std::ranges::find_if(tensors, [](const TensorInfo &tensor) {
-    return tensor.name.ends_with("linear_attn.conv1d.weight");
-  });
-  if (conv != tensors.end())
-    return conv->columns() != 1;
-  return !model.config.isGguf();
 }
 
 /// Ollama's files give the KV heads layer by layer, with 0 for the recurrent ones.
@@ -97,8 +94,9 @@ Tensor Qwen35::block(const Scope &w, bool recurrent, Tensor x) const {
 
 Tensor Qwen35::layer(const Scope &w, int64_t index, Tensor x) {
   const std::string type = w.config.layerType();
+  const bool byInterval = (index + 1) % w.config.size("full_attention_interval", 4) != 0;
   return block(w,
-               type.empty() ? (index + 1) % w.config.size("full_attention_interval", 4) != 0
+               type.empty() ? w.config.flag("attention.recurrent_layers", byInterval)
                             : type == "linear_attention",
                x);
 }

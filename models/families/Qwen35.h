@@ -17,9 +17,36 @@ public:
 
   Attention attention;
 
-private:
-  Tensor gatedAttention(const Scope &w, Tensor x) const;
+protected:
+  struct DeltaNetSizes {
+    explicit DeltaNetSizes(const Config &config);
+
+    int64_t keys() const { return keyHeads * keySize; }
+    int64_t values() const { return heads * valueSize; }
+    int64_t channels() const { return 2 * keys() + values(); }
+
+    int64_t keyHeads, heads, keySize, valueSize;
+  };
+  struct DeltaNetInputs {
+    Tensor qkv, z, b, a;
+    bool tiledHeads; // As in `ir::Recurrence`.
+  };
+
+  virtual DeltaNetInputs projectForDeltaNet(const Scope &w, const DeltaNetSizes &sizes,
+                                            Tensor x) const;
   virtual Tensor feedForward(const Scope &w, Tensor x) const;
+
+private:
+  Tensor gatedDeltaNet(const Scope &w, Tensor x) const;
+  Tensor gatedAttention(const Scope &w, Tensor x) const;
+};
+
+class Qwen35Moe : public Qwen35 {
+public:
+  using Qwen35::Qwen35;
+
+private:
+  Tensor feedForward(const Scope &w, Tensor x) const override;
 };
 
 } // namespace mlxcel::models

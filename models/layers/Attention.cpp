@@ -50,7 +50,8 @@ static Tensor prepareHeads(const Attention &attention, const Scope &w, std::stri
 }
 
 Tensor Attention::queries(const Scope &w, Tensor projected) const {
-  return prepareHeads(*this, w, "self_attn.q_norm", projected) * scale;
+  const Tensor scaled = prepareHeads(*this, w, "self_attn.q_norm", projected) * scale;
+  return temperature ? scaled * temperature : scaled;
 }
 
 Tensor Attention::keys(const Scope &w, Tensor projected) const {
@@ -72,6 +73,12 @@ void Attention::remember(const Scope &w, Tensor x) const {
   const auto [unusedQueries, k, v] = project(w, x);
   ir::State state = cache(w);
   append(keys(w, k), v, state);
+}
+
+int64_t readWindow(const Config &config, int64_t fallback) {
+  const int64_t window =
+      config.count("sliding_window", config.isNull("sliding_window") ? 0 : fallback);
+  return window < config.size("max_position_embeddings", window + 1) ? window : 0;
 }
 
 bool isWindowed(const Config &layer, int64_t index, int64_t period) {

@@ -33,8 +33,12 @@ struct Attention {
   bool headNorms = false;
   bool gated = false; // Each head's query is followed by a gate of the same size.
   std::optional<Rope> rope;
+  Tensor temperature; // If there is one, it scales each row's queries further.
   ir::AttentionHooks hooks;
 };
+
+/// `sliding_window`, or 0 if it is absent or no shorter than the context.
+int64_t readWindow(const Config &config, int64_t fallback = 0);
 
 /// Whether a layer attends through a window, by `layer_types` or `sliding_window_pattern`. With
 /// neither, each `period`th layer does not.

@@ -1,5 +1,8 @@
 #include "models/layers/Rope.h"
 
+#include "models/Converted.h"
+#include "runtime/support/Error.h"
+
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -45,7 +48,42 @@ static void scaleAsYarn(Rope &rope, const Config &config, double base) {
   const double ramp = std::max(std::min(last, 2 * pairs - 1) - first, 1e-3);
   for (size_t pair = 0; pair < rope.frequencies.size(); ++pair)
     rope.frequencies[pair] = slowed(rope.frequencies[pair], factor, (pair - first) / ramp);
-  rope.magnitude = config.number("attention_factor", 1 + 0.1 * std::log(std::max(factor, 1.0)));
+
+  const auto lengthening = [&](double weight) {
+    return 1 + 0.1 * weight * std::log(std::max(factor, 1.0));
+  };
+  const double turned = config.isGguf() ? 1 : config.amount("mscale"),
+               all = config.amount("mscale_all_dim");
+  rope.magnitude = config.number("attention_factor", turned > 0 && all > 0
+                                                         ? lengthening(turned) / lengthening(all)
+                                                         : lengthening(1));
+}
+
+/// LongRoPE's divisors, one for each pair: a list in the config, or a GGUF's tensor.
+static Tensor longRopeFactors(const Scope &model, const Config &config, const std::string &kind,
+                              int64_t pairs) {
+  if (config.isGguf())
+    return model.parameter("rope_factors_" + kind, {pairs});
+  const std::string key = kind + "_factor";
+  const std::vector<double> factors = config.numbers(key);
+  if (std::ssize(factors) != pairs || std::ranges::min(factors) <= 0)
+    config.refuse(key, fmt::format("{} positive numbers", pairs));
+  return model.builder().constant({factors.begin(), factors.end()});
+}
+
+/// A cache's keys must all be turned alike, so the run's context chooses between the two lists,
+/// and not a sequence's length.
+static void scaleAsLongRope(Rope &rope, const Scope &model, const Config &config) {
+  const double original = config.number("original_max_position_embeddings");
+  const int64_t pairs = std::ssize(rope.frequencies);
+  const Tensor isLong = clamp(model.builder().context() + float(-original), 0, 1);
+  const Tensor ifLong = longRopeFactors(model, config, "long", pairs) * isLong;
+  rope.divisors = ifLong + longRopeFactors(model, config, "short", pairs) * (-isLong + 1);
+  const double factor =
+      config.number("factor", config.number("max_position_embeddings") / original);
+  rope.magnitude =
+      config.number("attention_factor", std::sqrt(1 + std::log(std::max(factor, 1.0)) /
+                                                          std::log(std::max(original, 2.0))));
 }
 
 static Rope unscaled(const Config &config, int64_t headSize, int64_t turned, double base) {
@@ -58,7 +96,8 @@ static Rope unscaled(const Config &config, int64_t headSize, int64_t turned, dou
   return rope;
 }
 
-static Rope scaled(const Config &config, int64_t headSize, const Rope::Defaults &defaults) {
+static Rope scaled(const Scope &model, const Config &config, int64_t headSize,
+                   const Rope::Defaults &defaults) {
   const double base = config.number("rope_theta", defaults.base);
   const std::string scheme = config.text("rope_type", config.isGguf() ? "none" : defaults.scheme);
   const auto share = static_cast<int64_t>(
@@ -68,7 +107,10 @@ static Rope scaled(const Config &config, int64_t headSize, const Rope::Defaults 
   const bool proportional = scheme == "proportional";
   const int64_t turned = config.isGguf() ? config.size("rope.dimension_count", headSize) : share;
   Rope rope = unscaled(config, headSize, proportional ? headSize : turned, base);
-  if (scheme == "linear" || proportional) {
+  // Its type has been "su", "yarn" and "longrope", and a GGUF gives none.
+  if (scheme == "longrope" || config.has("long_factor") || model.has("rope_factors_long")) {
+    scaleAsLongRope(rope, model, config);
+  } else if (scheme == "linear" || proportional) {
     const double factor = proportional ? config.number("factor", 1) : config.number("factor");
     for (int64_t pair = 0; pair < std::ssize(rope.frequencies); ++pair)
       rope.frequencies[pair] = pair < turned / 2 ? rope.frequencies[pair] / factor : 0;
@@ -77,7 +119,7 @@ static Rope scaled(const Config &config, int64_t headSize, const Rope::Defaults 
   } else if (scheme == "yarn") {
     scaleAsYarn(rope, config, base);
   } else if (scheme != "default" && scheme != "none" && scheme != "mrope") {
-    config.refuse("rope_type", "default, linear, llama3, yarn or proportional");
+    config.refuse("rope_type", "default, linear, llama3, yarn, longrope or proportional");
   }
   return rope;
 }
@@ -85,8 +127,9 @@ static Rope scaled(const Config &config, int64_t headSize, const Rope::Defaults 
 Rope Rope::read(const Scope &model, int64_t headSize, const Defaults &defaults) {
   const Config config =
       model.config.with("rope_parameters").with("full_attention").with("rope_scaling");
-  Rope rope = scaled(config, headSize, defaults);
-  if (model.config.isGguf() && model.has("rope_freqs"))
+  Rope rope = scaled(model, config, headSize, defaults);
+  rope.adjacentPairs = hasAdjacentPairs(config);
+  if (model.has("rope_freqs"))
     rope.divisors = model.parameter("rope_freqs", {std::ssize(rope.frequencies)});
   return rope;
 }
@@ -95,8 +138,17 @@ Rope Rope::readLocal(const Scope &model, int64_t headSize, const Defaults &defau
   const Config byType = model.config.with("rope_parameters");
   const double base = model.config.number("rope_local_base_freq", defaults.base);
   if (byType.has("sliding_attention"))
-    return scaled(byType.only("sliding_attention"), headSize, {base, defaults.share});
+    return scaled(model, byType.only("sliding_attention"), headSize, {base, defaults.share});
   return unscaled(model.config, headSize, headSize, base);
+}
+
+static Tensor divisorOfEachColumn(const Rope &rope) {
+  const Tensor turned = rope.adjacentPairs ? repeatEach(rope.divisors, 2) : rope.divisors;
+  const int64_t still = rope.headSize - 2 * std::ssize(rope.frequencies);
+  if (still == 0)
+    return turned;
+  const Tensor ones = turned.builder->constant(std::vector(still, 1.0F));
+  return rope.adjacentPairs ? ir::concat({turned, ones}) : ir::concat({turned, turned, ones});
 }
 
 Tensor Rope::apply(Tensor x) const {
@@ -110,7 +162,7 @@ Tensor Rope::apply(Tensor x) const {
   }
   Tensor table = x.builder->constant(columns);
   if (divisors)
-    table = table / (adjacentPairs ? repeatEach(divisors, 2) : divisors);
+    table = table / divisorOfEachColumn(*this);
   x = rope(x, table, distance);
   return magnitude == 1 ? x : x * x.builder->constant(magnitudes);
 }

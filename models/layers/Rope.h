@@ -22,8 +22,8 @@ struct Rope {
 
   int64_t headSize = 0;
   std::vector<double> frequencies; // One for each pair.
-  double magnitude = 1;            // YaRN lengthens the turned columns.
-  Tensor divisors;                 // A GGUF's scaling is a tensor, which compiling does not read.
+  double magnitude = 1;            // YaRN and LongRoPE lengthen the turned columns.
+  Tensor divisors;                 // Of the frequencies, where compiling cannot know them.
   bool adjacentPairs = false;      // Else a pair's columns are `frequencies.size()` apart.
 };
 

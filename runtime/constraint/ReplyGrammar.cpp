@@ -83,7 +83,7 @@ public:
   Json alone() const {
     return {{"type", "tags_with_separator"},
             {"tags", calls},
-            {"separator", text::callSeparator(syntax)},
+            {"separator", text::callSyntax(syntax).separator},
             {"at_least_one", true},
             {"stop_after_first", !allowsMany}};
   }
@@ -92,7 +92,7 @@ public:
     if (syntax == ToolSyntax::BareJson)
       return format::choice({alone(), format::regex(R"([^{\s][\s\S]*)")});
     return {{"type", "triggered_tags"},
-            {"triggers", {text::callTags(syntax).open}},
+            {"triggers", {text::callSyntax(syntax).tags.open}},
             {"tags", calls},
             {"excludes", format::freeText({excluded})["excludes"]},
             {"stop_after_first", !allowsMany}};
@@ -100,7 +100,7 @@ public:
 
 private:
   Json arguments(const Json &parameters, std::vector<std::string> *omissions) const {
-    const std::string_view style = text::valueStyle(syntax);
+    const std::string_view style = text::callSyntax(syntax).valueStyle;
     const Json none = {{"properties", Json::object()}};
     const Json schema = simplifySchema(
         parameters.is_null() ? none : parameters,
@@ -121,7 +121,8 @@ Json afterThought(Json rest, const Constraint &constraint, const text::ReplyForm
   if (reply.thought == text::Thought::Closed)
     return rest;
   const bool isOpen = reply.thought == text::Thought::Open;
-  const std::string_view call = reply.callsFollowGrammar ? text::callTags(reply.tools).open : "";
+  const std::string_view call =
+      reply.callsFollowGrammar ? text::callSyntax(reply.tools).tags.open : "";
   Json thought = format::between(isOpen ? "" : fmt::format("{}{}\n", markup.open, markup.label),
                                  format::freeText({markup.close, call}, constraint.reasoningBudget),
                                  fmt::format("{}{}", markup.close, markup.gap));

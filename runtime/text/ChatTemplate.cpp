@@ -203,6 +203,8 @@ ChatPrompt ChatTemplate::prompt(const Json &request, const Tokenizer &tokenizer)
   Json messages = readMessages(request);
   if (lacksTools || (!abilities.readsCalls && own.tools == ToolSyntax::None))
     messages = spellOutTools(std::move(messages), lacksTools ? request["tools"] : Json());
+  else if (!abilities.readsCalls)
+    messages = spellOutCalls(std::move(messages), own.tools);
   if (offersTools(request) && !answerSchema(request).is_null())
     messages = describeAnswer(std::move(messages), answerSchema(request));
   messages = fitTurns(std::move(messages), abilities);

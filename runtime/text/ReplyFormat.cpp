@@ -2,64 +2,67 @@
 
 #include "runtime/text/Strings.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 namespace mlxcel::text {
 namespace {
 
+/// The last that a template speaks of is its model's.
 constexpr ThoughtMarkup Thoughts[] = {{"<think>", "", "</think>", "\n\n"},
-                                      {"<|channel>", "thought", "<channel|>", ""}};
-constexpr Tags CallTags{"<tool_call>", "</tool_call>"};
-constexpr Tags GemmaCallTags{"<|tool_call>", "<tool_call|>"};
+                                      {"<|channel>", "thought", "<channel|>", ""},
+                                      {"[THINK]", "", "[/THINK]", ""}};
+constexpr Tags AnswerTags{"<response>", "</response>"};
+
+constexpr Tags CallTags{"<tool_call>", "</tool_call>"}, MistralTags{"[TOOL_CALLS]", ""};
+constexpr std::string_view ListHead = R"([{{"name": {quoted}, "arguments": )", ListTail = "}]";
+
+/// In the order of `ToolSyntax`.
+constexpr CallSyntax Syntaxes[] = {
+    {},
+    {{}, CallBody::Json, R"({{"name": {quoted}, "parameters": )", "}", "\n"},
+    {CallTags, CallBody::Json, "\n{{\"name\": {quoted}, \"arguments\": ", "}\n", "\n"},
+    {CallTags, CallBody::Xml, "\n<function={name}>\n", "</function>\n", "\n", FunctionTags.open},
+    {{"<|tool_call>", "<tool_call|>"}, CallBody::Gemma, "call:{name}", "", "", "call:", "gemma"},
+    {{"<|tool_call|>", ""}, CallBody::List, ListHead, ListTail},
+    {MistralTags, CallBody::List, ListHead, ListTail},
+    {MistralTags, CallBody::Named, "{name}[ARGS]"},
+    {{"<|tool_call_start|>", "<|tool_call_end|>"}, CallBody::List, ListHead, ListTail},
+};
+
+/// A template has the first syntax whose signs are both in its source.
+constexpr struct {
+  ToolSyntax syntax;
+  std::string_view sign, otherSign;
+} Signs[] = {
+    {ToolSyntax::Gemma, "<|tool_call>"},
+    {ToolSyntax::Xml, CallTags.open, FunctionTags.open},
+    {ToolSyntax::TaggedJson, CallTags.open},
+    {ToolSyntax::GraniteList, "<|tool_call|>", "available_tools"},
+    {ToolSyntax::MistralNamed, MistralTags.open, MistralArguments},
+    {ToolSyntax::MistralList, MistralTags.open},
+    {ToolSyntax::PythonList, "<|tool_call_start|>"},
+    {ToolSyntax::PythonList, "<|tool_list_start|>"},
+    {ToolSyntax::BareJson, "ipython"},
+};
 
 ToolSyntax detectToolSyntax(std::string_view source) {
-  if (contains(source, GemmaCallTags.open))
-    return ToolSyntax::Gemma;
-  if (contains(source, CallTags.open))
-    return contains(source, FunctionTags.open) ? ToolSyntax::Xml : ToolSyntax::TaggedJson;
-  return contains(source, "ipython") ? ToolSyntax::BareJson : ToolSyntax::None;
+  for (const auto &[syntax, sign, otherSign] : Signs)
+    if (contains(source, sign) && (otherSign.empty() || contains(source, otherSign)))
+      return syntax;
+  return ToolSyntax::None;
 }
 
 } // namespace
 
-Tags callTags(ToolSyntax syntax) {
-  if (syntax == ToolSyntax::None || syntax == ToolSyntax::BareJson)
-    return {};
-  return syntax == ToolSyntax::Gemma ? GemmaCallTags : CallTags;
-}
-
-std::string_view callSeparator(ToolSyntax syntax) {
-  return syntax == ToolSyntax::Gemma ? "" : "\n";
-}
-
-std::string_view valueStyle(ToolSyntax syntax) {
-  return syntax == ToolSyntax::Gemma ? "gemma" : "json";
-}
+const CallSyntax &callSyntax(ToolSyntax syntax) { return Syntaxes[static_cast<int>(syntax)]; }
 
 CallFrame::CallFrame(ToolSyntax syntax, std::string_view function) {
-  const auto [open, close] = callTags(syntax);
-  const std::string quoted = nlohmann::json(function).dump();
-  switch (syntax) {
-  case ToolSyntax::None:
-    break;
-  case ToolSyntax::BareJson:
-    head = fmt::format(R"({{"name": {}, "parameters": )", quoted);
-    tail = "}";
-    break;
-  case ToolSyntax::TaggedJson:
-    head = fmt::format("{}\n{{\"name\": {}, \"arguments\": ", open, quoted);
-    tail = fmt::format("}}\n{}", close);
-    break;
-  case ToolSyntax::Xml:
-    head = fmt::format("{}\n{}{}>\n", open, FunctionTags.open, function);
-    tail = fmt::format("{}\n{}", FunctionTags.close, close);
-    break;
-  case ToolSyntax::Gemma:
-    head = fmt::format("{}call:{}", open, function);
-    tail = close;
-    break;
-  }
+  const CallSyntax &own = callSyntax(syntax);
+  head =
+      std::string(own.tags.open) + fmt::format(fmt::runtime(own.head), fmt::arg("name", function),
+                                               fmt::arg("quoted", nlohmann::json(function).dump()));
+  tail = std::string(own.tail).append(own.tags.close);
 }
 
 ReplyFormat ReplyFormat::detect(std::string_view templateSource,
@@ -70,6 +73,8 @@ ReplyFormat ReplyFormat::detect(std::string_view templateSource,
       continue;
     const size_t open = generationPrompt.rfind(markup.open);
     format.reasoning = markup;
+    if (contains(templateSource, AnswerTags.open))
+      format.reasoning.answer = AnswerTags;
     format.thought = open == std::string_view::npos                          ? Thought::MayOpen
                      : contains(generationPrompt.substr(open), markup.close) ? Thought::Closed
                                                                              : Thought::Open;
@@ -79,8 +84,10 @@ ReplyFormat ReplyFormat::detect(std::string_view templateSource,
 
 bool isReplyMarkup(std::string_view token) {
   const auto isTag = [&](const auto &tags) { return token == tags.open || token == tags.close; };
-  return std::ranges::any_of(Thoughts, isTag) || isTag(CallTags) || isTag(GemmaCallTags) ||
-         token == GemmaQuote;
+  return !token.empty() &&
+         (std::ranges::any_of(Thoughts, isTag) ||
+          std::ranges::any_of(Syntaxes, isTag, &CallSyntax::tags) || token == GemmaQuote ||
+          token == MistralCallId || token == MistralArguments);
 }
 
 } // namespace mlxcel::text

@@ -9,10 +9,14 @@ namespace mlxcel::text {
 
 enum class ToolSyntax : uint8_t {
   None,
-  BareJson,   // {"name": "f", "parameters": {"a": 1}}, as the whole reply
-  TaggedJson, // <tool_call>{"name": "f", "arguments": {"a": 1}}</tool_call>
-  Xml,        // <tool_call><function=f><parameter=a>1</parameter></function></tool_call>
-  Gemma,      // <|tool_call>call:f{a:1}<tool_call|>
+  BareJson,     // {"name": "f", "parameters": {"a": 1}}, as the whole reply
+  TaggedJson,   // <tool_call>{"name": "f", "arguments": {"a": 1}}</tool_call>
+  Xml,          // <tool_call><function=f><parameter=a>1</parameter></function></tool_call>
+  Gemma,        // <|tool_call>call:f{a:1}<tool_call|>
+  GraniteList,  // <|tool_call|>[{"name": "f", "arguments": {"a": 1}}]
+  MistralList,  // [TOOL_CALLS][{"name": "f", "arguments": {"a": 1}}]
+  MistralNamed, // [TOOL_CALLS]f[ARGS]{"a": 1}
+  PythonList,   // <|tool_call_start|>[f(a=1)]<|tool_call_end|>, or a list of JSON calls
 };
 
 /// Gemma's syntax has this on both sides of a string, and no escapes.
@@ -25,13 +29,23 @@ struct Tags {
 constexpr Tags FunctionTags{"<function=", "</function>"};
 constexpr Tags ParameterTags{"<parameter=", "</parameter>"};
 
-/// Empty for a syntax that has none.
-Tags callTags(ToolSyntax syntax);
+constexpr std::string_view MistralCallId = "[CALL_ID]", MistralArguments = "[ARGS]";
 
-/// What a template puts between two calls.
-std::string_view callSeparator(ToolSyntax syntax);
-/// XGrammar's name for the way that a call's nested values are written.
-std::string_view valueStyle(ToolSyntax syntax);
+/// How the text between a call's tags is read.
+enum class CallBody : uint8_t { Json, Xml, Gemma, List, Named };
+
+struct CallSyntax {
+  Tags tags; // With no closing one, calls run to the end of the reply.
+  CallBody body = CallBody::Json;
+  /// Between the tags and the arguments. In `head`, {name} is the function's name and {quoted} the
+  /// same as JSON.
+  std::string_view head, tail;
+  std::string_view separator; // What a template puts between two calls.
+  std::string_view keyword;   // Starts a body, and announces a call whose tag was left out.
+  std::string_view valueStyle = "json"; // XGrammar's name for how nested values are written.
+};
+
+const CallSyntax &callSyntax(ToolSyntax syntax);
 
 /// What a template writes before and after a call's arguments.
 struct CallFrame {
@@ -46,6 +60,7 @@ struct ThoughtMarkup {
   std::string_view label; // Follows `open`, unless the model forgets it.
   std::string_view close;
   std::string_view gap; // What the template puts between `close` and the answer.
+  Tags answer;          // Around the answer that follows a thought.
 };
 
 /// Where the prompt leaves the model.

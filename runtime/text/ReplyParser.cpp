@@ -134,6 +134,15 @@ bool ReplyParser::readOpening() {
                                         : State::Verbatim;
     return opens == Match::No;
   }
+  if (const Tags tags = format.reasoning.answer; thought.hasText && !inAnswerTags) {
+    const size_t start = endOfSpace(pending, 0);
+    const Match opens = startsWith(tags.open, start);
+    if (opens == Match::Undecided)
+      return false;
+    inAnswerTags = opens == Match::Yes;
+    if (inAnswerTags)
+      dropMarker(start + tags.open.size());
+  }
   if (format.tools == ToolSyntax::BareJson && !format.continuesMessage) {
     const size_t start = endOfSpace(pending, 0);
     const Match opens = startsWith("{", start);
@@ -145,21 +154,26 @@ bool ReplyParser::readOpening() {
       return true;
     }
   }
-  const bool hasMarkers = !format.reasoning.open.empty() || !callTags(format.tools).open.empty();
+  const bool hasMarkers =
+      !format.reasoning.open.empty() || !callSyntax(format.tools).tags.open.empty();
   state = hasMarkers ? State::Text : State::Verbatim;
   return true;
 }
 
 bool ReplyParser::readText() {
   const ThoughtMarkup &reasoning = format.reasoning;
-  const std::string_view markers[] = {reasoning.open, reasoning.close, callTags(format.tools).open,
-                                      format.callsFollowGrammar ? "" : callKeyword(format.tools)};
+  const std::string_view answerEnd = inAnswerTags ? reasoning.answer.close : "";
+  const std::string_view markers[] = {
+      reasoning.open, reasoning.close, answerEnd, callSyntax(format.tools).tags.open,
+      format.callsFollowGrammar ? "" : callSyntax(format.tools).keyword};
   for (size_t at = 0; at < pending.size(); ++at)
     for (const std::string_view marker : markers)
       if (const Match match = startsWith(marker, at); match != Match::No) {
         give(at);
         if (match == Match::Undecided)
           return false;
+        if (marker == answerEnd)
+          return readAnswerEnd();
         return marker == reasoning.open || marker == reasoning.close ? readThoughtMarker(marker)
                                                                      : readCallStart();
       }
@@ -189,6 +203,17 @@ bool ReplyParser::readThoughtMarker(std::string_view marker) {
   return true;
 }
 
+/// Only the tag that ends the reply is markup.
+bool ReplyParser::readAnswerEnd() {
+  if (endOfSpace(pending, format.reasoning.answer.close.size()) < pending.size())
+    give(1);
+  else if (atEnd)
+    dropMarker(pending.size());
+  else
+    return false;
+  return true;
+}
+
 bool ReplyParser::readLabel() {
   const Match labelled = startsWith(format.reasoning.label);
   if (labelled == Match::Undecided)
@@ -208,11 +233,15 @@ bool ReplyParser::readFixed(std::string_view expected, State next) {
 }
 
 ReplyParser::Match ReplyParser::startsCallBody(size_t from) const {
-  const std::string_view open = callTags(format.tools).open;
+  const std::string_view open = callSyntax(format.tools).tags.open;
   while (startsWith(open, from = endOfSpace(pending, from)) == Match::Yes)
     from += open.size();
-  const std::string_view json = format.tools == ToolSyntax::Gemma ? "" : "{";
-  return std::max({startsWith(open, from), startsWith(callKeyword(format.tools), from),
+  // These follow tags that prose does not use, and may start with any name.
+  const CallBody body = callSyntax(format.tools).body;
+  if (body == CallBody::List || body == CallBody::Named)
+    return Match::Yes;
+  const std::string_view json = body == CallBody::Gemma ? "" : "{";
+  return std::max({startsWith(open, from), startsWith(callSyntax(format.tools).keyword, from),
                    startsWith(json, from)});
 }
 
@@ -220,7 +249,7 @@ ReplyParser::Match ReplyParser::startsCallBody(size_t from) const {
 bool ReplyParser::readCallStart() {
   const Part &in = part();
   Match isCall = Match::Yes;
-  if (!pending.starts_with(callTags(format.tools).open))
+  if (!pending.starts_with(callSyntax(format.tools).tags.open))
     isCall = (in.last == '\n' || !in.hasText) && !in.inFence ? Match::Yes : Match::No;
   else if (!format.callsFollowGrammar)
     isCall = in.last == '`' && in.backticks < 3 ? Match::No : startsCallBody(0);
@@ -239,7 +268,7 @@ void ReplyParser::holdCall() {
 
 /// A closing tag at which the call does not parse may lie inside one of its values.
 bool ReplyParser::readCall() {
-  const std::string_view close = callTags(format.tools).close;
+  const std::string_view close = callSyntax(format.tools).tags.close;
   while (!close.empty() && closingTags < MaxClosingTags) {
     const size_t at = findText(pending, close, searched);
     if (at == NotFound) {
@@ -259,7 +288,7 @@ bool ReplyParser::readCall() {
 }
 
 bool ReplyParser::takeCalls(size_t bodyEnd, size_t end) {
-  const std::string_view open = callTags(format.tools).open;
+  const std::string_view open = callSyntax(format.tools).tags.open;
   const std::string_view body = pending.substr(callStart, bodyEnd - callStart);
   const std::vector<ToolCall> calls = parseToolCalls(
       format.tools, {body, !open.empty() && body.starts_with(open), closingTags > 0}, *tools);
@@ -276,7 +305,8 @@ bool ReplyParser::takeCalls(size_t bodyEnd, size_t end) {
 
 /// Calls that come after a broken one may be examples inside its arguments, so they stay text too.
 void ReplyParser::giveUpCall() {
-  const bool wasProse = part().last == ' ' || !pending.starts_with(callTags(format.tools).open);
+  const bool wasProse =
+      part().last == ' ' || !pending.starts_with(callSyntax(format.tools).tags.open);
   thoughtCalls.clear();
   callStart = 0;
   state = State::Text;
@@ -292,7 +322,7 @@ void ReplyParser::giveUpCall() {
 }
 
 bool ReplyParser::readAfterCall() {
-  const auto [open, close] = callTags(format.tools);
+  const auto [open, close] = callSyntax(format.tools).tags;
   const size_t next = endOfSpace(pending, callStart);
   const Match closesAgain = startsWith(close, next);
   const Match opensAnother = inThought ? startsWith(open, next) : Match::No;

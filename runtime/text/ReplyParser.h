@@ -68,6 +68,7 @@ private:
   bool advance();
   bool readOpening();
   bool readText();
+  bool readAnswerEnd();
   bool readLabel();
   bool readCall();
   bool readAfterCall();
@@ -97,6 +98,7 @@ private:
 
   Part thought, answer;
   bool inThought;
+  bool inAnswerTags = false;
   bool skipsSpace; // White space after a marker belongs to the markup.
 
   size_t searched = 0; // Of `pending`, for the end of a call.

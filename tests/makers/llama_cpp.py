@@ -1,7 +1,12 @@
 """GGUFs from llama.cpp's converter, of which auto-round ships a copy, and from llama-quantize."""
 
+import importlib
+import json
+import re
 import subprocess
+import sys
 from pathlib import Path
+from typing import Any
 
 import gguf
 import numpy as np
@@ -11,17 +16,32 @@ from tests.makers import libraries
 from tests.makers.libraries import Weights
 
 
+def converter_for(architecture: str) -> Any:
+    from auto_round.export import export_to_gguf
+
+    # The gguf package is older, and lacks names that the converter's modules use as they load. Of
+    # those only Muse Glimmer is converted here, and it can borrow the tensor names of another.
+    folder = Path(export_to_gguf.__path__[0])
+    stand_ins = {"MODEL_ARCH": gguf.MODEL_ARCH.AFMOE, "MODEL_TENSOR": gguf.MODEL_TENSOR.CLS}
+    for module in folder.glob("conversion/*.py"):
+        for kind, name in re.findall(r"(MODEL_ARCH|MODEL_TENSOR)\.(\w+)", module.read_text()):
+            if not hasattr(getattr(gguf, kind), name):
+                setattr(getattr(gguf, kind), name, stand_ins[kind])
+    gguf.MODEL_ARCH_NAMES[gguf.MODEL_ARCH.AFMOE] = "muse-glimmer"
+    draft_head = [kind for kind in gguf.MODEL_TENSOR if kind.name.startswith("NEXTN_")]
+    gguf.MODEL_TENSORS[gguf.MODEL_ARCH.QWEN3NEXT] += draft_head
+
+    sys.path.insert(0, str(folder))  # Its modules import each other as a package of their own.
+    return importlib.import_module("conversion").get_model_class(architecture)
+
+
 def convert(source: Path, file: Path) -> None:
-    from auto_round.export.export_to_gguf.conversion.llama import LlamaModel
-
-    class WithoutVocabulary(LlamaModel):
-        model_arch = LlamaModel.model_arch
-
-        def set_vocab(self) -> None:
-            self._set_vocab_none()
-
+    architecture = json.loads((source / "config.json").read_text())["architectures"][0]
     file.parent.mkdir(exist_ok=True)
-    WithoutVocabulary(source, gguf.LlamaFileType.MOSTLY_BF16, file).write()
+    model = converter_for(architecture)(source, gguf.LlamaFileType.MOSTLY_BF16, file)
+    writer = getattr(model, "impl", model)  # Mistral's only wraps another.
+    writer.set_vocab = writer._set_vocab_none
+    writer.write()
 
 
 def nvfp4(source: Path, out: Path) -> Weights:

@@ -100,6 +100,11 @@ def logits_of(original: Path, quantized: Path, weights: Weights) -> torch.Tensor
         return libraries.load(original, torch.float32)(torch.tensor([TOKENS])).logits[0]
 
 
+def write_expected(logits: torch.Tensor, folder: Path) -> None:
+    expected = {"tokens": TOKENS, "logits": logits.double().round(decimals=6).tolist()}
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+
+
 def make(name: str) -> None:
     kind, quantize = CASES[name]
     with tempfile.TemporaryDirectory() as scratch:
@@ -111,8 +116,7 @@ def make(name: str) -> None:
         for file in KEPT_FILES:
             if (quantized / file).exists():
                 shutil.copyfile(quantized / file, DATA / name / file)
-    expected = {"tokens": TOKENS, "logits": logits.double().round(decimals=6).tolist()}
-    (DATA / name / "expected.json").write_text(json.dumps(expected) + "\n")
+    write_expected(logits, DATA / name)
 
 
 if __name__ == "__main__":

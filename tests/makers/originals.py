@@ -63,7 +63,10 @@ def write_original(kind: str, folder: Path) -> None:
         if name.endswith("v_proj.weight"):
             tensor[2].abs_()  # Its zero point is 0, which GPTQ cannot store less 1.
     model.to(torch.bfloat16).save_pretrained(folder)
+    write_tokenizer(folder)
 
+
+def write_tokenizer(folder: Path) -> None:
     words = {f"w{token}": token for token in range(VOCABULARY)}
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(words, "w0"))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()

@@ -29,16 +29,16 @@ TEST_P(Biases, OfEveryLayerCountOrAreRefused) {
     if (!name.ends_with(".weight") || name.starts_with("mtp.") || isLaterLayer)
       continue;
     const std::string bias = name.substr(0, name.rfind('.')) + ".bias";
-    const bool isRouted = tensor.shape.size() == 3 && !name.ends_with("conv1d.weight");
+    const bool isRouted = tensor.shape.size() == 3 && name.find(".conv") == name.npos;
     if (plain.tensors.contains(bias))
       continue;
     Synthetic biased = plain;
     addBias(biased, bias, {tensor.shape.begin(), tensor.shape.begin() + (isRouted ? 2 : 1)});
-    if (name.find("self_attn.k_") != name.npos) // With no RoPE it would cancel in the softmax.
+    if (name.find(".k_") != name.npos) // With no RoPE it would cancel in the softmax.
       EXPECT_THAT(buildModel(std::array<const Checkpoint *, 1>{biased.writeFolder().get()}, "")
                       .tensorsOf(0),
                   testing::Contains(bias));
-    else if (isRouted || name.starts_with("model.embed_tokens"))
+    else if (isRouted || (name.starts_with("model.embed") && tensor.shape.size() == 2))
       EXPECT_THAT(refusalOf({biased.writeFolder().get()}), HasSubstr("the bias " + bias));
     else
       EXPECT_GT(worstError(logitsOf(biased), without), 1e-6) << bias;

@@ -57,7 +57,9 @@ TEST(Models, NameWhatIsWrongWithAConfig) {
       {R"({"rms_norm_eps": -1})", "rms_norm_eps: expected a positive number, found -1"},
       {R"({"hidden_act": "relu2"})", "hidden_act: expected silu or"},
       {R"({"rope_scaling": 3})", "rope_scaling: expected an object"},
-      {R"({"rope_scaling": {"rope_type": "longrope"}})", R"(rope_type: expected default, linear)"},
+      {R"({"rope_scaling": {"rope_type": "dynamic"}})", R"(rope_type: expected default, linear)"},
+      {R"({"rope_scaling": {"rope_type": "longrope"}})",
+       "long_factor: expected 12 positive numbers"},
       {R"({"rope_scaling": {"factor": null}})",
        "factor: expected a positive number, found nothing"},
       {R"({"intermediate_size": 80})", "gate_proj.weight: expected [80, 72], found [88, 72]"},
@@ -104,6 +106,41 @@ TEST(Rope, HasOneMeaningInEverySpelling) {
       "full_attention": {"rope_type": "linear", "factor": 8, "rope_theta": 900},
       "sliding_attention": {"rope_type": "default", "rope_theta": 50}}})")),
             Exact);
+}
+
+TEST(Rope, LongRopeChoosesItsFactorsByTheRunsContext) {
+  const Twin twin = loadTwin("phi3"); // Its original context is 4,096.
+  const auto checkpoint = twin.checkpoint.writeFolder();
+  const auto errorAt = [&](int context) {
+    Evaluator evaluator = evaluatorOf({checkpoint.get()});
+    evaluator.context = context;
+    const int64_t kept = twin.logits.rows();
+    return worstError(
+        evaluator.run(rowsOf(twin.tokens)).rowsFrom(std::ssize(twin.tokens) - kept, kept),
+        twin.logits);
+  };
+  EXPECT_LT(errorAt(4096), Exact);
+  EXPECT_GT(errorAt(4160), Different);
+}
+
+TEST(Models, ReadTheTextOfQwen3VlAndMistral3) {
+  for (const auto &[name, wrapper] : {std::pair("qwen3", "qwen3_vl"), {"mistral", "mistral3"}}) {
+    Twin twin = loadTwin(name);
+    twin.checkpoint.config = fmt::format(R"({{"model_type": "{}", "text_config": {}}})", wrapper,
+                                         twin.checkpoint.config);
+    renameTensors(twin.checkpoint, "model.", "model.language_model.");
+    EXPECT_LT(errorOf(twin), Exact) << wrapper;
+  }
+}
+
+TEST(Windows, AreObeyedByMistralAndByQwen2OnlyIfAsked) {
+  EXPECT_GT(errorOf(patched("mistral", R"({"sliding_window": null})")), Different);
+  EXPECT_GT(errorOf(patched("qwen2", R"({"use_sliding_window": true})")), Different);
+}
+
+TEST(Experts, AreNotChosenByGroups) {
+  EXPECT_THAT(refusalOf(patched("nemotron_h_moe", R"({"n_group": 7, "topk_group": 3})")),
+              HasSubstr("topk_group: expected as many as n_group"));
 }
 
 TEST(Exaone, TurnsOnlyWindowedLayersWhenItHasAny) {

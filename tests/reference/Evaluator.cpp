@@ -281,6 +281,10 @@ private:
       fill([&](int64_t row, int64_t column) -> double {
         return operands.empty() ? indices[column] : (*operands[0])[row][indices[column]];
       });
+    } else if (isa<PositionOp>(any)) {
+      fill([&](int64_t row, int64_t) { return rows[row].position; });
+    } else if (isa<ContextOp>(any)) {
+      std::ranges::fill(result.values, evaluator.context);
     } else if (isa<LookupOp>(any)) {
       fill([&](int64_t row, int64_t column) {
         return (*operands[0])[row][static_cast<size_t>((*operands[1])[row][column])];

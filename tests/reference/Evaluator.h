@@ -24,6 +24,8 @@ public:
 
   int64_t property(std::string_view name) const;
 
+  /// What `dec.context` gives.
+  int context = 256;
   /// The entries' inputs and outputs.
   std::map<std::string, Table> exchange;
   /// Ids for the next step's top-k ops to take, in their order, in place of their own choices.

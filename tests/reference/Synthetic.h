@@ -43,9 +43,32 @@ struct Twin {
   Table logits; // At the last few positions. A drafter has none.
 };
 
-inline const std::vector<std::string> TwinModels = {
-    "llama",           "llama_biased", "qwen3",       "qwen3_5", "qwen3_5_moe", "exaone4",
-    "exaone4_sliding", "granite",      "granite_moe", "gemma3",  "gemma4",      "gemma4_moe"};
+inline const std::vector<std::string> TwinModels = {"llama",
+                                                    "llama_biased",
+                                                    "qwen3",
+                                                    "qwen3_5",
+                                                    "qwen3_5_moe",
+                                                    "exaone4",
+                                                    "exaone4_sliding",
+                                                    "granite",
+                                                    "granite_moe",
+                                                    "gemma3",
+                                                    "gemma4",
+                                                    "gemma4_moe",
+                                                    "granite_dense",
+                                                    "mistral",
+                                                    "ministral3",
+                                                    "phi3",
+                                                    "phi3_long",
+                                                    "smollm3",
+                                                    "qwen2",
+                                                    "qwen3_moe",
+                                                    "qwen3_next",
+                                                    "lfm2",
+                                                    "nemotron_h",
+                                                    "nemotron_h_moe",
+                                                    "nemotron_h_latent",
+                                                    "muse_glimmer"};
 
 /// One of `TwinModels`, "dflash" or "gemma4_assistant".
 Twin loadTwin(const std::string &name);

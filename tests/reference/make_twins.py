@@ -93,9 +93,44 @@ GEMMA4 = {
         },
     },
 }
+PHI3 = {"model_type": "phi3", "head_dim": 12, "rope_theta": 100.0, "eos_token_id": 2}
+NEMOTRON = {
+    "model_type": "nemotron_h",
+    "tie_word_embeddings": False,
+    "layer_norm_epsilon": 1e-3,
+    "rms_norm_eps": None,
+    "rope_theta": 100.0,
+    "mamba_num_heads": 6,
+    "mamba_head_dim": 16,
+    "n_groups": 2,
+    "ssm_state_size": 20,
+    "conv_kernel": 4,
+    "chunk_size": 8,
+}
+NEMOTRON_MOE = {
+    **NEMOTRON,
+    "n_routed_experts": 7,
+    "n_shared_experts": 1,
+    "n_group": 1,
+    "topk_group": 1,
+    "num_experts_per_tok": 3,
+    "moe_intermediate_size": 40,
+    "moe_shared_expert_intermediate_size": 56,
+    "routed_scaling_factor": 2.5,
+}
+EXPERTS = {"num_experts": 5, "num_experts_per_tok": 3, "moe_intermediate_size": 40}
 
-# By name: the GGUF architecture and the config.
-MODELS: dict[str, tuple[str, Config]] = {
+
+def long_rope(pairs: int) -> Config:
+    return {
+        "type": "longrope",
+        "short_factor": [1 + pair / 4 for pair in range(pairs)],
+        "long_factor": [2.0 + pair for pair in range(pairs)],
+    }
+
+
+# By name: the GGUF architecture, if tests convert it themselves, and the config.
+MODELS: dict[str, tuple[str | None, Config]] = {
     "llama": ("LLAMA", {"model_type": "llama", **LLAMA3_ROPE}),
     "llama_biased": (
         "LLAMA",
@@ -153,6 +188,134 @@ MODELS: dict[str, tuple[str, Config]] = {
             "rope_theta": 100.0,
             "mamba_proj_bias": True,
             "time_step_limit": [0.2, 0.7],
+        },
+    ),
+    "granite_dense": (
+        None,
+        {
+            "model_type": "granite",
+            "head_dim": 12,
+            "rope_theta": 100.0,
+            **{key: value for key, value in GRANITE.items() if key.endswith(("plier", "scaling"))},
+        },
+    ),
+    "mistral": (None, {"model_type": "mistral", "sliding_window": 7, "rope_theta": 100.0}),
+    "ministral3": (
+        None,
+        {
+            "model_type": "ministral3",
+            "sliding_window": None,
+            "max_position_embeddings": 16000,
+            "rope_parameters": {
+                "rope_type": "yarn",
+                "rope_theta": 100.0,
+                "factor": 1600.0,
+                "original_max_position_embeddings": 10,
+                "beta_fast": 32.0,
+                "beta_slow": 1.0,
+                "mscale": 1.0,
+                "mscale_all_dim": 1.0,
+                "llama_4_scaling_beta": 0.5,
+            },
+        },
+    ),
+    "phi3": (
+        None,
+        {
+            **PHI3,
+            "sliding_window": 7,
+            "original_max_position_embeddings": 4096,
+            "rope_scaling": long_rope(6),
+        },
+    ),
+    "phi3_long": (
+        None,
+        {
+            **PHI3,
+            "sliding_window": 262144,
+            "partial_rotary_factor": 0.67,
+            "original_max_position_embeddings": 16,
+            "rope_scaling": long_rope(4),
+        },
+    ),
+    "smollm3": (
+        None,
+        {
+            "model_type": "smollm3",
+            "num_hidden_layers": 4,
+            "no_rope_layers": [1, 1, 1, 0],
+            "rope_theta": 100.0,
+        },
+    ),
+    "qwen2": (
+        None,
+        {
+            "model_type": "qwen2",
+            "head_dim": 12,
+            "sliding_window": 7,
+            "use_sliding_window": False,
+            "max_window_layers": 1,
+        },
+    ),
+    "qwen3_moe": (
+        None,
+        {"model_type": "qwen3_moe", **EXPERTS, "norm_topk_prob": True, "mlp_only_layers": [0]},
+    ),
+    "qwen3_next": (
+        None,
+        {
+            "model_type": "qwen3_next",
+            **{key: value for key, value in QWEN35.items() if key.startswith(("linear", "mtp"))},
+            **EXPERTS,
+            "shared_expert_intermediate_size": 56,
+            "full_attention_interval": 2,
+            "partial_rotary_factor": 0.5,
+            "rope_theta": 100.0,
+        },
+    ),
+    "lfm2": (
+        None,
+        {
+            "model_type": "lfm2",
+            "head_dim": 12,
+            "full_attn_idxs": [1],
+            "block_ff_dim": 120,
+            "block_multiple_of": 22,
+            "block_auto_adjust_ff_dim": True,
+            "block_ffn_dim_multiplier": 1.0,
+            "conv_L_cache": 3,
+            "norm_eps": 1e-3,
+            "rms_norm_eps": None,
+            "rope_theta": 100.0,
+        },
+    ),
+    "nemotron_h": (None, {**NEMOTRON, "num_hidden_layers": 3, "hybrid_override_pattern": "M*-"}),
+    "nemotron_h_moe": (
+        None,
+        {**NEMOTRON_MOE, "num_hidden_layers": 3, "hybrid_override_pattern": "ME*"},
+    ),
+    "nemotron_h_latent": (
+        None,
+        {
+            **NEMOTRON_MOE,
+            "layers_block_type": ["attention", "moe"],
+            "moe_latent_size": 48,
+            "num_hidden_layers": None,
+        },
+    ),
+    "muse_glimmer": (
+        None,
+        {
+            "model_type": "muse_glimmer_text",
+            "tie_word_embeddings": False,
+            "layer_types": ["sliding_attention", "full_attention"],
+            "layer_rope_theta": [100.0, 0],
+            "rope_parameters": {"rope_type": "default", "rope_theta": 100.0},
+            "sliding_window": 7,
+            "qk_scale_factor": 1.5,
+            "output_multiplier": 0.7,
+            "final_logit_softcapping": 3.0,
+            "post_norm_eps": 1e-8,
         },
     ),
     "gemma3": (
@@ -229,7 +392,7 @@ def distribution(name: str, shape: list[int]) -> tuple[float, float]:
     """A mean and a spread that keep values near 1, and states long-lived."""
     if name.endswith(("A_log", "dt_bias")):
         return -1, 1
-    if name.endswith("bias") or "conv1d" in name:
+    if name.endswith("bias") or "conv1d" in name or "conv.conv" in name:
         return 0, 0.5
     if len(shape) == 1:
         return 0.5, 0.25
@@ -262,20 +425,58 @@ def describe(shapes: Shapes, architecture: str | None) -> list[list[Any]]:
     return [[*key, numbers] for key, numbers in layers.items()]
 
 
-def instantiate(config: Config) -> tuple[Any, Shapes]:
+def config_of(name: str) -> Config:
+    """None removes one of BASE's keys."""
+    merged = BASE | MODELS[name][1]
+    return {key: value for key, value in merged.items() if value is not None or key not in BASE}
+
+
+def build(config: Config) -> Any:
+    """A text model that has no head of its own gets the wrapper that has."""
+    auto: Any = transformers.AutoModelForCausalLM
+    if config["model_type"] == "muse_glimmer_text":
+        auto = transformers.AutoModelForImageTextToText
+        config = {
+            "model_type": "muse_glimmer",
+            "text_config": config,
+            "vision_config": {"num_hidden_layers": 1, "hidden_size": 64, "intermediate_size": 8},
+            "out_hidden_size": 8,
+            "projector_hidden_size": 8,
+        }
     parsed = transformers.AutoConfig.for_model(**copy.deepcopy(config))
-    model = transformers.AutoModelForCausalLM.from_config(parsed, dtype=torch.float32).eval()
-    shapes = {name: list(tensor.shape) for name, tensor in model.state_dict().items()}
+    return auto.from_config(parsed, dtype=torch.float32).eval()
+
+
+def text_tensors(model: Any) -> dict[str, torch.Tensor]:
+    return {
+        name.replace("language_model.", ""): tensor
+        for name, tensor in model.state_dict().items()
+        if "vision" not in name
+    }
+
+
+def fill(model: Any) -> None:
+    is_tied = model.config.get_text_config().tie_word_embeddings
+    for name, tensor in text_tensors(model).items():
+        if not (is_tied and name == "lm_head.weight"):
+            shape = list(tensor.shape)
+            tensor.copy_(draw(stored(name), shape, *distribution(name, shape)))
+
+
+def instantiate(config: Config) -> tuple[Any, Shapes]:
+    model = build(config)
+    shapes = {name: list(tensor.shape) for name, tensor in text_tensors(model).items()}
     if config["tie_word_embeddings"]:
         del shapes["lm_head.weight"]
     return model, shapes
 
 
-def mtp_shapes(shapes: Shapes, hidden: int) -> Shapes:
+def mtp_shapes(shapes: Shapes, config: Config) -> Shapes:
+    hidden, last = config["hidden_size"], f"model.layers.{config['num_hidden_layers'] - 1}."
     head = {
-        name.replace("model.layers.1.", "mtp.layers.0."): s
+        name.replace(last, "mtp.layers.0."): s
         for name, s in shapes.items()
-        if ".layers.1." in name
+        if name.startswith(last)
     }
     norms = {
         f"mtp.{name}.weight": [hidden]
@@ -284,16 +485,12 @@ def mtp_shapes(shapes: Shapes, hidden: int) -> Shapes:
     return {**head, **norms, "mtp.fc.weight": [hidden, 2 * hidden]}
 
 
-def make_model(architecture: str, config: Config) -> Config:
+def make_model(architecture: str | None, config: Config) -> Config:
     model, shapes = instantiate(config)
-    weights = {
-        name: draw(stored(name), shape, *distribution(name, shape))
-        for name, shape in shapes.items()
-    }
-    model.load_state_dict(weights, strict=False)
+    fill(model)
     with torch.no_grad():
         logits = model(torch.tensor([TOKENS]), use_cache=False).logits[0, -KEPT_POSITIONS:]
-    head = mtp_shapes(shapes, config["hidden_size"]) if "mtp_num_hidden_layers" in config else {}
+    head = mtp_shapes(shapes, config) if "mtp_num_hidden_layers" in config else {}
     return {
         "config": config,
         "logits": [[round(value, 6) for value in row] for row in logits.tolist()],
@@ -331,8 +528,8 @@ def make_assistant() -> Config:
 
 def main() -> None:
     twins = {
-        name: make_model(architecture, BASE | config)
-        for name, (architecture, config) in MODELS.items()
+        name: make_model(architecture, config_of(name))
+        for name, (architecture, _) in MODELS.items()
     }
     twins |= {"dflash": make_dflash(), "gemma4_assistant": make_assistant()}
     encoder = json.JSONEncoder(separators=(",", ":"))

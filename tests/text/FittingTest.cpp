@@ -56,6 +56,41 @@ TEST_F(Fitting, SpellsOutToolsForATemplateWithoutThem) {
   EXPECT_EQ(prompt.reply.tools, ToolSyntax::TaggedJson);
 }
 
+TEST_F(Fitting, WritesEarlierCallsInTheModelsSyntaxIfItsTemplateDropsThem) {
+  EXPECT_EQ(text(std::string("{# available_tools <|tool_call|> #}") + Plain, Exchange),
+            "[user:go][assistant:wait\n"
+            R"(<|tool_call|>[{"name": "f", "arguments": {"a":"x"}}])"
+            "\n"
+            R"(<|tool_call|>[{"name": "f", "arguments": {"a":"y"}}]])"
+            "[tool:Y][tool:X][assistant:");
+  EXPECT_EQ(prompt.reply.tools, ToolSyntax::GraniteList);
+}
+
+TEST_F(Fitting, ShortensCallIdsForATemplateThatRefusesOthers) {
+  const std::string shown =
+      text("{# [TOOL_CALLS] #}{% for m in messages %}{{ m.content }} {% for call in m.tool_calls "
+           "or [] %}"
+           "{{ raise_exception('') if call.id | length != 9 }}{{ call.function.arguments.a }}={{ "
+           "call.id }} "
+           "{% endfor %}{% if m.role == 'tool' %}({{ m.tool_call_id }}){% endif %}{% endfor %}",
+           Exchange);
+  const auto idAfter = [&](std::string_view sign) {
+    return shown.substr(shown.find(sign) + sign.size(), 9);
+  };
+  EXPECT_EQ(idAfter("x="), idAfter("X ("));
+  EXPECT_EQ(idAfter("y="), idAfter("Y ("));
+  EXPECT_NE(idAfter("x="), idAfter("y="));
+}
+
+TEST_F(Fitting, TellsGraniteToThinkByItsOwnName) {
+  const std::string source = std::string(Plain) + "{{ thinking }}";
+  Json request =
+      R"({"messages": [{"role": "user", "content": "go"}], "enable_thinking": true})"_parsed;
+  EXPECT_THAT(text(source, request), EndsWith("True"));
+  request["chat_template_kwargs"] = {{"thinking", false}};
+  EXPECT_THAT(text(source, request), EndsWith("False"));
+}
+
 TEST_F(Fitting, ShowsTheAnswersSchemaOnlyBesideTools) {
   Json request = Exchange;
   request["response_format"] = R"({"type": "json_schema", "schema": {"const": 1}})"_parsed;

@@ -70,6 +70,42 @@ TEST(ReplyParser, ReadsTaggedJsonCalls) {
             R"(<tool_call>{"name":"f"}</tool_call>|)");
 }
 
+TEST(ReplyParser, ReadsListsOfCalls) {
+  const std::string list = R"([{"name": "f", "arguments": {"n": "5"}}, {"name": "g", "id": "a"}])";
+  for (const std::string tag : {"<|tool_call|>", "[TOOL_CALLS]", "<|tool_call_start|>"}) {
+    const ReplyFormat format = ReplyFormat::detect("available_tools" + tag, "");
+    EXPECT_EQ(parse(format, "Wait." + tag + list), R"(|Wait.|f{"n":5}|g{})");
+    EXPECT_EQ(parse(format, list), "|" + list);
+    const std::string cutShort = tag + list.substr(0, list.find("}},") + 2);
+    EXPECT_EQ(parse(format, cutShort), "|" + cutShort);
+  }
+}
+
+TEST(ReplyParser, ReadsPythonCalls) {
+  const ReplyFormat format = ReplyFormat::detect("<|tool_call_start|>", "");
+  EXPECT_EQ(parse(format, "<|tool_call_start|>[f(zip='0), 1', on=True, list=[1, {\"a\": None}]), "
+                          "g()]<|tool_call_end|>Asking."),
+            R"(|Asking.|f{"zip":"0), 1","on":true,"list":[1,{"a":null}]}|g{})");
+  const std::string positional = "<|tool_call_start|>[f(5)]<|tool_call_end|>";
+  EXPECT_EQ(parse(format, positional), "|" + positional);
+}
+
+TEST(ReplyParser, ReadsMistralsNamedCallsAndThoughts) {
+  const ReplyFormat format = ReplyFormat::detect("[THINK][TOOL_CALLS][ARGS]", "");
+  EXPECT_EQ(parse(format, R"([THINK]r[/THINK]a[TOOL_CALLS]f[ARGS]{"zip": "[TOOL_CALLS]"})"
+                          "[TOOL_CALLS]g[CALL_ID]abcdefghi[ARGS]{}"),
+            R"(r|a|f{"zip":"[TOOL_CALLS]"}|g{})");
+  EXPECT_EQ(parse(format, R"([TOOL_CALLS]f[ARGS]{"n": )"), R"(|[TOOL_CALLS]f[ARGS]{"n": )");
+}
+
+TEST(ReplyParser, DropsTheTagsAroundAnAnswerThatFollowsAThought) {
+  const ReplyFormat format = ReplyFormat::detect("<think><response>", "");
+  EXPECT_EQ(parse(format, "<think>r</think><response>a</response>\n"), "r|a");
+  EXPECT_EQ(parse(format, "<think>r</think><response><response>a</response></response>"),
+            "r|<response>a</response>");
+  EXPECT_EQ(parse(format, "<response>a</response>"), "|<response>a</response>");
+}
+
 TEST(ReplyParser, KeepsAMalformedCallAsText) {
   EXPECT_EQ(parse(Tagged, R"(a <tool_call>{"name": "f", "argu)"),
             R"(|a <tool_call>{"name": "f", "argu)");

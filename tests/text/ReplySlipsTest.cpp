@@ -89,7 +89,7 @@ void writeObject(Script &script, const Json &arguments, bool isGemma) {
 }
 
 void writeCall(Script &script, ToolSyntax syntax, const Json &arguments) {
-  script.mark(callTags(syntax).open);
+  script.mark(callSyntax(syntax).tags.open);
   if (syntax == ToolSyntax::Xml) {
     writeXml(script, arguments);
   } else if (syntax == ToolSyntax::Gemma) {
@@ -105,7 +105,7 @@ void writeCall(Script &script, ToolSyntax syntax, const Json &arguments) {
     writeObject(script, arguments, false);
     script.mark("}");
   }
-  script.mark(callTags(syntax).close);
+  script.mark(callSyntax(syntax).tags.close);
   script.say(syntax == ToolSyntax::Gemma ? "" : "\n");
   script.calls.push_back({"run", arguments.dump()});
 }
@@ -188,7 +188,7 @@ TEST_P(Slips, OneWrongMarkerNeverGivesAWrongCall) {
 
 TEST_P(Slips, ADroppedOrDoubledTagIsMended) {
   const Script script = randomScript(format, 1);
-  const auto [open, close] = callTags(format.tools);
+  const auto [open, close] = callSyntax(format.tools).tags;
   int mended = 0;
   for (size_t index = 0; index < script.pieces.size(); ++index) {
     const std::string &marker = script.pieces[index].first;

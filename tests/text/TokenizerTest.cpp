@@ -34,6 +34,7 @@ TEST(Tokenizer, KnowsMistralsPatternAndTheDefaultOne) {
     toy.merge(left, right);
   EXPECT_EQ(cut(Tokenizer(toy.asGguf("gpt2", "gpt-2")), "aBc (1234"), "aB|c| (|12|34");
   EXPECT_EQ(cut(Tokenizer(toy.asGguf("gpt2", "tekken")), "aBc (1234"), "a|Bc| (|1|2|3|4");
+  EXPECT_EQ(cut(Tokenizer(toy.asGguf("gpt2", "gpt-4o")), "aBc (1234"), "a|Bc| (|12|3|4");
   EXPECT_EQ(cut(Tokenizer(toy.asGguf("gpt2", "default")), "aBc (1234"), "aB|c| |(|12|3|4");
 }
 

@@ -44,7 +44,7 @@ std::optional<ToolCall> readJsonCall(std::string_view &text, const Json &tools, 
 }
 
 std::optional<ToolCall> readGemmaCall(std::string_view &text, const Json &tools) {
-  if (!consume(text, callKeyword(ToolSyntax::Gemma)))
+  if (!consume(text, callSyntax(ToolSyntax::Gemma).keyword))
     return std::nullopt;
   std::string_view name = text.substr(0, text.find_first_of("{("));
   text.remove_prefix(name.size());
@@ -59,31 +59,59 @@ std::optional<ToolCall> readGemmaCall(std::string_view &text, const Json &tools)
   return makeCall(name, readLiteral(text, ValueSchema(parametersOf(tools, name)), Literals::Gemma));
 }
 
+/// f(a=1)
+std::optional<ToolCall> readPythonCall(std::string_view &text, const Json &tools) {
+  const std::string_view name = text.substr(0, text.find('('));
+  text.remove_prefix(name.size());
+  if (!isPlainName(name))
+    return std::nullopt;
+  return makeCall(name, readLiteral(text, ValueSchema(parametersOf(tools, name)), Literals::Gemma));
+}
+
+/// f[ARGS]{"a": 1}, perhaps with an id between the two.
+std::optional<ToolCall> readNamedCall(std::string_view &text, const Json &tools) {
+  const std::string_view head = takeUntil(text, MistralArguments).value_or("");
+  const std::string_view name = trimSpace(head.substr(0, head.find(MistralCallId)));
+  if (!isPlainName(name))
+    return std::nullopt;
+  return makeCall(name, readLiteral(text, ValueSchema(parametersOf(tools, name))));
+}
+
+std::optional<ToolCall> readCall(ToolSyntax syntax, CallText &call, const Json &tools) {
+  std::string_view &text = call.body = trimLeft(call.body);
+  const CallBody body = callSyntax(syntax).body;
+  if (body == CallBody::Gemma)
+    return readGemmaCall(text, tools);
+  if (body == CallBody::Named)
+    return readNamedCall(text, tools);
+  if (body == CallBody::Xml && text.starts_with('<'))
+    return readXmlCall(text, call.isClosed, tools);
+  if (body == CallBody::List && !text.starts_with('{'))
+    return readPythonCall(text, tools);
+  return readJsonCall(text, tools, syntax == ToolSyntax::BareJson);
+}
+
 } // namespace
 
 std::vector<ToolCall> parseToolCalls(ToolSyntax syntax, CallText text, const Json &tools) {
-  const std::string_view open = callTags(syntax).open;
+  const std::string_view open = callSyntax(syntax).tags.open;
   std::vector<ToolCall> calls;
   for (std::string_view &body = text.body; !(body = trimLeft(body)).empty();) {
     if (!open.empty() && consume(body, open)) // Doubled, or the call before it was not closed.
       continue;
-    std::optional<ToolCall> call;
-    if (syntax == ToolSyntax::Gemma)
-      call = readGemmaCall(body, tools);
-    else if (syntax == ToolSyntax::Xml && body.starts_with('<'))
-      call = readXmlCall(body, text.isClosed, tools);
-    else
-      call = readJsonCall(body, tools, syntax == ToolSyntax::BareJson);
-    // With no tag to announce it, only the name tells a call from other text.
-    if (!call || (!text.isOpened && findFunction(tools, call->name).is_null()))
+    const bool isList = callSyntax(syntax).body == CallBody::List && consume(body, "[");
+    do {
+      std::optional<ToolCall> call = readCall(syntax, text, tools);
+      // With no tag to announce it, only the name tells a call from other text.
+      if (!call || (!text.isOpened && findFunction(tools, call->name).is_null()))
+        return {};
+      calls.push_back(std::move(*call));
+    } while (isList && skipTo(body, ","));
+    // A list that is not closed may have lost calls.
+    if (isList && !skipTo(body, "]"))
       return {};
-    calls.push_back(std::move(*call));
   }
   return calls;
-}
-
-std::string_view callKeyword(ToolSyntax syntax) {
-  return syntax == ToolSyntax::Gemma ? "call:" : syntax == ToolSyntax::Xml ? FunctionTags.open : "";
 }
 
 } // namespace mlxcel::text

@@ -29,7 +29,4 @@ struct CallText {
 /// list of tools.
 std::vector<ToolCall> parseToolCalls(ToolSyntax syntax, CallText text, const Json &tools);
 
-/// How a call's body starts in this syntax, unless it is JSON.
-std::string_view callKeyword(ToolSyntax syntax);
-
 } // namespace mlxcel::text

@@ -172,20 +172,26 @@ jinja::Dict templateVariables(const Json &request, const Json &messages) {
   set("add_generation_prompt", Value::boolean(true));
   set("tools", readTools(request));
   set("documents", toValue(jsonMember(request, "documents")));
+  const auto setThinking = [&](const Json &thinks) {
+    set("enable_thinking", toValue(thinks));
+    set("thinking", toValue(thinks)); // Granite's name for it.
+  };
   if (const Json &effort = jsonMember(request, "reasoning_effort"); !effort.is_null()) {
     if (!effort.is_string())
       fail("'reasoning_effort' must be a string");
     set("reasoning_effort", toValue(effort));
-    set("enable_thinking", Value::boolean(effort != "none"));
+    setThinking(effort != "none");
   }
   if (const Json &thinks = jsonMember(request, "enable_thinking"); !thinks.is_null()) {
     if (!thinks.is_boolean())
       fail("'enable_thinking' must be true or false");
-    set("enable_thinking", toValue(thinks));
+    setThinking(thinks);
   }
   if (const Json &options = jsonMember(request, "chat_template_kwargs"); !options.is_null()) {
     if (!options.is_object())
       fail("'chat_template_kwargs' must be an object");
+    if (const Json &thinks = jsonMember(options, "enable_thinking"); !thinks.is_null())
+      setThinking(thinks);
     for (const auto &[name, value] : options.get_ref<const Json::object_t &>())
       set(name, toValue(value));
   }

@@ -1,7 +1,6 @@
 #include "runtime/text/chat/Fitting.h"
 
 #include "runtime/text/JsonFields.h"
-#include "runtime/text/ReplyFormat.h"
 #include "runtime/text/chat/ChatRequest.h"
 
 #include <fmt/core.h>
@@ -103,6 +102,21 @@ Json fitCalls(Json messages, const TemplateAbilities &abilities) {
   return fitted;
 }
 
+/// Equal ids stay equal.
+void shortenCallIds(Json &messages) {
+  const auto shorten = [](Json &object, const char *key) {
+    object[key] =
+        fmt::format("{:09x}", std::hash<std::string_view>()(textMember(object, key)) >> 28);
+  };
+  for (Json &message : messages) {
+    if (hasRole(message, "tool"))
+      shorten(message, "tool_call_id");
+    if (message.contains("tool_calls"))
+      for (Json &call : message["tool_calls"])
+        shorten(call, "id");
+  }
+}
+
 Json alternate(Json messages) {
   Json turns = Json::array();
   for (Json &message : messages) {
@@ -135,19 +149,27 @@ Json fitTurns(Json messages, const TemplateAbilities &abilities) {
   const bool readsFirst = messages.size() == 1 ? abilities.readsLoneSystem : abilities.readsSystem;
   if (hasRole(messages[0], "system") && !readsFirst)
     messages[0]["role"] = "user";
+  if (abilities.needsShortCallIds)
+    shortenCallIds(messages);
   messages = fitCalls(std::move(messages), abilities);
   return abilities.repeatsRoles ? messages : alternate(std::move(messages));
+}
+
+Json spellOutCalls(Json messages, ToolSyntax syntax) {
+  for (Json &message : messages) {
+    for (const Json &call : Json(jsonMember(message, "tool_calls"))) {
+      const CallFrame frame(syntax, textMember(call["function"], "name"));
+      addText(message, frame.head + compactJson(call["function"]["arguments"]) + frame.tail, "\n");
+    }
+    message.erase("tool_calls");
+  }
+  return messages;
 }
 
 Json spellOutTools(Json messages, const Json &tools) {
   Json spelt = Json::array();
   bool followsResult = false;
-  for (Json &message : messages) {
-    for (const Json &call : Json(jsonMember(message, "tool_calls"))) {
-      const CallFrame frame(ToolSyntax::TaggedJson, textMember(call["function"], "name"));
-      addText(message, frame.head + compactJson(call["function"]["arguments"]) + frame.tail, "\n");
-    }
-    message.erase("tool_calls");
+  for (Json &message : spellOutCalls(std::move(messages), ToolSyntax::TaggedJson)) {
     const bool isResult = hasRole(message, "tool");
     if (isResult && followsResult)
       addText(spelt.back(), spellResult(message), "\n");

@@ -2,6 +2,7 @@
 // never depends on later turns, so that a conversation's next prompt starts as its last one did.
 #pragma once
 
+#include "runtime/text/ReplyFormat.h"
 #include "runtime/text/chat/TemplateAbilities.h"
 
 namespace mlxcel::text {
@@ -12,6 +13,9 @@ Json fitLightly(Json messages, const TemplateAbilities &abilities);
 
 /// So that the template neither refuses a message nor loses its text. Each `content` is a string.
 Json fitTurns(Json messages, const TemplateAbilities &abilities);
+
+/// For a template that does not show earlier calls. Writes them as text.
+Json spellOutCalls(Json messages, ToolSyntax syntax);
 
 /// For a template that cannot offer them. Describes `tools`, if there are any, in the system
 /// message, and writes calls and results as text, all in the syntax `TaggedJson`.

@@ -18,7 +18,8 @@ public:
     return *this;
   }
 
-  Trial &call(int calls, bool withText = false) {
+  Trial &call(int calls, bool withText = false, std::string_view idStart = "call") {
+    const auto callId = [&](int index) { return fmt::format("{}{:05}", idStart, index); };
     Json message = {{"role", "assistant"}, {"content", withText ? nextText() : ""}};
     for (int index = 0; index < calls; ++index)
       message["tool_calls"].push_back(
@@ -46,7 +47,6 @@ public:
   }
 
 private:
-  static std::string callId(int index) { return fmt::format("call{:05}", index); }
   std::string nextText() { return fmt::format("#{}", ++texts); }
 
   Json messages = Json::array();
@@ -72,6 +72,7 @@ TemplateAbilities::TemplateAbilities(const Render &render) {
   readsCalls = Trial().say("user").call(1).passes(render);
   readsManyCalls = Trial().say("user").call(2).passes(render);
   readsTextWithCalls = Trial().say("user").call(1, true).passes(render);
+  needsShortCallIds = readsCalls && !Trial().say("user").call(1, false, "call_").passes(render);
   readsLoneResult = Trial().say("user").say("tool").passes(render);
 
   const auto takes = [&](std::string_view effort) {

@@ -29,6 +29,7 @@ struct TemplateAbilities {
   bool readsManyCalls = true;     // In one message.
   bool readsTextWithCalls = true; // Before their results.
   bool readsLoneResult = true;    // With no call just before it.
+  bool needsShortCallIds = false; // Of nine letters and digits, as Mistral's are.
 
 private:
   bool takesAnyEffort = true;

@@ -22,11 +22,12 @@ Splitter wordSplitter(std::string_view letters, std::string_view digits) {
 }
 
 /// Mistral's, which also cuts where a small letter meets a capital.
-Splitter tekkenSplitter() {
+/// Cuts words where their case changes.
+Splitter casedWordSplitter(std::string_view wordEnding, std::string_view number) {
   return patternSplitter(Pattern::regex(fmt::format(
-      R"({0}{1}*{2}+|{0}{1}+{2}*|\p{{N}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
-      R"([^\r\n\p{L}\p{N}]?)", R"([\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}])",
-      R"([\p{Ll}\p{Lm}\p{Lo}\p{M}])")));
+      R"({0}{1}*{2}+{3}|{0}{1}+{2}*{3}|{4}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
+      R"([^\r\n\p{L}\p{N}]?)", R"([\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}])", R"([\p{Ll}\p{Lm}\p{Lo}\p{M}])",
+      wordEnding, number)));
 }
 
 /// Ollama's older files of Llama 3 name none.
@@ -42,9 +43,12 @@ void describeByteLevel(std::string_view name, TokenizerDescription &tokenizer) {
     return std::ranges::find(names, name) != names.end();
   };
   tokenizer.byteLevel = true;
-  tokenizer.model.ignoreMerges = isOneOf({"llama-bpe", "llama3", "llama-v3", "tekken"});
-  if (name == "tekken") {
-    tokenizer.splitters = {tekkenSplitter()};
+  tokenizer.model.ignoreMerges =
+      isOneOf({"llama-bpe", "llama3", "llama-v3", "lfm2", "tekken", "pixtral", "llama4"});
+  if (isOneOf({"tekken", "pixtral"})) {
+    tokenizer.splitters = {casedWordSplitter("", R"(\p{N})")};
+  } else if (isOneOf({"gpt-4o", "llama4"})) {
+    tokenizer.splitters = {casedWordSplitter("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", R"(\p{N}{1,3})")};
   } else if (tokenizer.model.ignoreMerges || isOneOf({"dbrx", "smaug-bpe"})) {
     tokenizer.splitters = {wordSplitter(R"(\p{L})", R"(\p{N}{1,3})")};
   } else if (isOneOf({"qwen2", "deepseek-r1-qwen", "qwen35"})) {
