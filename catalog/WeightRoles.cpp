@@ -10,8 +10,8 @@ WeightRole weightRoleOf(const std::string &tensor) {
   const auto named = [&](std::initializer_list<std::string_view> parts) {
     return std::ranges::any_of(parts, [&](auto part) { return dotted.find(part) != dotted.npos; });
   };
-  if (named({"conv1d", "conv.conv.", "norm", ".bias", ".gate.", "router", "gate_inp", ".vis",
-             ".audio"}))
+  if (named({"conv1d", "conv.conv.", "norm", ".bias", "_bias", ".gate.", "router", "gate_inp",
+             ".vis", ".audio"}))
     return WeightRole::Exact;
   if (named({".v_proj", ".attn_v."}))
     return WeightRole::Values;

@@ -147,10 +147,14 @@ private:
       return fmt::format("History<{}>::past({}, args.rows, row, {}, {}, values.{})",
                          widthOf(past.getTensor()), printPointer(past.getTensor(), "float"),
                          past.getLag(), printIndex(past.getColumns()), name(op));
-    if (auto lookup = dyn_cast<LookupOp>(op))
-      return printElement(lookup.getTensor(),
-                          fmt::format("u32({0}) < {1} ? {0} : {1}", use(lookup.getId()),
-                                      widthOf(lookup.getTensor()) - 1));
+    if (auto lookup = dyn_cast<LookupOp>(op)) {
+      std::string column = use(lookup.getId());
+      if (lookup.getOffset())
+        column = fmt::format("u32({}) * {}U + u32({})", column, uint32_t(lookup.getStride()),
+                             use(lookup.getOffset()));
+      return printElement(lookup.getTensor(), fmt::format("u32({0}) < {1} ? {0} : {1}", column,
+                                                          widthOf(lookup.getTensor()) - 1));
+    }
     if (auto index = dyn_cast<IndexOp>(op))
       return fmt::format("float({})", printIndex(index.getColumns()));
     return printArithmetic(op, [&](Value operand) { return use(operand); });

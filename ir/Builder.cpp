@@ -243,9 +243,12 @@ Tensor concat(const std::vector<Tensor> &parts) {
   });
 }
 
-Tensor lookup(Tensor values, ExpertIds ids) {
-  return in(ids).map("lookup", widthOf(valueOf(ids)), [&](MapBuilder &map) {
-    return map.lookup(valueOf(values), map.read(valueOf(ids)));
+Tensor lookup(Tensor values, ExpertIds ids, int64_t width) {
+  return in(ids).map("lookup", widthOf(valueOf(ids)) * width, [&](MapBuilder &map) {
+    const Scalar id = map.read(valueOf(ids), map.column().floorDiv(width));
+    if (width == 1)
+      return map.lookup(valueOf(values), id);
+    return map.lookup(valueOf(values), id, width, map.toId(map.index(map.column() % width)));
   });
 }
 

@@ -106,8 +106,8 @@ Tensor sliceEach(Tensor x, int64_t stride, int64_t first, int64_t width);
 Tensor repeatEach(Tensor x, int64_t times);
 /// Side by side.
 Tensor concat(const std::vector<Tensor> &parts);
-/// The column of `values` at each chosen expert's id.
-Tensor lookup(Tensor values, ExpertIds ids);
+/// `values` has a run of `width` columns for each expert. Gives the chosen ones', side by side.
+Tensor lookup(Tensor values, ExpertIds ids, int64_t width = 1);
 /// In each run as wide as `order`, a parameter or a constant, column i becomes column `order[i]`.
 Tensor permute(Tensor x, Tensor order);
 

@@ -55,9 +55,11 @@ def Dec_PastOp : Dec_ScalarOp<"past", [Dec_ColumnAccess,
 
 def Dec_LookupOp : Dec_ScalarOp<"lookup", [Dec_ColumnAccess]> {
   let summary = "The column of this row that an id names, which is clamped to the width";
-  let arguments = (ins Dec_Values:$tensor, I32:$id);
+  let description = "With an offset, that is column id * stride + offset.";
+  let arguments = (ins Dec_Values:$tensor, I32:$id, Optional<I32>:$offset,
+                       DefaultValuedAttr<I64Attr, "1">:$stride);
   let results = (outs F32:$result);
-  let assemblyFormat = "$tensor `[` $id `]` attr-dict `:` type($tensor)";
+  let assemblyFormat = "$tensor `[` $id (`*` $stride `+` $offset^)? `]` attr-dict `:` type($tensor)";
 }
 
 def Dec_IndexOp : Dec_ScalarOp<"index"> {

@@ -44,7 +44,13 @@ Scalar MapBuilder::past(Value tensor, Value history, int64_t lag) {
 }
 
 Scalar MapBuilder::lookup(Value tensor, Scalar id) {
-  return {*this, LookupOp::create(builder, location, builder.getF32Type(), tensor, id.value)};
+  return {*this,
+          LookupOp::create(builder, location, builder.getF32Type(), tensor, id.value, Value())};
+}
+
+Scalar MapBuilder::lookup(Value tensor, Scalar id, int64_t stride, Scalar offset) {
+  return {*this, LookupOp::create(builder, location, builder.getF32Type(), tensor, id.value,
+                                  offset.value, stride)};
 }
 
 Scalar MapBuilder::toId(Scalar value) {

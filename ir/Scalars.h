@@ -29,6 +29,7 @@ public:
   Scalar read(mlir::Value tensor);
   Scalar past(mlir::Value tensor, mlir::Value history, int64_t lag);
   Scalar lookup(mlir::Value tensor, Scalar id);
+  Scalar lookup(mlir::Value tensor, Scalar id, int64_t stride, Scalar offset);
   /// A float that holds an id, as one.
   Scalar toId(Scalar value);
   /// Rounds towards zero.

@@ -124,6 +124,13 @@ Tensor Scope::addBias(std::string_view name, Tensor x, int64_t span) const {
   return x + entry->parameter(fileIndex, bias->name, count);
 }
 
+Tensor Scope::expertBiases(std::string_view name, int64_t rows, int64_t experts) const {
+  const TensorInfo *dotted = lookUp(name, ".bias");
+  const TensorInfo &bias = dotted ? *dotted : get(fmt::format("{}_bias", name));
+  expectShape(bias, {experts, rows});
+  return entry->parameter(fileIndex, bias.name, experts * rows);
+}
+
 Tensor Scope::linear(std::string_view name, int64_t rows, Tensor x) const {
   locate(name);
   return addBias(name, matmul(matrix(name, rows, x.width()), x));

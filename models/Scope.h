@@ -66,6 +66,8 @@ public:
   /// `x` plus the bias of the layer `name`, if it has one: to each run of `span` columns, or the
   /// whole row.
   Tensor addBias(std::string_view name, Tensor x, int64_t span = 0) const;
+  /// The biases of a stack of experts, which must have some: `rows` columns for each.
+  Tensor expertBiases(std::string_view name, int64_t rows, int64_t experts) const;
   /// RMS norm over each run of `span` columns, or the whole row, times the tensor `name`, plus its
   /// bias if it has one.
   Tensor norm(std::string_view name, Tensor x, int64_t span = 0) const;

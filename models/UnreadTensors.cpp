@@ -29,7 +29,7 @@ void refuseUnaddedBiases(const Checkpoint &checkpoint, const std::set<std::strin
     const std::optional<std::string> layer = layerOfBias(tensor.name);
     if (layer && !read.contains(tensor.name) &&
         (read.contains(*layer) || read.contains(*layer + ".weight")))
-      fail("{}: cannot add the bias {}: routed experts and embeddings take none",
+      fail("{}: cannot add the bias {}: this family's routed experts and embeddings take none",
            checkpoint.path().string(), printable(tensor.name));
   }
 }
@@ -65,7 +65,8 @@ void warnOfUnreadTensors(const Source &source, const std::set<std::string> &read
   const Checkpoint &checkpoint = source.checkpoint;
   std::set<std::string_view> draftLayers;
   for (const TensorInfo &tensor : checkpoint.tensors())
-    if (tensor.name.find(".nextn.") != std::string::npos)
+    if (tensor.name.find(".nextn.") != std::string::npos ||
+        tensor.name.ends_with(".eh_proj.weight"))
       draftLayers.insert(layerPrefixOf(tensor.name));
   std::vector<std::string> unread;
   for (const TensorInfo &tensor : checkpoint.tensors())

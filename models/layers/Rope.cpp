@@ -29,7 +29,7 @@ static void scaleAsLlama3(Rope &rope, const Config &config) {
 }
 
 /// The same, but blending by a pair's index.
-static void scaleAsYarn(Rope &rope, const Config &config, double base) {
+static void scaleAsYarn(Rope &rope, const Config &config, double base, bool truncates) {
   const double factor = config.number("factor");
   const double original = config.number(config.has("original_max_position_embeddings")
                                             ? "original_max_position_embeddings"
@@ -40,7 +40,7 @@ static void scaleAsYarn(Rope &rope, const Config &config, double base) {
   };
   double first = pairMaking(config.number("beta_fast", 32));
   double last = pairMaking(config.number("beta_slow", 1));
-  if (config.flag("truncate", true)) {
+  if (config.flag("truncate", truncates)) {
     first = std::floor(first);
     last = std::ceil(last);
   }
@@ -117,7 +117,7 @@ static Rope scaled(const Scope &model, const Config &config, int64_t headSize,
   } else if (scheme == "llama3") {
     scaleAsLlama3(rope, config);
   } else if (scheme == "yarn") {
-    scaleAsYarn(rope, config, base);
+    scaleAsYarn(rope, config, base, defaults.truncates);
   } else if (scheme != "default" && scheme != "none" && scheme != "mrope") {
     config.refuse("rope_type", "default, linear, llama3, yarn, longrope or proportional");
   }

@@ -11,6 +11,7 @@ struct Rope {
     double base = 10000;
     double share = 1; // Of a head's columns that turn.
     const char *scheme = "default";
+    bool truncates = true; // Whether YaRN's ramp starts and ends at whole pairs.
   };
 
   /// Reads the settings of layers that attend to everything, or of a model with one kind of layer.

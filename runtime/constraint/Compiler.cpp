@@ -23,7 +23,7 @@ struct Compiler::Parts {
       // A token with no text is never allowed.
       std::vector<std::string> pieces(std::min(tokenizer.size(), vocabulary));
       for (int32_t id = 0; id < std::ssize(pieces); ++id)
-        if (!tokenizer.isControl(id) || text::isReplyMarkup(tokenizer.piece(id)))
+        if (!tokenizer.isHidden(id))
           pieces[id] = tokenizer.piece(id);
       std::vector<int32_t> endings = tokenizer.eosIds();
       std::erase_if(endings, [&](int32_t id) { return id < 0 || id >= vocabulary; });

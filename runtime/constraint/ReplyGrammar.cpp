@@ -56,7 +56,8 @@ Json answerFormat(const Constraint::Answer &answer) {
 class CallFormats {
 public:
   CallFormats(const Constraint &constraint, ToolSyntax syntax, std::vector<std::string> &omissions)
-      : syntax(syntax), allowsMany(constraint.allowsManyCalls && syntax != ToolSyntax::BareJson) {
+      : syntax(syntax), allowsMany(constraint.allowsManyCalls && syntax != ToolSyntax::BareJson &&
+                                   syntax != ToolSyntax::Harmony) {
     // One odd schema among an agent's many tools must not fail the request.
     const bool isForced = constraint.requiresCall && constraint.functions.size() == 1;
     for (const Json &function : constraint.functions) {
@@ -101,11 +102,14 @@ public:
 private:
   Json arguments(const Json &parameters, std::vector<std::string> *omissions) const {
     const std::string_view style = text::callSyntax(syntax).valueStyle;
+    const ArgumentLines *lines = syntax == ToolSyntax::Xml        ? &ParameterLines
+                                 : syntax == ToolSyntax::KeyValue ? &KeyValueLines
+                                                                  : nullptr;
     const Json none = {{"properties", Json::object()}};
     const Json schema = simplifySchema(
         parameters.is_null() ? none : parameters,
         {.isObject = true, .hasRawStrings = style != "json", .omissions = omissions});
-    Json result = syntax == ToolSyntax::Xml ? xmlArguments(schema) : format::value(schema, style);
+    Json result = lines ? xmlArguments(schema, *lines) : format::value(schema, style);
     format::check(result);
     return result;
   }
@@ -123,9 +127,10 @@ Json afterThought(Json rest, const Constraint &constraint, const text::ReplyForm
   const bool isOpen = reply.thought == text::Thought::Open;
   const std::string_view call =
       reply.callsFollowGrammar ? text::callSyntax(reply.tools).tags.open : "";
-  Json thought = format::between(isOpen ? "" : fmt::format("{}{}\n", markup.open, markup.label),
-                                 format::freeText({markup.close, call}, constraint.reasoningBudget),
-                                 fmt::format("{}{}", markup.close, markup.gap));
+  Json thought =
+      format::between(isOpen ? "" : fmt::format("{}{}{}", markup.open, markup.label, markup.lead),
+                      format::freeText({markup.close, call}, constraint.reasoningBudget),
+                      fmt::format("{}{}", markup.close, markup.gap));
   return format::sequence({isOpen ? thought : format::optional(thought), std::move(rest)});
 }
 
@@ -143,11 +148,21 @@ Json replyGrammar(const Constraint &constraint, text::ReplyFormat &reply,
   const std::string_view opening =
       reply.thought == text::Thought::MayOpen ? reply.reasoning.open : "";
 
-  Json rest = constraint.answer ? answerFormat(*constraint.answer) : Json();
+  // A continued answer has its head in the prompt.
+  const bool hasBegun = reply.continuesMessage && reply.thought == text::Thought::Closed;
+  const std::string_view head = hasBegun ? "" : reply.reasoning.answerHead;
+  const auto headed = [&](Json answer) {
+    return head.empty() ? answer : format::sequence({format::literal(head), std::move(answer)});
+  };
+
+  Json rest = constraint.answer ? headed(answerFormat(*constraint.answer)) : Json();
+  // Free text among channels could call by any header, so it is kept to the final one.
+  if (reply.hasChannels && reply.callsFollowGrammar && !constraint.answer)
+    rest = headed(format::freeText({text::MessageTags.close}));
   if (reply.callsFollowGrammar) {
     const CallFormats calls(constraint, reply.tools, omissions);
     rest = constraint.requiresCall ? calls.alone()
-           : constraint.answer     ? format::choice({calls.alone(), std::move(rest)})
+           : !rest.is_null()       ? format::choice({calls.alone(), std::move(rest)})
                                    : calls.amidText(opening);
   } else if (constraint.requiresCall) {
     throw FieldError("tool_choice", "needs a chat request");

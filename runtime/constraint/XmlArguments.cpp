@@ -5,12 +5,9 @@
 #include "runtime/constraint/schema/Simplify.h"
 #include "runtime/support/Error.h"
 #include "runtime/text/JsonFields.h"
-#include "runtime/text/ReplyFormat.h"
 
 namespace mlxcel::constraint {
 namespace {
-
-using text::ParameterTags;
 
 const std::string Date = R"(\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01]))";
 const std::string Time = R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?(Z|[+-][01]\d:[0-5]\d))";
@@ -22,7 +19,7 @@ const std::pair<std::string_view, std::string> FormatPatterns[] = {
 
 class Builder {
 public:
-  explicit Builder(const Json &root) : root(root) {}
+  Builder(const Json &root, const ArgumentLines &lines) : root(root), lines(lines) {}
 
   Json arguments(const Json &given, int depth = 0) const {
     const Json &schema = *resolve(given, depth);
@@ -56,9 +53,9 @@ private:
   }
 
   Json argument(Json key, const Json &schema) const {
-    return format::sequence({format::literal(ParameterTags.open), std::move(key),
-                             format::literal(">\n"), value(schema, 0),
-                             format::literal(fmt::format("\n{}\n", ParameterTags.close))});
+    return format::sequence(
+        {format::literal(lines.beforeKey), std::move(key), format::literal(lines.beforeValue),
+         value(schema, 0), format::literal(fmt::format("{}{}\n", lines.afterValue, lines.close))});
   }
 
   /// A string has no quotes. Anything else is JSON.
@@ -80,7 +77,7 @@ private:
     return format::value(std::move(whole));
   }
 
-  static Json string(const Json &schema) {
+  Json string(const Json &schema) const {
     if (schema.contains(RawLength))
       return countedText(schema[RawLength][0], schema[RawLength][1]);
     if (schema.contains("pattern"))
@@ -88,12 +85,12 @@ private:
     for (const auto &[name, pattern] : FormatPatterns)
       if (text::textMember(schema, "format") == name)
         return format::regex(pattern);
-    return format::freeText({ParameterTags.close});
+    return format::freeText({lines.close});
   }
 
   /// `most` is -1 for no bound.
-  static Json countedText(int least, int most) {
-    Json rest = format::freeText({ParameterTags.close});
+  Json countedText(int least, int most) const {
+    Json rest = format::freeText({lines.close});
     if (most >= 0)
       rest["max_chars"] = most - least;
     // The letters that must come cannot be the start of the closing tag.
@@ -103,10 +100,13 @@ private:
   }
 
   const Json &root;
+  ArgumentLines lines;
 };
 
 } // namespace
 
-Json xmlArguments(const Json &schema) { return Builder(schema).arguments(schema); }
+Json xmlArguments(const Json &schema, const ArgumentLines &lines) {
+  return Builder(schema, lines).arguments(schema);
+}
 
 } // namespace mlxcel::constraint

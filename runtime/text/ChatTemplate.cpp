@@ -131,6 +131,16 @@ void protectProse(Json &messages, const ThoughtMarkup &markup) {
       message.emplace("reasoning_content", "");
 }
 
+/// For templates that know a thought as `thinking`. gpt-oss's refuses one beside both text and a
+/// call.
+void copyThoughts(Json &messages) {
+  for (Json &message : messages)
+    if (std::string thought(textMember(message, "reasoning_content"));
+        !thought.empty() &&
+        (!message.contains("tool_calls") || textMember(message, "content").empty()))
+      message.emplace("thinking", std::move(thought));
+}
+
 /// A model that was not trained for tools copies its last call for as long as it may. So once it
 /// has a result, it must give the answer that a schema asks for.
 bool mustAnswer(const Json &request) {
@@ -210,6 +220,8 @@ ChatPrompt ChatTemplate::prompt(const Json &request, const Tokenizer &tokenizer)
   messages = fitTurns(std::move(messages), abilities);
   const Json unfinished = takeUnfinished(messages, request);
   protectProse(messages, own.reasoning);
+  if (contains(variant.source, "message.thinking"))
+    copyThoughts(messages);
   if (!abilities.readsStrings)
     for (Json &message : messages)
       message["content"] = Json::array({{{"type", "text"}, {"text", message["content"]}}});

@@ -9,9 +9,19 @@ namespace mlxcel::text {
 namespace {
 
 /// The last that a template speaks of is its model's.
-constexpr ThoughtMarkup Thoughts[] = {{"<think>", "", "</think>", "\n\n"},
-                                      {"<|channel>", "thought", "<channel|>", ""},
+constexpr ThoughtMarkup Thoughts[] = {{"<think>", "", "</think>", "\n", "\n\n"},
+                                      {"<|channel>", "thought", "<channel|>"},
                                       {"[THINK]", "", "[/THINK]", ""}};
+constexpr ThoughtMarkup AnalysisChannel{.open = "<|channel|>analysis<|message|>",
+                                        .close = MessageTags.close,
+                                        .lead = "",
+                                        .gap = "<|start|>assistant",
+                                        .answerHead = "<|channel|>final<|message|>"};
+/// Control tokens that are not tags by themselves.
+constexpr std::string_view OtherMarkup[] = {GemmaQuote,      MistralCallId,    MistralArguments,
+                                            KeyTags.open,    KeyTags.close,    ValueTags.open,
+                                            ValueTags.close, MessageTags.open, MessageTags.close,
+                                            "<|start|>",     "<|channel|>",    "<|constrain|>"};
 constexpr Tags AnswerTags{"<response>", "</response>"};
 
 constexpr Tags CallTags{"<tool_call>", "</tool_call>"}, MistralTags{"[TOOL_CALLS]", ""};
@@ -28,6 +38,10 @@ constexpr CallSyntax Syntaxes[] = {
     {MistralTags, CallBody::List, ListHead, ListTail},
     {MistralTags, CallBody::Named, "{name}[ARGS]"},
     {{"<|tool_call_start|>", "<|tool_call_end|>"}, CallBody::List, ListHead, ListTail},
+    {CallTags, CallBody::KeyValue, "{name}\n", "", "\n"},
+    {{"<|channel|>commentary to=functions.", ""},
+     CallBody::Json,
+     "{name} <|constrain|>json<|message|>"},
 };
 
 /// A template has the first syntax whose signs are both in its source.
@@ -36,6 +50,8 @@ constexpr struct {
   std::string_view sign, otherSign;
 } Signs[] = {
     {ToolSyntax::Gemma, "<|tool_call>"},
+    {ToolSyntax::Harmony, "<|channel|>", MessageTags.open},
+    {ToolSyntax::KeyValue, CallTags.open, KeyTags.open},
     {ToolSyntax::Xml, CallTags.open, FunctionTags.open},
     {ToolSyntax::TaggedJson, CallTags.open},
     {ToolSyntax::GraniteList, "<|tool_call|>", "available_tools"},
@@ -68,6 +84,11 @@ CallFrame::CallFrame(ToolSyntax syntax, std::string_view function) {
 ReplyFormat ReplyFormat::detect(std::string_view templateSource,
                                 std::string_view generationPrompt) {
   ReplyFormat format{.tools = detectToolSyntax(templateSource)};
+  if (format.tools == ToolSyntax::Harmony)
+    return {.reasoning = AnalysisChannel,
+            .thought = Thought::MayOpen,
+            .tools = format.tools,
+            .hasChannels = true};
   for (const ThoughtMarkup &markup : Thoughts) {
     if (!contains(templateSource, markup.open) && !contains(templateSource, markup.close))
       continue;
@@ -84,10 +105,9 @@ ReplyFormat ReplyFormat::detect(std::string_view templateSource,
 
 bool isReplyMarkup(std::string_view token) {
   const auto isTag = [&](const auto &tags) { return token == tags.open || token == tags.close; };
-  return !token.empty() &&
-         (std::ranges::any_of(Thoughts, isTag) ||
-          std::ranges::any_of(Syntaxes, isTag, &CallSyntax::tags) || token == GemmaQuote ||
-          token == MistralCallId || token == MistralArguments);
+  return !token.empty() && (std::ranges::any_of(Thoughts, isTag) ||
+                            std::ranges::any_of(Syntaxes, isTag, &CallSyntax::tags) ||
+                            std::ranges::count(OtherMarkup, token) > 0);
 }
 
 } // namespace mlxcel::text

@@ -17,6 +17,8 @@ enum class ToolSyntax : uint8_t {
   MistralList,  // [TOOL_CALLS][{"name": "f", "arguments": {"a": 1}}]
   MistralNamed, // [TOOL_CALLS]f[ARGS]{"a": 1}
   PythonList,   // <|tool_call_start|>[f(a=1)]<|tool_call_end|>, or a list of JSON calls
+  KeyValue,     // <tool_call>f <arg_key>a</arg_key><arg_value>1</arg_value></tool_call>
+  Harmony,      // <|channel|>commentary to=functions.f<|message|>{"a": 1}, which ends the reply
 };
 
 /// Gemma's syntax has this on both sides of a string, and no escapes.
@@ -29,10 +31,13 @@ struct Tags {
 constexpr Tags FunctionTags{"<function=", "</function>"};
 constexpr Tags ParameterTags{"<parameter=", "</parameter>"};
 
+constexpr Tags KeyTags{"<arg_key>", "</arg_key>"}, ValueTags{"<arg_value>", "</arg_value>"};
+/// Around the text of each of Harmony's messages. Its header comes before them.
+constexpr Tags MessageTags{"<|message|>", "<|end|>"};
 constexpr std::string_view MistralCallId = "[CALL_ID]", MistralArguments = "[ARGS]";
 
 /// How the text between a call's tags is read.
-enum class CallBody : uint8_t { Json, Xml, Gemma, List, Named };
+enum class CallBody : uint8_t { Json, Xml, Gemma, List, Named, KeyValue };
 
 struct CallSyntax {
   Tags tags; // With no closing one, calls run to the end of the reply.
@@ -59,8 +64,10 @@ struct ThoughtMarkup {
   std::string_view open;
   std::string_view label; // Follows `open`, unless the model forgets it.
   std::string_view close;
-  std::string_view gap; // What the template puts between `close` and the answer.
-  Tags answer;          // Around the answer that follows a thought.
+  std::string_view lead = "\n"; // What the template puts between `label` and the thought.
+  std::string_view gap;         // What the template puts between `close` and the answer.
+  Tags answer;                  // Around the answer that follows a thought.
+  std::string_view answerHead;  // Comes before every answer.
 };
 
 /// Where the prompt leaves the model.
@@ -72,6 +79,8 @@ struct ReplyFormat {
   /// The reply goes on from text in the prompt, so white space at its start is part of it.
   bool continuesMessage = false;
   ToolSyntax tools = ToolSyntax::None;
+  /// The reply is a series of Harmony's messages, each with a header that says what it is.
+  bool hasChannels = false;
   /// A grammar makes every call well formed, so its arguments can be given as they come.
   bool callsFollowGrammar = false;
   /// A grammar shapes what follows the reasoning, so nothing in that text is markup.

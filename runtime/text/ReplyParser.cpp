@@ -16,17 +16,6 @@ size_t endOfSpace(std::string_view text, size_t from) {
 
 } // namespace
 
-void Reply::append(const Reply &more) {
-  reasoning += more.reasoning;
-  content += more.content;
-  for (const ToolCall &call : more.toolCalls) {
-    if (call.name.empty() && !toolCalls.empty())
-      toolCalls.back().arguments += call.arguments;
-    else
-      toolCalls.push_back(call);
-  }
-}
-
 ReplyParser::ReplyParser(const ReplyFormat &format, const Json &request)
     : ReplyParser(format, std::make_shared<const Json>(jsonMember(request, "tools"))) {}
 
@@ -34,9 +23,14 @@ ReplyParser::ReplyParser(const ReplyFormat &format, std::shared_ptr<const Json> 
     : format(format), tools(std::move(tools)),
       state(format.thought == Thought::Open ? State::Text : State::Opening),
       inThought(format.thought == Thought::Open),
-      skipsSpace(inThought && !format.continuesMessage) {}
+      skipsSpace(inThought && !format.continuesMessage) {
+  if (format.hasChannels)
+    channels.emplace(format, this->tools);
+}
 
 Reply ReplyParser::push(std::string_view text) {
+  if (channels)
+    return channels->push(text);
   buffer.erase(0, buffer.size() - pending.size());
   pending = buffer += text;
   read();
@@ -44,6 +38,8 @@ Reply ReplyParser::push(std::string_view text) {
 }
 
 Reply ReplyParser::finish(bool wasCut) {
+  if (channels)
+    return channels->finish();
   atEnd = true;
   this->wasCut = wasCut;
   read();
@@ -236,9 +232,9 @@ ReplyParser::Match ReplyParser::startsCallBody(size_t from) const {
   const std::string_view open = callSyntax(format.tools).tags.open;
   while (startsWith(open, from = endOfSpace(pending, from)) == Match::Yes)
     from += open.size();
-  // These follow tags that prose does not use, and may start with any name.
+  // These may start with any name.
   const CallBody body = callSyntax(format.tools).body;
-  if (body == CallBody::List || body == CallBody::Named)
+  if (body == CallBody::List || body == CallBody::Named || body == CallBody::KeyValue)
     return Match::Yes;
   const std::string_view json = body == CallBody::Gemma ? "" : "{";
   return std::max({startsWith(open, from), startsWith(callSyntax(format.tools).keyword, from),

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "runtime/support/Json.h"
+#include "runtime/text/ChannelReader.h"
+#include "runtime/text/Reply.h"
 #include "runtime/text/ReplyFormat.h"
 #include "runtime/text/calls/ArgumentStream.h"
 #include "runtime/text/calls/ToolCall.h"
@@ -12,14 +14,6 @@
 #include <vector>
 
 namespace mlxcel::text {
-
-struct Reply {
-  std::string reasoning;
-  std::string content;
-  std::vector<ToolCall> toolCalls;
-
-  void append(const Reply &more);
-};
 
 /// Splits a reply into its parts as it streams. The sum of the results does not depend on how the
 /// text was cut. A call is given once it is whole, and one that cannot be read stays text. Under a
@@ -36,7 +30,7 @@ public:
   /// `wasCut` says that the model did not choose to end here.
   Reply finish(bool wasCut = false);
 
-  bool isInThought() const { return inThought; }
+  bool isInThought() const { return channels ? channels->isInThought() : inThought; }
 
 private:
   enum class State : uint8_t {
@@ -90,6 +84,7 @@ private:
 
   ReplyFormat format;
   std::shared_ptr<const Json> tools;
+  std::optional<ChannelReader> channels; // Does all the work, if the format has them.
   State state;
   std::string_view pending; // The unread end of `buffer`.
   std::string buffer;

@@ -1,6 +1,5 @@
 #include "runtime/text/TextStream.h"
 
-#include "runtime/text/ReplyFormat.h"
 #include "runtime/text/Strings.h"
 #include "runtime/text/Tokenizer.h"
 #include "runtime/text/Utf8.h"
@@ -47,7 +46,7 @@ TextStream::TextStream(const Tokenizer &tokenizer, std::vector<std::string> stop
 
 std::string TextStream::push(int32_t token) {
   std::string_view piece = tokenizer->piece(token);
-  if (tokenizer->isControl(token) && !isReplyMarkup(piece)) {
+  if (tokenizer->isHidden(token)) {
     stops.stopIfNamed(piece);
     return stopped() ? stops.finish() : std::string();
   }

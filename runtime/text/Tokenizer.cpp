@@ -3,6 +3,7 @@
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/support/Error.h"
 #include "runtime/text/JsonFields.h"
+#include "runtime/text/ReplyFormat.h"
 #include "runtime/text/SpecialTokens.h"
 #include "runtime/text/Strings.h"
 #include "runtime/text/Utf8.h"
@@ -145,6 +146,13 @@ Tokenizer::Parts::Parts(const Checkpoint &checkpoint)
   addControl(AwaitsTools, eosIds);
   for (std::string_view text : MiddleEnds)
     addControl(text, eosIds);
+  // In Harmony a reply has several messages, and only these two end it.
+  if (const AddedToken *end = rawTokens.find(MessageTags.close);
+      end && rawTokens.find("<|call|>")) {
+    std::erase(eosIds, end->id);
+    addControl("<|call|>", eosIds);
+    addControl("<|return|>", eosIds);
+  }
   std::ranges::sort(eosIds);
   eosIds.erase(std::unique(eosIds.begin(), eosIds.end()), eosIds.end());
 }
@@ -220,6 +228,11 @@ bool Tokenizer::isControl(int32_t id) const { return parts->bpe.isControl(id); }
 
 bool Tokenizer::endsTurn(int32_t id) const {
   return std::ranges::find(parts->turnEnds, id) != parts->turnEnds.end();
+}
+
+bool Tokenizer::isHidden(int32_t id) const {
+  return isControl(id) &&
+         (!isReplyMarkup(piece(id)) || std::ranges::binary_search(parts->eosIds, id));
 }
 
 const std::vector<int32_t> &Tokenizer::eosIds() const { return parts->eosIds; }

@@ -41,6 +41,8 @@ public:
 
   std::optional<int32_t> findAdded(std::string_view text) const;
   bool isControl(int32_t id) const;
+  /// Whether it is a control token that a reply's text leaves out. Its markup stays in.
+  bool isHidden(int32_t id) const;
   /// Whether the chat format closes a message with this token.
   bool endsTurn(int32_t id) const;
   /// Every id that ends a reply, from the configs, the tokenizer and the chat format. Sorted.

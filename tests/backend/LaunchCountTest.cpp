@@ -21,7 +21,8 @@ size_t launchesOf(const std::string &twin, bool fuseRouting = true) {
 
 TEST(Launches, OfDenseLayers) {
   for (const char *twin : {"llama", "llama_biased", "qwen3", "qwen3_5", "exaone4",
-                           "exaone4_sliding", "granite", "gemma3"})
+                           "exaone4_sliding", "granite", "gemma3", "granite_dense", "mistral",
+                           "ministral3", "phi3", "phi3_long", "qwen2", "muse_glimmer"})
     EXPECT_EQ(launchesOf(twin), 2 * (Mixer + Mlp) + Ends) << twin;
 }
 
@@ -30,6 +31,11 @@ TEST(Launches, OfLayersWithExperts) {
     EXPECT_EQ(launchesOf(twin), 2 * (Mixer + Moe) + Ends) << twin;
     EXPECT_EQ(launchesOf(twin, /*fuseRouting=*/false), 2 * (Mixer + Moe + 1) + Ends) << twin;
   }
+}
+
+TEST(Launches, OfSinksAndShortConvolutions) {
+  EXPECT_EQ(launchesOf("gpt_oss"), 2 * (Mixer + Moe) + Ends);
+  EXPECT_EQ(launchesOf("lfm2"), (2 + Mlp) + (Mixer + Mlp) + Ends);
 }
 
 TEST(Launches, OfGemma4) {

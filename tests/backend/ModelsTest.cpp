@@ -25,9 +25,10 @@ std::vector<std::string> modelNames() {
     return {"qwen3_5_moe",    "granite",  "gemma4",          "ministral3",
             "nemotron_h_moe", "random_1", "random_1_unfused"};
   std::vector<std::string> names = TwinModels;
-  names.insert(names.end(), {"random_1_unfused", "gemma4_moe_apart", "gemma4_moe_host",
-                             "granite_moe_host_unfused", "qwen3_5_moe_host_apart",
-                             "nemotron_h_moe_host", "nemotron_h_latent_host", "qwen3_next_host"});
+  names.insert(names.end(),
+               {"random_1_unfused", "gemma4_moe_apart", "gemma4_moe_host",
+                "granite_moe_host_unfused", "qwen3_5_moe_host_apart", "nemotron_h_moe_host",
+                "nemotron_h_latent_host", "qwen3_next_host", "gpt_oss_host"});
   for (int seed = 1; seed <= 6; ++seed)
     names.push_back("random_" + std::to_string(seed));
   return names;

@@ -12,16 +12,27 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import mlx_lm
 import torch
 from safetensors.torch import load_file, save_file
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 from tests.makers import llama_cpp
 from tests.makers.make import KEPT_POSITIONS, write_expected
 from tests.makers.originals import TOKENS, write_tokenizer
-from tests.reference.make_twins import Config, build, config_of, distribution, draw, fill, long_rope, mtp_shapes
+from tests.reference.make_twins import (
+    Config,
+    build,
+    config_of,
+    distribution,
+    draw,
+    fill,
+    long_rope,
+    mtp_shapes,
+)
 
 CONVERTED = Path(__file__).parent / "converted"
 
@@ -40,12 +51,18 @@ NEMOTRON = {
     **dict.fromkeys(("attention_bias", "mlp_bias", "mamba_proj_bias", "use_bias"), False),
 }
 FAMILIES: dict[str, Config] = {
+    "glm4_moe": {"rope_scaling": None, "tie_word_embeddings": False},
+    "gpt_oss": {"intermediate_size": 32, "swiglu_limit": 7.0},
     "granite_dense": {"attention_bias": False, "mlp_bias": False},
     "lfm2": {"block_ff_dim": 33, "block_multiple_of": 8, "block_dim": 32, "conv_bias": False},
     "ministral3": {},
     "muse_glimmer": {},
     "nemotron_h": NEMOTRON,
-    "nemotron_h_moe": {**NEMOTRON, "norm_topk_prob": True, "moe_shared_expert_intermediate_size": 16},
+    "nemotron_h_moe": {
+        **NEMOTRON,
+        "norm_topk_prob": True,
+        "moe_shared_expert_intermediate_size": 16,
+    },
     "phi3": {"sliding_window": 262144, "rope_scaling": long_rope(4)},
     "phi3_long": {"partial_rotary_factor": 0.75, "rope_scaling": long_rope(3)},
     "qwen2": {},
@@ -65,12 +82,28 @@ FAMILIES: dict[str, Config] = {
 }
 
 
+def pack_experts(model: Any) -> dict[str, torch.Tensor]:
+    """Draws MXFP4 experts, and gives the model the values that transformers reads from them."""
+    torch.manual_seed(0)
+    packed = {}
+    for name, tensor in model.state_dict().items():
+        if tensor.ndim == 3:
+            experts, columns, rows = tensor.shape
+            shape = (experts, rows, columns // 32)
+            blocks = torch.randint(256, (*shape, 16), dtype=torch.uint8)
+            scales = torch.randint(122, 126, shape, dtype=torch.uint8)
+            tensor.copy_(convert_moe_packed_tensors(blocks, scales))
+            packed |= {f"{name}_blocks": blocks, f"{name}_scales": scales}
+    return packed
+
+
 def write_original(family: str, folder: Path) -> torch.Tensor:
     """Gives its logits."""
     config = config_of(family)
     config |= {key: NARROW[key] for key in config.keys() & NARROW} | FAMILIES[family]
     model = build(config)
     fill(model)
+    packed = pack_experts(model) if family == "gpt_oss" else {}
     with torch.no_grad():
         logits: torch.Tensor = model(torch.tensor([TOKENS]), use_cache=False).logits[0]
     model.save_pretrained(folder)
@@ -78,6 +111,9 @@ def write_original(family: str, folder: Path) -> torch.Tensor:
 
     tensors = load_file(folder / "model.safetensors")
     tensors = {name: tensor for name, tensor in tensors.items() if "vision" not in name}
+    if packed:
+        config["quantization_config"] = {"quant_method": "mxfp4"}
+        tensors = {name: tensor for name, tensor in tensors.items() if tensor.ndim < 3} | packed
     if config.pop("mtp_num_hidden_layers", 0):  # transformers builds no such head.
         shapes = {name: list(tensor.shape) for name, tensor in tensors.items()}
         for name, shape in mtp_shapes(shapes, config).items():
@@ -106,6 +142,9 @@ def make(family: str) -> None:
         mlx_lm.convert(str(original), str(mlx), dtype="float16")
         for file in ("config.json", "model.safetensors"):
             shutil.copyfile(mlx / file, out / file)
+            if family == "gpt_oss":  # No twin has its published layout.
+                (out / "original").mkdir(exist_ok=True)
+                shutil.copyfile(original / file, out / "original" / file)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,8 @@ TEST_P(Biases, OfEveryLayerCountOrAreRefused) {
       continue;
     const std::string bias = name.substr(0, name.rfind('.')) + ".bias";
     const bool isRouted = tensor.shape.size() == 3 && name.find(".conv") == name.npos;
-    if (plain.tensors.contains(bias))
+    if (plain.tensors.contains(bias) ||
+        plain.tensors.contains(name.substr(0, name.rfind('.')) + "_bias"))
       continue;
     Synthetic biased = plain;
     addBias(biased, bias, {tensor.shape.begin(), tensor.shape.begin() + (isRouted ? 2 : 1)});

@@ -32,10 +32,15 @@ TEST_P(Converted, ToGgufIsExact) { expectExact(folder, folder / "model.gguf"); }
 TEST_P(Converted, ToMlxIsExact) { expectExact(folder, folder); }
 
 INSTANTIATE_TEST_SUITE_P(, Converted,
-                         testing::Values("granite_dense", "lfm2", "ministral3", "muse_glimmer",
-                                         "nemotron_h", "nemotron_h_moe", "phi3", "phi3_long",
-                                         "qwen2", "qwen3_moe", "qwen3_next", "smollm3"),
+                         testing::Values("glm4_moe", "gpt_oss", "granite_dense", "lfm2",
+                                         "ministral3", "muse_glimmer", "nemotron_h",
+                                         "nemotron_h_moe", "phi3", "phi3_long", "qwen2",
+                                         "qwen3_moe", "qwen3_next", "smollm3"),
                          [](const auto &info) { return info.param; });
+
+TEST(GptOss, IsExactInItsPublishedLayout) {
+  expectExact(Path(Folder) / "gpt_oss", Path(Folder) / "gpt_oss/original");
+}
 
 TEST(Qwen3Next, KeepsItsMtpHeadInAGguf) {
   const Checkpoint file(Path(Folder) / "qwen3_next/model.gguf");

@@ -143,6 +143,12 @@ TEST(Experts, AreNotChosenByGroups) {
               HasSubstr("topk_group: expected as many as n_group"));
 }
 
+TEST(GptOss, RefusesExpertsThatAreStoredTransposed) {
+  Twin twin = loadTwin("gpt_oss");
+  renameTensors(twin.checkpoint, "down_proj.weight", "down_proj");
+  EXPECT_THAT(refusalOf(twin), HasSubstr("stored transposed"));
+}
+
 TEST(Exaone, TurnsOnlyWindowedLayersWhenItHasAny) {
   EXPECT_LT(errorOf(patched("exaone4_sliding", R"({"sliding_window_pattern": "LG"})")), Exact);
   Twin twin = patched("exaone4", R"({"layer_types": null})");
@@ -286,8 +292,8 @@ TEST_P(Family, WarnsOfATensorThatNoOpReads) {
   Twin twin = loadTwin(GetParam());
   twin.checkpoint.tensors["vision_tower.norm.weight"] = {{1}, {}, {1}};
   EXPECT_EQ(notesFor(twin), "");
-  twin.checkpoint.tensors["model.layers.0.self_attn.sinks"] = {{1}, {}, {1}};
-  EXPECT_THAT(notesFor(twin), HasSubstr("no op reads model.layers.0.self_attn.sinks\n"));
+  twin.checkpoint.tensors["model.layers.0.self_attn.gain"] = {{1}, {}, {1}};
+  EXPECT_THAT(notesFor(twin), HasSubstr("no op reads model.layers.0.self_attn.gain\n"));
 }
 
 TEST(Gemma4, TheUnifiedTypeNeedsNoKeyForPerLayerInputs) {

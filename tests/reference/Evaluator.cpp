@@ -285,9 +285,12 @@ private:
       fill([&](int64_t row, int64_t) { return rows[row].position; });
     } else if (isa<ContextOp>(any)) {
       std::ranges::fill(result.values, evaluator.context);
-    } else if (isa<LookupOp>(any)) {
+    } else if (auto lookup = dyn_cast<LookupOp>(any)) {
       fill([&](int64_t row, int64_t column) {
-        return (*operands[0])[row][static_cast<size_t>((*operands[1])[row][column])];
+        double index = (*operands[1])[row][column];
+        if (lookup.getOffset())
+          index = index * double(lookup.getStride()) + (*operands[2])[row][column];
+        return (*operands[0])[row][static_cast<size_t>(index)];
       });
     } else if (auto op = dyn_cast<ReduceOp>(any)) {
       const int64_t span = op.getSpan();

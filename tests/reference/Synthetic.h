@@ -68,7 +68,9 @@ inline const std::vector<std::string> TwinModels = {"llama",
                                                     "nemotron_h",
                                                     "nemotron_h_moe",
                                                     "nemotron_h_latent",
-                                                    "muse_glimmer"};
+                                                    "muse_glimmer",
+                                                    "gpt_oss",
+                                                    "glm4_moe"};
 
 /// One of `TwinModels`, "dflash" or "gemma4_assistant".
 Twin loadTwin(const std::string &name);

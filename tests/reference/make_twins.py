@@ -318,6 +318,47 @@ MODELS: dict[str, tuple[str | None, Config]] = {
             "post_norm_eps": 1e-8,
         },
     ),
+    "gpt_oss": (
+        None,
+        {
+            "model_type": "gpt_oss",
+            "tie_word_embeddings": False,
+            "intermediate_size": 40,
+            "num_local_experts": 5,
+            "num_experts_per_tok": 3,
+            "layer_types": ["sliding_attention", "full_attention"],
+            "sliding_window": 7,
+            "swiglu_limit": 1.0,
+            "rope_theta": 300.0,
+            "rope_scaling": {
+                "rope_type": "yarn",
+                "factor": 4.0,
+                "original_max_position_embeddings": 4096,
+                "beta_fast": 32.0,
+                "beta_slow": 1.0,
+                "truncate": False,
+            },
+        },
+    ),
+    "glm4_moe": (
+        None,
+        {
+            "model_type": "glm4_moe",
+            "attention_bias": True,
+            "use_qk_norm": True,
+            "partial_rotary_factor": 0.5,
+            "rope_theta": 100.0,
+            "first_k_dense_replace": 1,
+            "n_routed_experts": 7,
+            "n_shared_experts": 1,
+            "n_group": 1,
+            "topk_group": 1,
+            "num_experts_per_tok": 3,
+            "moe_intermediate_size": 40,
+            "norm_topk_prob": True,
+            "routed_scaling_factor": 1.8,
+        },
+    ),
     "gemma3": (
         "GEMMA3",
         {
@@ -448,11 +489,14 @@ def build(config: Config) -> Any:
 
 
 def text_tensors(model: Any) -> dict[str, torch.Tensor]:
-    return {
-        name.replace("language_model.", ""): tensor
-        for name, tensor in model.state_dict().items()
-        if "vision" not in name
-    }
+    """Views of them. gpt-oss's experts are laid out and named as its MXFP4 files have them."""
+    tensors = {}
+    for name, tensor in model.state_dict().items():
+        if model.config.model_type == "gpt_oss" and tensor.ndim == 3:
+            tensors[f"{name}.weight"] = tensor.mT
+        elif "vision" not in name:
+            tensors[name.replace("language_model.", "")] = tensor
+    return tensors
 
 
 def fill(model: Any) -> None:

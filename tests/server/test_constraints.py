@@ -22,16 +22,26 @@ SYNTAXES = {
     "tagged": "<tool_call>",
     "xml": "<tool_call><function=",
     "gemma": "<|tool_call>",
+    "key_value": "<tool_call><arg_key>",
+    "list": "<|tool_call_start|>",
+    "named": "[TOOL_CALLS][ARGS]",
+    "harmony": "<|channel|><|message|>",
 }
-# In the last two, these end a string.
-MARKUP = ["\n</parameter>\n", '<|"|>']
+# What ends a string or a thought, in the syntaxes where no single byte does.
+MARKUP = {
+    "xml": "\n</parameter>\n",
+    "gemma": '<|"|>',
+    "key_value": "</arg_value>\n",
+    "harmony": "<|end|>",
+    "harmony's calls": "<|call|>",
+}
 
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     folder = tiny.write_model(tmp_path_factory.mktemp("bytes") / "tiny")
     tokenizer = json.loads((folder / "tokenizer.json").read_text())
-    for token, text in enumerate(MARKUP, tiny.END + 1):
+    for token, text in enumerate(MARKUP.values(), tiny.END + 1):
         tokenizer["added_tokens"].append({"id": token, "content": text, "special": False})
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     return folder
@@ -75,15 +85,15 @@ def test_every_finished_reply_fits_its_schema(dice):
 def test_every_finished_call_fits_its_schema(model, tmp_path, syntax):
     template = tmp_path / "template.jinja"
     template.write_text(f"{{# {SYNTAXES[syntax]} #}}{tiny.TEMPLATE}")
-    own = {"xml": {tiny.END + 1: 6}, "gemma": {tiny.END + 2: 6}}.get(syntax, {})
+    own = {token: 6 for token, name in enumerate(MARKUP, tiny.END + 1) if name == syntax}
     finished = 0
     with serve(model, "--chat-template-file", template) as server:
         for seed in range(50):
             schema = random_schema(seed, is_object=True)
             tools = [{"type": "function", "function": {"name": "f", "parameters": schema}}]
-            reply = roll(
-                server, seed, tools=tools, tool_choice="required", logit_bias=ENDINGS | own
-            )
+            # Markup takes a token for each byte here, and some syntaxes have much of it.
+            fields = {"max_tokens": 1500, "logit_bias": ENDINGS | own}
+            reply = roll(server, seed, tools=tools, tool_choice="required", **fields)
             for call in reply.message.tool_calls if reply.finish_reason == "tool_calls" else []:
                 jsonschema.validate(json.loads(call.function.arguments), schema)
             assert not reply.message.content or reply.finish_reason == "length"

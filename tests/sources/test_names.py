@@ -25,7 +25,9 @@ TENSOR_OR_KEY = re.compile(
 def families():
     registry = (ROOT / "catalog/Families.def").read_text()
     listed = re.findall(r"^FAMILY\(([A-Z][a-z]+)", registry, re.M)
-    return re.compile(f"(?<!o)(?:{'|'.join(listed)})", re.IGNORECASE)  # Ollama is no model.
+    # As a word, or a word of a name: not in Ollama, GPTQ or graphInstantiate.
+    starts = [f"{name}|(?<![A-Za-z])(?:{name.lower()}|{name.upper()})" for name in listed]
+    return re.compile(f"(?:{'|'.join(starts)})(?![qQ])")
 
 
 def names_in(source):

@@ -106,6 +106,42 @@ TEST(ReplyParser, DropsTheTagsAroundAnAnswerThatFollowsAThought) {
   EXPECT_EQ(parse(format, "<response>a</response>"), "|<response>a</response>");
 }
 
+TEST(ReplyParser, ReadsKeysAndValues) {
+  const ReplyFormat format = ReplyFormat::detect("<think><tool_call><arg_key>", "");
+  EXPECT_EQ(parse(format,
+                  "<think>r</think>\n<tool_call>f\n<arg_key>zip</arg_key>\n<arg_value>01"
+                  "</arg_value>\n<arg_key>n</arg_key>\n<arg_value>5</arg_value>\n</tool_call>"
+                  "<tool_call>f<arg_key>zip</arg_key><arg_value></tool_call></arg_value>"
+                  "</tool_call>\n<tool_call>f</tool_call>"),
+            R"(r||f{"zip":"01","n":5}|f{"zip":"</tool_call>"}|f{})");
+  for (const std::string text :
+       {"Write <tool_call>name</tool_call> to call.",
+        "<tool_call>f<arg_key>zip</arg_key><arg_value>01",
+        "<tool_call>f<arg_key>zip</arg_key><arg_value>0<arg_key>n</arg_key>"
+        "<arg_value>5</arg_value></tool_call>"})
+    EXPECT_EQ(parse(format, text), "|" + text);
+}
+
+TEST(ReplyParser, ReadsHarmonysChannels) {
+  const ReplyFormat format = ReplyFormat::detect("<|channel|>final<|message|>", "");
+  const std::string next = "<|end|><|start|>assistant";
+  const std::string thought = "<|channel|>analysis<|message|>r" + next;
+  EXPECT_EQ(parse(format, thought + "<|channel|>final<|message|>a <|"), "r|a <|");
+  EXPECT_EQ(parse(format, thought + thought + "<|channel|>fin"), "r\n\nr|");
+  EXPECT_EQ(parse(format, R"( to=functions.f<|message|>{"zip": "<|end|>"}<|end|>)"),
+            R"(||f{"zip":"<|end|>"})");
+  EXPECT_EQ(parse(format, "No header."), "|No header.");
+  EXPECT_EQ(parse(format, std::string(2000, 'a')), "|" + std::string(2000, 'a'));
+  for (const char *header : {"<|channel|>commentary to=functions.f <|constrain|>json",
+                             "<|channel|>analysis to=functions.f<|constrain|>json",
+                             " to=functions.f<|channel|>commentary json"}) {
+    EXPECT_EQ(parse(format, thought + "<|channel|>commentary<|message|>Wait." + next + header +
+                                R"(<|message|>{"n": "5"})"),
+              R"(r|Wait.|f{"n":5})");
+    EXPECT_EQ(parse(format, header + std::string(R"(<|message|>{"n": )")), R"(|{"n": )");
+  }
+}
+
 TEST(ReplyParser, KeepsAMalformedCallAsText) {
   EXPECT_EQ(parse(Tagged, R"(a <tool_call>{"name": "f", "argu)"),
             R"(|a <tool_call>{"name": "f", "argu)");

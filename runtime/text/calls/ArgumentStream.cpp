@@ -3,6 +3,7 @@
 #include "runtime/text/JsonFields.h"
 #include "runtime/text/Strings.h"
 #include "runtime/text/Utf8.h"
+#include "runtime/text/calls/KeyValueCall.h"
 #include "runtime/text/calls/Literal.h"
 
 namespace mlxcel::text {
@@ -171,6 +172,8 @@ private:
 std::unique_ptr<ArgumentStream> ArgumentStream::make(ToolSyntax syntax, const ValueSchema &schema) {
   if (syntax == ToolSyntax::Xml)
     return std::make_unique<XmlArguments>(schema);
+  if (syntax == ToolSyntax::KeyValue)
+    return makeKeyValueStream(schema);
   if (syntax == ToolSyntax::Gemma)
     return std::make_unique<GemmaArguments>();
   return std::make_unique<JsonArguments>();

@@ -2,6 +2,7 @@
 
 #include "runtime/text/JsonFields.h"
 #include "runtime/text/Strings.h"
+#include "runtime/text/calls/KeyValueCall.h"
 #include "runtime/text/calls/Literal.h"
 #include "runtime/text/calls/XmlCall.h"
 
@@ -82,6 +83,8 @@ std::optional<ToolCall> readCall(ToolSyntax syntax, CallText &call, const Json &
   const CallBody body = callSyntax(syntax).body;
   if (body == CallBody::Gemma)
     return readGemmaCall(text, tools);
+  if (body == CallBody::KeyValue && !text.starts_with('{'))
+    return readKeyValueCall(text, tools);
   if (body == CallBody::Named)
     return readNamedCall(text, tools);
   if (body == CallBody::Xml && text.starts_with('<'))

@@ -39,16 +39,18 @@ std::string appendUnfinished(MarkedText &prompt, ReplyFormat &format, const Json
   }
 
   if (format.thought == Thought::MayOpen && (isThinking || !thought.empty())) {
-    prompt.append(fmt::format("{}{}\n", markup.open, markup.label));
+    prompt.append(fmt::format("{}{}{}", markup.open, markup.label, markup.lead));
     format.thought = Thought::Open;
   }
   if (format.thought == Thought::Open) {
     prompt.append(isThinking ? thought : trimRight(thought), true);
     if (!isThinking)
-      prompt.append(fmt::format("\n{}{}", markup.close, markup.gap));
+      prompt.append(fmt::format("{}{}{}", markup.lead, markup.close, markup.gap));
   }
-  if (!isThinking)
+  if (!isThinking) {
     format.thought = Thought::Closed;
+    prompt.append(markup.answerHead);
+  }
   format.continuesMessage = true;
   prompt.append(answer, true);
   return std::string(answer);

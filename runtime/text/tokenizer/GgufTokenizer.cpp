@@ -44,7 +44,7 @@ void describeByteLevel(std::string_view name, TokenizerDescription &tokenizer) {
   };
   tokenizer.byteLevel = true;
   tokenizer.model.ignoreMerges =
-      isOneOf({"llama-bpe", "llama3", "llama-v3", "lfm2", "tekken", "pixtral", "llama4"});
+      isOneOf({"llama-bpe", "llama3", "llama-v3", "glm4", "lfm2", "tekken", "pixtral", "llama4"});
   if (isOneOf({"tekken", "pixtral"})) {
     tokenizer.splitters = {casedWordSplitter("", R"(\p{N})")};
   } else if (isOneOf({"gpt-4o", "llama4"})) {

@@ -21,7 +21,8 @@ class Family : public testing::TestWithParam<std::string> {};
 INSTANTIATE_TEST_SUITE_P(, Family,
                          testing::Values("llama", "qwen3", "qwen3_5", "qwen3_5_moe",
                                          "exaone4_sliding", "granite", "gemma3", "gemma4",
-                                         "phi3_long", "qwen3_next", "lfm2", "nemotron_h_moe"),
+                                         "phi3_long", "qwen3_next", "lfm2", "nemotron_h_moe",
+                                         "gpt_oss"),
                          [](const auto &info) { return info.param; });
 
 void expectBitsAreKept(const std::string &twin, const std::string &kvCache) {

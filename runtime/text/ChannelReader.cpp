@@ -1,0 +1,113 @@
+#include "runtime/text/ChannelReader.h"
+
+#include "runtime/text/JsonFields.h"
+#include "runtime/text/Strings.h"
+#include "runtime/text/calls/Literal.h"
+
+namespace mlxcel::text {
+namespace {
+
+/// Far longer than any header. A model that writes this much has left the format.
+constexpr size_t LongestHeader = 1024;
+
+/// The word after `sign`, or "".
+std::string_view fieldOf(std::string_view header, std::string_view sign) {
+  return takeUntil(header, sign) ? header.substr(0, header.find_first_of(" <\n")) : "";
+}
+
+} // namespace
+
+ChannelReader::ChannelReader(const ReplyFormat &format, std::shared_ptr<const Json> tools)
+    : tools(std::move(tools)), takesCalls(format.tools != ToolSyntax::None),
+      part(format.thought == Thought::Open ? Part::Thought
+           : format.continuesMessage       ? Part::Answer
+                                           : Part::Header) {}
+
+Reply ChannelReader::push(std::string_view text) {
+  pending += text;
+  Reply news;
+  while (part == Part::Header ? readHeader() : readText(news)) {
+  }
+  return news;
+}
+
+Reply ChannelReader::finish() {
+  Reply news;
+  // Text with no header at all is an answer. A header that was cut short is not.
+  if (part == Part::Header && !contains(pending, "<|"))
+    part = Part::Answer;
+  if (part != Part::Header)
+    give(std::exchange(pending, {}), news);
+  endMessage(news);
+  return news;
+}
+
+bool ChannelReader::readHeader() {
+  const size_t end = findText(pending, MessageTags.open);
+  if (std::min(end, pending.size() - partialMatch(pending, MessageTags.open)) > LongestHeader) {
+    part = Part::Answer;
+    return true;
+  }
+  if (end == std::string::npos)
+    return false;
+  const std::string_view header = std::string_view(pending).substr(0, end);
+  std::string_view name = fieldOf(header, " to=");
+  consume(name, "functions.");
+  recipient = name;
+  part = takesCalls && !recipient.empty()               ? Part::Call
+         : fieldOf(header, "<|channel|>") == "analysis" ? Part::Thought
+                                                        : Part::Answer;
+  startsMessage = true;
+  pending.erase(0, end + MessageTags.open.size());
+  return true;
+}
+
+bool ChannelReader::readText(Reply &news) {
+  const size_t end = findText(pending, MessageTags.close);
+  const size_t certain = std::min(end, pending.size() - partialMatch(pending, MessageTags.close));
+  give(std::string_view(pending).substr(0, certain), news);
+  pending.erase(0, certain);
+  if (end == std::string::npos)
+    return false;
+  pending.erase(0, MessageTags.close.size());
+  if (part == Part::Call && !readArguments()) // The tag may lie inside one of its strings.
+    arguments += MessageTags.close;
+  else
+    endMessage(news);
+  return true;
+}
+
+void ChannelReader::give(std::string_view text, Reply &news) {
+  if (part == Part::Call) {
+    arguments += text;
+  } else if (!text.empty()) {
+    const bool follows = std::exchange(part == Part::Thought ? hasThought : hasAnswer, true);
+    const bool isNew = std::exchange(startsMessage, false);
+    (part == Part::Thought ? news.reasoning : news.content)
+        .append(follows && isNew ? "\n\n" : "")
+        .append(text);
+  }
+}
+
+std::optional<std::string> ChannelReader::readArguments() const {
+  std::string_view rest = arguments;
+  const Json values =
+      readLiteral(rest, ValueSchema(jsonMember(findFunction(*tools, recipient), "parameters")));
+  return values.is_object() && trimSpace(rest).empty() ? std::optional(compactJson(values))
+                                                       : std::nullopt;
+}
+
+/// Arguments that cannot be read stay text.
+void ChannelReader::endMessage(Reply &news) {
+  if (part == Part::Call) {
+    part = Part::Answer;
+    if (std::optional<std::string> json = readArguments())
+      news.toolCalls.push_back({recipient, std::move(*json)});
+    else
+      give(arguments, news);
+    arguments.clear();
+  }
+  part = Part::Header;
+}
+
+} // namespace mlxcel::text
