@@ -19,6 +19,7 @@ std::string_view fieldOf(std::string_view header, std::string_view sign) {
 
 ChannelReader::ChannelReader(const ReplyFormat &format, std::shared_ptr<const Json> tools)
     : tools(std::move(tools)), takesCalls(format.tools != ToolSyntax::None),
+      answerFollowsGrammar(format.answerFollowsGrammar),
       part(format.thought == Thought::Open ? Part::Thought
            : format.continuesMessage       ? Part::Answer
                                            : Part::Header) {}
@@ -63,6 +64,10 @@ bool ChannelReader::readHeader() {
 }
 
 bool ChannelReader::readText(Reply &news) {
+  if (part == Part::Answer && answerFollowsGrammar) {
+    give(std::exchange(pending, {}), news);
+    return false;
+  }
   const size_t end = findText(pending, MessageTags.close);
   const size_t certain = std::min(end, pending.size() - partialMatch(pending, MessageTags.close));
   give(std::string_view(pending).substr(0, certain), news);

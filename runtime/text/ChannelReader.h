@@ -28,7 +28,7 @@ private:
   void endMessage(Reply &news);
 
   std::shared_ptr<const Json> tools;
-  bool takesCalls;
+  bool takesCalls, answerFollowsGrammar;
   Part part;
   std::string pending;
   std::string recipient, arguments;

@@ -18,10 +18,11 @@ constexpr ThoughtMarkup AnalysisChannel{.open = "<|channel|>analysis<|message|>"
                                         .gap = "<|start|>assistant",
                                         .answerHead = "<|channel|>final<|message|>"};
 /// Control tokens that are not tags by themselves.
-constexpr std::string_view OtherMarkup[] = {GemmaQuote,      MistralCallId,    MistralArguments,
-                                            KeyTags.open,    KeyTags.close,    ValueTags.open,
-                                            ValueTags.close, MessageTags.open, MessageTags.close,
-                                            "<|start|>",     "<|channel|>",    "<|constrain|>"};
+constexpr std::string_view OtherMarkup[] = {GemmaQuote,     MistralCallId, MistralArguments,
+                                            KeyTags.open,   KeyTags.close, ValueTags.open,
+                                            ValueTags.close};
+constexpr std::string_view ChannelMarkup[] = {MessageTags.open, MessageTags.close, "<|start|>",
+                                              "<|channel|>", "<|constrain|>"};
 constexpr Tags AnswerTags{"<response>", "</response>"};
 
 constexpr Tags CallTags{"<tool_call>", "</tool_call>"}, MistralTags{"[TOOL_CALLS]", ""};
@@ -59,6 +60,7 @@ constexpr struct {
     {ToolSyntax::MistralList, MistralTags.open},
     {ToolSyntax::PythonList, "<|tool_call_start|>"},
     {ToolSyntax::PythonList, "<|tool_list_start|>"},
+    {ToolSyntax::PythonList, "List of tools: ["},
     {ToolSyntax::BareJson, "ipython"},
 };
 
@@ -94,6 +96,8 @@ ReplyFormat ReplyFormat::detect(std::string_view templateSource,
       continue;
     const size_t open = generationPrompt.rfind(markup.open);
     format.reasoning = markup;
+    if (format.tools == ToolSyntax::KeyValue && !generationPrompt.ends_with('\n'))
+      format.reasoning.opening = "\n";
     if (contains(templateSource, AnswerTags.open))
       format.reasoning.answer = AnswerTags;
     format.thought = open == std::string_view::npos                          ? Thought::MayOpen
@@ -108,6 +112,10 @@ bool isReplyMarkup(std::string_view token) {
   return !token.empty() && (std::ranges::any_of(Thoughts, isTag) ||
                             std::ranges::any_of(Syntaxes, isTag, &CallSyntax::tags) ||
                             std::ranges::count(OtherMarkup, token) > 0);
+}
+
+bool isChannelMarkup(std::string_view token) {
+  return std::ranges::count(ChannelMarkup, token) > 0;
 }
 
 } // namespace mlxcel::text

@@ -67,6 +67,7 @@ struct ThoughtMarkup {
   std::string_view lead = "\n"; // What the template puts between `label` and the thought.
   std::string_view gap;         // What the template puts between `close` and the answer.
   Tags answer;                  // Around the answer that follows a thought.
+  std::string_view opening;     // What the model writes before `open`.
   std::string_view answerHead;  // Comes before every answer.
 };
 
@@ -92,5 +93,7 @@ struct ReplyFormat {
 
 /// Whether this text of a control token has a meaning inside a reply.
 bool isReplyMarkup(std::string_view token);
+/// The same for a model whose replies have channels.
+bool isChannelMarkup(std::string_view token);
 
 } // namespace mlxcel::text

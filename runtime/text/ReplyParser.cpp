@@ -23,7 +23,7 @@ ReplyParser::ReplyParser(const ReplyFormat &format, std::shared_ptr<const Json> 
     : format(format), tools(std::move(tools)),
       state(format.thought == Thought::Open ? State::Text : State::Opening),
       inThought(format.thought == Thought::Open),
-      skipsSpace(inThought && !format.continuesMessage) {
+      skipsSpace((inThought || !format.reasoning.opening.empty()) && !format.continuesMessage) {
   if (format.hasChannels)
     channels.emplace(format, this->tools);
 }
@@ -122,9 +122,12 @@ void ReplyParser::dropMarker(size_t size) {
 bool ReplyParser::readOpening() {
   if (format.answerFollowsGrammar) {
     const std::string_view open = format.thought == Thought::MayOpen ? format.reasoning.open : "";
-    const Match opens = startsWith(open);
-    if (opens == Match::Yes)
+    const std::string_view opening = open.empty() ? "" : format.reasoning.opening;
+    const Match opens = startsWith(std::string(opening).append(open));
+    if (opens == Match::Yes) {
+      pending.remove_prefix(opening.size());
       return readThoughtMarker(open);
+    }
     state = opens == Match::Undecided   ? state
             : format.callsFollowGrammar ? State::Head
                                         : State::Verbatim;

@@ -70,6 +70,7 @@ struct Tokenizer::Parts {
   AddedTokens rawTokens, normalizedTokens;
   StringTable pieces;
   std::vector<int32_t> turnEnds, eosIds;
+  bool hasChannels = false;
 };
 
 /// Takes the text between added tokens through the rest of the pipeline.
@@ -147,8 +148,8 @@ Tokenizer::Parts::Parts(const Checkpoint &checkpoint)
   for (std::string_view text : MiddleEnds)
     addControl(text, eosIds);
   // In Harmony a reply has several messages, and only these two end it.
-  if (const AddedToken *end = rawTokens.find(MessageTags.close);
-      end && rawTokens.find("<|call|>")) {
+  hasChannels = rawTokens.find("<|call|>") != nullptr;
+  if (const AddedToken *end = rawTokens.find(MessageTags.close); end && hasChannels) {
     std::erase(eosIds, end->id);
     addControl("<|call|>", eosIds);
     addControl("<|return|>", eosIds);
@@ -231,8 +232,8 @@ bool Tokenizer::endsTurn(int32_t id) const {
 }
 
 bool Tokenizer::isHidden(int32_t id) const {
-  return isControl(id) &&
-         (!isReplyMarkup(piece(id)) || std::ranges::binary_search(parts->eosIds, id));
+  return isControl(id) && !isReplyMarkup(piece(id)) &&
+         !(parts->hasChannels && isChannelMarkup(piece(id)));
 }
 
 const std::vector<int32_t> &Tokenizer::eosIds() const { return parts->eosIds; }

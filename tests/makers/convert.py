@@ -85,7 +85,7 @@ FAMILIES: dict[str, Config] = {
 def pack_experts(model: Any) -> dict[str, torch.Tensor]:
     """Draws MXFP4 experts, and gives the model the values that transformers reads from them."""
     torch.manual_seed(0)
-    packed = {}
+    packed: dict[str, torch.Tensor] = {}
     for name, tensor in model.state_dict().items():
         if tensor.ndim == 3:
             experts, columns, rows = tensor.shape

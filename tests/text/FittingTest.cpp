@@ -82,6 +82,17 @@ TEST_F(Fitting, ShortensCallIdsForATemplateThatRefusesOthers) {
   EXPECT_NE(idAfter("x="), idAfter("y="));
 }
 
+TEST_F(Fitting, AlternatesRolesForATemplateThatDoesNotCountCalls) {
+  const std::string source =
+      "{# [TOOL_CALLS] #}{% for m in messages if m.role != 'tool' and not m.tool_calls %}"
+      "{{ raise_exception('') if (m.role == 'user') != (loop.index0 % 2 == 0) }}{% endfor %}"
+      "{% for m in messages %}[{{ m.role[0] }}:{% for call in m.tool_calls or [] %}"
+      "{{ call.function.arguments.a }}{% else %}{{ m.content }}{% endfor %}]{% endfor %}";
+  Json request = Exchange;
+  request["messages"].push_back({{"role", "user"}, {"content", "on"}});
+  EXPECT_EQ(text(source, request), "[u:go][a:wait][u:][a:xy][t:Y][t:X][a:...][u:on]");
+}
+
 TEST_F(Fitting, TellsGraniteToThinkByItsOwnName) {
   const std::string source = std::string(Plain) + "{{ thinking }}";
   Json request =

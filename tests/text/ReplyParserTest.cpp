@@ -142,6 +142,14 @@ TEST(ReplyParser, ReadsHarmonysChannels) {
   }
 }
 
+TEST(ReplyParser, LeavesAnAnswerUnderAGrammarAsItIs) {
+  ReplyFormat harmony = ReplyFormat::detect("<|channel|><|message|>", "");
+  ReplyFormat glm = ReplyFormat::detect("<think><tool_call><arg_key>", "<|assistant|>");
+  harmony.answerFollowsGrammar = glm.answerFollowsGrammar = true;
+  EXPECT_EQ(parse(harmony, R"(<|channel|>final<|message|>"<|end|>")"), R"(|"<|end|>")");
+  EXPECT_EQ(parse(glm, "\n<think>\nr</think>\n\n\"<think>\""), "r|\"<think>\"");
+}
+
 TEST(ReplyParser, KeepsAMalformedCallAsText) {
   EXPECT_EQ(parse(Tagged, R"(a <tool_call>{"name": "f", "argu)"),
             R"(|a <tool_call>{"name": "f", "argu)");

@@ -234,6 +234,30 @@ TEST(Tokenizer, NoMergeMakesAControlToken) {
     EXPECT_EQ(cut(tokenizer, tokenizer.encode(MarkedText("<s>", true))), "<s|>");
 }
 
+TEST(Tokenizer, EndsAReplyAtEndUnlessItHasChannels) {
+  ToyModel toy;
+  const int32_t end = toy.add("<|end|>", ToyModel::Control);
+  const int32_t message = toy.add("<|message|>", ToyModel::Control);
+  const Tokenizer plain(toy.asFolder());
+  EXPECT_THAT(plain.eosIds(), ElementsAre(end));
+  EXPECT_TRUE(plain.isHidden(end) && plain.isHidden(message));
+
+  const int32_t call = toy.add("<|call|>", ToyModel::Control);
+  const int32_t done = toy.add("<|return|>", ToyModel::Control);
+  const Tokenizer harmony(toy.asFolder());
+  EXPECT_THAT(harmony.eosIds(), ElementsAre(call, done));
+  EXPECT_FALSE(harmony.isHidden(end) || harmony.isHidden(message));
+}
+
+TEST(Tokenizer, GivesPhi3sMarkersTheSpaceAfterThem) {
+  ToyModel toy(false);
+  const int32_t user = toy.add("<|user|>", ToyModel::Control), letter = toy.add("a");
+  const auto phi3 = samples::ggufEntry("general.architecture", 8, samples::ggufString("phi3"));
+  EXPECT_THAT(Tokenizer(toy.asGguf("llama", "", {phi3})).encode(MarkedText("<|user|>\na")),
+              ElementsAre(user, letter));
+  EXPECT_EQ(Tokenizer(toy.asGguf("llama")).encode(MarkedText("<|user|>\na")).size(), 3U);
+}
+
 TEST(Tokenizer, GathersEveryEosId) {
   ToyModel toy;
   int32_t eos = toy.add("<eos>", ToyModel::Control),

@@ -132,6 +132,23 @@ Json alternate(Json messages) {
   return turns;
 }
 
+/// Mistral's templates count neither calls nor results as turns, and refuse an empty answer.
+Json alternateAroundCalls(Json messages) {
+  Json turns = Json::array();
+  bool awaitsAnswer = false;
+  for (Json &message : messages) {
+    if (hasRole(message, "user") && std::exchange(awaitsAnswer, true)) {
+      turns.push_back({{"role", "assistant"}, {"content", "..."}});
+    } else if (hasRole(message, "assistant")) {
+      if (!awaitsAnswer)
+        turns.push_back({{"role", "user"}, {"content", ""}});
+      awaitsAnswer = message.contains("tool_calls");
+    }
+    turns.push_back(std::move(message));
+  }
+  return turns;
+}
+
 } // namespace
 
 Json fitLightly(Json messages, const TemplateAbilities &abilities) {
@@ -152,7 +169,9 @@ Json fitTurns(Json messages, const TemplateAbilities &abilities) {
   if (abilities.needsShortCallIds)
     shortenCallIds(messages);
   messages = fitCalls(std::move(messages), abilities);
-  return abilities.repeatsRoles ? messages : alternate(std::move(messages));
+  if (!abilities.repeatsRoles)
+    messages = alternate(std::move(messages));
+  return abilities.readsUserAfterResult ? messages : alternateAroundCalls(std::move(messages));
 }
 
 Json spellOutCalls(Json messages, ToolSyntax syntax) {

@@ -72,6 +72,7 @@ TemplateAbilities::TemplateAbilities(const Render &render) {
   readsCalls = Trial().say("user").call(1).passes(render);
   readsManyCalls = Trial().say("user").call(2).passes(render);
   readsTextWithCalls = Trial().say("user").call(1, true).passes(render);
+  readsUserAfterResult = !readsCalls || Trial().say("user").call(1).say("user").passes(render);
   needsShortCallIds = readsCalls && !Trial().say("user").call(1, false, "call_").passes(render);
   readsLoneResult = Trial().say("user").say("tool").passes(render);
 

@@ -26,10 +26,11 @@ struct TemplateAbilities {
   bool readsLaterSystem = true; // In its place, when it is not the first message.
   bool repeatsRoles = true;     // Two user messages in a row.
   bool readsCalls = true;
-  bool readsManyCalls = true;     // In one message.
-  bool readsTextWithCalls = true; // Before their results.
-  bool readsLoneResult = true;    // With no call just before it.
-  bool needsShortCallIds = false; // Of nine letters and digits, as Mistral's are.
+  bool readsManyCalls = true;       // In one message.
+  bool readsTextWithCalls = true;   // Before their results.
+  bool readsLoneResult = true;      // With no call just before it.
+  bool readsUserAfterResult = true; // If not, it wants roles to alternate with calls left out.
+  bool needsShortCallIds = false;   // Of nine letters and digits, as Mistral's are.
 
 private:
   bool takesAnyEffort = true;

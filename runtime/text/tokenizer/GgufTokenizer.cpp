@@ -122,6 +122,11 @@ TokenizerDescription readGgufTokenizer(const Checkpoint &checkpoint) {
   const std::string_view preTokenizer = preTokenizerOf(config, tokenizer);
   if (model == "llama" && preTokenizer == "gemma4") // As Ollama spells it.
     model = "gemma4";
+  // Phi-3's markers take the white space after them, which no GGUF records.
+  if (model == "llama" && textMember(config, "general.architecture") == "phi3")
+    for (AddedToken &token : tokenizer.added)
+      token.stripsRight =
+          token.text != "<unk>" && token.text != "<s>" && token.text != "<|endoftext|>";
   if (model == "gpt2")
     describeByteLevel(preTokenizer, tokenizer);
   else if (model == "llama" || model == "gemma4")
