@@ -195,7 +195,8 @@ class Files(unittest.TestCase):
         layers = re.findall(r"(\S+_proj)\.weight", MLX_TENSORS)
         for method, parts in schemes.items():
             with self.subTest(method):
-                config = MLX_CONFIG | {"quantization": {"quant_method": method, "group_size": 64}}
+                settings = {"quant_method": method, "bits": 4, "group_size": 64}
+                config = MLX_CONFIG | {"quantization": settings}
                 config["tie_word_embeddings"] = True
                 lines = floats + [f"{layer}.{part}" for layer in layers for part in parts]
                 listing = self.listing(method, "config.json", config, "\n".join(lines))

@@ -189,6 +189,7 @@ TEST_F(Schemes, RefusesOtherSchemesByName) {
       {R"({"quant_method": "bitsandbytes"})", "quantised with bitsandbytes"},
       {R"({"bits": 4, "group_size": 64, "q": {"mode": "mxfp8"}})", "the mode mxfp8"},
       {R"({"quant_method": "awq", "version": "GEMV"})", "AWQ's gemv layout"},
+      {R"({"quant_method": "awq"})", "awq and no number of bits"},
       {R"({"quant_method": "gptq", "checkpoint_format": "marlin"})", "checkpoint_format marlin"},
       {R"({"quant_method": "gptq", "format": "gptq_p"})", "format gptq_p"},
       {R"({"quant_method": "fp8", "fmt": "e5m2"})", "fmt e5m2"},
@@ -222,7 +223,7 @@ TEST_F(Schemes, NamesWhatALayerLacks) {
   EXPECT_ERROR(open("null", gptqLayer("a")), "whether by GPTQ or by AWQ");
   EXPECT_ERROR(open(R"({"quant_method": "gptq", "group_size": 128})", gptqLayer("a")),
                "no one group_size of config.json cuts 64");
-  EXPECT_ERROR(open(R"({"quant_method": "awq"})", gptqLayer("a")),
+  EXPECT_ERROR(open(R"({"quant_method": "awq", "bits": 4})", gptqLayer("a")),
                "a.scales F32 [2, 8] does not fit");
   EXPECT_ERROR(open("null", {fp8}), "has no float tensor a.weight_scale");
   EXPECT_ERROR(open(R"({"group_size": 16})", {fp8, scale("F32", {2, 4})}), "in groups of 16");

@@ -102,6 +102,9 @@ private:
     for (const char *key : {"version", "checkpoint_format", "format"})
       if (const std::string layout = word(key); !layout.empty() && layout != "gemm")
         refuse(fmt::format("AWQ's {} layout", printable(layout)));
+    // Every tool that writes AWQ states the width, so settings without it are damaged.
+    if (!jsonMember(settings, "bits").is_number() && !jsonMember(settings, "w_bit").is_number())
+      refuse("awq and no number of bits");
     scheme.packing = Scheme::Packing::Awq;
   }
 
