@@ -127,10 +127,9 @@ Json afterThought(Json rest, const Constraint &constraint, const text::ReplyForm
   const bool isOpen = reply.thought == text::Thought::Open;
   const std::string_view call =
       reply.callsFollowGrammar ? text::callSyntax(reply.tools).tags.open : "";
-  Json thought = format::between(
-      isOpen ? "" : fmt::format("{}{}{}{}", markup.opening, markup.open, markup.label, markup.lead),
-      format::freeText({markup.close, call}, constraint.reasoningBudget),
-      fmt::format("{}{}", markup.close, markup.gap));
+  Json thought = format::between(isOpen ? "" : markup.start(),
+                                 format::freeText({markup.close, call}, constraint.reasoningBudget),
+                                 fmt::format("{}{}", markup.close, markup.gap));
   return format::sequence({isOpen ? thought : format::optional(thought), std::move(rest)});
 }
 

@@ -96,8 +96,7 @@ void ChannelReader::give(std::string_view text, Reply &news) {
 
 std::optional<std::string> ChannelReader::readArguments() const {
   std::string_view rest = arguments;
-  const Json values =
-      readLiteral(rest, ValueSchema(jsonMember(findFunction(*tools, recipient), "parameters")));
+  const Json values = readLiteral(rest, ValueSchema(parametersOf(*tools, recipient)));
   return values.is_object() && trimSpace(rest).empty() ? std::optional(compactJson(values))
                                                        : std::nullopt;
 }

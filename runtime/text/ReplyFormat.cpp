@@ -83,6 +83,10 @@ CallFrame::CallFrame(ToolSyntax syntax, std::string_view function) {
   tail = std::string(own.tail).append(own.tags.close);
 }
 
+std::string ThoughtMarkup::start() const {
+  return fmt::format("{}{}{}{}", opening, open, label, lead);
+}
+
 ReplyFormat ReplyFormat::detect(std::string_view templateSource,
                                 std::string_view generationPrompt) {
   ReplyFormat format{.tools = detectToolSyntax(templateSource)};

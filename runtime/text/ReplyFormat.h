@@ -69,6 +69,9 @@ struct ThoughtMarkup {
   Tags answer;                  // Around the answer that follows a thought.
   std::string_view opening;     // What the model writes before `open`.
   std::string_view answerHead;  // Comes before every answer.
+
+  /// All that comes before a thought's text.
+  std::string start() const;
 };
 
 /// Where the prompt leaves the model.

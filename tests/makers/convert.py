@@ -23,16 +23,8 @@ from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 from tests.makers import llama_cpp
 from tests.makers.make import KEPT_POSITIONS, write_expected
 from tests.makers.originals import TOKENS, write_tokenizer
-from tests.reference.make_twins import (
-    Config,
-    build,
-    config_of,
-    distribution,
-    draw,
-    fill,
-    long_rope,
-    mtp_shapes,
-)
+from tests.reference.twin_configs import Config, config_of, long_rope
+from tests.reference.twin_models import build, distribution, draw, fill, mtp_shapes
 
 CONVERTED = Path(__file__).parent / "converted"
 

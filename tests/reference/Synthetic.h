@@ -18,7 +18,7 @@ struct SyntheticTensor {
 };
 
 /// mean + spread * k / 128, with k from -128 to 127 decided by the name and the index alone.
-/// make_twins.py draws the same values.
+/// twin_models.py draws the same values.
 std::vector<float> drawValues(std::string_view name, int64_t count, float mean, float spread);
 
 struct Synthetic {

@@ -9,10 +9,6 @@
 namespace mlxcel::text {
 namespace {
 
-const Json &parametersOf(const Json &tools, std::string_view name) {
-  return jsonMember(findFunction(tools, name), "parameters");
-}
-
 std::optional<ToolCall> makeCall(std::string_view name, const Json &arguments) {
   if (!arguments.is_object())
     return std::nullopt;

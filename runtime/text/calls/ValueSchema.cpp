@@ -84,4 +84,8 @@ const Json &findFunction(const Json &tools, std::string_view name) {
   return None;
 }
 
+const Json &parametersOf(const Json &tools, std::string_view name) {
+  return jsonMember(findFunction(tools, name), "parameters");
+}
+
 } // namespace mlxcel::text

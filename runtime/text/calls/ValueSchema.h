@@ -34,5 +34,7 @@ private:
 
 /// The function of this name in an OpenAI list of tools, or null.
 const Json &findFunction(const Json &tools, std::string_view name);
+/// The schema of its arguments, or null.
+const Json &parametersOf(const Json &tools, std::string_view name);
 
 } // namespace mlxcel::text

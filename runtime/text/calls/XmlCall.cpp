@@ -43,7 +43,7 @@ public:
     }
     if (!name)
       return std::nullopt;
-    schema = ValueSchema(jsonMember(findFunction(tools, *name), "parameters"));
+    schema = ValueSchema(parametersOf(tools, *name));
     while (skipTo(text, ParameterTags.open))
       if (!readArgument())
         return std::nullopt;

@@ -39,7 +39,7 @@ std::string appendUnfinished(MarkedText &prompt, ReplyFormat &format, const Json
   }
 
   if (format.thought == Thought::MayOpen && (isThinking || !thought.empty())) {
-    prompt.append(fmt::format("{}{}{}{}", markup.opening, markup.open, markup.label, markup.lead));
+    prompt.append(markup.start());
     format.thought = Thought::Open;
   }
   if (format.thought == Thought::Open) {

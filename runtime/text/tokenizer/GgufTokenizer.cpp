@@ -21,8 +21,7 @@ Splitter wordSplitter(std::string_view letters, std::string_view digits) {
       letters, digits)));
 }
 
-/// Mistral's, which also cuts where a small letter meets a capital.
-/// Cuts words where their case changes.
+/// It also cuts where a small letter meets a capital.
 Splitter casedWordSplitter(std::string_view wordEnding, std::string_view number) {
   return patternSplitter(Pattern::regex(fmt::format(
       R"({0}{1}*{2}+{3}|{0}{1}+{2}*{3}|{4}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
