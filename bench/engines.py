@@ -24,11 +24,15 @@ class Workload:
     prompt_tokens: int
     new_tokens: int
     runs: int
+    batch: int = 1
 
 
 @dataclass(frozen=True)
 class Timing:
-    """A request costs `fixed_ms`, to read its prompt, and then `token_us` for each new token."""
+    """A request costs `fixed_ms`, to read its prompt, and then `token_us` for each new token.
+
+    In a batch they are those of all its sequences.
+    """
 
     fixed_ms: float
     token_us: float
@@ -86,6 +90,7 @@ def mlxcel(programs: Path, flags: Sequence[str]) -> Arm:
     def measure(work: Workload) -> Timing:
         # Its first token comes with the prompt, so one more gives as many steps as the peer takes.
         sizes = ["--prompt-tokens", work.prompt_tokens, "-n", work.new_tokens + 1]
+        sizes += ["--batch", work.batch]
         got = run_json(
             program, "bench", "-m", work.model, *sizes, "--runs", work.runs, "--json", *flags
         )
@@ -112,16 +117,31 @@ def llama_bench(program: Path, flags: Sequence[str]) -> Arm:
     return measure
 
 
+def llama_batched_bench(program: Path, flags: Sequence[str]) -> Arm:
+    def measure(work: Workload) -> Timing:
+        sizes = ["-npp", work.prompt_tokens, "-ntg", work.new_tokens, "-npl", work.batch]
+        sizes += ["-c", work.batch * (work.prompt_tokens + work.new_tokens)]
+        lines = run(program, "-m", work.model, *sizes, "--output-format", "jsonl", *flags)
+        got = next(json.loads(line) for line in lines.splitlines() if line.startswith("{"))
+        return Timing(1e3 * got["t_pp"], 1e6 / got["speed_tg"], "", "")
+
+    return measure
+
+
 def recorded(figures: Path) -> Arm:
-    """An engine that is not at hand: its figures for each model and prompt, from a CSV file."""
+    """An engine that is not at hand: its figures for each workload, from a CSV file."""
     with figures.open(encoding="utf-8-sig", newline="") as file:
-        rows = {(row["model"], int(row["prompt_tokens"])): row for row in csv.DictReader(file)}
+        rows = {
+            (row["model"], int(row["prompt_tokens"]), int(row.get("batch", 1))): row
+            for row in csv.DictReader(file)
+        }
 
     def measure(work: Workload) -> Timing:
-        row = rows.get((work.model.name.removesuffix(".gguf"), work.prompt_tokens))
+        row = rows.get((work.model.name.removesuffix(".gguf"), work.prompt_tokens, work.batch))
         if row is None:
-            sys.exit(f"{figures} has no row for {work.model.name} at {work.prompt_tokens} tokens")
-        fixed_ms = 1e3 * work.prompt_tokens / float(row["prefill_tok_s"])
+            size = f"{work.batch} sequences of " * (work.batch > 1) + f"{work.prompt_tokens} tokens"
+            sys.exit(f"{figures} has no row for {work.model.name} at {size}")
+        fixed_ms = 1e3 * work.batch * work.prompt_tokens / float(row.get("prefill_tok_s", "nan"))
         version = f"{row['version']} (recorded earlier on {row['hardware']})"
         return Timing(fixed_ms, 1e6 / float(row["decode_tok_s"]), row["hardware"], version)
 

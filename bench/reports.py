@@ -7,7 +7,7 @@ from pathlib import Path
 
 Row = dict[str, object]
 
-COLOURS = ["#0072b2", "#e69f00"]
+COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7"]
 
 
 def markdown(rows: Sequence[Row]) -> str:

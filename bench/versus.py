@@ -4,12 +4,13 @@ The control arm is mlxcel again: its difference from itself is the noise of the 
 """
 
 import argparse
+import dataclasses
 import shlex
 import statistics
 import sys
 from pathlib import Path
 
-from bench import engines, reports
+from bench import batches, engines, reports
 from bench.engines import Timing, Workload
 
 US, PEER, CONTROL = "mlxcel", "llama.cpp", "control"
@@ -82,6 +83,21 @@ def write(folder: Path, results: Results) -> str:
     return table
 
 
+def arms_of(arguments: argparse.Namespace) -> dict[str, engines.Arm]:
+    ours = engines.mlxcel(arguments.programs, arguments.flags)
+    if arguments.recorded:
+        peer = engines.recorded(arguments.recorded)
+    elif arguments.batch:
+        program = arguments.llama_bench.with_name("llama-batched-bench")
+        peer = engines.llama_batched_bench(program, arguments.peer_flags)
+    else:
+        peer = engines.llama_bench(arguments.llama_bench, arguments.peer_flags)
+    if not arguments.batch:
+        return {US: ours, PEER: peer, CONTROL: ours}
+    vllm = {"vLLM": engines.recorded(arguments.vllm)} if arguments.vllm else {}
+    return {US: ours, **vllm, PEER: peer}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     engines.add_workload_arguments(parser, prompts="512", rounds=3)
@@ -89,19 +105,22 @@ def main() -> None:
     parser.add_argument("--llama-bench", type=Path, default="llama-bench", metavar="PROGRAM")
     parser.add_argument("--peer-flags", type=shlex.split, default="-ngl 99 -fa on")
     parser.add_argument("--recorded", type=Path, metavar="CSV", help="in place of llama-bench")
+    parser.add_argument("--batch", type=engines.lengths, help="sequences at once, such as 1,8,64")
+    parser.add_argument(
+        "--vllm", type=Path, metavar="CSV", help="its recorded figures, for --batch"
+    )
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
     arguments = parser.parse_args()
 
-    ours = engines.mlxcel(arguments.programs, arguments.flags)
-    peer = engines.llama_bench(arguments.llama_bench, arguments.peer_flags)
-    if arguments.recorded:
-        peer = engines.recorded(arguments.recorded)
+    arms = arms_of(arguments)
     arguments.output.mkdir(parents=True, exist_ok=True)
     results: Results = {}
-    for work in engines.workloads(arguments):
-        arms = {US: ours, PEER: peer, CONTROL: ours}
-        results[work] = engines.interleave(arms, work, arguments.rounds)
-        table = write(arguments.output, results)  # A run that is cut short keeps what it has.
+    for alone in engines.workloads(arguments):
+        for batch in arguments.batch or [1]:
+            work = dataclasses.replace(alone, batch=batch)
+            results[work] = engines.interleave(arms, work, arguments.rounds)
+            # A run that is cut short keeps what it has.
+            table = (batches.write if arguments.batch else write)(arguments.output, results)
     print(table, end="")
 
 

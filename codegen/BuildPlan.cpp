@@ -9,6 +9,8 @@
 #include "kernels/common/Arguments.h"
 #include "runtime/plan/Names.h"
 
+#include <set>
+
 using namespace mlir;
 using namespace mlxcel::dec;
 
@@ -17,6 +19,22 @@ namespace {
 
 /// Scoring takes fewer rows at a time than prefill, so that its logits stay within this.
 constexpr int64_t ScoreLogitsBytes = 64 << 20;
+
+/// The rows of a GPU's programs for short pieces. With fast memory, expanding the weights soon
+/// pays.
+std::vector<int> shortPieces(const Target &target) {
+  return target.hasFastMemory() ? std::vector{16, 64} : std::vector{16, 64, 256};
+}
+
+/// cuBLASLt takes bfloat16 as it is, and is quicker once the rows outnumber a decode step's.
+bool multipliesShortPiece(KernelOp kernel, const Target &target, int rows) {
+  const auto isExpanded = [](MatmulOp matmul) {
+    return matmul.getIds() || matmul.getWeight().getType().getFormat() != "bf16";
+  };
+  auto matmuls = kernel.getOps<MatmulOp>();
+  return target.isCuda() && rows <= shortPieces(target).back() && rows < target.prefillRows &&
+         (rows <= kernels::MaxStepRows ? !matmuls.empty() : llvm::any_of(matmuls, isExpanded));
+}
 
 bool isLogits(Value value) {
   OutputOp output = outputOf(value);
@@ -88,24 +106,32 @@ private:
   }
 
   int kernelFor(KernelOp op, Mode mode, int rows, bool onHost) {
-    // A prefill schedule serves any smaller number of rows.
-    const bool prefill = mode != Mode::Decode;
-    const auto roomy = emitted.lower_bound({op, onHost, prefill, rows});
-    if (prefill && roomy != emitted.lower_bound({op, onHost, prefill, INT_MAX}))
+    const Target target = onHost ? cpuTarget() : plan.target;
+    const KernelUse use{.prefill = mode != Mode::Decode,
+                        .isShortPiece =
+                            mode == Mode::Prefill && multipliesShortPiece(op, target, rows),
+                        .rows = rows};
+    // Any other prefill schedule serves a smaller number of rows as well as its own.
+    const auto roomy = emitted.lower_bound({op, onHost, use});
+    if (use.prefill && !use.isShortPiece &&
+        roomy != emitted.lower_bound({op, onHost, {true, false, INT_MAX}}))
       return roomy->second;
-    const auto [entry, isNew] = emitted.try_emplace({op, onHost, prefill, rows});
+    const auto [entry, isNew] = emitted.try_emplace({op, onHost, use});
     if (isNew)
-      entry->second = emitKernel(op, onHost ? cpuTarget() : plan.target, prefill, rows, plan);
+      entry->second = emitKernel(op, target, use, plan);
     return entry->second;
   }
 
   /// With experts on the CPU, long pieces fetch them and short ones have a program that does not.
   void addPieces(EntryOp entry, const Program &longest) {
     const int hostRows = plan.target.isCuda() ? longestHostPiece(entry, symbols) : 0;
-    if (longest.rows > hostRows)
-      addProgram(entry, longest, /*fetches=*/true);
-    if (hostRows)
-      addProgram(entry, {longest.entry, longest.mode, std::min(longest.rows, hostRows)});
+    std::set<int, std::greater<>> lengths = {longest.rows, hostRows};
+    if (plan.target.isCuda() && longest.mode == Mode::Prefill)
+      for (const int rows : shortPieces(plan.target))
+        lengths.insert(rows);
+    for (const int rows : lengths)
+      if (rows > 0 && rows <= longest.rows)
+        addProgram(entry, {longest.entry, longest.mode, rows}, /*fetches=*/rows > hostRows);
   }
 
   /// Gives `program` its launches.
@@ -138,7 +164,7 @@ private:
 
   SymbolTable symbols;
   BufferBinder buffers;
-  std::map<std::tuple<Operation *, bool, bool, int>, int> emitted;
+  std::map<std::tuple<Operation *, bool, KernelUse>, int> emitted;
 };
 
 } // namespace

@@ -66,6 +66,7 @@ public:
   void add(const std::string &name, const std::string &definitions, const Schedule &schedule,
            const Target &target) {
     plan.scratchBytes = std::max(plan.scratchBytes, schedule.scratchBytes);
+    kernel.weightReads = std::max(kernel.weightReads, schedule.weightReads);
     for (const std::string &header : schedule.includes)
       includes += fmt::format("#include \"{}\"\n", header);
     text += fmt::format("\nnamespace mlxcel::kernels::{}_kernel {{\n\n{}{}", name, definitions,
@@ -126,14 +127,15 @@ void writeModule(KernelOp op, const ScheduleRequest &request, Plan &plan, Kernel
                    printRememberHook(past, 0), shape, {request.target, tiles, true, request.rows});
       }
 
-  module.finish(request.prefill     ? kernel.name + ".prefill"
-                : request.rows == 1 ? kernel.name
-                                    : fmt::format("{}.rows{}", kernel.name, request.rows));
+  module.finish(request.isShortPiece ? fmt::format("{}.prefill{}", kernel.name, request.rows)
+                : request.prefill    ? kernel.name + ".prefill"
+                : request.rows == 1  ? kernel.name
+                                     : fmt::format("{}.rows{}", kernel.name, request.rows));
 }
 
 } // namespace
 
-int emitKernel(KernelOp op, const Target &target, bool prefill, int rows, Plan &plan) {
+int emitKernel(KernelOp op, const Target &target, KernelUse use, Plan &plan) {
   Kernel kernel{.name = checkedName(op), .kind = skeletonOf(op).str()};
   kernel.onHost = plan.target.isCuda() && !target.isCuda();
   // Long prefill pieces run the CPU's kernels on the GPU. Those have default tiles, and no key to
@@ -142,7 +144,7 @@ int emitKernel(KernelOp op, const Target &target, bool prefill, int rows, Plan &
   kernel.key = isGuest ? "" : keyOf(op);
   try {
     kernel.tiles = isGuest ? candidateTiles(shapeOf(op), target).front() : tilesOf(op);
-    writeModule(op, {target, kernel.tiles, prefill, rows}, plan, kernel);
+    writeModule(op, {target, kernel.tiles, use.prefill, use.rows, use.isShortPiece}, plan, kernel);
   } catch (const Error &error) {
     fail("kernel {}: {}", kernel.name, error.what());
   }

@@ -22,4 +22,11 @@ std::string constantsStruct(std::string_view name,
   return text + "};\n";
 }
 
+std::string numberedList(std::string_view stem, size_t count) {
+  std::string list;
+  for (size_t i = 0; i < count; ++i)
+    list += fmt::format("{}{}{}", i ? ", " : "", stem, i);
+  return "List<" + list + ">";
+}
+
 } // namespace mlxcel

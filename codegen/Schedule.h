@@ -11,6 +11,9 @@ struct ScheduleRequest {
   const Tiles &tiles;
   bool prefill = false;
   int rows = 1; // Exactly this many for decode, and at most this many for prefill.
+  /// A short piece on a GPU multiplies by the packed weights, as decode does. A long one repays
+  /// expanding them.
+  bool isShortPiece = false;
 
   /// A tile's value. An `Error` names one that is missing or not in [low, high].
   int tile(const std::string &name, int low, int high) const;
@@ -34,6 +37,7 @@ struct Schedule {
   std::string declarations;          // Printed after `Shape`: the tile, as a struct of constants.
   std::vector<ScheduledPhase> phases;
   uint64_t scratchBytes = 0;
+  int weightReads = 1; // As in `Kernel`.
 };
 
 Schedule scheduleForCpu(const KernelShape &shape, const ScheduleRequest &request);
@@ -45,5 +49,8 @@ uint64_t cpuWeightBytes(const TensorSlice &slice, bool multiplied, const Target 
 /// `struct Name { static constexpr int A = 1, B = 2; };`
 std::string constantsStruct(std::string_view name,
                             std::initializer_list<std::pair<const char *, int64_t>> constants);
+
+/// `List<Stem0, Stem1>`
+std::string numberedList(std::string_view stem, size_t count);
 
 } // namespace mlxcel

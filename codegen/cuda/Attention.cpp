@@ -48,13 +48,6 @@ Schedule scheduleDecode(const AttentionShape &shape, const ScheduleRequest &requ
   const int positions = request.tile("positions", 32, 256), buffers = request.tile("buffers", 2, 8);
   if (!std::has_single_bit(unsigned(positions)))
     fail("the tile 'positions' must be a power of two, found {}", positions);
-  const int sharedBytes = tilesBytes(shape, buffers, positions) +
-                          (2 * request.rows + MmaHeads) * sharedRowBytes(shape.headSize) +
-                          MmaHeads * (2 * (positions + 8) + Threads / 8) + 16;
-  if (sharedBytes > request.target.sharedBytesPerBlock)
-    fail("its tiles need {} bytes of shared memory, but a block has {}", sharedBytes,
-         request.target.sharedBytesPerBlock);
-
   const int group = shape.heads / shape.kvHeads, packs = ceilDiv(group, MmaHeads);
   const int headsPerBlock = ceilDiv(group, packs);
   const int batch = request.tile("batch", 2, 10);
@@ -70,7 +63,25 @@ Schedule scheduleDecode(const AttentionShape &shape, const ScheduleRequest &requ
   const int shares = ceilDiv(group * shape.headSize, 512);
   const int spread = std::min(request.target.multiprocessors / (shape.kvHeads * request.rows),
                               shares * std::min(batch, maxSplits));
-  const int blocks = std::max(spread, packs * maxSplits);
+  // With more blocks than the GPU runs at once, each would pay for its start and its merge in turn.
+  // So a block joins splits. Rows may differ in length, which the spare blocks are for.
+  constexpr int JoinedTiles = 8, SpareFactor = 4;
+  const int resident = shape.headSize > 256 ? 1 : 2;
+  const int evenBlocks = std::max(
+      resident * request.target.multiprocessors / (request.rows * shape.kvHeads * packs), 1);
+  const bool joins = request.rows > 1 && evenBlocks < maxSplits;
+  const int mostBlocks = joins ? std::min(maxSplits, SpareFactor * evenBlocks) : maxSplits;
+  const int mostSplits = joins ? std::max(JoinedTiles, ceilDiv(maxSplits, mostBlocks)) : 1;
+  const int blocks = std::max(spread, packs * mostBlocks);
+
+  const int freshRows = std::min(request.rows, kernels::MaxSequenceRows);
+  const int sharedBytes = tilesBytes(shape, buffers, positions) +
+                          (2 * freshRows + MmaHeads) * sharedRowBytes(shape.headSize) +
+                          MmaHeads * (2 * (positions + 8) + Threads / 8) +
+                          roundUp(4 * mostSplits, 16);
+  if (sharedBytes > request.target.sharedBytesPerBlock)
+    fail("its tiles need {} bytes of shared memory, but a block has {}", sharedBytes,
+         request.target.sharedBytesPerBlock);
 
   return {.includes = {"kernels/cuda/attention/Decode.h"},
           .declarations = constantsStruct("Tile", {{"Rows", request.rows},
@@ -81,12 +92,16 @@ Schedule scheduleDecode(const AttentionShape &shape, const ScheduleRequest &requ
                                                    {"Batch", std::min(batch, maxSplits)},
                                                    {"Records", mergeRecords(maxSplits, batch)},
                                                    {"Spread", spread},
+                                                   {"EvenBlocks", evenBlocks},
+                                                   {"MostBlocks", mostBlocks},
+                                                   {"MostSplits", mostSplits},
+                                                   {"JoinedTiles", JoinedTiles},
                                                    {"SharedBytes", sharedBytes}}),
           .phases = {{.call = "attention::Decode<Shape, Tile>::run(args);",
                       .grid = {Extent{int64_t(request.rows) * shape.kvHeads * blocks}},
                       .threads = Threads,
                       .sharedBytes = sharedBytes,
-                      .blocksPerMultiprocessor = shape.headSize > 256 ? 1 : 2}}};
+                      .blocksPerMultiprocessor = resident}}};
 }
 
 Schedule schedulePrefill(const AttentionShape &shape, const ScheduleRequest &request) {

@@ -151,6 +151,7 @@ private:
       return;
     }
 
+    schedule.weightReads = 2; // Packed, and then expanded.
     const int tiles = ceilDiv(term.rows, TileRows);
     const int64_t tileBytes = int64_t(2) * TileRows * pitch;
     const int pieces = int((tiles * tileBytes + MaxStagedBytes - 1) / MaxStagedBytes);
@@ -195,11 +196,10 @@ private:
       std::string products;
       for (const Term &term : terms)
         if (term.part == part)
-          products += fmt::format(", prefill::Product<{}, {}, {}>", term.offset, term.pitch,
-                                  slicesOf(term));
-      jobs.eachRow(
-          ceilDiv(hook.width, JobList::BlockColumns),
-          fmt::format("prefill::finishColumns<Hook{}{}>(args, row, block);", hook.id, products));
+          products +=
+              fmt::format(", StoredSums<{}, {}, {}>", term.offset, term.pitch, slicesOf(term));
+      jobs.eachRow(ceilDiv(hook.width, JobList::BlockColumns),
+                   fmt::format("finishColumns<Hook{}{}>(args, row, block);", hook.id, products));
     }
     schedule.phases.push_back(jobs.phase(""));
   }

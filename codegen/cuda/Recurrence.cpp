@@ -16,6 +16,8 @@ using kernels::roundUp;
 
 constexpr int StateThreads = 256;
 constexpr int MaxKeySize = 512;
+/// Of a block. With more, it would have more results than threads.
+constexpr int MostSlots = 8;
 
 /// How blocks share out the state.
 struct Division {
@@ -43,14 +45,17 @@ Schedule scheduleDecode(const RecurrenceShape &shape, const Division &division,
                     .blocksPerMultiprocessor = blocksPerMultiprocessor}}};
 
   const int stateBytes = 4 * division.columns * roundUp(shape.keySize, 4 * division.lanes);
-  const int slots =
-      std::clamp(request.target.sharedBytesPerMultiprocessor / 3 / stateBytes, 1, request.rows);
-  const int sharedBytes =
-      slots * stateBytes + request.rows * (division.inputBytes + int(sizeof(kernels::Row)));
+  const int slots = std::clamp(request.target.sharedBytesPerMultiprocessor / 3 / stateBytes, 1,
+                               std::min(request.rows, MostSlots));
+  const int window = std::min(slots + kernels::MaxSequenceRows - 1, request.rows);
+  const int sharedBytes = slots * stateBytes +
+                          window * (division.inputBytes + 4 * division.columns) +
+                          request.rows * int(sizeof(kernels::Row));
   return {.includes = {"kernels/cuda/recurrence/DecodeMany.h"},
           .declarations = constantsStruct("Tile", {{"Rows", request.rows},
                                                    {"Lanes", division.lanes},
                                                    {"Slots", slots},
+                                                   {"Window", window},
                                                    {"SharedBytes", sharedBytes}}),
           .phases = {{.call = "recurrence::DecodeMany<Shape, Tile>::run(args);",
                       .grid = {blocks, Extent{ceilDiv(request.rows, slots)}},
@@ -60,8 +65,7 @@ Schedule scheduleDecode(const RecurrenceShape &shape, const Division &division,
 }
 
 Schedule schedulePrefill(const RecurrenceShape &shape, const Division &division, int rows) {
-  Schedule schedule{
-      .includes = {"kernels/cuda/prefill/Epilogue.h", "kernels/cuda/recurrence/Prefill.h"}};
+  Schedule schedule{.includes = {"kernels/cuda/Epilogue.h", "kernels/cuda/recurrence/Prefill.h"}};
   const auto floats = [&](int perRow) {
     return reserveScratch(schedule, int64_t(4) * rows * perRow);
   };
@@ -88,8 +92,8 @@ Schedule schedulePrefill(const RecurrenceShape &shape, const Division &division,
   hooks.eachRow(ceilDiv(shape.heads, JobList::Warps), "Skeleton::stageValues(args, row, block);");
   hooks.eachRow(ceilDiv(shape.heads, JobList::Threads), "Skeleton::stageGates(args, row, block);");
   epilogue.eachRow(ceilDiv(width, JobList::BlockColumns),
-                   fmt::format("prefill::finishColumns<Shape::Epilogue, "
-                               "prefill::Product<Tile::Results, {}>>(args, row, block);",
+                   fmt::format("finishColumns<Shape::Epilogue, "
+                               "StoredSums<Tile::Results, {}>>(args, row, block);",
                                width));
   schedule.phases = {hooks.phase("hooks"),
                      {.call = "Skeleton::scan(args);",

@@ -15,6 +15,11 @@ using kernels::roundUp;
 
 constexpr Extent EachRow{.divisor = 1};
 
+int sharedBytesOf(const Target &target, int resident) {
+  const int reserved = target.sharedBytesPerMultiprocessor - target.sharedBytesPerBlock;
+  return target.sharedBytesPerMultiprocessor / resident - reserved;
+}
+
 Schedule schedule(const MapShape &shape, const ScheduleRequest &) {
   const HookShape &body = shape.body;
   const int threads = body.reductions ? std::min(roundUp(ceilDiv(body.span, 4), 32), 512) : 256;
@@ -38,8 +43,23 @@ Schedule schedule(const TopKShape &, const ScheduleRequest &) {
           .phases = {{.call = "topK<Shape>(args);", .grid = {EachRow}, .threads = 32}}};
 }
 
+/// A matvec has a launch fewer than a matmul, but each row costs it more. Few rows share an expert.
+static int mostMatvecRows(const MatmulShape &shape, const Target &target) {
+  constexpr int64_t SmallShare = 320 << 10; // Weights for each multiprocessor.
+  int64_t weights = 0;
+  for (const MatmulPart &part : shape.parts)
+    for (const MatmulTerm &term : part.terms)
+      weights += int64_t(term.rows) * term.columns;
+  return shape.chosen || weights <= SmallShare * target.multiprocessors ? 8 : 4;
+}
+
 static Schedule schedule(const MatmulShape &shape, const ScheduleRequest &request) {
-  return request.prefill ? schedulePrefillMatmul(shape, request) : scheduleMatvec(shape, request);
+  if (request.prefill && !request.isShortPiece)
+    return schedulePrefillMatmul(shape, request);
+  if (!request.prefill && request.rows <= mostMatvecRows(shape, request.target))
+    if (std::optional<Schedule> matvec = scheduleMatvec(shape, request))
+      return std::move(*matvec);
+  return scheduleMatmul(shape, request);
 }
 
 } // namespace cuda

@@ -5,7 +5,12 @@
 
 namespace mlxcel::cuda {
 
-Schedule scheduleMatvec(const MatmulShape &shape, const ScheduleRequest &request);
+/// The shared memory that each of `resident` blocks on one multiprocessor may have.
+int sharedBytesOf(const Target &target, int resident);
+
+/// Nothing if several rows do not fit a block's shared memory.
+std::optional<Schedule> scheduleMatvec(const MatmulShape &shape, const ScheduleRequest &request);
+Schedule scheduleMatmul(const MatmulShape &shape, const ScheduleRequest &request);
 Schedule schedulePrefillMatmul(const MatmulShape &shape, const ScheduleRequest &request);
 Schedule schedule(const MapShape &shape, const ScheduleRequest &request);
 Schedule schedule(const GatherShape &shape, const ScheduleRequest &request);

@@ -10,7 +10,7 @@
 namespace mlxcel::kernels {
 
 /// The most rows of a decode step, over all its sequences.
-constexpr int MaxStepRows = 8;
+constexpr int MaxStepRows = 64;
 static_assert(MaxSequenceRows <= MaxStepRows);
 constexpr int MaxOperands = 40;
 
@@ -23,7 +23,8 @@ struct Row {
   int end;      // Attention sees positions below this: `position + 1` unless a drafter says more.
   int pending;  // Logged positions just before `first` that the recurrent state has yet to take.
   int ticket;   // Numbers the step. The sampler writes `sampled[ticket % Tickets][row]`.
-  int masked;   // Not 0 if the row has a mask on `Arguments::masks`.
+  u16 masked;   // Not 0 if the row has a mask on `Arguments::masks`.
+  u16 logprobs; // How many entries of its `LogprobReport` the host wants.
 };
 
 /// One sequence's part of a step: adjacent rows at consecutive positions from `position`.
@@ -43,6 +44,16 @@ constexpr int InvalidToken = -1;
 
 struct MaskBoard;
 
+/// What a GPU's sampler tells the host beside a row's token: that token's log-probability, and then
+/// those of the likeliest, in order. They are of the model's own logits.
+struct LogprobReport {
+  static constexpr int MostLikeliest = 20;
+  struct Entry {
+    int token;
+    float logprob;
+  } entries[1 + MostLikeliest];
+};
+
 struct Arguments {
   Row *rows;
   int rowCount;                // Padding included. Prefill has no padding, and one segment.
@@ -57,6 +68,8 @@ struct Arguments {
   RopePosition *ropePositions; // For each row.
   int *parents;                // The row that each follows. -1 for a segment's first.
   MaskBoard *masks;            // In the host's memory.
+  bool isPrefill;              // On the CPU, where one module serves every mode.
+  LogprobReport (*logprobs)[MaxStepRows]; // As `sampled`, and written before it.
 };
 
 constexpr int CounterCount = 1024;

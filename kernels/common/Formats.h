@@ -34,7 +34,7 @@ template <class L>
 using Float = typename L::Float;
 
 struct F32 {
-  static constexpr bool IsFloat = true, MultipliesFloats = true;
+  static constexpr bool IsFloat = true, MultipliesFloats = true, IsBFloat = false;
   static constexpr int Bytes = 4;
 
   template <class L>
@@ -44,7 +44,7 @@ struct F32 {
 };
 
 struct F16 {
-  static constexpr bool IsFloat = true, MultipliesFloats = true;
+  static constexpr bool IsFloat = true, MultipliesFloats = true, IsBFloat = false;
   static constexpr int Bytes = 2;
 
   template <class L>
@@ -54,7 +54,7 @@ struct F16 {
 };
 
 struct BF16 {
-  static constexpr bool IsFloat = true, MultipliesFloats = true;
+  static constexpr bool IsFloat = true, MultipliesFloats = true, IsBFloat = true;
   static constexpr int Bytes = 2;
 
   template <class L>
@@ -75,14 +75,19 @@ MLXCEL_INLINE Scales<Float> affine(Float scale, Float bias) {
   return {{scale, scale}, {bias, bias}};
 }
 
-/// Scales under which the code `Zero` is a weight of zero.
+/// Scales under which one code is always a weight of zero, so that a product can do without biases.
+template <int Code, class Float>
+struct CentredScales : Scales<Float> {
+  static constexpr int Zero = Code;
+};
+
 template <int Zero, class Float>
-MLXCEL_INLINE Scales<Float> centred(Float first, Float second) {
-  return {{first, second}, {first * float{-Zero}, second * float{-Zero}}};
+MLXCEL_INLINE CentredScales<Zero, Float> centred(Float first, Float second) {
+  return {{{first, second}, {first * float{-Zero}, second * float{-Zero}}}};
 }
 
 template <int Zero, class Float>
-MLXCEL_INLINE Scales<Float> centred(Float scale) {
+MLXCEL_INLINE CentredScales<Zero, Float> centred(Float scale) {
   return centred<Zero>(scale, scale);
 }
 
@@ -90,6 +95,7 @@ template <int WordCount, int FieldSize, int GroupFieldSize, int GroupChunks>
 struct Layout {
   static constexpr bool IsFloat = false, MultipliesFloats = false;
   static constexpr bool HalfScales = false;
+  static constexpr bool LongScales = false; // Whether a scale may use all the bits of a float32.
   static constexpr int Words = WordCount;
   static constexpr int FieldBytes = FieldSize;
   static constexpr int GroupFieldBytes = GroupFieldSize;
@@ -101,6 +107,7 @@ struct Layout {
 /// a nibble apart.
 template <int Bits, int FieldSize, int GroupFieldSize, int GroupChunks>
 struct Planes : Layout<Bits, FieldSize, GroupFieldSize, GroupChunks> {
+  static constexpr bool InPlanes = true;
   static constexpr int MaxCode = (1 << Bits) - 1;
 
   template <class L>
@@ -136,15 +143,21 @@ private:
 // clang-format off
 #define MLXCEL_SCALES                                                                              \
   template <class L, int Count>                                                                    \
-  static MLXCEL_INLINE Scales<Float<L>> scales(                                                    \
+  static MLXCEL_INLINE auto scales(                                                                \
       [[maybe_unused]] const Word<L> (&words)[Count], [[maybe_unused]] Word<L> field,              \
       [[maybe_unused]] Word<L> groupLow, [[maybe_unused]] Word<L> groupHigh,                       \
       [[maybe_unused]] unsigned chunkInGroup)
 // clang-format on
 
+/// Planes whose group field is `Numbers` of a float type.
+template <int Bits, int Group, class ScaleType, int Numbers>
+struct Grouped : Planes<Bits, 0, Numbers * ScaleType::Bytes, Group / 32> {
+  static constexpr bool LongScales = ScaleType::Bytes == 4;
+};
+
 /// MLX's formats. The group field is the scale, then the bias.
 template <int Bits, int Group, class ScaleType>
-struct Affine : Planes<Bits, 0, 2 * ScaleType::Bytes, Group / 32> {
+struct Affine : Grouped<Bits, Group, ScaleType, 2> {
   MLXCEL_SCALES {
     const Word<L> bias = ScaleType::Bytes == 4 ? groupHigh : groupLow >> 16;
     return affine(ScaleType::template decode<L>(groupLow), ScaleType::template decode<L>(bias));
@@ -153,13 +166,13 @@ struct Affine : Planes<Bits, 0, 2 * ScaleType::Bytes, Group / 32> {
 
 /// The group field is the scale.
 template <int Bits, int Group, class ScaleType>
-struct ScaledInt : Planes<Bits, 0, ScaleType::Bytes, Group / 32> {
+struct ScaledInt : Grouped<Bits, Group, ScaleType, 1> {
   MLXCEL_SCALES { return centred<1 << (Bits - 1)>(ScaleType::template decode<L>(groupLow)); }
 };
 
 /// The group field is the scale, then the code of zero.
 template <int Bits, int Group, class ScaleType>
-struct ZeroPoint : Planes<Bits, 0, 2 * ScaleType::Bytes, Group / 32> {
+struct ZeroPoint : Grouped<Bits, Group, ScaleType, 2> {
   MLXCEL_SCALES {
     const Float<L> scale = ScaleType::template decode<L>(groupLow);
     return affine(scale, -scale * L::toFloat(ScaleType::Bytes == 4 ? groupHigh : groupLow >> 16));
@@ -186,8 +199,8 @@ struct Q2K : Planes<2, 2, 4, 8> {
 
   MLXCEL_SCALES {
     const Float<L> scale = L::half(groupLow), bias = -L::half(groupLow >> 16);
-    return {{scale * L::toFloat(field & 15), scale * L::toFloat(field >> 8 & 15)},
-            {bias * L::toFloat(field >> 4 & 15), bias * L::toFloat(field >> 12)}};
+    return Scales<Float<L>>{{scale * L::toFloat(field & 15), scale * L::toFloat(field >> 8 & 15)},
+                            {bias * L::toFloat(field >> 4 & 15), bias * L::toFloat(field >> 12)}};
   }
 };
 
@@ -237,6 +250,8 @@ struct Q6K : Planes<6, 2, 2, 8> {
 /// A 4-bit plane of indices into a codebook.
 template <u32 Word0, u32 Word1, u32 Word2, u32 Word3>
 struct Indexed {
+  static constexpr bool InPlanes = true;
+
   template <class L>
   static MLXCEL_INLINE void codes(const Word<L> (&words)[4], Word<L>, Word<L> (&codes)[8]) {
     MLXCEL_UNROLL_CHUNK
@@ -284,7 +299,7 @@ MLXCEL_INLINE Word halvesOfE4M3(Word word) {
 /// Each byte of the field is a half's E4M3 scale. The group field is the whole matrix's.
 template <int Group>
 struct NVFP4 : Layout<4, 2, 4, Group / 32>, E2M1 {
-  static constexpr bool HalfScales = true;
+  static constexpr bool HalfScales = true, LongScales = true;
 
   MLXCEL_SCALES {
     const Float<L> factor = L::asFloat(groupLow) * 128.0f;
@@ -296,7 +311,7 @@ struct NVFP4 : Layout<4, 2, 4, Group / 32>, E2M1 {
 /// The words are E4M3, in order. The group field is the scale.
 template <int Group, class ScaleType>
 struct FP8 : Layout<8, 0, ScaleType::Bytes, Group / 32> {
-  static constexpr bool MultipliesFloats = true;
+  static constexpr bool MultipliesFloats = true, InPlanes = true;
 
   template <class L>
   static MLXCEL_INLINE void values(Word<L> word, Float<L> (&values)[4]) {

@@ -107,7 +107,8 @@ MLXCEL_INLINE void advanceRow(const Arguments &args, int row, const Row &at,
                     at.end + 1,
                     1,
                     at.ticket + 1,
-                    at.masked};
+                    at.masked,
+                    at.logprobs};
   args.segments[row] = {at.slot, row, 1, next, 1};
   args.ropePositions[row] = {{rope.axis[0] + 1, rope.axis[1] + 1, rope.axis[2] + 1}};
   args.parents[row] = -1;

@@ -25,6 +25,12 @@ MLXCEL_CONSTEXPR int roundUp(int value, int multiple) {
   return ceilDiv(value, multiple) * multiple;
 }
 
+/// Into how many groups of one expert, and up to `groupRows` rows, a step's choices may fall.
+MLXCEL_CONSTEXPR int mostExpertGroups(int choices, int experts, int groupRows) {
+  const int most = experts + choices / groupRows;
+  return choices < most ? choices : most;
+}
+
 struct SlabLayout {
   int words, fieldBytes, groupFieldBytes, chunksPerGroup; // As in the format's decoder.
   int columns;

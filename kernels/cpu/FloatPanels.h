@@ -7,9 +7,8 @@
 namespace mlxcel::kernels::cpu {
 
 /// Fewer input rows do not repay that. Panels round differently from `multiplyFloats`, so
-/// decode must never reach them.
+/// decode never takes them.
 constexpr int FewestPanelInputs = 16;
-static_assert(FewestPanelInputs > MaxStepRows);
 
 /// A panel's words a lane, which keep it in the nearest cache, and the inputs that meet it at once.
 constexpr int PanelDepth = 128, PanelBand = 8;

@@ -81,9 +81,10 @@ MLXCEL_OUTLINED void multiplyFloats(const u8 *tile, int rows, const u8 *const *i
                                     TileSums *sums) {
   constexpr int Wide = Registers / 8;
   constexpr u64 RowBytes = u64(Columns) * Format::Bytes;
-  // In decode every input meets four weight rows while later ones arrive from memory. In
-  // prefill a few inputs stay in the nearest cache while the tile passes.
-  const int band = count <= MaxStepRows ? count : Wide, passes = piecesOf(band, Wide);
+  // With few inputs, all meet four weight rows while later ones arrive from memory. With more, a
+  // band of them stays in the nearest cache while the tile passes.
+  constexpr int FewInputs = 8;
+  const int band = count <= FewInputs ? count : Wide, passes = piecesOf(band, Wide);
   for (int lead = 0; lead < count; lead += band) {
     for (int first = 0; first < rows; first += 4) {
       const u8 *weights[4], *own[Wide];

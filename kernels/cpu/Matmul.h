@@ -148,7 +148,7 @@ private:
     [[maybe_unused]] const int rows = least(TileRows, Term::Rows - tile * TileRows);
     if constexpr (!Format::IsFloat)
       multiplyQuantised<Format, Tile::Prefetch>(weights, Term::Columns / 32, inputs, count, sums);
-    else if (count < FewestPanelInputs)
+    else if (!args.isPrefill || count < FewestPanelInputs)
       multiplyFloats<Format, Term::Columns, Tile::Prefetch>(weights, rows, inputs, count, sums);
     else
       multiplyPanels<Format, Term::Columns>(weights, rows, inputs, count, sums);

@@ -1,24 +1,24 @@
-// The matvec skeleton, for 1 to 8 rows.
+// The matmul skeleton for one row or a few, which fit a block's shared memory whole. Matmul.h gives
+// the same bits for more.
 //
-// Grid x is cut among the parts, and grid y counts groups of `Tile::Rows` rows. A block starts
-// copying its weights to shared memory, waits for its predecessor, stages the inputs, multiplies,
-// and runs the epilogue with a thread for each result. On small matrices the copies are done by the
-// time the wait ends, so a token pays only for what follows it.
+// Grid x is cut among the parts. A block starts copying its weights to shared memory, waits for its
+// predecessor, stages the inputs, multiplies, and runs the epilogue with a thread for each result.
+// On small matrices the copies are done by the time the wait ends, so a token pays only for what
+// follows it. A block takes `Tile::Rows` rows; with experts that is one, and grid y counts them.
 #pragma once
 
 #include "kernels/cuda/TopK.h"
-#include "kernels/cuda/matvec/Input.h"
-#include "kernels/cuda/matvec/Stream.h"
+#include "kernels/cuda/matmul/Input.h"
+#include "kernels/cuda/matmul/Stream.h"
 
-namespace mlxcel::kernels {
+namespace mlxcel::kernels::matmul {
 
 template <typename Shape, typename Tile>
 class Matvec {
 public:
   static MLXCEL_INLINE void run(const Arguments &args) {
     __shared__ int ids[Chosen + 1];
-    const int firstRow = blockIdx.y * Rows;
-    if (Tile::RowGroups > 1 && args.rows[firstRow].slot < 0)
+    if (Tile::RowGroups > 1 && args.rows[firstRow()].slot < 0)
       return waitForPredecessor();
 
     const int warp = uniformWarpIndex();
@@ -30,14 +30,14 @@ public:
       // See TopK for why these need no wait.
       if (threadIdx.x < Chosen)
         ids[threadIdx.x] =
-            __ldcg(operand<int>(args, Routing::IdsOperand) + firstRow * Chosen + threadIdx.x);
+            __ldcg(operand<int>(args, Routing::IdsOperand) + firstRow() * Chosen + threadIdx.x);
       __syncthreads();
     }
     if constexpr (!Chooses)
       start();
     const auto wait = [&] {
       if constexpr (Chooses) {
-        route(args, firstRow, warp, ids, start);
+        route(args, warp, ids, start);
       } else {
         finishPreparing();
         waitForPredecessor();
@@ -48,29 +48,17 @@ public:
     else if constexpr (Rows > 1)
       fetchInputs(args);
     else
-      stageInputs<0>(args, {firstRow, sharedMemory(), 0, blockIdx.x == 0}, wait);
+      stageInputs<Shape, Tile>(args, firstRow(), sharedMemory(), blockIdx.x == 0, wait);
     __syncthreads();
     if constexpr (Chooses)
       releaseSuccessor();
-    ownPart([&](auto part) { multiply(args, ids, warp, firstRow, part); });
-  }
-
-  /// With several rows, every block would spend longer on the inputs than on its weights. So a
-  /// launch before `run` stages them once, a row for each block, while `run`'s blocks fetch
-  /// weights. Inputs too wide for shared memory are staged so too, and read where they lie.
-  static MLXCEL_INLINE void stageApart(const Arguments &args) {
-    const int row = blockIdx.x;
-    stageInputs<0>(args, {row, apartInputs(args, row / Rows), row % Rows, true},
-                   [] { waitForPredecessor(); });
+    ownPart([&](auto part) { multiply(args, ids, warp, part); });
   }
 
 private:
   using Routing = typename Shape::Routing;
-  static constexpr int Threads = Tile::Threads, Rows = Tile::Rows, Chosen = Routing::Count;
+  static constexpr int Threads = Tile::InputThreads, Rows = Tile::Rows, Chosen = Routing::Count;
   static constexpr bool Chooses = Routing::Input::Width > 0;
-
-  template <int I>
-  using Input = InputLayout<At<I, typename Shape::Inputs>, At<I, typename Tile::Inputs>>;
 
   template <int P>
   struct BlockPart {
@@ -78,8 +66,9 @@ private:
     using Epilogue = typename At<P, typename Shape::Parts>::Epilogue;
     using Own = At<P, typename Tile::Parts>;
     template <int T>
-    using Stream = WeightStream<At<T, Terms>, At<T, typename Own::Terms>,
-                                Input<At<T, Terms>::Input>, Rows, Chosen>;
+    using Stream =
+        WeightStream<At<T, Terms>, At<T, typename Own::Terms>,
+                     InputOf<Shape, Tile, At<T, Terms>::Input>, Chosen, Rows, Tile::RecordBytes>;
 
     u32 firstTile = (blockIdx.x - Own::FirstBlock) * Own::Tiles / Own::Blocks;
     u32 tiles = (blockIdx.x - Own::FirstBlock + 1) * Own::Tiles / Own::Blocks - firstTile;
@@ -107,49 +96,30 @@ private:
     });
   }
 
-  struct Staging {
-    int row;
-    u8 *base;
-    int placedRow;
-    bool stores;
-  };
+  static MLXCEL_INLINE int firstRow() { return Tile::RowGroups > 1 ? blockIdx.y : 0; }
 
-  /// Prepares every input, calls `wait`, starts all their loads, then stages them.
-  template <int I, typename Wait>
-  static MLXCEL_INLINE void stageInputs(const Arguments &args, Staging staging, Wait &&wait) {
-    if constexpr (I == Shape::Inputs::Size) {
-      wait();
-    } else {
-      StagedInput<At<I, typename Shape::Inputs>, At<I, typename Tile::Inputs>, Threads> input(
-          args, staging.row, staging.base, staging.placedRow);
-      stageInputs<I + 1>(args, staging, [&] {
-        wait();
-        input.load(args);
-      });
-      input.stage(args, staging.stores);
-    }
-  }
-
-  static MLXCEL_INLINE u8 *apartInputs(const Arguments &args, int group) {
-    return static_cast<u8 *>(args.scratch) + group * Tile::ApartBytes;
+  /// With several rows, every block would spend longer on the inputs than on its weights. So
+  /// `stageApart` runs first. It does too for an input too wide to hold, which is read where it
+  /// lies.
+  static MLXCEL_INLINE u8 *stagedApart(const Arguments &args) {
+    return scratchAt<u8>(args, firstRow() * Tile::RecordBytes);
   }
 
   /// Plain loads, since waiting for a copy would wait for all the weights before it.
   static MLXCEL_INLINE void fetchInputs(const Arguments &args) {
-    const auto *from = reinterpret_cast<const uint4 *>(apartInputs(args, blockIdx.y));
+    const auto *from = reinterpret_cast<const uint4 *>(stagedApart(args));
     waitForPredecessor();
 #pragma unroll 6
-    for (int piece = threadIdx.x; piece < Tile::ApartBytes / 16; piece += Threads)
+    for (int piece = threadIdx.x; piece < Rows * Tile::RecordBytes / 16; piece += Threads)
       reinterpret_cast<uint4 *>(sharedMemory())[piece] = from[piece];
   }
 
   /// Waits for the predecessor, leaves the row's experts in `ids`, and calls `start`. The last warp
   /// chooses, since it is the least likely to have input to stage.
   template <typename Start>
-  static MLXCEL_INLINE void route(const Arguments &args, int row, int warp, int *ids,
-                                  Start &&start) {
+  static MLXCEL_INLINE void route(const Arguments &args, int warp, int *ids, Start &&start) {
     const bool chooser = warp == Threads / 32 - 1;
-    TopK<Routing> choice(args, row);
+    TopK<Routing> choice(args, firstRow());
     waitForPredecessor(false);
     if (chooser)
       choice.choose(args, ids);
@@ -160,8 +130,7 @@ private:
   }
 
   template <typename Part>
-  static MLXCEL_INLINE void multiply(const Arguments &args, const int *ids, int warp, int firstRow,
-                                     Part part) {
+  static MLXCEL_INLINE void multiply(const Arguments &args, const int *ids, int warp, Part part) {
     using Epilogue = typename Part::Epilogue;
     constexpr u32 BlockColumns = ceilDiv(Part::Own::Tiles, Part::Own::Blocks) * TileRows;
     // Each chosen expert's results start on a new tile.
@@ -176,15 +145,15 @@ private:
       column = padded / PaddedRun * Run + padded % PaddedRun;
       if (row >= Rows || own >= part.tiles * TileRows || padded % PaddedRun >= Run)
         return false;
-      Epilogue::prepare(args, firstRow + row, column, values);
-      Epilogue::load(args, firstRow + row, column, values);
+      Epilogue::prepare(args, firstRow() + row, column, values);
+      Epilogue::load(args, firstRow() + row, column, values);
       return true;
     };
 
     // The epilogue's first loads are in flight during the products.
     bool holds = load(threadIdx.x);
     ownTerm(args, ids, warp, part, [&](auto &stream) {
-      stream.run(Tile::HoldsInputs ? sharedMemory() : apartInputs(args, blockIdx.y));
+      stream.run(Tile::HoldsInputs ? sharedMemory() : stagedApart(args));
     });
     __syncthreads();
 #pragma unroll 1
@@ -197,9 +166,9 @@ private:
         constexpr int T = decltype(index)::value;
         values.anchor[T] = Part::template Stream<T>::result(row, own);
       });
-      Epilogue::store(args, firstRow + row, column, values);
+      Epilogue::store(args, firstRow() + row, column, values);
     }
   }
 };
 
-} // namespace mlxcel::kernels
+} // namespace mlxcel::kernels::matmul

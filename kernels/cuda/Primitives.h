@@ -24,7 +24,8 @@ MLXCEL_INLINE void releaseSuccessor() {
 /// Every kernel calls this on every path before it reads an activation or writes anything that
 /// its predecessor uses. The successor is released only afterwards, so before its own wait a
 /// kernel may rely on all but its immediate predecessor having finished. What it touches
-/// by then, its op declares (`Overlapping` in ir/Interfaces.td).
+/// by then, its op declares (`Overlapping` in ir/Interfaces.td). Only `matmul::stageApart` releases
+/// earlier, since its successor is always its own product.
 MLXCEL_INLINE void waitForPredecessor(bool release = true) {
 #if MLXCEL_DEPENDENT_LAUNCH
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -181,12 +182,34 @@ MLXCEL_INLINE void mmaBFloat(float (&sum)[4], const u32 (&a)[4], u32 b0, u32 b1)
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
-/// mma.m16n8k32 of signed bytes (a) and unsigned bytes (b).
-MLXCEL_INLINE void mmaBytes(int (&sum)[4], const u32 (&a)[4], u32 b0, u32 b1) {
-  asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.u8.s32 "
-      "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-      : "+r"(sum[0]), "+r"(sum[1]), "+r"(sum[2]), "+r"(sum[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+/// mma.m16n8k32 of bytes: `start` plus the products. Those of `b` are signed.
+template <bool SignedA>
+MLXCEL_INLINE void mmaBytes(int (&sum)[4], const u32 (&a)[4], u32 b0, u32 b1, int start) {
+#define MLXCEL_MMA(type)                                                                           \
+  asm("mma.sync.aligned.m16n8k32.row.col.s32." type ".s8.s32 "                                     \
+      "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%10,%10,%10,%10};"                                  \
+      : "=r"(sum[0]), "=r"(sum[1]), "=r"(sum[2]), "=r"(sum[3])                                     \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1), "r"(start))
+  if constexpr (SignedA)
+    MLXCEL_MMA("s8");
+  else
+    MLXCEL_MMA("u8");
+#undef MLXCEL_MMA
+}
+
+/// The same over 16 bytes.
+template <bool SignedA>
+MLXCEL_INLINE void mmaBytes(int (&sum)[4], u32 a0, u32 a1, u32 b, int start) {
+#define MLXCEL_MMA(type)                                                                           \
+  asm("mma.sync.aligned.m16n8k16.row.col.s32." type ".s8.s32 "                                     \
+      "{%0,%1,%2,%3}, {%4,%5}, {%6}, {%7,%7,%7,%7};"                                               \
+      : "=r"(sum[0]), "=r"(sum[1]), "=r"(sum[2]), "=r"(sum[3])                                     \
+      : "r"(a0), "r"(a1), "r"(b), "r"(start))
+  if constexpr (SignedA)
+    MLXCEL_MMA("s8");
+  else
+    MLXCEL_MMA("u8");
+#undef MLXCEL_MMA
 }
 
 /// ldmatrix.x4: lane l gives the shared address of row l % 8 of matrix l / 8.

@@ -72,7 +72,7 @@ struct Slabs {
       Format::template codes<ThreadLanes>(words, field, codes);
     }
 
-    MLXCEL_INLINE format::Scales<float> scales() const {
+    MLXCEL_INLINE auto scales() const {
       return Format::template scales<ThreadLanes>(words, field, groupLow, groupHigh, inGroup);
     }
 

@@ -4,7 +4,6 @@
 #include "passes/tiles/Tiles.h"
 
 #include <algorithm>
-#include <bit>
 
 namespace mlxcel {
 
@@ -26,20 +25,25 @@ std::vector<Tiles> cudaTiles(const AttentionShape &shape, const Target &target) 
       --buffers;
     return buffers;
   };
+  // One block's barriers and expansions leave fast memory idle, so two share a multiprocessor.
+  const int blocks =
+      target.multiprocessors * (target.hasFastMemory() && shape.headSize <= 256 ? 2 : 1);
   const auto tiles = [&](int positions) -> Tiles {
     // A merge is quicker with fewer splits, but one batch should cover a short chat.
     return {{"positions", positions},
             {"batch", std::min(768 / positions, 10)},
             {"buffers", buffersFor(positions)},
-            {"splits", std::max(target.multiprocessors / (shape.kvHeads * ceilDiv(group, 8)), 1)}};
+            {"splits", std::max(blocks / (shape.kvHeads * ceilDiv(group, 8)), 1)}};
   };
 
   // Three buffers keep two in flight while the third is read.
-  const int positions = std::clamp(int(std::bit_floor(unsigned(rowsThatFit / 3))), 32, 128);
+  int positions = shape.cacheBits == 16 ? 128 : 256;
+  while (positions > 32 && buffersFor(positions) < 3)
+    positions /= 2;
   std::vector<Tiles> candidates = {tiles(positions)};
   if (shape.query && positions > 32)
     candidates.push_back(tiles(positions / 2));
-  if (shape.query && 4 * positions <= rowsThatFit)
+  if (shape.query && positions < 256 && 4 * positions <= rowsThatFit)
     candidates.push_back(tiles(2 * positions));
   return candidates;
 }

@@ -14,13 +14,11 @@ std::vector<Tiles> cudaTiles(const MatmulShape &, const Target &target) {
   // With dependent launch, half a multiprocessor lets the next kernel load while this one runs.
   const Tiles overlapping = tiles(16, 1, whole / 2), alone = tiles(16, 1, whole);
   // But the GPU may then put two blocks of one kernel on a multiprocessor and none on the next.
-  // Where memory is so fast that this shows, as on the parts with 2,048 threads, two blocks fill
-  // it.
+  // Where memory is so fast that this shows, two blocks fill it.
   const Tiles filling = tiles(16, 2, whole / 4);
 
   std::vector<Tiles> candidates = {overlapping, alone, filling, tiles(8, 2, whole / 4)};
-  const bool fastMemory = target.threadsPerMultiprocessor >= 2048;
-  std::swap(candidates[0], candidates[fastMemory ? 2 : target.dependentLaunch ? 0 : 1]);
+  std::swap(candidates[0], candidates[target.hasFastMemory() ? 2 : target.dependentLaunch ? 0 : 1]);
   return candidates;
 }
 

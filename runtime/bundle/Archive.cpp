@@ -35,7 +35,7 @@ MLXCEL_FIELDS(Gemm, weightOperand, weightOffset, inputOffset, resultOffset, rows
               weightPitch, inputPitch, resultPitch)
 MLXCEL_FIELDS(Phase, function, gemm)
 MLXCEL_FIELDS(Kernel, name, kind, category, key, tiles, candidates, phases, mainPhase, onHost,
-              bytes, bytesPerPosition, window)
+              bytes, bytesPerPosition, window, weightReads)
 MLXCEL_FIELDS(Operand, buffer, offset)
 MLXCEL_FIELDS(Launch::Fetch, experts)
 MLXCEL_FIELDS(Launch, kernel, operands, action, overlapsPredecessor)

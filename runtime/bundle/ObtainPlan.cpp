@@ -83,12 +83,19 @@ LocatedModel locateModel(std::string_view model, const ResolveOptions &options) 
 }
 
 Plan obtainPlan(std::span<const Checkpoint *const> checkpoints, const CompileOptions &options,
-                const Path &bundle) {
+                const Path &bundle, std::optional<int> neededRows) {
   const PlanOrigin origin = originOf(checkpoints, options);
   if (!bundle.empty()) {
     const Bundle opened = readBundle(bundle);
     try {
-      Plan plan = readBundledPlan(opened, origin);
+      PlanOrigin enough = origin;
+      enough.options.decodeRows = neededRows.value_or(options.decodeRows);
+      Plan plan = readBundledPlan(opened, enough);
+      // The widest decode step sizes a GPU's mailbox.
+      std::erase_if(plan.programs, [&](const Program &program) {
+        return program.mode == Mode::Decode &&
+               program.rows > std::max(options.decodeRows, plan.contract.sequenceRows);
+      });
       if (plan.target.name == options.target.name &&
           plan.target.multiprocessors != options.target.multiprocessors)
         note("note: the bundle is tiled for {} SMs and this GPU has {}; compiling here may be "

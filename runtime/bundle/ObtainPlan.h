@@ -19,8 +19,9 @@ struct LocatedModel : ModelSource {
 LocatedModel locateModel(std::string_view model, const ResolveOptions &options = {});
 
 /// From `bundle` if it has a plan that fits, else from the cache, else by running mlxcel-compile.
-/// `checkpoints` are the model's and then, if it has its own, the drafter's.
+/// `checkpoints` are the model's and then, if it has its own, the drafter's. With `neededRows`, a
+/// bundle that decodes that many rows will do, whatever the options say.
 Plan obtainPlan(std::span<const Checkpoint *const> checkpoints, const CompileOptions &options,
-                const Path &bundle = {});
+                const Path &bundle = {}, std::optional<int> neededRows = {});
 
 } // namespace mlxcel

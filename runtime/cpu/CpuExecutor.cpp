@@ -52,6 +52,7 @@ const CpuExecutor::Bound &CpuExecutor::bind(const Program &program) {
                             .sampled = reinterpret_cast<decltype(common.sampled)>(sampled.data()),
                             .masks = reinterpret_cast<kernels::MaskBoard *>(maskBoard.data())};
   StepTables::bind(common, step.data());
+  common.isPrefill = program.mode != Mode::Decode;
   if (const int table = plan.findBuffer(Buffer::Role::PageTable); table >= 0)
     common.pages = reinterpret_cast<const int *>(memory[table].data());
   kernels::Arguments *args = entry.arguments.data();

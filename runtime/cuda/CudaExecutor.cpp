@@ -91,6 +91,12 @@ public:
     return tokens;
   }
 
+  std::span<const kernels::LogprobReport> logprobReports() const override {
+    if (size_t(plan.contract.argumentBytes) <= offsetof(kernels::Arguments, logprobs))
+      return {};
+    return sampled.collectedReports();
+  }
+
   bool isAsynchronous() const override { return true; }
 
   void finish() override {

@@ -122,6 +122,7 @@ std::shared_ptr<const HostExperts::Bound> HostExperts::bind(const Program &progr
       fail("{} runs on the CPU, but nothing sends it its inputs", kernel.name);
     kernels::Arguments &args = bound->arguments.emplace_back();
     args.rowCount = rows;
+    args.isPrefill = program.mode != Mode::Decode;
     args.scratch = scratch.data();
     std::ranges::transform(launch.operands, args.operand, [&](const Operand &operand) -> void * {
       void *weight = weights.operand(operand.buffer);

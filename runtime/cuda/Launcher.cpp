@@ -46,7 +46,8 @@ Launcher::Launcher(const Plan &plan, Capacity capacity, const DeviceBuffers &buf
              .scratch = buffers.scratch(),
              .counters = buffers.counters(),
              .sampled = sampled.deviceTable(),
-             .masks = reinterpret_cast<kernels::MaskBoard *>(maskBoard.deviceData())} {
+             .masks = reinterpret_cast<kernels::MaskBoard *>(maskBoard.deviceData()),
+             .logprobs = sampled.deviceReports()} {
   if (const int table = plan.findBuffer(Buffer::Role::PageTable); table >= 0)
     common.pages = reinterpret_cast<const int *>(buffers.address(table));
   for (const Module &module : plan.modules)

@@ -60,12 +60,18 @@ std::vector<int> SampledTokens::collect(const Stream &stream) {
   const Expected step = uncollected.front();
   uncollected.pop_front();
   await(step, stream);
+  collected = step.ticket;
   std::vector<int> tokens(step.rows);
   for (int row = 0; row < step.rows; ++row) {
     const int written = token(step.ticket, row);
     tokens[row] = written == Awaited ? kernels::InvalidToken : written;
   }
   return tokens;
+}
+
+std::span<const kernels::LogprobReport> SampledTokens::collectedReports() const {
+  return {reinterpret_cast<const kernels::LogprobReport *>(reports.data()) + collected * stride,
+          size_t(stride)};
 }
 
 } // namespace mlxcel::cuda

@@ -4,6 +4,7 @@
 #include "runtime/cuda/Handles.h"
 
 #include <deque>
+#include <span>
 #include <vector>
 
 namespace mlxcel::cuda {
@@ -15,9 +16,12 @@ public:
   explicit SampledTokens(int stride) : stride(stride) {}
 
   using Table = decltype(kernels::Arguments::sampled);
+  using ReportTable = decltype(kernels::Arguments::logprobs);
 
   /// For `Arguments::sampled`.
   Table deviceTable() const { return reinterpret_cast<Table>(memory.deviceData()); }
+  /// For `Arguments::logprobs`.
+  ReportTable deviceReports() const { return reinterpret_cast<ReportTable>(reports.deviceData()); }
 
   /// The ticket of the next step that is expected.
   int nextTicket() const { return upcoming; }
@@ -25,6 +29,7 @@ public:
   void expect(int rows);
   bool anyUncollected() const { return !uncollected.empty(); }
   std::vector<int> collect(const Stream &stream);
+  std::span<const kernels::LogprobReport> collectedReports() const;
 
 private:
   struct Expected {
@@ -37,8 +42,9 @@ private:
 
   int stride;
   PinnedMemory memory{sizeof(int) * kernels::Tickets * stride};
+  PinnedMemory reports{sizeof(kernels::LogprobReport) * kernels::Tickets * stride};
   std::deque<Expected> uncollected;
-  int upcoming = 0;
+  int upcoming = 0, collected = 0;
 };
 
 } // namespace mlxcel::cuda

@@ -32,20 +32,15 @@ void Decoder::step(std::span<Generation *const> batch, bool isSteady) {
   freshRows = 0;
 }
 
-void Decoder::accept(Generation &generation, int32_t token, int row) {
-  generation.accept(token,
-                    generation.request.logprobs ? engine.logits(row) : std::span<const float>());
-}
-
 void Decoder::stepTogether(std::span<Generation *const> batch, bool mayLookAhead) {
   std::vector<StepInput> inputs;
   for (Generation *generation : batch) {
     inputs.push_back(generation->input(generation->tokens().last(1)));
-    mayLookAhead = mayLookAhead && generation->tokensLeft() > 1 && !generation->request.logprobs;
+    mayLookAhead = mayLookAhead && generation->tokensLeft() > 1;
   }
   const std::vector<int32_t> sampled = engine.step(inputs, mayLookAhead);
   for (int row = 0; row < int(batch.size()); ++row)
-    accept(*batch[row], sampled[row], row);
+    batch[row]->accept(sampled[row], engine.logprobs(row));
 }
 
 void Decoder::stepAlone(Generation &generation) {
@@ -91,7 +86,7 @@ int Decoder::verify(Generation &generation, std::span<const int32_t> drafts) {
 
   int accepted = 0;
   for (freshRows = 0; freshRows == accepted && !generation.isDone(); ++freshRows) {
-    accept(generation, sampled[freshRows], freshRows);
+    generation.accept(sampled[freshRows], engine.logprobs(freshRows));
     accepted += freshRows < int(drafts.size()) && sampled[freshRows] == drafts[freshRows];
   }
   engine.rewind(input.sequence, int(generation.tokens().size()) - 1);

@@ -22,7 +22,6 @@ private:
   void stepTogether(std::span<Generation *const> batch, bool mayLookAhead);
   void stepAlone(Generation &generation);
   int verify(Generation &generation, std::span<const int32_t> drafts);
-  void accept(Generation &generation, int32_t token, int row);
 
   Engine &engine;
   Drafter *drafter;

@@ -209,11 +209,31 @@ bool Engine::isQueued(std::span<const StepInput> inputs) const {
   });
 }
 
+int Engine::likeliest(const StepInput &input) const {
+  return std::clamp(*input.topLogprobs, 0, vocabularySize);
+}
+
+/// Whether the device works out the log-probabilities. If not, they take the step's logits.
+bool Engine::isReported(const StepInput &input) const {
+  return input.topLogprobs && likeliest(input) <= kernels::LogprobReport::MostLikeliest &&
+         !backEnd->logprobReports().empty();
+}
+
+void Engine::takeLogprobs(std::span<const StepInput> inputs, std::span<const int32_t> sampled) {
+  stepLogprobs.assign(sampled.size(), {});
+  for (int row = 0; const StepInput &input : inputs)
+    for (const int end = row + int(input.tokens.size()); row < end; ++row)
+      if (input.topLogprobs && sampled[row] != kernels::InvalidToken)
+        stepLogprobs[row] = isReported(input)
+                                ? logprobsOf(backEnd->logprobReports()[row], likeliest(input))
+                                : logprobsOf(logits(row), sampled[row], likeliest(input));
+}
+
 /// The device moves the rows on by itself, so their pages are mapped a step early.
 bool Engine::prepareLookahead(std::span<const StepInput> inputs) {
   return looksAhead && std::ranges::all_of(inputs, [&](const StepInput &input) {
            return input.tokens.size() == 1 && (!input.filter || lateMasks < MostLateMasks) &&
-                  length(input.sequence) < context() &&
+                  (!input.topLogprobs || isReported(input)) && length(input.sequence) < context() &&
                   reserve(input.sequence, length(input.sequence) + 1);
          });
 }
@@ -244,6 +264,8 @@ std::vector<int32_t> Engine::step(std::span<const StepInput> inputs, bool lookAh
   StepBuilder builder;
   for (const StepInput &input : inputs) {
     addSegment(builder, input.sequence, input.tokens);
+    if (isReported(input))
+      builder.reporting(likeliest(input));
     for (int row = 0; input.filter && !wasQueued && row < int(input.tokens.size()); ++row)
       builder.masking(row,
                       input.filter->maskAfter(length(input.sequence) + row, input.tokens[row]));
@@ -262,6 +284,7 @@ std::vector<int32_t> Engine::step(std::span<const StepInput> inputs, bool lookAh
   if (lookAhead)
     backEnd->submitAdvanced(decode);
   std::vector<int32_t> sampled = backEnd->collect();
+  takeLogprobs(inputs, sampled);
   if (lookAhead) {
     for (size_t row = 0; row < inputs.size(); ++row) {
       begin(inputs[row].sequence, 1);

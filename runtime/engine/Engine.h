@@ -2,6 +2,7 @@
 // back only lowers counters.
 #pragma once
 
+#include "runtime/engine/Logprobs.h"
 #include "runtime/engine/PrefillPlan.h"
 #include "runtime/engine/Sampler.h"
 #include "runtime/engine/TokenFilter.h"
@@ -27,7 +28,9 @@ struct Transcript {
 struct StepInput {
   Sequence sequence = 0;
   std::span<const int32_t> tokens;
-  TokenFilter *filter = nullptr; // The same in each of the sequence's steps.
+  // These are the same in each of the sequence's steps.
+  TokenFilter *filter = nullptr;
+  std::optional<int> topLogprobs; // Asks for log-probabilities, with so many likely tokens.
 };
 
 using LogitsVisitor = std::function<void(int position, std::span<const float> logits)>;
@@ -88,6 +91,8 @@ public:
   bool hasQueuedStep() const { return !queued.empty(); }
   /// A row's logits in the last step, which must not have looked ahead. Valid until the next call.
   std::span<const float> logits(int row);
+  /// Of the token sampled after a row of the last step, whose input asked for them.
+  const TokenLogprobs &logprobs(int row) const { return stepLogprobs[row]; }
 
   const Transcript &transcript(Sequence sequence) const { return states[sequence].transcript; }
   const state::Cursor &cursor(Sequence sequence) const { return states[sequence].cursor; }
@@ -132,6 +137,9 @@ private:
   void append(Sequence sequence, std::span<const int32_t> tokens);
   void runPiece(Mode mode, Sequence sequence, std::span<const int32_t> tokens);
   bool isQueued(std::span<const StepInput> inputs) const;
+  bool isReported(const StepInput &input) const;
+  int likeliest(const StepInput &input) const;
+  void takeLogprobs(std::span<const StepInput> inputs, std::span<const int32_t> sampled);
   bool prepareLookahead(std::span<const StepInput> inputs);
   void undoQueuedStep();
   void maskQueuedStep(std::span<const StepInput> inputs);
@@ -149,6 +157,7 @@ private:
   std::deque<SequenceState> states;
   std::vector<QueuedRow> queued;
   std::vector<float> hostLogits;
+  std::vector<TokenLogprobs> stepLogprobs;
 };
 
 } // namespace mlxcel::engine

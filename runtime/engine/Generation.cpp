@@ -83,7 +83,7 @@ std::optional<FinishReason> Generation::finishAfter(int32_t token) const {
   return {};
 }
 
-void Generation::accept(int32_t token, std::span<const float> logits) {
+void Generation::accept(int32_t token, const TokenLogprobs &logprobs) {
   if (token == kernels::InvalidToken) {
     const int position = int(all.size()) - 1;
     const std::string stuck = filter ? filter->failureAt(position) : "";
@@ -95,7 +95,7 @@ void Generation::accept(int32_t token, std::span<const float> logits) {
 
   TokenEvent event{token, endsReply(token) ? "" : stream.push(token)};
   if (request.logprobs)
-    event.logprobs = logprobsOf(logits, token, request.topLogprobs);
+    event.logprobs = logprobs;
   if (const auto reason = finishAfter(token)) {
     event.text += stream.finish();
     result.stopString = stream.stopString();

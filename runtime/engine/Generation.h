@@ -27,7 +27,8 @@ public:
   std::span<const int32_t> tokens() const { return all; }
   /// The rows of its next step: the newest token, and then any drafts.
   StepInput input(std::span<const int32_t> rows) {
-    return {*slot, rows, filter ? &*filter : nullptr};
+    return {*slot, rows, filter ? &*filter : nullptr,
+            request.logprobs ? std::optional(request.topLogprobs) : std::nullopt};
   }
   bool hasReplied() const { return !result.tokens.empty(); }
   /// How many more tokens the request and the context allow.
@@ -36,8 +37,8 @@ public:
   /// Takes the logits after the prompt's token at `position`.
   void scorePrompt(int position, std::span<const float> logits);
   void finishPrefill();
-  /// Takes a sampled token. `logits` are needed only if the request asks for log-probabilities.
-  void accept(int32_t token, std::span<const float> logits);
+  /// Takes a sampled token. `logprobs` count only if the request asks for them.
+  void accept(int32_t token, const TokenLogprobs &logprobs);
   void countDrafts(int proposed, int accepted);
 
   void pollCancellation();

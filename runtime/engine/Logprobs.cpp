@@ -30,4 +30,12 @@ TokenLogprobs logprobsOf(std::span<const float> logits, int32_t token, int topCo
   return result;
 }
 
+TokenLogprobs logprobsOf(const kernels::LogprobReport &report, int topCount) {
+  TokenLogprobs result{{report.entries[0].token, report.entries[0].logprob}};
+  if (!std::isnan(result.logprob))
+    for (const auto &[token, logprob] : std::span(report.entries).subspan(1, topCount))
+      result.top.push_back({token, logprob});
+  return result;
+}
+
 } // namespace mlxcel::engine

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kernels/common/Arguments.h"
+
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -18,5 +20,6 @@ struct TokenLogprobs : TokenLogprob {
 
 /// `logprob` is NaN when the logits hold a NaN or nothing finite.
 TokenLogprobs logprobsOf(std::span<const float> logits, int32_t token, int topCount = 0);
+TokenLogprobs logprobsOf(const kernels::LogprobReport &report, int topCount);
 
 } // namespace mlxcel::engine

@@ -63,6 +63,7 @@ struct Model::Parts {
   std::optional<constraint::Compiler> grammars;
   std::unique_ptr<Device> device;
   CompileOptions compileOptions;
+  int neededRows = 1; // Of a decode step. `compileOptions` may wish for more.
   Plan plan;
   std::optional<Plan> smallModelPlan;
   std::unique_ptr<Engine> engine;
@@ -108,17 +109,19 @@ Model::Parts::Parts(const LocatedModel &located, const LoadOptions &options)
 
 void Model::Parts::obtainPlans(const Path &bundle, const LoadOptions &options) {
   const Target target = targetFor(*device, options);
+  neededRows = int(std::bit_ceil<unsigned>(std::max(options.slots, draft.most + 1)));
   compileOptions = {.target = target,
                     .fuse = options.fuse,
-                    .decodeRows =
-                        int(std::bit_ceil<unsigned>(std::max(options.slots, draft.most + 1))),
+                    .decodeRows = options.addsSlots ? kernels::MaxStepRows : neededRows,
                     .drafter = draft.network,
                     .cpuExpertLayers = target.isCuda() ? options.cpuExpertLayers.value_or(0) : 0,
                     .kvCache = options.kvCache};
-  plan = obtainPlan(checkpoints, compileOptions, bundle);
+  plan = obtainPlan(checkpoints, compileOptions, bundle, neededRows);
   if (draft.kind == DraftChoice::Kind::SmallModel) {
     const Checkpoint *const small = draft.checkpoint.get();
-    smallModelPlan = obtainPlan({&small, 1}, compileOptions);
+    CompileOptions forOneSequence = compileOptions;
+    forOneSequence.decodeRows = std::min(neededRows, kernels::MaxSequenceRows);
+    smallModelPlan = obtainPlan({&small, 1}, forOneSequence);
   }
   if (target.isCuda() && !target.sharesHostMemory && !options.cpuExpertLayers)
     offloadExperts(bundle, options);
@@ -145,7 +148,8 @@ state::MemoryWishes Model::Parts::memoryWishes(const LoadOptions &options) const
           .mayCutContext = !options.context,
           .slots = options.slots,
           .stateBytes = options.stateMemory,
-          .cacheRam = options.cacheRam};
+          .cacheRam = options.cacheRam,
+          .mostSlots = options.addsSlots ? plan.mostRows(Entry::Kind::Generate, Mode::Decode) : 0};
 }
 
 /// Moving experts takes some memory too, for prefill, so the first estimate may fall short.
@@ -161,7 +165,7 @@ void Model::Parts::offloadExperts(const Path &bundle, const LoadOptions &options
     if (!more)
       break;
     layers += more;
-    plan = obtainPlan(checkpoints, compileOptions, bundle);
+    plan = obtainPlan(checkpoints, compileOptions, bundle, neededRows);
   }
   if (layers)
     note("the GPU has {} available, so the experts of {} of {} layers stay on the CPU (--n-cpu-moe "

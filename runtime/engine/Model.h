@@ -30,6 +30,7 @@ struct LoadOptions {
   std::optional<uint64_t> cacheRam;    // For earlier texts that the device has no room for.
   std::optional<int> context;          // Default: the model's own, cut to what fits.
   int slots = 1;                       // Sequences at once, up to `kernels::MaxStepRows`.
+  bool addsSlots = false; // As many more as the memory, and a bundle's programs, allow.
   bool fuse = true;
   std::optional<bool> fuseRouting;
   std::string scheduleFor;

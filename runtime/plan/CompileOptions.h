@@ -10,7 +10,7 @@ namespace mlxcel {
 struct CompileOptions {
   Target target;
   bool fuse = true;
-  /// Decode programs are made for 1, 2, 4 and 8 rows, up to this.
+  /// Decode programs are made for 1, 2, 4 rows and so on, up to this.
   int decodeRows = 8;
   /// "", "mtp" or "dflash": a drafter's entries are compiled with the model's.
   std::string drafter;

@@ -41,6 +41,8 @@ public:
   /// Waits for the oldest uncollected decode program, and gives each real row's token. Every decode
   /// program is collected, and at most `Tickets - 1` wait at once.
   virtual std::vector<int> collect() = 0;
+  /// Each row's, in the step just collected. Always empty where the sampler makes none.
+  virtual std::span<const kernels::LogprobReport> logprobReports() const { return {}; }
   /// Whether `submit` returns before the work is done, so that lookahead gains time.
   virtual bool isAsynchronous() const = 0;
   virtual void finish() = 0;

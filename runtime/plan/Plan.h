@@ -168,6 +168,9 @@ struct Kernel {
   uint64_t bytes = 0;            // Weights and state that one row reads and writes at position 0.
   uint64_t bytesPerPosition = 0; // More for each position that it attends to,
   int64_t window = 0;            // up to this many if not 0.
+  /// How often a GPU loads a dense weight, at the most rows: once for each group of rows, which run
+  /// side by side so that L2 may serve all but the first; or twice where it is expanded.
+  int weightReads = 1;
 };
 
 struct Operand {

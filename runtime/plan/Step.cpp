@@ -44,4 +44,13 @@ StepBuilder &StepBuilder::masking(int index, TokenMask allowed) {
   return *this;
 }
 
+StepBuilder &StepBuilder::reporting(int likeliest) {
+  if (likeliest < 0 || likeliest > kernels::LogprobReport::MostLikeliest)
+    fail("a row reports up to {} likely tokens, not {}", kernels::LogprobReport::MostLikeliest,
+         likeliest);
+  for (Row &row : std::span(built.rows).subspan(rowOf(0)))
+    row.logprobs = 1 + likeliest;
+  return *this;
+}
+
 } // namespace mlxcel

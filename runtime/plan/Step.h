@@ -43,6 +43,8 @@ public:
   StepBuilder &seeingUpTo(int end);
   StepBuilder &placing(int index, kernels::RopePosition position);
   StepBuilder &masking(int index, TokenMask allowed);
+  /// All its rows ask for a `kernels::LogprobReport` with so many of the likeliest tokens.
+  StepBuilder &reporting(int likeliest);
 
   const Step &step() const { return built; }
 

@@ -29,6 +29,9 @@ struct Target {
   bool sharesHostMemory = false;
 
   bool isCuda() const { return name != "cpu"; }
+  /// As the data-centre GPUs have, which are those with 2,048 threads. Arithmetic limits them
+  /// sooner.
+  bool hasFastMemory() const { return threadsPerMultiprocessor >= 2048; }
   /// Whether what it takes is gone for the rest of the machine.
   bool usesHostMemory() const { return !isCuda() || sharesHostMemory; }
   /// Where it runs: "cpu" or "sm_NN".

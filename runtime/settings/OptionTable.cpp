@@ -120,7 +120,7 @@ Table makeTable() {
        "The bearer token that clients must send; default: $MLXCEL_API_KEY"},
       {"--cors-origin", Texts, "ORIGIN",
        "Let web pages of this origin call, or * for any; repeatable"},
-      {"--parallel", Integer, "N", "Replies computed at once; default: 4", Batch},
+      {"--parallel", Integer, "N", "Replies computed at once; default: as many as memory allows, from 4 to 64", Batch},
       {"--cache-ram", Size, "SIZE",
        "Host memory for earlier conversations that leave the device; default 4GB, at most a "
        "quarter of what is free"},

@@ -1,5 +1,6 @@
 // The weights and the slots come first. Then each of these takes a part of what is left: one
-// sequence of the whole context, the snapshots, the cache, and the other sequences' pages.
+// sequence of the whole context, more slots, the snapshots, the cache, and the other sequences'
+// pages.
 #include "runtime/state/Budget.h"
 
 #include "kernels/common/State.h"
@@ -16,6 +17,8 @@ using kernels::CacheBlock;
 
 /// A context that must be cut leaves the rest for snapshots and the cache.
 constexpr double ContextShare = 7.0 / 8;
+/// What more slots may take of the rest. Unlike pages they have their memory from the start.
+constexpr double SlotsShare = 1.0 / 3, SharedSlotsShare = 1.0 / 16;
 constexpr uint64_t DefaultCacheRam = 4'000'000'000;
 /// A chat's prompt leaves up to four, so this is two turns.
 constexpr uint64_t SnapshotsPerSlot = 8;
@@ -47,6 +50,7 @@ public:
     if (wishes.stateBytes && stateBytes(capacity) > *wishes.stateBytes)
       fail("a context of {} needs {} for its pages, but --kv-memory allows {}", context,
            humanBytes(stateBytes(capacity)), humanBytes(*wishes.stateBytes));
+    addSlots();
     addSnapshots();
     const CacheLimits cache = takeCache();
     addPages(cache);
@@ -74,11 +78,19 @@ private:
     return std::min(wishes.context, blocks * CacheBlock);
   }
 
+  void addSlots() {
+    const double taken = shareTaken(capacity);
+    const double share = taken + (1 - taken) * (offer.isShared ? SharedSlotsShare : SlotsShare);
+    capacity.slots = largest(wishes.slots, wishes.mostSlots, [&](int slots) {
+      return taken < 1 && shareTaken({capacity.context, slots, capacity.pages}) <= share;
+    });
+  }
+
   void addSnapshots() {
     const uint64_t each = plan.snapshotBytes(capacity.context), slots = wishes.slots;
     if (!each)
       return;
-    const uint64_t most = SnapshotsPerSlot * slots;
+    const uint64_t most = SnapshotsPerSlot * capacity.slots;
     const double share = std::min(halfOfTheRest(), 1.0);
     const int count =
         largest(0, int(offer.isShared ? std::clamp(SharedSnapshotBytes / each, slots, most) : most),

@@ -28,6 +28,7 @@ struct MemoryWishes {
   int slots = 1;
   std::optional<uint64_t> stateBytes; // For pages and snapshots. Default: what fits.
   std::optional<uint64_t> cacheRam;   // Default: 4 GB, or a quarter of what is left.
+  int mostSlots = 0;                  // If this is more than `slots`, spare memory may add some.
 };
 
 struct MemoryOffer {

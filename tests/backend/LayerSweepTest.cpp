@@ -117,9 +117,9 @@ public:
   std::string description;
 };
 
-/// The constants of a matvec's source that set the order in which a row is summed.
+/// The constants of a matmul's source that set the order in which a row is summed.
 std::string orderOfSums(const std::string &source) {
-  static const std::regex Constant(R"( (Threads|Warps|Split|PassColumns) = \d+)");
+  static const std::regex Constant(R"( (InputThreads|Split) = \d+)");
   std::string order;
   const auto tiles = source.begin() + std::ptrdiff_t(source.find("struct InputTile0"));
   for (auto match = std::sregex_iterator(tiles, source.end(), Constant);
@@ -154,8 +154,9 @@ TEST_P(LayerSweep, EveryRowCountFitsAndSumsInOneOrder) {
       const std::string kvCache = KvCaches[mix];
       const Graph graph{std::move(layer.maker.module)};
       try {
-        const Plan plan = planOf(graph, {.target = target, .kvCache = kvCache});
-        ASSERT_TRUE(plan.find(Entry::Kind::Generate, Mode::Decode, 8));
+        const Plan plan = planOf(
+            graph, {.target = target, .decodeRows = kernels::MaxStepRows, .kvCache = kvCache});
+        ASSERT_TRUE(plan.find(Entry::Kind::Generate, Mode::Decode, kernels::MaxStepRows));
         for (const Function &function : plan.functions)
           EXPECT_LE(function.sharedBytes, target.sharedBytesPerBlock) << function.name;
         std::map<std::string, std::string> orders;

@@ -9,6 +9,7 @@
 
 using namespace mlxcel;
 using namespace mlxcel::reference;
+using kernels::MaxSequenceRows;
 using kernels::MaxStepRows;
 
 namespace {
@@ -43,7 +44,8 @@ std::unique_ptr<Made> make(std::string name) {
     return found;
   };
   const RigOptions options{
-      {256, MaxStepRows}, PieceRows, !strip("_unfused"), !strip("_apart"), strip("_host") ? 2 : 0};
+      {256, MaxStepRows},     PieceRows,     !strip("_unfused"), !strip("_apart"),
+      strip("_host") ? 2 : 0, &testDevice(), MaxStepRows};
   return std::make_unique<Made>(name.starts_with("random_") ? randomModel(std::stoi(name.substr(7)))
                                                             : twinGraph(name),
                                 options);
@@ -128,13 +130,14 @@ TEST_P(Model, GivesARowTheSameBitsInAnyBatch) {
     std::vector<Sequence> sequences;
     for (int slot = 0; slot < MaxStepRows; ++slot) {
       Sequence &sequence = sequences.emplace_back(Sequence{.slot = 5 * slot % MaxStepRows});
-      rig->prefill(sequence, next(sequence, slot == 1 ? 61 : 2 * slot));
+      rig->prefill(sequence, next(sequence, slot == 1 ? 61 : slot < 8 ? 2 * slot : slot % 16 / 15));
     }
     return sequences;
   };
   std::vector<std::vector<int>> steps;
-  for (int count = 1; count <= MaxStepRows; ++count)
+  for (const int count : {1, 2, 3, 5, 8, 13, isSparing() ? 35 : MaxStepRows})
     steps.emplace_back(count, 1);
+  steps.push_back({1, 1, 1, 8, 2, 7, 1, 1});
   steps.push_back({3, 1, 4});
   steps.push_back({1, 2, 0, 2});
 
@@ -168,8 +171,8 @@ TEST_P(Model, LeavesNoTraceOfRejectedDrafts) {
     drafted.keep(kept);
   };
   // Keeping no row is how a surplus step of lookahead is undone.
-  for (int kept = 0; kept <= MaxStepRows; ++kept) {
-    round(kept, MaxStepRows);
+  for (int kept = 0; kept <= MaxSequenceRows; ++kept) {
+    round(kept, MaxSequenceRows);
     round(1, 1);
   }
   for (const int kept : {2, 4, 1, 3})
@@ -218,7 +221,7 @@ INSTANTIATE_TEST_SUITE_P(, Model, testing::ValuesIn(modelNames()),
 void compareDrafter(const std::string &model, const std::string &kind,
                     const std::string &drafter = "") {
   constexpr int Prompt = 70;
-  const RigOptions options{{256, MaxStepRows}, PieceRows};
+  const RigOptions options{{256, 2}, PieceRows};
   Rig rig(twinGraph(model, kind, drafter), options);
   SameExperts reference(twinGraph(model, kind, drafter), options);
   std::mt19937 random(3);

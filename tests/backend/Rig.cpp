@@ -93,6 +93,13 @@ Table randomTable(std::mt19937 &random, int64_t rows, int64_t width, double scal
   return table;
 }
 
+Table exactInInt8(std::mt19937 &random, int64_t rows, int64_t width, double scale) {
+  Table table = randomTable(random, rows, width, scale);
+  for (size_t i = 0; i < table.values.size(); i += 16)
+    table.values[i] = scale * 127 / 128;
+  return table;
+}
+
 std::vector<int> randomTokens(std::mt19937 &random, int count, int vocabulary) {
   std::vector<int> tokens(count);
   for (int &token : tokens)
@@ -160,7 +167,12 @@ static CompileOptions compileOptions(const RigOptions &options) {
   target.fuseRouting = options.fuseRouting;
   if (options.prefillRows)
     target.prefillRows = options.prefillRows;
-  return {.target = target, .fuse = options.fuse, .cpuExpertLayers = options.cpuExpertLayers};
+  if (options.multiprocessors && target.isCuda())
+    target.multiprocessors = options.multiprocessors;
+  return {.target = target,
+          .fuse = options.fuse,
+          .decodeRows = options.decodeRows,
+          .cpuExpertLayers = options.cpuExpertLayers};
 }
 
 Rig::Rig(Graph built, const RigOptions &options)

@@ -36,6 +36,8 @@ testing::AssertionResult isIdentical(const Table &got, const Table &expected);
 
 /// Values k / 128 times `scale`, which every type holds exactly if that is a power of two.
 Table randomTable(std::mt19937 &random, int64_t rows, int64_t width, double scale = 1);
+/// The same with the largest value in every half of a chunk, so that int8 inputs lose nothing.
+Table exactInInt8(std::mt19937 &random, int64_t rows, int64_t width, double scale = 1);
 std::vector<int> randomTokens(std::mt19937 &random, int count, int vocabulary);
 
 /// A module with the checkpoints that it names.
@@ -88,6 +90,8 @@ struct RigOptions {
   bool fuseRouting = true;
   int cpuExpertLayers = 0;
   Device *device = &testDevice();
+  int decodeRows = kernels::MaxSequenceRows;
+  int multiprocessors = 0; // To tile for. 0 keeps the target's.
 };
 
 /// The step with these rows, which the evaluator takes as they are.

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 using namespace mlxcel;
@@ -197,6 +198,45 @@ TEST_P(Sampler, DrawsOnlyWhatARowsMaskAllows) {
                                                       draw(adjusted, settings, row, 1e-5)));
     }
     EXPECT_EQ(rig.sampled.at(2), vocabulary - 1);
+  }
+}
+
+TEST_P(Sampler, ReportsTheLogprobsOfTheModelsOwnLogits) {
+  if (!rig.plan.target.isCuda())
+    GTEST_SKIP() << "the engine reads the CPU's logits";
+  const int vocabulary = GetParam();
+  constexpr int Most = kernels::LogprobReport::MostLikeliest;
+  for (int round = 0; round < 4; ++round) {
+    const SamplerSettings settings = randomSettings(0);
+    rig.writeState(SamplerSettingsBuffer, 1, std::as_bytes(std::span(&settings, 1)));
+    // Many ties; the likeliest all in one thread's care; and fewer finite logits than are asked
+    // for.
+    Table logits = randomTable(random, 4, vocabulary, 8);
+    for (int token = 5; token < vocabulary; token += 1024)
+      logits[1][token] = 9 + random() % 16;
+    std::ranges::fill(logits[2].subspan(3), -INFINITY);
+    rig.setInput("x", logits);
+    rig.run(Mode::Decode, StepBuilder()
+                              .add({.slot = 1}, std::vector(3, 0))
+                              .reporting(Most)
+                              .add({}, 0)
+                              .reporting(0)
+                              .step());
+
+    for (int row = 0; row < 4; ++row) {
+      std::vector<int> order(vocabulary);
+      std::iota(order.begin(), order.end(), 0);
+      std::ranges::sort(order, {}, [&](int id) { return std::pair(-logits[row][id], id); });
+      order.resize(row < 3 ? Most : 0);
+      order.insert(order.begin(), rig.sampled.at(row));
+      double mass = 0;
+      for (const double logit : logits[row])
+        mass += std::exp(logit);
+      for (const auto *entry = rig.executor->logprobReports()[row].entries; const int id : order) {
+        EXPECT_EQ(entry->token, id) << "row " << row;
+        EXPECT_THAT(entry++->logprob, testing::FloatNear(logits[row][id] - std::log(mass), 1e-5));
+      }
+    }
   }
 }
 

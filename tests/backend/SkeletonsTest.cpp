@@ -1,5 +1,6 @@
 // One skeleton at a time, on inputs that every type holds exactly, so that tolerances are tight.
 #include "runtime/plan/Drafting.h"
+#include "tests/backend/FormatGroups.h"
 #include "tests/backend/Rig.h"
 
 #include <fmt/core.h>
@@ -11,7 +12,7 @@
 using namespace mlxcel;
 using namespace mlxcel::reference;
 using ir::Tensor;
-using kernels::MaxStepRows;
+using kernels::MaxSequenceRows;
 
 namespace {
 
@@ -45,30 +46,6 @@ void expectOutputs(Rig &rig, const std::vector<std::string> &names, int rows, do
   }
 }
 
-/// Formats that share a number of columns, and so an input and a kernel.
-struct FormatGroup {
-  int64_t columns;
-  std::vector<std::string> formats;
-};
-
-std::ostream &operator<<(std::ostream &out, const FormatGroup &group) {
-  return out << group.formats.front();
-}
-
-const FormatGroup FormatGroups[] = {
-    {75, {"f32", "f16", "bf16"}},
-    {531, {"bf16", "f16", "f32"}}, // Several of the CPU's panels, and part of one.
-    {160, {"q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "iq4_nl", "mxfp4", "affine5_g32_f16"}},
-    {384,
-     {"affine2_g64_bf16", "affine3_g128_f16", "affine4_g64_bf16", "affine6_g32_f32",
-      "affine8_g64_f16"}},
-    {768, {"q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "iq4_xs"}},
-    {256, {"iq3_s", "iq3_xxs", "iq2_s", "iq2_xs", "iq2_xxs"}},
-    {512, {"iq1_s", "nvfp4_g256", "iq1_m", "int8_g256_f32", "uint8_g128_f16"}},
-    {352, {"fp8_g32_f16", "nvfp4_g32", "fp8_g32_f32"}}, // Not whole steps of a GPU's slabs.
-    {1280, {"fp8_g128_bf16", "bf16", "fp8_g256_f32"}},
-};
-
 class Formats : public testing::TestWithParam<FormatGroup> {};
 
 void multiply(const FormatGroup &group, std::initializer_list<int> counts) {
@@ -81,26 +58,24 @@ void multiply(const FormatGroup &group, std::initializer_list<int> counts) {
   Rig rig(finishWithLogits(maker, maker.builder.input("unused", 4)));
 
   std::mt19937 random(1);
-  rig.setInput("unused", randomTable(random, MaxStepRows, 4));
+  rig.setInput("unused", randomTable(random, std::max(counts), 4));
   // Residuals go far beyond float16's range, and nothing may assume that they were normed.
   for (const double scale : {1.0, 0x1p26, 0x1p-26}) {
     for (const int count : counts) {
       SCOPED_TRACE(fmt::format("{} rows of size {}", count, scale));
-      Table input = randomTable(random, count, columns, scale);
-      for (size_t i = 0; i < input.values.size(); i += 16)
-        input.values[i] = scale * 127 / 128; // Then int8 loses nothing.
+      Table input = exactInInt8(random, count, columns, scale);
       if (count == 3)
         std::ranges::fill(input[1], 0);
       rig.setInput("x", input);
-      const bool decodes = count <= MaxStepRows;
-      rig.run(decodes ? Mode::Decode : Mode::Prefill, blankRows({}, count));
+      const bool decodes = count <= MaxSequenceRows;
+      rig.run(decodes ? Mode::Decode : Mode::Score, blankRows({}, count));
       rig.evaluator.run(blankRows({}, count));
       expectOutputs(rig, formats, count, decodes ? Summed : BFloat16Rounding);
     }
   }
 }
 
-TEST_P(Formats, Multiply) { multiply(GetParam(), {1, 2, 3, MaxStepRows, 45}); }
+TEST_P(Formats, Multiply) { multiply(GetParam(), {1, 2, 3, MaxSequenceRows, 45}); }
 
 /// These leave a small GPU too little shared memory for the usual number of warps.
 TEST(WideInput, IsDecoded) {
@@ -110,8 +85,8 @@ TEST(WideInput, IsDecoded) {
 
 /// EXAONE-4.0-32B's MLP, and one for which quantised weights leave no room either.
 TEST(WideInput, NeedNotFitInSharedMemory) {
-  multiply({27392, {"bf16", "f32", "q8_0"}}, {1, 3, MaxStepRows});
-  multiply({81920, {"q4_k"}}, {1, 3, MaxStepRows});
+  multiply({27392, {"bf16", "f32", "q8_0"}}, {1, 3, MaxSequenceRows});
+  multiply({81920, {"q4_k"}}, {1, 3, MaxSequenceRows});
 }
 
 TEST(WideInput, LeavesAWarpForEachMatrixOfASum) {
@@ -139,13 +114,13 @@ void multiplyExperts(std::string_view format, int64_t width, std::initializer_li
   Rig rig(finishWithLogits(maker, maker.builder.input("unused", 4)));
 
   std::mt19937 random(1);
-  rig.setInput("unused", randomTable(random, MaxStepRows, 4));
+  rig.setInput("unused", randomTable(random, std::max(counts), 4));
   for (const int count : counts) {
     rig.setInput("scores", randomTable(random, count, Experts));
     rig.setInput("x", randomTable(random, count, width));
     rig.setInput("h", randomTable(random, count, Chosen * width));
-    const bool decodes = count <= MaxStepRows;
-    rig.run(decodes ? Mode::Decode : Mode::Prefill, blankRows({}, count));
+    const bool decodes = count <= MaxSequenceRows;
+    rig.run(decodes ? Mode::Decode : Mode::Score, blankRows({}, count));
     rig.evaluator.run(blankRows({}, count));
     expectOutputs(rig, {"each", "summed"}, count, decodes ? Summed : BFloat16Rounding);
   }
@@ -169,7 +144,7 @@ TEST_P(Formats, Gather) {
   Rig rig(finishWithLogits(maker, maker.builder.input("unused", 4)));
 
   std::mt19937 random(2);
-  rig.setInput("unused", randomTable(random, MaxStepRows, 4));
+  rig.setInput("unused", randomTable(random, MaxSequenceRows, 4));
   for (const auto &[mode, count] : {std::pair(Mode::Decode, 5), {Mode::Prefill, 70}}) {
     std::vector<int> tokens = randomTokens(random, count, Vocabulary);
     tokens.back() = Vocabulary - 1;
@@ -241,6 +216,7 @@ struct AttentionCase {
   const char *name;
   int64_t heads, kvHeads, size, window;
   std::string_view format = "f16";
+  int multiprocessors = 0; // With few, a split is longer than a window of pages.
 };
 
 std::ostream &operator<<(std::ostream &out, const AttentionCase &each) { return out << each.name; }
@@ -264,7 +240,7 @@ class Attention : public testing::TestWithParam<AttentionCase> {};
 /// Splits begin at multiples of a power of two, so the steps straddle those.
 TEST_P(Attention, MatchesFloat64AcrossSplitsAndWraps) {
   const int64_t heads = GetParam().heads, kvHeads = GetParam().kvHeads, size = GetParam().size;
-  const int length = isThorough() ? 65536 : 2048;
+  const int length = isThorough() ? 65536 : GetParam().multiprocessors ? 4096 : 2048;
   GraphMaker maker;
   const auto keysAndValues = [&](ir::Builder &builder) {
     return std::tuple{builder.input("k", kvHeads * size), builder.input("v", kvHeads * size),
@@ -277,7 +253,8 @@ TEST_P(Attention, MatchesFloat64AcrossSplitsAndWraps) {
   }
   auto [k, v, cache] = keysAndValues(maker.builder);
   Rig rig(finishWithLogits(maker, attention(maker.builder.input("q", heads * size), k, v, cache)),
-          {{length + 2 * kernels::CacheBlock, 2}});
+          {.capacity = {length + 2 * kernels::CacheBlock, 2},
+           .multiprocessors = GetParam().multiprocessors});
   rig.poison();
 
   std::mt19937 random(4);
@@ -321,9 +298,9 @@ TEST_P(Attention, MatchesFloat64AcrossSplitsAndWraps) {
       rig.evaluator.run(rows, DraftContextEntry);
       sequence.prefilled(count);
     }
-    const Table together = compare(Mode::Decode, MaxStepRows);
+    const Table together = compare(Mode::Decode, MaxSequenceRows);
     Table alone;
-    for (int row = 0; row < MaxStepRows; ++row) {
+    for (int row = 0; row < MaxSequenceRows; ++row) {
       for (const char *input : {"q", "k", "v"})
         rig.setInput(input, inputs.at(input).rowsFrom(row, 1));
       alone.append(rig.decode(sequence, std::vector{0})[0]);
@@ -338,6 +315,7 @@ TEST_P(Attention, MatchesFloat64AcrossSplitsAndWraps) {
 INSTANTIATE_TEST_SUITE_P(, Attention,
                          testing::Values(AttentionCase{"grouped", 8, 2, 64, 0},
                                          AttentionCase{"wide", 2, 1, 512, 0},
+                                         AttentionCase{"long_splits", 1, 1, 512, 0, "f16", 2},
                                          AttentionCase{"odd", 11, 1, 21, 0},
                                          AttentionCase{"windowed", 3, 1, 256, 300},
                                          AttentionCase{"grouped_q8", 8, 2, 64, 0, "q8_0"},
@@ -367,7 +345,7 @@ TEST_P(Recurrence, TracksFloat64For4096Steps) {
   Sequence sequence;
   for (int step = 0; sequence.position < Steps; ++step) {
     const bool decodes = step % 200 != 100;
-    const int count = decodes ? 1 + step % MaxStepRows : 150;
+    const int count = decodes ? 1 + step % MaxSequenceRows : 150;
     for (const Buffer &buffer : rig.plan.buffers)
       if (buffer.kind == Buffer::Kind::Exchange && buffer.name != LogitsBuffer)
         rig.setInput(buffer.name, randomTable(random, count, buffer.rowBytes / sizeof(float)));

@@ -9,6 +9,8 @@ import unittest
 from pathlib import Path
 from xml.etree import ElementTree
 
+from bench import load
+
 
 class Scripts(unittest.TestCase):
     def setUp(self):
@@ -60,3 +62,24 @@ class Scripts(unittest.TestCase):
         )
         self.assertIn("| 1,000 | 400 | 714 |", done.stdout, done.stderr)
         self.assertIn("does not fit", done.stdout)
+
+    def test_batches_race_every_peer_at_each_size(self):
+        ours, figures = self.build("ours", 1000), self.folder / "vllm.csv"
+        peer = self.program("peer/llama-batched-bench", {"t_pp": 1, "speed_tg": 300})
+        figures.write_text(
+            "model,prompt_tokens,batch,decode_tok_s,hardware,version\n"
+            "a,512,1,100,card,1\na,512,8,700,card,1\n"
+        )
+        peers = ["--llama-bench", peer.with_name("llama-bench"), "--vllm", figures]
+        race = ["versus", "a.gguf", "--programs", ours, *peers, "-o", ours, "--batch"]
+        done = self.script(*race, "1,8")
+        self.assertIn("| a, 8 x 512 | 1,000 | 700 | 300 |", done.stdout, done.stderr)
+        ElementTree.parse(ours / "batches.svg")
+        self.assertIn("no row for a.gguf at 2 sequences", self.script(*race, "2").stderr)
+
+    def test_a_load_counts_tokens_while_all_are_decoding(self):
+        early = load.Reply(0, [1, 2, 3, 4, 5], 5)
+        late = load.Reply(0, [3, 4, 5, 6], 8)  # Two tokens an event.
+        values = [row["Value"] for row in load.summary([early, late])]
+        self.assertEqual(values, ["2", "3", "2,000.0", "3,000.0", "1,000.0", "1,000.0"])
+        self.assertIsNone(load.steady_rate([early, load.Reply(0, [6, 7], 2)]))

@@ -52,7 +52,7 @@ def peak_bytes(process):
 def test_log_probabilities_take_less_memory_than_their_text(model, path, monkeypatch):
     monkeypatch.setenv("MLXCEL_SDPA_DETERMINISTIC", "1")
     body = WITH_LOGPROBS[path] | SAMPLED
-    with serve(model, "--cache-ram", "0") as (process, post):
+    with serve(model, "--cache-ram", "0", "--parallel", "4") as (process, post):
         short, stream = post(path, body), post(path, body | {"stream": True})
         post(path, body | {"n": 8})
         before = peak_bytes(process)

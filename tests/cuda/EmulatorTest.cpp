@@ -41,7 +41,7 @@ KERNEL(halves) {
   for (int i = 0; i < 4; ++i)
     operand<int>(args, 0)[(lane / 4 + i / 2 * 8) * 8 + lane % 4 * 2 + i % 2] = int(sum[i]);
 }
-// The same over 32 bytes.
+// The same over 32 bytes, whole and in halves.
 KERNEL(bytes) {
   const int lane = threadIdx.x;
   u32 a[4] = {}, b[2] = {};
@@ -51,10 +51,13 @@ KERNEL(bytes) {
       a[word] |= u32(lane / 4 + word % 2 * 8 - k & 255) << 8 * i;
       b[word / 2] |= u32(k * (lane / 4) % 5) << 8 * i;
     }
-  int sum[4] = {};
-  mmaBytes(sum, a, b[0], b[1]);
+  int whole[4], low[4], high[4];
+  mmaBytes<true>(whole, a, b[0], b[1], 5);
+  mmaBytes<true>(low, a[0], a[1], b[0], 2);
+  mmaBytes<true>(high, a[2], a[3], b[1], 3);
   for (int i = 0; i < 4; ++i)
-    operand<int>(args, 0)[(lane / 4 + i / 2 * 8) * 8 + lane % 4 * 2 + i % 2] = sum[i];
+    operand<int>(args, 0)[(lane / 4 + i / 2 * 8) * 8 + lane % 4 * 2 + i % 2] =
+        whole[i] == low[i] + high[i] ? whole[i] - 5 : -1;
 }
 KERNEL(rounding) {
   const float values[] = {1.00048828125F, 1.00146484375F, 65519.0F, -65520.0F, 0x1.8p-24F};

@@ -63,6 +63,8 @@ void multiply(void *const *lanes, unsigned mask, auto decodeA, auto decodeB) {
   }
 }
 
+constexpr auto signedByte = [](unsigned bits) { return int(bits << 24) >> 24; };
+
 struct MatrixRow {
   unsigned *fragments;
   uint16_t values[8];
@@ -128,9 +130,11 @@ void multiplyBFloats(void *const *lanes, unsigned mask) {
 }
 
 void multiplyBytes(void *const *lanes, unsigned mask) {
-  multiply<int, 4>(
-      lanes, mask, [](unsigned bits) { return int(bits << 24) >> 24; },
-      [](unsigned bits) { return int(bits & 255); });
+  multiply<int, 4>(lanes, mask, [](unsigned bits) { return int(bits & 255); }, signedByte);
+}
+
+void multiplySignedBytes(void *const *lanes, unsigned mask) {
+  multiply<int, 4>(lanes, mask, signedByte, signedByte);
 }
 
 void loadMatrices(unsigned *fragments, const void *row, bool transposed) {

@@ -81,14 +81,16 @@ TEST(FormatVersion, FixesTheWeightsOnAGpu) {
 
 TEST(FormatVersion, FixesWhatKernelsAreHanded) {
   using namespace kernels;
-  EXPECT_THAT((std::array{sizeof(Row), sizeof(Segment), sizeof(RopePosition),
-                          sizeof(SamplerSettings), sizeof(Worker), sizeof(HandOverFlags),
-                          sizeof(HandOverLink), sizeof(kernels::cpu::Matrix)}),
-              testing::ElementsAre(32, 20, 12, 8240, 24, 384, 24, 24));
+  EXPECT_THAT(
+      (std::array{sizeof(Row), sizeof(Segment), sizeof(RopePosition), sizeof(SamplerSettings),
+                  sizeof(Worker), sizeof(HandOverFlags), sizeof(HandOverLink),
+                  sizeof(kernels::cpu::Matrix), sizeof(LogprobReport)}),
+      testing::ElementsAre(32, 20, 12, 8240, 24, 384, 24, 24, 168));
   EXPECT_THAT((std::array{offsetof(Arguments, operand), offsetof(Arguments, pages),
                           offsetof(Arguments, segments), offsetof(Arguments, ropePositions),
-                          offsetof(Arguments, parents), offsetof(Arguments, masks)}),
-              testing::ElementsAre(40, 360, 368, 376, 384, 392));
+                          offsetof(Arguments, parents), offsetof(Arguments, masks),
+                          offsetof(Arguments, isPrefill), offsetof(Arguments, logprobs)}),
+              testing::ElementsAre(40, 360, 368, 376, 384, 392, 400, 408));
   EXPECT_THAT((std::array{CacheBlock, Tickets, CounterCount, FloatPitch}),
               testing::ElementsAre(64, 4, 1024, 64));
   using enum Encoding;

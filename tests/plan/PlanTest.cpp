@@ -109,7 +109,7 @@ TEST_F(Stored, IndicesAreCheckedEvenUnderAGoodChecksum) {
       [](Plan &plan) { plan.programs[0].launches[0].kernel = 2; },
       [](Plan &plan) { plan.programs[0].launches[0].operands[0].buffer = -1; },
       [](Plan &plan) { plan.programs[0].launches[0].operands.resize(100); },
-      [](Plan &plan) { plan.programs[0].rows = 9; },
+      [](Plan &plan) { plan.programs[0].rows = plan.contract.sampledStride + 1; },
       [](Plan &plan) { plan.kernels[0].phases[0].function = 3; },
       [](Plan &plan) { plan.functions[0].module = 1; },
       [](Plan &plan) { plan.entries = {{.outputs = {{.buffer = 2}}}}; },

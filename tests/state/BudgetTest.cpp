@@ -56,6 +56,20 @@ TEST(Budget, CutsTheContextForOneSequenceAndNotForEverySlot) {
             kernels::CacheBlock);
 }
 
+TEST(Budget, AddsSlotsFromWhatTheContextLeaves) {
+  const Sized hybrid(17 * GB, 4 << 20, 170 * MB); // Qwen3.6-27B in Q4_K_M.
+  const auto slots = [&](uint64_t bytes, bool isShared) {
+    const MemoryOffer offer = hybrid.offer(bytes, isShared);
+    const Capacity got = divideMemory(hybrid.plan, {262144, true, 4, {}, {}, 64}, offer).capacity;
+    EXPECT_EQ(got.context, divideMemory(hybrid.plan, {262144, true, 4}, offer).capacity.context);
+    EXPECT_LE(hybrid.required(got), bytes);
+    return got.slots;
+  };
+  EXPECT_EQ(slots(80 * GB, false), 64);
+  EXPECT_EQ(slots(110 * GB, true), 31);
+  EXPECT_EQ(slots(20 * GB, false), 4);
+}
+
 TEST(Budget, TakesAShareOfASmallContainerForItsCache) {
   const Sized tiny(1000, 10, 0);
   const CacheLimits cache = divideMemory(tiny.plan, {64}, tiny.offer(9024, true)).cache;

@@ -1,3 +1,4 @@
+#include "kernels/common/Arguments.h"
 #include "runtime/bundle/Bundle.h"
 #include "runtime/bundle/CompileJob.h"
 #include "runtime/bundle/ObtainPlan.h"
@@ -168,6 +169,7 @@ Json compileFor(const Destination &destination, const Subject &subject, const Se
   const int cpuLayers = subject.bundle.model.settings.cpuMoeLayers.value_or(0);
   CompileOptions options{.target = target,
                          .fuse = !settings.isOn("no_fuse"),
+                         .decodeRows = kernels::MaxStepRows,
                          .cpuExpertLayers = target.isCuda() ? cpuLayers : 0,
                          .kvCache = settings.text("kv_cache", "f16")};
 

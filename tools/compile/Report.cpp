@@ -54,6 +54,57 @@ std::array<int64_t, 3> gridOf(const Function &function) {
   return {function.grid[0].at(1), function.grid[1].at(1), function.grid[2].at(1)};
 }
 
+/// One of a GPU's programs, and the worst of its functions.
+struct StepSummary {
+  const Program &program;
+  int launches = 0, registers = 0, spillBytes = 0, weightReads = 1;
+
+  const char *mode() const { return program.mode == Mode::Decode ? "decode" : "prefill"; }
+};
+
+std::vector<StepSummary> stepsOf(const Plan &plan) {
+  std::vector<StepSummary> steps;
+  for (const Program &program : plan.programs) {
+    if (!plan.target.isCuda() || program.entry != Entry::Kind::Generate ||
+        program.mode == Mode::Score)
+      continue;
+    StepSummary &step = steps.emplace_back(program);
+    for (const Stage &stage : stagesOf(plan, program)) {
+      const Kernel &kernel = plan.kernels[stage.kernel];
+      step.launches += kernel.onHost ? 0 : stage.count;
+      step.weightReads = std::max(step.weightReads, kernel.weightReads);
+      if (const Function *function = gpuFunction(plan, stage)) {
+        step.registers = std::max(step.registers, function->registers);
+        step.spillBytes = std::max(step.spillBytes, function->spillBytes);
+      }
+    }
+  }
+  return steps;
+}
+
+Json stepsAsJson(const Plan &plan) {
+  Json steps = Json::array();
+  for (const StepSummary &step : stepsOf(plan)) {
+    Json &row = steps.emplace_back(Json{{"mode", step.mode()},
+                                        {"rows", step.program.rows},
+                                        {"launches", step.launches},
+                                        {"weight_reads", step.weightReads}});
+    if (step.registers > 0)
+      row.update({{"registers", step.registers}, {"spill_bytes", step.spillBytes}});
+  }
+  return steps;
+}
+
+std::string stepsAsText(const Plan &plan) {
+  Table table({"step", "rows", "launches", "weight reads", "registers", "spills"}, 1);
+  for (const StepSummary &step : stepsOf(plan)) {
+    const auto figure = [&](int value) { return step.registers > 0 ? std::to_string(value) : "-"; };
+    table.add({step.mode(), std::to_string(step.program.rows), std::to_string(step.launches),
+               std::to_string(step.weightReads), figure(step.registers), figure(step.spillBytes)});
+  }
+  return plan.target.isCuda() ? table.text() : "";
+}
+
 } // namespace
 
 Json reportAsJson(const Plan &plan, int context) {
@@ -84,7 +135,8 @@ Json reportAsJson(const Plan &plan, int context) {
             {"bytes", summary.token.device + summary.token.host},
             {"device_bytes", summary.token.device},
             {"host_bytes", summary.token.host},
-            {"kernels", std::move(kernels)}}}};
+            {"kernels", std::move(kernels)}}},
+          {"steps", stepsAsJson(plan)}};
 }
 
 std::string reportAsText(const Plan &plan, std::string_view targetName, int context) {
@@ -115,9 +167,9 @@ std::string reportAsText(const Plan &plan, std::string_view targetName, int cont
                          humanBytes(bytes.host));
     return humanBytes(bytes.device + bytes.host);
   };
-  return fmt::format("{}: {} launches and {} a token\n{}memory at a context of {}: {}\n\n",
-                     targetName, summary.launches, sides(summary.token), table.text(), context,
-                     sides(summary.memory));
+  return fmt::format("{}: {} launches and {} a token\n{}{}memory at a context of {}: {}\n\n",
+                     targetName, summary.launches, sides(summary.token), table.text(),
+                     stepsAsText(plan), context, sides(summary.memory));
 }
 
 Json reportAsJson(const Tuning &tuning) {

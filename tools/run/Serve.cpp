@@ -18,7 +18,7 @@ namespace mlxcel {
 namespace {
 
 constexpr int DefaultPort = 8080;
-constexpr int DefaultParallel = 4;
+constexpr int FewestByDefault = 4;
 
 server::HttpServer *runningServer = nullptr;
 
@@ -48,7 +48,8 @@ void serve(Settings &settings) {
   server::HttpServer server(settings.text("host", "127.0.0.1"),
                             int(settings.integer("port").value_or(DefaultPort)));
   engine::LoadOptions load = loadOptions(settings, true);
-  load.slots = int(settings.integer("parallel").value_or(DefaultParallel));
+  load.slots = int(settings.integer("parallel").value_or(FewestByDefault));
+  load.addsSlots = !settings.has("parallel");
   engine::Model model(located, load);
   model.tokenizer().encode(""); // Fails for a model that has no tokenizer.
 
@@ -60,6 +61,7 @@ void serve(Settings &settings) {
   const SignalHandler onInterrupt(SIGINT, stop), onTerminate(SIGTERM, stop);
   if (!server.isLoopback() && !settings.has("api_key"))
     note("warning: anyone who can reach this address can use the model; see --api-key");
+  note("up to {} replies at once", model.engine().slots());
   note("listening on {}", server.url());
   neverWaitForLog();
 

@@ -1,15 +1,18 @@
 // Decode attention in one launch. A block takes one row, up to 8 query heads of one KV head, and a
-// split: a run of tiles of positions. Its first tiles are in flight before the wait.
+// split: a run of tiles of positions. Its first tiles are in flight before the wait. Where the rows
+// alone fill the GPU it takes several splits, and keeps their results apart as other blocks would.
 //
 // The step's own keys and values never come from the cache, where another row's block may still be
 // writing them. A block that needs them evaluates their hooks into shared memory.
 //
 // Tile: Rows, Positions a tile, Buffers (each holds a tile's keys or its values), HeadsPerBlock,
 // MaxSplits, Batch, Records, and Spread: the blocks that a shallow step may use for each KV head.
+// For some heads of a row, EvenBlocks fill the GPU once, and there are MostBlocks. A block has up
+// to MostSplits, and aims at no more than JoinedTiles tiles.
 #pragma once
 
-#include "kernels/cuda/attention/FirstPages.h"
 #include "kernels/cuda/attention/Merge.h"
+#include "kernels/cuda/attention/PageWindow.h"
 #include "kernels/cuda/attention/Tiles.h"
 
 namespace mlxcel::kernels::attention {
@@ -27,7 +30,8 @@ MLXCEL_INLINE int quotient(int dividend, int divisor) {
 template <typename Shape, typename Tile>
 struct Assignment {
   static constexpr int Group = Shape::Heads / Shape::KvHeads;
-  int splits, split;
+  int splits, perSplit;
+  int split, ownSplits; // The block's first, and how many it has.
   int begin, tiles;
   int firstHead, heads; // No heads for a block with nothing to do.
   bool leads;           // Has the first heads of its KV head.
@@ -37,24 +41,35 @@ struct Assignment {
     const int allTiles = ceilDiv(end > visible ? end - visible : 1, Tile::Positions);
     // One more tile for each split costs less than one more level of merging.
     const int fewest = ceilDiv(allTiles, Tile::MaxSplits), flat = ceilDiv(allTiles, Tile::Batch);
-    const int perSplit = flat <= fewest + 1 ? flat : fewest;
+    perSplit = flat <= fewest + 1 ? flat : fewest;
     splits = quotient(allTiles + perSplit - 1, perSplit);
-    const int pack = quotient(block, splits);
-    split = block - pack * splits;
+    int joined = 1, blocks = splits;
+    if constexpr (Tile::MostSplits > 1) {
+      const int aim = ceilDiv(allTiles, Tile::EvenBlocks);
+      joined =
+          quotient((aim < Tile::JoinedTiles ? aim : Tile::JoinedTiles) + perSplit - 1, perSplit);
+      joined = joined * Tile::MostBlocks < splits ? ceilDiv(splits, Tile::MostBlocks) : joined;
+      blocks = quotient(splits + joined - 1, joined);
+    }
+    const int pack = quotient(block, blocks);
+    split = (block - pack * blocks) * joined;
+    ownSplits = Tile::MostSplits == 1 || split + joined < splits ? joined : splits - split;
     begin = visible + split * perSplit * Tile::Positions;
-    tiles = split + 1 < splits ? perSplit : allTiles - split * perSplit;
+    tiles = hasLastSplit() ? allTiles - split * perSplit : joined * perSplit;
 
     // Spare blocks take some of the heads, which shortens each merge.
     int perBlock = Tile::HeadsPerBlock;
 #pragma unroll
     for (int fewer = Tile::HeadsPerBlock - 1; fewer > 0; --fewer)
-      if (ceilDiv(Group, fewer) * splits <= Tile::Spread)
+      if (ceilDiv(Group, fewer) * blocks <= Tile::Spread)
         perBlock = fewer;
     const int first = pack * perBlock;
     firstHead = kvHead * Group + first;
     heads = first >= Group ? 0 : Group - first < perBlock ? Group - first : perBlock;
     leads = first == 0;
   }
+
+  MLXCEL_INLINE bool hasLastSplit() const { return split + ownSplits == splits; }
 };
 
 template <typename Shape, typename Tile>
@@ -67,16 +82,16 @@ class Decode {
   static constexpr int ScoreRuns = ceilDiv(Positions / 8, Warps);
   static constexpr int SumRuns = ceilDiv(Padded / 8, Warps);
   static_assert(Positions % 32 == 0);
-  static_assert((Buffers / 2 + 2) * blocksOf(Positions) <= 32,
-                "`FirstPages` has the opening tiles");
+  static_assert(Buffers / 2 * Positions < PageWindow<Shape>::Positions);
+  static constexpr int FreshRows = Tile::Rows < MaxSequenceRows ? Tile::Rows : MaxSequenceRows;
 
   struct Shared {
     Tiles<Shape, Positions, Buffers> tiles;
-    u16 fresh[2 * Tile::Rows][Stride];
+    u16 fresh[2 * FreshRows][Stride];
     u16 queries[8][Stride];
     u16 weights[8][Positions + 8];
     float maxima[8][Warps];
-    int levelsToMerge;
+    int levelsToMerge[Tile::MostSplits];
   };
   static_assert(sizeof(Shared) <= Tile::SharedBytes);
 
@@ -104,25 +119,24 @@ private:
       : args(args), shared(*reinterpret_cast<Shared *>(sharedMemory())), row(row), kvHead(kvHead),
         at(at), work(work), cache(args, at.slot, kvHead), cachedEnd(Appends ? at.first : at.end) {}
 
-  MLXCEL_INLINE void attend(FirstPages firstPages) {
+  MLXCEL_INLINE void attend(PageWindow<Shape> pages) {
     // The first warps leave this to the others, or their hooks' loads would queue behind it.
 #pragma unroll 1
     for (int item = 0; item < Buffers; ++item) {
       if (threadIdx.x >= DecodeThreads / 2)
-        fetch<DecodeThreads / 2>(item, firstPages.pagesAt<Positions>(startOf(item)));
+        fetch<DecodeThreads / 2>(item, pages);
       commitCopies();
     }
-    clearPadding<Shape, DecodeThreads, decltype(shared.tiles)::Rows + 2 * Tile::Rows + 8>(
+    clearPadding<Shape, DecodeThreads, decltype(shared.tiles)::Rows + 2 * FreshRows + 8>(
         shared.tiles.halves[0]);
     evaluateHooks();
-    pages = firstPages.pagesAt<Positions>(startOf(Buffers));
-    nextPages = firstPages.pagesAt<Positions>(startOf(Buffers + 2));
-    const Partials<Shape, Tile> partials(args, row, work.firstHead, work.heads, work.split,
-                                         work.splits);
-    const bool holdsTicket = threadIdx.x == DecodeThreads - 1;
-    const u32 ticket = holdsTicket ? partials.takeTicket() : 0;
+    if (inWindows(2 * work.tiles) > pages.Positions)
+      pages.lookAhead(cache);
+    // The last threads hold a ticket each.
+    const int heldSplit = DecodeThreads - 1 - int(threadIdx.x);
+    const u32 ticket = heldSplit < work.ownSplits ? partialsOf(heldSplit).takeTicket() : 0;
 
-    int tile = 0;
+    int tile = 0, posted = 0;
 #pragma unroll 1
     do {
       if (tile == 0)
@@ -131,24 +145,37 @@ private:
         waitForCopies<Buffers - 2>();
       __syncthreads();
       if (tile > 0)
-        fetchNext(2 * tile - 1 + Buffers);
+        fetchNext(2 * tile - 1 + Buffers, pages);
       open(2 * tile + Keys);
       float scores[ScoreRuns][2];
       score(tile, scores);
       __syncthreads();
-      fetchNext(2 * tile + Buffers);
+      fetchNext(2 * tile + Buffers, pages);
       weigh(scores);
       waitForCopies<Buffers - 1>();
       __syncthreads();
       open(2 * tile + Values);
       accumulate(tile);
+      if (Tile::MostSplits > 1 && tile + 1 == (posted + 1) * work.perSplit &&
+          tile + 1 < work.tiles) {
+        post(partialsOf(posted++));
+        softmax = {};
+      }
     } while (++tile < work.tiles);
+    post(partialsOf(posted));
 
-    post(partials);
-    if (holdsTicket)
-      shared.levelsToMerge = partials.levelsToMerge(ticket);
-    __syncthreads();
-    partials.template merge<DecodeThreads>(args, shared.levelsToMerge);
+#pragma unroll 1
+    for (int own = 0; own < work.ownSplits; ++own) {
+      const Partials<Shape, Tile> partials = partialsOf(own);
+      if (own == heldSplit)
+        shared.levelsToMerge[own] = partials.levelsToMerge(ticket);
+      __syncthreads();
+      partials.template merge<DecodeThreads>(args, shared.levelsToMerge[own]);
+    }
+  }
+
+  MLXCEL_INLINE Partials<Shape, Tile> partialsOf(int own) const {
+    return {args, row, work.firstHead, work.heads, u32(work.split + own), u32(work.splits)};
   }
 
   /// Item 2t is tile t's keys, and item 2t + 1 its values.
@@ -156,11 +183,16 @@ private:
 
   MLXCEL_INLINE int startOf(int item) const { return work.begin + (item >> 1) * Positions; }
 
+  /// The same, from the start of the first window. Tiles of half a page may begin within one.
+  MLXCEL_INLINE u32 inWindows(u32 item) const {
+    return (Positions < CacheBlock ? u32(work.begin) % CacheBlock : 0) + item / 2 * Positions;
+  }
+
   template <int Threads>
-  MLXCEL_INLINE void fetch(int item, const TilePages<Positions> &from) {
+  MLXCEL_INLINE void fetch(int item, const PageWindow<Shape> &pages) {
     if (item < 2 * work.tiles)
-      shared.tiles.template fetch<Threads>(cache, from, bufferOf(item), item & 1, startOf(item),
-                                           cachedEnd);
+      shared.tiles.template fetch<Threads>(cache, pages.template pagesAt<Positions>(startOf(item)),
+                                           bufferOf(item), item & 1, startOf(item), cachedEnd);
   }
 
   MLXCEL_INLINE void open(int item) {
@@ -168,14 +200,11 @@ private:
   }
 
   /// By all threads, for each item from `Buffers` on.
-  MLXCEL_INLINE void fetchNext(int item) {
+  MLXCEL_INLINE void fetchNext(int item, PageWindow<Shape> &pages) {
+    if (Shape::Window == 0 && item % 2 == Keys && inWindows(item) % pages.Positions == 0)
+      pages.advance(cache);
     fetch<DecodeThreads>(item, pages);
     commitCopies();
-    if ((item & 1) == Values) {
-      pages = nextPages;
-      if (item + 3 < 2 * work.tiles)
-        nextPages = cache.template pagesAt<Positions>(startOf(item + 3));
-    }
   }
 
   /// Positions past the end repeat the last, so that their zero weights meet no NaN.
@@ -215,7 +244,7 @@ private:
     Head<Hook, Size> head(args, source, kvHead);
     auto &&cached = asCached<Shape::CacheBits>(head, side == Keys);
     cached.write(shared.fresh[2 * index + side]);
-    if (source == row && work.leads && work.split == work.splits - 1) {
+    if (source == row && work.leads && work.hasLastSplit()) {
       cached.write(cache.at(side, at.position, ownPage));
       head.store(args);
     }
@@ -282,6 +311,7 @@ private:
 
   MLXCEL_INLINE void weigh(const float (&scores)[ScoreRuns][2]) {
     const int lane = laneIndex();
+    auto &[greatest, total, sum] = softmax;
     const float before = greatest;
 #pragma unroll
     for (int warp = 0; warp < Warps; warp += 4) {
@@ -318,10 +348,10 @@ private:
         if (sumsRun(run)) {
           u32 value[4];
           loadMatrices<true>(value, values + runStart(run));
-          mmaHalf(sum[run][0], weights, value[0], value[1]);
-          mmaHalf(sum[run][1], weights, value[2], value[3]);
+          mmaHalf(softmax.sum[run][0], weights, value[0], value[1]);
+          mmaHalf(softmax.sum[run][1], weights, value[2], value[3]);
         }
-      mmaHalf(total, weights, Ones, Ones);
+      mmaHalf(softmax.total, weights, Ones, Ones);
     }
   }
 
@@ -329,6 +359,7 @@ private:
     const int head = laneIndex() / 4, column = laneIndex() % 4 * 2;
     if (head >= work.heads)
       return;
+    const auto &[greatest, total, sum] = softmax;
     u32 *record = partials.ownRecord(head);
 #pragma unroll
     for (int run = 0; run < SumRuns; ++run)
@@ -346,11 +377,12 @@ private:
   const Assignment<Shape, Tile> work;
   const Cache<Shape> cache;
   const int cachedEnd;
-  TilePages<Positions> pages, nextPages; // Of the next tile to fetch, and of the one after it.
-  // The running softmax of head lane / 4.
-  float greatest = LowestScore;
-  float total[4] = {};
-  float sum[SumRuns][2][4] = {};
+  /// Of head lane / 4, over the current split.
+  struct {
+    float greatest = LowestScore;
+    float total[4] = {};
+    float sum[SumRuns][2][4] = {};
+  } softmax;
 };
 
 } // namespace mlxcel::kernels::attention

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/common/Slabs.h"
-#include "kernels/cuda/prefill/Epilogue.h"
+#include "kernels/cuda/Epilogue.h"
 
 namespace mlxcel::kernels::prefill {
 
@@ -21,14 +21,14 @@ public:
     return scratchAt<u16>(args, Offset) + u64(row * Slices + index) * SlicePitch;
   }
 
-  /// One block takes a row that is reduced whole, and else `BlockColumns` of it.
+  /// One block takes a row that is reduced whole, and else `JobColumns` of it.
   static MLXCEL_INLINE void stage(const Arguments &args, int row, int block) {
     if constexpr (ReducesRow) {
       stageRow(args, row);
     } else {
 #pragma unroll
       for (int pass = 0; pass < 4 / Run; ++pass) {
-        const int column = block * BlockColumns + (pass * JobThreads + threadIdx.x) * Run;
+        const int column = block * JobColumns + (pass * JobThreads + threadIdx.x) * Run;
         Some some = load(args, row, column < Width ? column : 0);
         some.reduceSpans();
         if (column < Width)

@@ -1,9 +1,10 @@
 // The recurrence for a step of several rows, with the very bits of DecodeOne.h. A block serves the
-// same columns of several slots, so that all blocks are running before the wait. Until then it
+// same columns of several slots, so that many slots are under way before the wait. Until then it
 // brings their states up to date and parks them in shared memory. That frees the registers of all
 // its warps for the hooks. Its two halves then take the slots in turn.
 //
-// Tile: Rows, Lanes a column, and Slots: a block has those that begin within that many rows.
+// Tile: Rows, Lanes a column, and Slots: a block has those that begin within that many rows. Their
+// rows then lie within `Window`.
 #pragma once
 
 #include "kernels/cuda/recurrence/Inputs.h"
@@ -15,11 +16,12 @@ class DecodeMany {
   static constexpr int Halves = 2, Warps = Halves * StateThreads / 32;
   using State = Column<Shape, Tile::Lanes>;
   using Epilogue = typename Shape::Epilogue;
-  static_assert(Tile::Lanes >= Tile::Rows, "lane r of a column finishes row r");
+  static_assert(Tile::Window * State::PerBlock <= 32 * Warps, "a thread finishes one result");
 
   struct Shared {
     typename State::Run parked[Tile::Slots][State::Runs][StateThreads];
-    Inputs<Shape, State::PerBlock> inputs[Tile::Rows];
+    Inputs<Shape, State::PerBlock> inputs[Tile::Window];
+    float outputs[Tile::Window][State::PerBlock];
     Row rows[Tile::Rows];
   };
   static_assert(sizeof(Shared) <= Tile::SharedBytes);
@@ -47,16 +49,20 @@ public:
     // The last warps come first, as the first have the most state to restore.
     const State columns(args, 0, blockIdx.x);
     const int first = blockIdx.y * Tile::Slots;
+    const int end = first + Tile::Window < Tile::Rows ? first + Tile::Window : Tile::Rows;
 #pragma unroll 1
-    for (int row = first + (Warps - 1 - warpIndex()) / InputParts; row < Tile::Rows;
+    for (int row = first + (Warps - 1 - warpIndex()) / InputParts; row < end;
          row += Warps / InputParts)
       if (slotIndex(args, row) < Tile::Slots)
-        evaluateInputs<Shape>(args, warpIndex() % InputParts, row, columns, shared.inputs[row]);
+        evaluateInputs<Shape>(args, warpIndex() % InputParts, row, columns,
+                              shared.inputs[row - first]);
     waitForPredecessor();
 
-    const int ownRow = State::lane(), column = columns.head * Shape::ValueSize + columns.index();
-    const u32 ownSlot = ownRow < Tile::Rows ? slotIndex(args, ownRow) : Tile::Slots;
-    const bool finishes = ownSlot < Tile::Slots && ownSlot % Halves == half() && columns.exists();
+    const int inWindow = threadIdx.x / State::PerBlock, inBlock = threadIdx.x % State::PerBlock;
+    const int ownRow = first + inWindow, inHead = columns.firstColumn + inBlock;
+    const int column = columns.head * Shape::ValueSize + inHead;
+    const bool finishes =
+        ownRow < end && slotIndex(args, ownRow) < Tile::Slots && inHead < Shape::ValueSize;
     typename Epilogue::Values result;
     if (finishes) {
       Epilogue::prepare(args, ownRow, column, result);
@@ -69,14 +75,17 @@ public:
       for (int r = 0; r < State::Runs; ++r)
         state.state.runs[r] = parked(shared, row, r);
 #pragma unroll 1
-      for (int position = at.first; row < Tile::Rows && args.rows[row].slot == at.slot; ++row) {
-        const float output = decodeRow(state, shared.inputs[row], position++);
-        if (row == ownRow)
-          result.anchor[0] = output;
+      for (int position = at.first; row < end && args.rows[row].slot == at.slot; ++row) {
+        const float output = decodeRow(state, shared.inputs[row - first], position++);
+        if (State::lane() == 0)
+          shared.outputs[row - first][State::inBlock()] = output;
       }
     });
-    if (finishes)
+    __syncthreads();
+    if (finishes) {
+      result.anchor[0] = shared.outputs[inWindow][inBlock];
       Epilogue::store(args, ownRow, column, result);
+    }
   }
 
 private:

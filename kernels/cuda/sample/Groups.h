@@ -68,6 +68,11 @@ template <typename Shape>
 constexpr bool HasSettings = Shape::SettingsOperand >= 0;
 
 template <typename Shape>
+MLXCEL_INLINE const float *logitsOf(const Arguments &args, int row) {
+  return operand<float>(args, Shape::LogitsOperand) + u64(row) * Shape::Vocabulary;
+}
+
+template <typename Shape>
 MLXCEL_INLINE const SamplerSettings &settingsOf(const Arguments &args, int slot) {
   return operand<SamplerSettings>(args, Shape::SettingsOperand)[slot];
 }
@@ -191,7 +196,7 @@ private:
   MLXCEL_INLINE int token(int i) const { return index * Tile::GroupSize + 32 * i + laneIndex(); }
 
   MLXCEL_INLINE void load(const Arguments &args, int row) {
-    const float *from = operand<float>(args, Shape::LogitsOperand) + u64(row) * Shape::Vocabulary;
+    const float *from = logitsOf<Shape>(args, row);
     waitForPredecessor();
 #pragma unroll
     for (int i = 0; i < PerLane; ++i)

@@ -5,7 +5,7 @@
 // the best score among those instead. The first try succeeds with probability top-p or more.
 #pragma once
 
-#include "kernels/cuda/sample/Groups.h"
+#include "kernels/cuda/sample/Logprobs.h"
 
 namespace mlxcel::kernels::sample {
 
@@ -46,6 +46,10 @@ public:
       return waitForPredecessor();
     const RopePosition rope = args.ropePositions[row];
     const int token = Pick(args, row).choose(args, at.slot);
+    if (at.logprobs)
+      Logprobs<Shape::Vocabulary, PickThreads>::report(
+          logitsOf<Shape>(args, row), token, at.logprobs,
+          args.logprobs[u32(at.ticket) % Tickets][row]);
     if (threadIdx.x != 0)
       return;
     args.sampled[u32(at.ticket) % Tickets][row] = token;

@@ -23,7 +23,9 @@ std::vector<int32_t> ModelDrafter::propose(const DraftContext &context, int coun
   // Vocabularies may be padded to different sizes.
   if (std::ranges::max(context.tokens) >= engine->vocabulary())
     return {};
-  catchUp(context.tokens.first(context.tokens.size() - 1), engine->mostRows(Mode::Decode) - count);
+  const int stepRows =
+      std::min(engine->mostRows(Mode::Decode), engine->plan().contract.sequenceRows);
+  catchUp(context.tokens.first(context.tokens.size() - 1), stepRows - count);
 
   const int start = engine->length(sequence);
   std::vector<int32_t> rows(context.tokens.begin() + start, context.tokens.end());

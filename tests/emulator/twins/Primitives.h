@@ -75,8 +75,14 @@ inline void mmaHalf(float (&sum)[4], const unsigned (&a)[4], unsigned b0, unsign
 inline void mmaBFloat(float (&sum)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
   mma(emulator::multiplyBFloats, {sum, a, {b0, b1}});
 }
-inline void mmaBytes(int (&sum)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
-  mma(emulator::multiplyBytes, {sum, a, {b0, b1}});
+template <bool SignedA>
+void mmaBytes(int (&sum)[4], const unsigned (&a)[4], unsigned b0, unsigned b1, int start) {
+  sum[0] = sum[1] = sum[2] = sum[3] = start;
+  mma(SignedA ? emulator::multiplySignedBytes : emulator::multiplyBytes, {sum, a, {b0, b1}});
+}
+template <bool SignedA>
+void mmaBytes(int (&sum)[4], unsigned a0, unsigned a1, unsigned b, int start) {
+  mmaBytes<SignedA>(sum, {a0, a1, 0, 0}, b, 0, start);
 }
 
 template <bool Transposed = false>

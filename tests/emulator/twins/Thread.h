@@ -52,6 +52,7 @@ struct Fragments {
 void multiplyHalves(void *const *lanes, unsigned mask);
 void multiplyBFloats(void *const *lanes, unsigned mask);
 void multiplyBytes(void *const *lanes, unsigned mask);
+void multiplySignedBytes(void *const *lanes, unsigned mask);
 
 /// ldmatrix.x4.
 void loadMatrices(unsigned *fragments, const void *row, bool transposed);

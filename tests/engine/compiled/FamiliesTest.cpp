@@ -87,6 +87,28 @@ TEST(ExpertsOnTheCpu, KeepTheirBitsUnderDraftsAndLookahead) {
   expectLookaheadIsUndone(model.engine());
 }
 
+TEST(Logprobs, CostAGpuNoLookaheadAndAreThoseOfTheLogits) {
+  Model model(folderOf("llama"), {.threads = 1, .context = 256});
+  if (!model.device().target().isCuda())
+    GTEST_SKIP() << "this needs a GPU or the emulator";
+  constexpr int Reply = 30, Most = kernels::LogprobReport::MostLikeliest;
+  const auto run = [&](int likeliest) {
+    Request request = traced(requestOf({1}, Reply, seeded(1)));
+    request.topLogprobs = likeliest;
+    Trace trace;
+    const uint64_t before = model.device().driverCalls().at("launches_ahead");
+    model.makeScheduler()->complete(request, trace.listener());
+    return std::pair(trace.logprobs, model.device().driverCalls().at("launches_ahead") - before);
+  };
+  const auto [reported, stepsAhead] = run(Most);
+  const auto [fromLogits, stepsAheadForMore] = run(Most + 1);
+  EXPECT_EQ(stepsAhead, Reply - 1U);
+  EXPECT_EQ(stepsAheadForMore, 0U);
+  ASSERT_EQ(reported.size(), size_t{Reply} * Most);
+  for (int i = 0; i < Reply * Most; ++i)
+    EXPECT_NEAR(reported[i], fromLogits.at(i + i / Most), 1e-5);
+}
+
 struct Pairing {
   std::string model, drafter;
 };

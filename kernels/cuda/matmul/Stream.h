@@ -1,15 +1,14 @@
-// One warp's share of a matrix, streamed through its own ring of slabs in shared memory. No other
-// warp touches the ring, so the loop has no barrier.
+// For a few rows: a warp's share of a matrix, streamed through its own ring of slabs in shared
+// memory. No other warp touches the ring, so the loop has no barrier.
 #pragma once
 
-#include "kernels/common/Shapes.h"
-#include "kernels/cuda/matvec/Products.h"
+#include "kernels/cuda/matmul/Products.h"
 
-namespace mlxcel::kernels {
+namespace mlxcel::kernels::matmul {
 
 /// A tile's slabs are cut into `Tile::Split` tasks, whose sums the epilogue adds. Each of the
 /// term's warps takes consecutive tasks, and so reads consecutive bytes.
-template <typename Term, typename Tile, typename Input, int Rows, int Chosen>
+template <typename Term, typename Tile, typename Input, int Chosen, int Rows, int Pitch>
 class WeightStream {
 public:
   /// `ids` are the chosen experts, and `warp` counts within the term. The block has tiles
@@ -20,7 +19,7 @@ public:
     const u32 tasks = tiles * Tile::Split;
     first = warp * tasks / Tile::Warps * PerTask;
     end = (warp + 1) * tasks / Tile::Warps * PerTask;
-    ring = sharedMemory() + Tile::RingOffset + warp * Tile::Depth * Product::Bytes;
+    ring = sharedMemory() + Tile::RingOffset + warp * Tile::Depth * Slab::Bytes;
   }
 
   /// Fills the ring. Every slot commits a group, even an empty one, so that groups count slabs.
@@ -33,8 +32,8 @@ public:
   }
 
   /// Leaves each task's sums in shared memory.
-  MLXCEL_INLINE void run(u8 *inputs) {
-    Product product;
+  MLXCEL_INLINE void run(u8 *record) {
+    WarpProduct product;
     u32 slot = 0;
 #pragma unroll 1
     for (u32 task = first; task < end; task += PerTask) {
@@ -42,7 +41,10 @@ public:
       for (u32 item = task; item < task + PerTask; ++item) {
         waitForCopies<Tile::Depth - 1>();
         __syncwarp();
-        product.add(ring + slot * Product::Bytes, inputs, task % PerTile + (item - task));
+        const u32 column = columnOf(task % PerTile + (item - task));
+        product.add(ring + slot * Slab::Bytes,
+                    Input::template values<Term::Format::MultipliesFloats>(record, column),
+                    Input::notes(record, column / 32));
         if constexpr (!Tile::Resident) {
           __syncwarp();
           fetch(item + Tile::Depth, slot);
@@ -50,7 +52,11 @@ public:
         commitCopies();
         slot = !Tile::Resident && slot + 1 == Tile::Depth ? 0 : slot + 1;
       }
-      product.flush(partials() + task / PerTask * Rows * TileRows);
+      product.take([&](u32 row, u32 column, float sum) {
+        row += Rows > 1 ? product.rowOfLane() : 0;
+        partials()[(task / PerTask * Rows + row) * TileRows + product.columnOfLane() + column] =
+            sum;
+      });
     }
   }
 
@@ -66,13 +72,21 @@ public:
   }
 
 private:
-  using Product = decltype(makeProduct<typename Term::Format, Term::Columns, Input, Rows>());
-  static constexpr u32 PerTile = Product::PerTile * (Term::Routing == Routed::Summed ? Chosen : 1);
+  using WarpProduct = Product<Term, Input, 1, Rows, Pitch>;
+  using Slab = typename WarpProduct::Slab;
+  static constexpr u32 PerTile = Slab::PerTile * (Term::Routing == Routed::Summed ? Chosen : 1);
   static constexpr u32 PerTask = PerTile / Tile::Split;
-  static constexpr u32 PerExpert = ceilDiv(Term::Rows, TileRows) * Product::PerTile;
+  static constexpr u32 PerExpert = ceilDiv(Term::Rows, TileRows) * Slab::PerTile;
 
   static MLXCEL_INLINE float *partials() {
     return reinterpret_cast<float *>(sharedMemory() + Tile::PartialsOffset);
+  }
+
+  /// Of the input, for a tile's `index`th slab.
+  static MLXCEL_INLINE u32 columnOf(u32 index) {
+    constexpr u32 Gap = Input::PaddedSlice - Slab::PerTile * Slab::Columns;
+    return index * Slab::Columns +
+           (Term::Routing == Routed::Summed ? index / Slab::PerTile * Gap : 0);
   }
 
   MLXCEL_INLINE u32 slabOf(u32 item) const {
@@ -80,22 +94,14 @@ private:
     if constexpr (Term::Routing == Routed::Each)
       return ids[at / PerExpert] * PerExpert + at % PerExpert;
     if constexpr (Term::Routing == Routed::Summed)
-      return ids[at % PerTile / Product::PerTile] * PerExpert + at / PerTile * Product::PerTile +
-             at % Product::PerTile;
+      return ids[at % PerTile / Slab::PerTile] * PerExpert + at / PerTile * Slab::PerTile +
+             at % Slab::PerTile;
     return at;
   }
 
   MLXCEL_INLINE void fetch(u32 item, u32 slot) {
-    if (item < end) {
-      // A lane's pieces are a constant distance apart at both ends.
-      const u8 *from = Product::source(weights, slabOf(item), laneIndex());
-      u8 *to = ring + slot * Product::Bytes + Product::place(laneIndex());
-#pragma unroll
-      for (int round = 0; 32 * round < Product::Pieces; ++round)
-        if (32 * round + 32 <= Product::Pieces || laneIndex() < Product::Pieces % 32)
-          copyAsync(to + Product::place(32 * round), from + round * Product::SourceStride,
-                    streamingPolicy());
-    }
+    if (item < end)
+      Slab::copy(ring + slot * Slab::Bytes, weights, slabOf(item));
   }
 
   const u8 *weights;
@@ -105,4 +111,4 @@ private:
   u32 first, end; // This warp's, counted from there.
 };
 
-} // namespace mlxcel::kernels
+} // namespace mlxcel::kernels::matmul

@@ -5,15 +5,15 @@
 #include "kernels/cuda/Jobs.h"
 #include "kernels/cuda/Vector.h"
 
-namespace mlxcel::kernels::prefill {
+namespace mlxcel::kernels {
 
 /// The columns that a block of a job takes.
-constexpr int BlockColumns = 4 * JobThreads;
+constexpr int JobColumns = 4 * JobThreads;
 
-/// Floats at `Offset` with `Pitch` to a row. Column c is the sum of `Slices` of them, a slice
-/// apart.
+/// Results that are floats at `Offset` with `Pitch` to a row. Column c is the sum of `Slices` of
+/// them, a slice apart.
 template <u64 Offset, int Pitch, int Slices = 1>
-struct Product {
+struct StoredSums {
   template <int Run>
   static MLXCEL_INLINE Vector<float, Run> read(const Arguments &args, int row, int column) {
     const float *from = scratchAt<float>(args, Offset) + u64(row) * Pitch + column;
@@ -29,12 +29,13 @@ struct Product {
   }
 };
 
+/// Each of `Products` has a `read` like that above, and is one of the hook's anchors.
 template <typename Hook, typename... Products>
 MLXCEL_INLINE void finishColumns(const Arguments &args, int row, int block) {
   constexpr int Run = Hook::Width % 4 == 0 ? 4 : 1;
 #pragma unroll
   for (int pass = 0; pass < 4 / Run; ++pass) {
-    const int column = block * BlockColumns + (pass * JobThreads + threadIdx.x) * Run;
+    const int column = block * JobColumns + (pass * JobThreads + threadIdx.x) * Run;
     if (column >= Hook::Width)
       return;
     Columns<Hook, Run, 1> results(row, column, 0);
@@ -50,4 +51,4 @@ MLXCEL_INLINE void finishColumns(const Arguments &args, int row, int block) {
   }
 }
 
-} // namespace mlxcel::kernels::prefill
+} // namespace mlxcel::kernels

@@ -1,0 +1,221 @@
+// Lays out kernels/cuda/Matmul.h: a block's share of each term, the blocks among the terms, and the
+// scratch among the rows' records and the sums.
+#include "codegen/cuda/InputRecord.h"
+#include "codegen/cuda/JobList.h"
+#include "codegen/cuda/Matvec.h"
+#include "codegen/cuda/Schedules.h"
+#include "kernels/common/Slabs.h"
+#include "runtime/support/Error.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace mlxcel::cuda {
+namespace {
+
+using kernels::ceilDiv;
+using kernels::roundUp;
+using kernels::TileRows;
+
+/// A warp's sums take up to half of a thread's 255 registers, so a multiprocessor holds 8 warps.
+constexpr int ResidentWarps = 8, MostWarpRows = 32;
+constexpr int MostBlockRows = 64, StripTiles = 16, MostStages = 12;
+
+/// How one term's blocks work.
+class TermWork {
+public:
+  TermWork(const MatmulShape &shape, const MatmulTerm &term, const InputRecord &inputs, int split,
+           int rows)
+      : term(term), slabs(term), split(split), rows(rows), chosen(shape.chosen) {
+    // The padding puts the rows that a warp reads at once in different banks.
+    if (term.format.multipliesFloats())
+      rowPitch = 4 * slabs.columns + (slabs.bytes == 2 * TileRows * slabs.columns ? 16 : 64);
+    else
+      rowPitch = slabs.columns + slabs.columns / 32 * inputs.noteBytes(term.input) + 16;
+    // Routing is uneven, so a group has room for twice an expert's share.
+    const int wanted = isRouted() ? ceilDiv(2 * rows * chosen, term.experts) : rows;
+    blockRows = std::clamp(int(std::bit_ceil(unsigned(std::min(wanted, rows)))), 8,
+                           isRouted() ? MostWarpRows : MostBlockRows);
+  }
+
+  /// Narrower strips come first, since fewer rows mean that several blocks read each weight.
+  void fit(int warps, int mostWarpTiles, int room) {
+    blockTiles = std::min(StripTiles, warps / rowWarps() * mostWarpTiles);
+    while (blockTiles / 2 >= std::max(ceilDiv(term.rows, TileRows), 2))
+      blockTiles /= 2;
+    while (2 * stageBytes() + groupsBytes() > room) {
+      if (blockTiles > (blockRows > 8 ? StripTiles / 2 : 2))
+        blockTiles /= 2;
+      else if (blockRows > 8)
+        blockRows /= 2;
+      else
+        fail("{} rows and {} experts do not fit {} bytes of shared memory", rows, term.experts,
+             room);
+    }
+    warpTiles = std::max(blockTiles * rowWarps() / warps, 2);
+    depth = std::min((room - groupsBytes()) / stageBytes(), MostStages);
+    blocks = rowGroups();
+  }
+
+  int rowGroups() const { return isRouted() ? 1 : ceilDiv(rows, blockRows); }
+  int sharedBytes() const { return depth * stageBytes() + groupsBytes(); }
+
+  /// Whether more blocks would have anything to do.
+  bool isDivisible() const { return blocks / rowGroups() < units(); }
+
+  /// What its busiest block has to do. A warp spends as long on its weights as on 12 rows.
+  double cost() const {
+    const int perUnit = term.routing == Routed::Each ? slabs.count : slabs.count / tasks();
+    const double share = double(units()) * rowGroups() / blocks;
+    return (isRouted() ? std::max(share, 1.0) : std::ceil(share)) * perUnit * warpTiles *
+           (12 + warpRows()) * (slabs.columns + slabs.bytes / 4.0);
+  }
+
+  /// Its tile, as a struct of constants. It takes its room in the schedule's scratch.
+  std::string declare(const std::string &name, const ScheduledPhase &phase, int recordBytes,
+                      Schedule &schedule) {
+    const auto floats = [&](int64_t count) { return reserveScratch(schedule, 4 * count); };
+    sumsOffset = floats(int64_t(rows) * pitch());
+    const int64_t looseOffset =
+        floats(isRouted() ? 0 : int64_t(blocks) * split * blockRows * blockTiles * TileRows);
+    return constantsStruct(name, {{"FirstBlock", phase.grid[0].base},
+                                  {"Blocks", blocks},
+                                  {"Threads", phase.threads},
+                                  {"Split", split},
+                                  {"Rows", rows},
+                                  {"BlockRows", blockRows},
+                                  {"BlockTiles", blockTiles},
+                                  {"WarpRows", warpRows()},
+                                  {"WarpTiles", warpTiles},
+                                  {"Depth", depth},
+                                  {"RowPitch", rowPitch},
+                                  {"RecordBytes", recordBytes},
+                                  {"GroupsOffset", int64_t(depth) * stageBytes()},
+                                  {"GroupsBytes", groupsBytes()},
+                                  {"SumsOffset", sumsOffset},
+                                  {"LooseOffset", looseOffset}});
+  }
+
+  /// The type through which an epilogue reads the results.
+  std::string reader(size_t index) const {
+    if (!isRouted())
+      return fmt::format("matmul::DenseDivision<Term{0}, TermTile{0}>", index);
+    return fmt::format("StoredSums<{}, {}, {}>", sumsOffset, pitch(),
+                       term.routing == Routed::Summed ? split : 1);
+  }
+
+  int blocks = 1;
+
+private:
+  bool isRouted() const { return term.routing != Routed::No; }
+  int rowWarps() const { return ceilDiv(blockRows, MostWarpRows); }
+  int warpRows() const { return blockRows / rowWarps(); }
+  int stageBytes() const { return blockTiles * slabs.bytes + blockRows * rowPitch; }
+
+  int groupsBytes() const {
+    if (!isRouted())
+      return 0;
+    const int groups = kernels::mostExpertGroups(rows * chosen, term.experts, blockRows);
+    return groups * (4 + 2 * blockRows) + roundUp(term.experts, 32) * (5 + 4 * ceilDiv(rows, 32));
+  }
+
+  /// Of one matrix.
+  int tasks() const { return split / (term.routing == Routed::Summed ? chosen : 1); }
+  /// The sums of one row.
+  int pitch() const {
+    return term.rows * (term.routing == Routed::Summed ? split : isRouted() ? chosen : 1);
+  }
+
+  /// The pieces that blocks share out. For experts, as many as even routing gives.
+  int units() const {
+    const int strips = ceilDiv(term.rows, blockTiles * TileRows);
+    if (!isRouted())
+      return strips * split;
+    const double unchosen = std::pow(1 - double(chosen) / term.experts, rows);
+    const int groups =
+        std::max(int(std::ceil(term.experts * (1 - unchosen))), rows * chosen / blockRows);
+    return groups * strips * (term.routing == Routed::Summed ? tasks() : 1);
+  }
+
+  const MatmulTerm &term;
+  TileSlabs slabs;
+  int split, rows, chosen;
+  int rowPitch, blockRows, blockTiles = 0, warpTiles = 0, depth = 0;
+  int64_t sumsOffset = 0;
+};
+
+/// Gives each next block to the term whose blocks have the most to do.
+void shareBlocks(std::vector<TermWork> &terms, int blocks) {
+  for (const TermWork &term : terms)
+    blocks -= term.blocks;
+  for (;;) {
+    TermWork &busiest = *std::ranges::max_element(
+        terms, {}, [](const TermWork &term) { return term.isDivisible() ? term.cost() : 0; });
+    blocks -= busiest.rowGroups();
+    if (blocks < 0 || !busiest.isDivisible())
+      return;
+    busiest.blocks += busiest.rowGroups();
+  }
+}
+
+/// Two blocks fill each other's gaps, if each can have a deep ring and a whole strip.
+int residentBlocks(const MatmulShape &shape, const ScheduleRequest &request) {
+  constexpr int DeepRingBytes = 96 << 10;
+  const bool hasFewRows = shape.chosen > 0 || request.rows <= MostWarpRows;
+  return hasFewRows && sharedBytesOf(request.target, 2) >= DeepRingBytes ? 2 : 1;
+}
+
+} // namespace
+
+Schedule scheduleMatmul(const MatmulShape &shape, const ScheduleRequest &request) {
+  const OrderOfSums order = orderOfSums(shape, request);
+  const InputRecord inputs(shape, order.inputThreads);
+  Schedule schedule{.includes = {"kernels/cuda/Matmul.h"}, .declarations = inputs.declarations};
+  reserveScratch(schedule, int64_t(roundUp(request.rows, MostBlockRows)) * inputs.bytes);
+
+  const int resident = residentBlocks(shape, request), warps = ResidentWarps / resident;
+  // Four tiles share the loads of inputs better, but spill a few registers at 32 rows a warp. That
+  // is worth it only where arithmetic is the limit.
+  const int mostWarpTiles = request.target.hasFastMemory() ? 4 : 2;
+  std::vector<TermWork> terms;
+  for (const MatmulPart &part : shape.parts)
+    for (const MatmulTerm &term : part.terms)
+      terms.emplace_back(shape, term, inputs, order.splits[terms.size()], request.rows)
+          .fit(warps, mostWarpTiles, sharedBytesOf(request.target, resident));
+  shareBlocks(terms, request.target.multiprocessors * resident);
+
+  ScheduledPhase multiply{.call = "Skeleton::multiply(args);",
+                          .grid = {Extent{0}},
+                          .threads = 32 * warps,
+                          .blocksPerMultiprocessor = resident};
+  JobList epilogues;
+  size_t index = 0;
+  for (size_t part = 0; part < shape.parts.size(); ++part) {
+    std::string readers;
+    for (size_t inPart = 0; inPart < shape.parts[part].terms.size(); ++inPart, ++index) {
+      TermWork &term = terms[index];
+      schedule.declarations +=
+          fmt::format("using Term{} = At<{}, At<{}, Shape::Parts>::Terms>;\n", index, inPart,
+                      part) +
+          term.declare(fmt::format("TermTile{}", index), multiply, inputs.bytes, schedule);
+      multiply.grid[0].base += term.blocks;
+      multiply.sharedBytes = std::max(multiply.sharedBytes, term.sharedBytes());
+      schedule.weightReads = std::max(schedule.weightReads, term.rowGroups());
+      readers += ", " + term.reader(index);
+    }
+    const HookShape &hook = shape.parts[part].epilogue;
+    epilogues.eachRow(ceilDiv(hook.width, JobList::BlockColumns),
+                      fmt::format("finishColumns<Hook{}{}>(args, row, block);", hook.id, readers));
+  }
+  schedule.declarations +=
+      fmt::format("struct Tile {{\n{}  using Terms = {};\n  using TermTiles = {};\n}};\n"
+                  "using Skeleton = matmul::Matmul<Shape, Tile>;\n",
+                  inputs.tileMembers(), numberedList("Term", terms.size()),
+                  numberedList("TermTile", terms.size()));
+  schedule.phases = {inputs.stagingPhase("Skeleton::stage(args);", shape.topK ? 1 : 0), multiply,
+                     epilogues.phase("finish")};
+  return schedule;
+}
+
+} // namespace mlxcel::cuda

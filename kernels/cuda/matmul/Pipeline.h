@@ -1,0 +1,185 @@
+// For many rows: a block's items, streamed through a ring of stages in shared memory. A stage is
+// one slab of each of the strip's tiles, and then the same columns of each row's input.
+//
+// Each warp multiplies `Tile::WarpTiles` of the tiles by `Tile::WarpRows` of the rows.
+#pragma once
+
+#include "kernels/cuda/matmul/Products.h"
+#include "kernels/cuda/matmul/Work.h"
+
+namespace mlxcel::kernels::matmul {
+
+template <typename Term, typename Tile, typename Input, typename Routing>
+class Pipeline {
+  using WarpProduct = Product<Term, Input, Tile::WarpTiles, Tile::WarpRows, Tile::RowPitch>;
+  using Slab = typename WarpProduct::Slab;
+  static constexpr u32 PerStrip = Slab::PerTile;
+
+  static MLXCEL_INLINE auto makeWork(const Arguments &args, u32 block) {
+    if constexpr (Term::Routing == Routed::No)
+      return DenseWork<Term, Tile, PerStrip>(args, block);
+    else
+      return RoutedWork<Term, Tile, PerStrip, Routing>(args, block);
+  }
+  using Work = decltype(makeWork(Arguments(), 0));
+
+public:
+  MLXCEL_INLINE Pipeline(const Arguments &args, u32 block)
+      : args(args), work(makeWork(args, block)), warp(uniformWarpIndex()) {}
+
+  MLXCEL_INLINE void run() {
+    Cursor ahead = start();
+    WarpProduct product;
+    u32 slot = 0;
+#pragma unroll 1
+    for (u32 task = work.first; task < work.end; task += PerTask) {
+      const u32 strip = task / PerStrip;
+      const bool hasWork = warp < ColumnWarps * RowWarps &&
+                           firstTile(strip) + ownTile() < MatrixTiles &&
+                           work.member(strip / Strips, ownRow()) >= 0;
+#pragma unroll 1
+      for (u32 slab = 0; slab < PerTask; ++slab) {
+        waitForCopies<Depth - 2>();
+        __syncthreads();
+        const u32 freed = slot == 0 ? Depth - 1 : slot - 1;
+        if (ahead.left > 0) {
+          fetchWeights(ahead, freed);
+          fetchInputs(ahead, freed);
+          advance(ahead);
+        }
+        commitCopies();
+        if (hasWork) {
+          const u8 *inputs = stage(slot) + WeightBytes + ownRow() * Tile::RowPitch;
+          product.add(stage(slot) + ownTile() * Slab::Bytes, inputs,
+                      reinterpret_cast<const float *>(inputs + ValueBytes));
+        }
+        slot = slot + 1 == Depth ? 0 : slot + 1;
+      }
+      if (hasWork)
+        finishTask(task, product);
+    }
+  }
+
+private:
+  static constexpr bool AsFloats = Term::Format::MultipliesFloats;
+  static constexpr u32 Depth = Tile::Depth, WarpTiles = Tile::WarpTiles, Warps = Tile::Threads / 32;
+  static constexpr u32 ColumnWarps = Tile::BlockTiles / WarpTiles,
+                       RowWarps = Tile::BlockRows / Tile::WarpRows;
+  static constexpr u32 MatrixTiles = ceilDiv(Term::Rows, TileRows),
+                       Strips = ceilDiv(MatrixTiles, Tile::BlockTiles);
+  static constexpr u32 PerTask = PerStrip / Work::Tasks;
+  static constexpr u32 WeightBytes = Tile::BlockTiles * Slab::Bytes;
+  // Of one row in a stage.
+  static constexpr u32 ValueBytes = Slab::Columns * (AsFloats ? 4 : 1),
+                       NoteBytes = AsFloats ? 0 : Slab::Columns / 32 * Input::NoteFloats * 4;
+  static_assert(ValueBytes + NoteBytes <= Tile::RowPitch);
+
+  static MLXCEL_INLINE u8 *stage(u32 slot) {
+    return sharedMemory() + slot * (WeightBytes + Tile::BlockRows * Tile::RowPitch);
+  }
+  static MLXCEL_INLINE u32 firstTile(u32 strip) { return strip % Strips * Tile::BlockTiles; }
+  MLXCEL_INLINE u32 ownTile() const { return warp / RowWarps * WarpTiles; }
+  MLXCEL_INLINE u32 ownRow() const { return warp % RowWarps * Tile::WarpRows; }
+
+  /// The next item to fetch. It moves on by additions, since every warp pays for this at each
+  /// stage.
+  struct Cursor {
+    u32 left, strip, inStrip;
+    u32 slab;  // Of this warp's first tile, from the tensor's start.
+    int tiles; // From that one to the matrix's end.
+  };
+
+  MLXCEL_INLINE Cursor cursorAt(u32 left, u32 strip, u32 inStrip) const {
+    const u32 tile = firstTile(strip) + warp, expert = left > 0 ? work.expert(strip / Strips) : 0;
+    return {left, strip, inStrip, (expert * MatrixTiles + tile) * PerStrip + inStrip,
+            int(MatrixTiles - tile)};
+  }
+
+  MLXCEL_INLINE void advance(Cursor &at) const {
+    --at.left;
+    ++at.slab;
+    if (++at.inStrip == PerStrip)
+      at = cursorAt(at.left, at.strip + 1, 0);
+  }
+
+  /// Fills all but one stage. Each commits a group, even an empty one, so that groups count items.
+  MLXCEL_INLINE Cursor start() {
+    Cursor inputs = cursorAt(work.end - work.first, work.first / PerStrip, work.first % PerStrip);
+    Cursor weights = inputs;
+#pragma unroll 1
+    for (u32 slot = 0; slot + 1 < Depth && weights.left > 0; ++slot, advance(weights))
+      fetchWeights(weights, slot);
+    waitForPredecessor();
+#pragma unroll 1
+    for (u32 slot = 0; slot + 1 < Depth; ++slot) {
+      if (inputs.left > 0) {
+        fetchInputs(inputs, slot);
+        advance(inputs);
+      }
+      commitCopies();
+    }
+    return weights;
+  }
+
+  MLXCEL_INLINE void fetchWeights(const Cursor &at, u32 slot) const {
+#pragma unroll
+    for (int tile = 0; tile < Tile::BlockTiles; tile += Warps)
+      if ((tile + Warps <= Tile::BlockTiles || tile + warp < Tile::BlockTiles) &&
+          (MatrixTiles % Tile::BlockTiles == 0 || tile < at.tiles))
+        Slab::copy(stage(slot) + (tile + warp) * Slab::Bytes,
+                   operand<u8>(args, Term::WeightOperand), at.slab + tile * PerStrip);
+  }
+
+  MLXCEL_INLINE void fetchInputs(const Cursor &at, u32 slot) const {
+    fetchPieces<ValueBytes / 16>(at, stage(slot) + WeightBytes, [](u8 *record, u32 column) {
+      return Input::template values<AsFloats>(record, column);
+    });
+    if constexpr (!AsFloats)
+      fetchPieces<NoteBytes / 16>(
+          at, stage(slot) + WeightBytes + ValueBytes, [](u8 *record, u32 column) {
+            return reinterpret_cast<u8 *>(Input::notes(record, column / 32));
+          });
+  }
+
+  /// `Pieces` of 16 bytes for each row, from `source(its record, the item's first column)`.
+  template <u32 Pieces, typename Source>
+  MLXCEL_INLINE void fetchPieces(const Cursor &at, u8 *to, Source &&source) const {
+    constexpr u32 PerRound = Tile::Threads / Pieces;
+    const u32 own = threadIdx.x / Pieces, piece = 16 * (threadIdx.x % Pieces);
+    to += own * Tile::RowPitch + piece;
+#pragma unroll
+    for (u32 first = 0; first < Tile::BlockRows; first += PerRound)
+      if (first + PerRound <= Tile::BlockRows || own < Tile::BlockRows - first)
+        work.withInput(args, at.strip / Strips, first, own, [&](u8 *record, u32 slice) {
+          const u32 column = slice * Input::PaddedSlice + at.inStrip * Slab::Columns;
+          copyAsync(to + first * Tile::RowPitch, source(record + piece, column));
+        });
+  }
+
+  /// A thread's additions to one address keep their order. Made in memory, they take no registers.
+  MLXCEL_INLINE void finishTask(u32 item, WarpProduct &product) const {
+    const u32 strip = item / PerStrip, task = item % PerStrip / PerTask;
+    const Destination to = work.destination(args, strip, task);
+    const u32 firstRow = ownRow() + product.rowOfLane();
+    const u32 firstColumn = ownTile() * TileRows + product.columnOfLane();
+    const u32 columns = Term::Rows - firstTile(strip) * TileRows;
+    const auto eachSum = [&](auto &&keep) {
+      product.take([&](u32 row, u32 column, float sum) {
+        const int member = work.member(strip / Strips, firstRow + row);
+        if (member >= 0 &&
+            (Term::Rows % (WarpTiles * TileRows) == 0 || firstColumn + column < columns))
+          keep(to.start + (member * to.pitch + firstColumn) + column, sum);
+      });
+    };
+    if (task > 0 && work.adds(strip))
+      eachSum([](float *total, float sum) { atomicAdd(total, sum); });
+    else
+      eachSum([](float *total, float sum) { *total = sum; });
+  }
+
+  const Arguments &args;
+  const Work work;
+  const u32 warp;
+};
+
+} // namespace mlxcel::kernels::matmul

@@ -1,0 +1,145 @@
+// How a warp brings a slab of weights to shared memory. Each kind has:
+//
+//   Bytes, Columns                  Of one slab.
+//   PerTile                         The slabs of 8 rows of the matrix.
+//   copy(to, weights, slab)         Starts the copy of a slab, counted from the tensor's start.
+#pragma once
+
+#include "kernels/cuda/Vector.h"
+#include "kernels/cuda/Warp.h"
+#include "kernels/cuda/Weights.h"
+
+namespace mlxcel::kernels::matmul {
+
+/// As it lies in the tensor, for lanes that each decode a chunk of their own.
+template <typename Format, int Width>
+struct PlainSlab : Slabs<Format, Width> {
+  using Base = Slabs<Format, Width>;
+  static constexpr int Columns = Base::Steps * StepColumns;
+
+  static MLXCEL_INLINE void copy(u8 *to, const u8 *weights, u32 slab) {
+    copy(to, weights, slab, [](u32) { return 0; });
+  }
+
+protected:
+  /// `shift(piece)` is how many places further on a piece of 16 bytes goes.
+  template <typename Shift>
+  static MLXCEL_INLINE void copy(u8 *to, const u8 *weights, u32 slab, Shift &&shift) {
+    constexpr int Pieces = Base::Bytes / 16;
+    const u8 *from = weights + u64(slab) * Base::Bytes + 16 * laneIndex();
+    to += 16 * laneIndex();
+#pragma unroll
+    for (int first = 0; first < Pieces; first += 32)
+      if (first + 32 <= Pieces || laneIndex() < Pieces % 32)
+        copyAsync(to + 16 * (first + shift(first + laneIndex())), from + 16 * first,
+                  streamingPolicy());
+  }
+};
+
+/// For `mma`, which spreads each chunk over a quad: lane 4 * row + q takes its words q and q + 4.
+template <typename Format, int Width>
+struct QuadSlab : PlainSlab<Format, Width> {
+  using Base = PlainSlab<Format, Width>;
+
+  static MLXCEL_INLINE void copy(u8 *to, const u8 *weights, u32 slab) {
+    Base::copy(to, weights, slab, [](u32 piece) {
+      constexpr u32 PerStep = Base::layout().stepBytes() / 16;
+      const u32 own = Base::Steps > 1 && piece >= PerStep ? piece - PerStep : piece;
+      return own < 32 * WholePlanes ? int(swizzled(own) - own) : 0;
+    });
+  }
+
+  /// For each chunk of a step, this lane's word of the `plane`th four.
+  static MLXCEL_INLINE void loadPlane(const u8 *slab, int step, int plane, u32 (&words)[4]) {
+    loadMatrices(words, slab + Base::layout().wordOffset(step, 0, 4 * plane) +
+                            16 * swizzled(laneIndex() % 8 * 4 + laneIndex() / 8));
+  }
+
+  /// codes[half][chunk], as unsigned bytes.
+  static MLXCEL_INLINE void loadCodes(const u8 *slab, int step, u32 (&codes)[2][4]) {
+    if constexpr (InPlanes)
+      decodePlanes(slab, step, codes);
+    else
+      decodeAndExchange(slab, step, codes);
+  }
+
+private:
+  static constexpr bool InPlanes = requires { Format::InPlanes; };
+  static constexpr int WholePlanes = InPlanes ? Format::Words / 4 : 0;
+
+  /// Puts one chunk of the 8 rows in 8 different banks.
+  static MLXCEL_INLINE u32 swizzled(u32 piece) { return piece ^ (piece >> 3 & 3); }
+
+  /// With its own bits of each plane where those of word 0 belong, a lane decodes only its share.
+  static MLXCEL_INLINE void decodePlanes(const u8 *slab, int step, u32 (&codes)[2][4]) {
+    constexpr int Words = Format::Words, Pairs = Words & 4, Singles = Words & 6;
+    const u32 quad = laneIndex() / 4 * 4, q = laneIndex() % 4;
+    const auto planeAt = [&](int word) {
+      return reinterpret_cast<const u32 *>(slab + Base::layout().wordOffset(step, 0, word));
+    };
+    u32 words[4][Words] = {};
+#pragma unroll
+    for (int plane = 0; plane < WholePlanes; ++plane) {
+      u32 loaded[4];
+      loadPlane(slab, step, plane, loaded);
+#pragma unroll
+      for (int chunk = 0; chunk < 4; ++chunk)
+        words[chunk][4 * plane] = loaded[chunk];
+    }
+#pragma unroll
+    for (int chunk = 0; chunk < 4; ++chunk) {
+      if constexpr ((Words & 2) != 0)
+        words[chunk][Pairs] = planeAt(Pairs)[2 * (quad + chunk) + q / 2] >> q % 2 * 2;
+      if constexpr ((Words & 1) != 0)
+        words[chunk][Singles] = loadVector<4>(planeAt(Singles) + quad).at[chunk] >> q;
+      u32 all[8];
+      Format::template codes<ThreadLanes>(words[chunk], 0, all);
+      codes[0][chunk] = all[0];
+      codes[1][chunk] = all[4];
+    }
+  }
+
+  /// Each lane decodes a whole chunk, and its quad transposes them.
+  static MLXCEL_INLINE void decodeAndExchange(const u8 *slab, int step, u32 (&codes)[2][4]) {
+    u32 all[8];
+    typename Base::Chunk(slab, step, laneIndex()).codes(all);
+#pragma unroll
+    for (int bit = 1; bit < 4; bit *= 2)
+#pragma unroll
+      for (int j = 0; j < 8; ++j)
+        if (!(j & bit)) {
+          const bool upper = laneIndex() & bit;
+          const u32 taken = __shfl_xor_sync(AllLanes, upper ? all[j] : all[j | bit], bit);
+          all[j] = upper ? taken : all[j];
+          all[j | bit] = upper ? all[j | bit] : taken;
+        }
+#pragma unroll
+    for (int j = 0; j < 8; ++j)
+      codes[j / 4][j % 4] = all[j];
+  }
+};
+
+/// Float weights are row-major, so here a slab is 8 rows by `FloatPitch` columns, gathered by the
+/// copy. Lane 4 * row + q takes every fourth 16-byte piece of its row.
+template <typename Format, int Width>
+struct FloatSlab {
+  static constexpr int Columns = FloatPitch, PerTile = ceilDiv(Width, Columns);
+  static constexpr int RowPieces = Columns * Format::Bytes / 16, Bytes = 16 * TileRows * RowPieces;
+
+  static MLXCEL_INLINE void copy(u8 *to, const u8 *weights, u32 slab) {
+    const u32 row = u32(laneIndex()) / RowPieces, piece = u32(laneIndex()) % RowPieces;
+    const u64 first = u64(slab / PerTile) * TileRows + row;
+    const u8 *from = weights + 16 * ((first * PerTile + slab % PerTile) * RowPieces + piece);
+    to += 16 * (piece / 4 * 32 + row * 4 + piece % 4);
+#pragma unroll
+    for (int rows = 0; rows < TileRows; rows += 32 / RowPieces)
+      copyAsync(to + 64 * rows, from + 16 * rows * PerTile * RowPieces, streamingPolicy());
+  }
+
+  /// This lane's `index`th piece.
+  static MLXCEL_INLINE Vector<u32, 4> load(const u8 *slab, int index) {
+    return loadVector<4>(reinterpret_cast<const u32 *>(slab) + 4 * (32 * index + laneIndex()));
+  }
+};
+
+} // namespace mlxcel::kernels::matmul
