@@ -40,8 +40,10 @@ struct Assignment {
     const int visible = firstVisible<Shape>(end);
     const int allTiles = ceilDiv(end > visible ? end - visible : 1, Tile::Positions);
     // One more tile for each split costs less than one more level of merging.
+    constexpr int InTwoLevels = Tile::Batch * Tile::Batch;
     const int fewest = ceilDiv(allTiles, Tile::MaxSplits), flat = ceilDiv(allTiles, Tile::Batch);
-    perSplit = flat <= fewest + 1 ? flat : fewest;
+    const int shallow = Tile::MaxSplits > InTwoLevels ? ceilDiv(allTiles, InTwoLevels) : fewest;
+    perSplit = flat <= fewest + 1 ? flat : shallow <= fewest + 1 ? shallow : fewest;
     splits = quotient(allTiles + perSplit - 1, perSplit);
     int joined = 1, blocks = splits;
     if constexpr (Tile::MostSplits > 1) {

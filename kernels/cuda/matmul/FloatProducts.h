@@ -46,12 +46,11 @@ protected:
   template <int Parts>
   static MLXCEL_INLINE void multiply(Batch &batch, const u32 (&weights)[Tiles][Parts][2],
                                      const u8 *inputs, u32 column) {
-    inputs += rowOfLane() * Pitch + 4 * column;
+    // Lanes without a row repeat another's, which takes fewer instructions than leaving them out.
+    inputs += rowOfLane() % Rows * Pitch + 4 * column;
 #pragma unroll
     for (int octet = 0; octet < Octets; ++octet) {
-      Vector<u32, 4> x = {};
-      if (hasRow())
-        x = loadVector<4>(reinterpret_cast<const u32 *>(inputs + 8 * octet * Pitch));
+      const auto x = loadVector<4>(reinterpret_cast<const u32 *>(inputs + 8 * octet * Pitch));
 #pragma unroll
       for (int i = 0; i < Tiles * Parts; ++i)
         mmaBFloat(batch[octet][i / Parts], x.at, weights[i / Parts][i % Parts][0],
@@ -85,26 +84,36 @@ public:
   using Slab = FloatSlab<Format, Width>;
 
   MLXCEL_INLINE void add(const u8 *slabs, const u8 *inputs, const float *) {
-    typename Base::Batch batch = {};
 #pragma unroll
-    for (int index = 0; index < Slab::RowPieces / 4; ++index) {
-      Vector<u32, 4> pieces[Tiles];
+    for (int first = 0; first < LanePieces; first += BatchPieces) {
+      typename Base::Batch batch = {};
 #pragma unroll
-      for (int t = 0; t < Tiles; ++t)
-        pieces[t] = Slab::load(slabs + t * Slab::Bytes, index);
-#pragma unroll
-      for (int first = 0; first < PieceValues; first += 4) {
-        u32 weights[Tiles][Parts][2];
-#pragma unroll
-        for (int t = 0; t < Tiles; ++t)
-          decode(pieces[t].at, first, weights[t]);
-        Base::multiply(batch, weights, inputs, (4 * index + laneIndex() % 4) * PieceValues + first);
-      }
+      for (int index = first; index < first + BatchPieces; ++index)
+        addPiece(batch, slabs, inputs, index);
+      this->keep(batch, [](int, int) { return 1.0F; });
     }
-    this->keep(batch, [](int, int) { return 1.0F; });
   }
 
 private:
+  static constexpr int LanePieces = Slab::RowPieces / 4;
+  static constexpr int BatchPieces = 2; // A batch's `mma`s wait for each other.
+
+  static MLXCEL_INLINE void addPiece(typename Base::Batch &batch, const u8 *slabs, const u8 *inputs,
+                                     int index) {
+    Vector<u32, 4> pieces[Tiles];
+#pragma unroll
+    for (int t = 0; t < Tiles; ++t)
+      pieces[t] = Slab::load(slabs + t * Slab::Bytes, index);
+#pragma unroll
+    for (int first = 0; first < PieceValues; first += 4) {
+      u32 weights[Tiles][Parts][2];
+#pragma unroll
+      for (int t = 0; t < Tiles; ++t)
+        decode(pieces[t].at, first, weights[t]);
+      Base::multiply(batch, weights, inputs, (4 * index + laneIndex() % 4) * PieceValues + first);
+    }
+  }
+
   static MLXCEL_INLINE void decode(const u32 *words, int first, u32 (&weights)[Parts][2]) {
 #pragma unroll
     for (int pair = 0; pair < 2; ++pair) {
