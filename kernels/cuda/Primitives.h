@@ -34,6 +34,10 @@ MLXCEL_INLINE void waitForPredecessor(bool release = true) {
     releaseSuccessor();
 }
 
+/// In place of the wait, for a block with nothing to do, provided that another block waits. Its
+/// place on the multiprocessor is then free for one that has work.
+MLXCEL_INLINE void leaveIdle() {}
+
 /// ptxas moves the wait above any arithmetic that it can, which puts that arithmetic on the
 /// critical path. It moves nothing across this signal to the profiler.
 MLXCEL_INLINE void finishPreparing() {

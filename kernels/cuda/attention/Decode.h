@@ -109,7 +109,7 @@ public:
     const TableGuess<Shape, Tile::Rows> guess(args);
     const Assignment<Shape, Tile> work(at.end, kvHead, blockIdx.x / (Tile::Rows * Shape::KvHeads));
     if (at.slot < 0 || work.heads == 0)
-      return waitForPredecessor();
+      return blockIdx.x == 0 ? waitForPredecessor() : leaveIdle();
 
     Decode decode(args, row, kvHead, at, work);
     decode.attend(guess.pagesFrom(decode.cache, at.slot, work.begin));
