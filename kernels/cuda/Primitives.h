@@ -25,7 +25,8 @@ MLXCEL_INLINE void releaseSuccessor() {
 /// its predecessor uses. The successor is released only afterwards, so before its own wait a
 /// kernel may rely on all but its immediate predecessor having finished. What it touches
 /// by then, its op declares (`Overlapping` in ir/Interfaces.td). Only `matmul::stageApart` releases
-/// earlier, since its successor is always its own product.
+/// earlier, since its successor is always its own product. A block with nothing to do may leave
+/// without this call, if another block makes it.
 MLXCEL_INLINE void waitForPredecessor(bool release = true) {
 #if MLXCEL_DEPENDENT_LAUNCH
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -33,10 +34,6 @@ MLXCEL_INLINE void waitForPredecessor(bool release = true) {
   if (release)
     releaseSuccessor();
 }
-
-/// In place of the wait, for a block with nothing to do, provided that another block waits. Its
-/// place on the multiprocessor is then free for one that has work.
-MLXCEL_INLINE void leaveIdle() {}
 
 /// ptxas moves the wait above any arithmetic that it can, which puts that arithmetic on the
 /// critical path. It moves nothing across this signal to the profiler.

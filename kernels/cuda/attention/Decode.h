@@ -108,8 +108,9 @@ public:
                  .end = loadNow(&stored.end)};
     const TableGuess<Shape, Tile::Rows> guess(args);
     const Assignment<Shape, Tile> work(at.end, kvHead, blockIdx.x / (Tile::Rows * Shape::KvHeads));
+    // Idle blocks leave at once, to make room for those with work.
     if (at.slot < 0 || work.heads == 0)
-      return blockIdx.x == 0 ? waitForPredecessor() : leaveIdle();
+      return blockIdx.x == 0 ? waitForPredecessor() : void();
 
     Decode decode(args, row, kvHead, at, work);
     decode.attend(guess.pagesFrom(decode.cache, at.slot, work.begin));

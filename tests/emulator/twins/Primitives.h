@@ -7,7 +7,6 @@ namespace mlxcel::kernels {
 
 inline unsigned char *sharedMemory() { return emulator::place.dynamicShared; }
 inline void releaseSuccessor() {}
-inline void leaveIdle() { emulator::noteDependencyWait(); }
 inline void waitForPredecessor(bool = true) { emulator::noteDependencyWait(); }
 
 inline unsigned long long streamingPolicy() { return 0; }
