@@ -43,7 +43,7 @@ Generation::Generation(Request wanted, Listener listener, const Engine &engine,
                        const text::Tokenizer &tokenizer)
     : request(checked(std::move(wanted), engine)), prefillPlan(engine.planPrefill(request.prompt)),
       listener(std::move(listener)), endings(endingsOf(request, tokenizer)),
-      stream(tokenizer, request.stops), all(request.prompt.tokens),
+      ownEndings(tokenizer.eosIds()), stream(tokenizer, request.stops), all(request.prompt.tokens),
       mostTokens(std::min(request.maxTokens, engine.context() - int(all.size()))) {
   result.promptTokens = int(all.size());
   if (ReplyFilter::isNeeded(request))
@@ -99,6 +99,8 @@ void Generation::accept(int32_t token, const TokenLogprobs &logprobs) {
   if (const auto reason = finishAfter(token)) {
     event.text += stream.finish();
     result.stopString = stream.stopString();
+    result.isWhole = endsReply(token) && std::ranges::binary_search(ownEndings, token) &&
+                     result.stopString.empty();
     end(*reason);
   }
   result.text += event.text;

@@ -54,6 +54,7 @@ private:
 
   Listener listener;
   std::vector<int32_t> endings;
+  std::span<const int32_t> ownEndings; // The model's.
   std::optional<ReplyFilter> filter;
   text::TextStream stream;
   std::vector<int32_t> all;

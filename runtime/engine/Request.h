@@ -68,6 +68,7 @@ struct Completion {
   double queueSeconds = 0;
   double promptSeconds = 0; // From leaving the queue to the first token.
   double decodeSeconds = 0; // From the first token to the last.
+  bool isWhole = false;     // The model ended it, and not one of the request's stops or limits.
 };
 
 /// Each is optional, is called on the thread that runs the scheduler, and should return quickly.

@@ -6,7 +6,7 @@ void BlockWriter::finish(size_t, const engine::Completion &end) {
   completion = end;
   add(reply.finish(end));
   if (current)
-    close(*current, end.reason == engine::FinishReason::Length);
+    close(*current, wasCut());
 }
 
 void BlockWriter::add(const text::Reply &news) {

@@ -19,8 +19,11 @@ protected:
 
   virtual void open(const Block &block) = 0;
   virtual void extend(const Block &block, std::string_view more) = 0;
-  /// `isCut` if the reply ran out of tokens in it.
+  /// `isCut` if the reply was cut short in it.
   virtual void close(const Block &block, bool isCut) = 0;
+
+  bool ranOut() const { return completion.reason == engine::FinishReason::Length; }
+  bool wasCut() const { return ranOut() || reply.endsInCall(); }
 
   ChatReply reply;
   engine::Completion completion; // Once it has finished.

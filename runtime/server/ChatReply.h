@@ -21,7 +21,10 @@ public:
   text::Reply add(const engine::TokenEvent &event);
   text::Reply finish(const engine::Completion &end);
 
-  bool hasCalls() const { return calls > 0; }
+  /// Once it has finished: whether it stopped among a call's arguments, which were sent as they
+  /// came.
+  bool endsInCall() const;
+  bool hasWholeCalls() const { return calls > 0 && !endsInCall(); }
   int reasoningTokens() const { return thoughtTokens; }
 
 private:
@@ -30,6 +33,7 @@ private:
   text::ReplyParser parser;
   bool allowsManyCalls;
   int calls = 0, thoughtTokens = 0;
+  std::string lastArguments;
 };
 
 } // namespace mlxcel::server

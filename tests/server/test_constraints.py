@@ -1,6 +1,8 @@
 """A model with random weights and a token for each byte tries every way through a grammar."""
 
+import contextlib
 import json
+import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,7 +10,7 @@ from pathlib import Path
 import jsonschema
 import openai
 import pytest
-from product import PROGRAM, Server
+from product import PROGRAM, Server, user
 from schemas import random_schema
 
 sys.path.append(str(Path(__file__).parents[1] / "cli"))
@@ -139,6 +141,56 @@ def test_other_servers_fields(dice, fields, text):
     assert dice.complete("a", max_tokens=20, extra_body=fields).choices[0].text == text
 
 
+def test_a_number_is_within_its_bounds_or_they_are_refused(dice):
+    draw, finished = random.Random(0), 0
+    for seed in range(150):
+        least = round(draw.uniform(-9, 9), draw.choice([0, 6, 7])) * 10.0 ** draw.choice(
+            [-6, 0, 0, 9, 17, 25]
+        )
+        most = least + draw.choice([1e-7, 9e-7, 1e-6, 2e-6, 1, 1e30])
+        schema = {"type": draw.choice(["number", "number", "integer"])}
+        schema[draw.choice(["minimum", "exclusiveMinimum"])] = least
+        schema[draw.choice(["maximum", "exclusiveMaximum"])] = most
+        with contextlib.suppress(openai.BadRequestError):
+            reply = roll(dice, seed, response_format=as_format(schema))
+            jsonschema.validate(json.loads(reply.message.content), schema)
+            finished += 1
+    assert finished >= 50
+
+
+@pytest.mark.parametrize("stop", [{"stop": ["4"]}, {"stop_token_ids": [ord("4")]}])
+@pytest.mark.parametrize("syntax", ["tagged", "xml", "gemma"])
+def test_a_call_that_a_stop_cuts_is_not_given_as_whole(model, tmp_path, syntax, stop):
+    template = tmp_path / "template.jinja"
+    template.write_text(f"{{# {SYNTAXES[syntax]} #}}{tiny.TEMPLATE}")
+    schema = {"type": "object", "properties": {"a": {"const": 12345}}, "required": ["a"]}
+    tool = {"name": "f", "parameters": schema}
+    common = {"model": "any", "temperature": 0, "extra_body": stop | {"logit_bias": ENDINGS}}
+    with serve(model, "--parallel", 1, "--chat-template-file", template) as server:
+        tools = [{"type": "function", "function": tool}]
+        reply = roll(server, 0, tools=tools, tool_choice="required", extra_body=stop)
+        assert reply.finish_reason != "tool_calls"
+        assert reply.finish_reason == "length" or not reply.message.tool_calls
+
+        tools = [{"type": "function", **tool}]
+        response = server.responses.create(
+            input="Go.", tools=tools, tool_choice="required", **common
+        )
+        calls = [item for item in response.output if item.type == "function_call"]
+        assert all(call.status == response.status == "incomplete" for call in calls)
+
+        message = server.messages.create(
+            messages=[user("Go.")],
+            max_tokens=600,
+            tools=[{"name": "f", "input_schema": schema}],
+            tool_choice={"type": "any"},
+            model="any",
+            extra_body=common["extra_body"],
+        )
+        assert message.stop_reason in ("stop_sequence", "end_turn")
+        assert "tool_use" not in [block.type for block in message.content]
+
+
 def nested(depth):
     return {"type": "array", "items": nested(depth - 1)} if depth else {}
 
@@ -156,6 +208,11 @@ def nested(depth):
         ({"pattern": r"^C:\\$"}, "#/pattern: it is too large, or needs a character that JSON"),
         ({"pattern": "[a"}, "#/pattern"),
         ({"type": "integer", "minimum": 2, "maximum": 1}, "no value satisfies"),
+        ({"type": "number", "minimum": 1e-9, "maximum": 1e-7}, "#/minimum: no number within"),
+        ({"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1e-6}, "6 decimals"),
+        ({"type": "number", "maximum": -1e30}, "#/maximum: no number within"),
+        ({"type": "integer", "minimum": 10**19}, "2^62"),
+        ({"type": "integer", "multipleOf": 7, "minimum": 3}, "#/multipleOf: multipleOf must"),
         ({"enum": list(range(5001))}, "more than 5000 values"),
         (nested(110), "nests more than 100"),
     ],

@@ -119,6 +119,15 @@ TEST_F(Fitting, MakesRolesAlternate) {
             "[user:][assistant:a][user:b\n\nc\nd][assistant:");
 }
 
+TEST_F(Fitting, KeepsARefusalBesideContent) {
+  for (const char *content : {R"("a")", R"([{"type": "text", "text": "a"}])"}) {
+    Json request = R"({"messages": [{"role": "assistant", "refusal": "b"},
+      {"role": "user", "content": "c"}]})"_parsed;
+    request["messages"][0]["content"] = parseJson(content, "content");
+    EXPECT_THAT(text(Plain, request), testing::HasSubstr("[assistant:a\nb]"));
+  }
+}
+
 TEST_F(Fitting, ContinuesAFinalAssistantMessage) {
   Json request = R"({"messages": [{"role": "user", "content": "a"},
     {"role": "assistant", "content": "So "}]})"_parsed;

@@ -15,6 +15,8 @@ constexpr std::string_view KnownFormats[] = {"date",     "time", "date-time", "d
 
 /// XGrammar's bounds are 64-bit integers.
 constexpr double LargestBound = 0x1p62;
+/// Between bounds it writes at most six decimals.
+constexpr double StepsInOne = 1e6;
 
 /// XGrammar's own counted strings hold no escape. The raw DEL makes it take this pattern as a plain
 /// rule, which can spell them out. Counting to a bound that way takes a tenth of a second a token.
@@ -52,10 +54,26 @@ void addLength(Json &string, const Conjunction &schema, const SchemaOptions &opt
     string.update({{"minLength", least}, {"maxLength", *most}});
 }
 
+/// Empty if XGrammar can write a number of the range, or there is none. Else it would write
+/// nothing.
+std::string_view whyUnwritable(const Range &range, bool isInteger) {
+  if (range.least >= range.most && (!isInteger || !range.holds(range.least)))
+    return {};
+  if (range.least > LargestBound || range.most < -LargestBound)
+    return "no number within these bounds is below 2^62 in size";
+  const double nearest = std::round((range.least + range.most) / 2 * StepsInOne) / StepsInOne;
+  if (!isInteger && range.most - range.least < 2 / StepsInOne && !range.holds(nearest))
+    return "no number within these bounds has at most 6 decimals";
+  return {};
+}
+
 Json integersIn(const Range &range) {
-  const double least = range.excludesLeast ? std::floor(range.least) + 1 : std::ceil(range.least);
-  const double most = range.excludesMost ? std::ceil(range.most) - 1 : std::floor(range.most);
-  if (least > most || least > LargestBound || most < -LargestBound)
+  const auto inward = [](double bound, bool isExcluded, double direction) {
+    return isExcluded ? std::nextafter(bound, direction * INFINITY) : bound;
+  };
+  const double least = std::ceil(inward(range.least, range.excludesLeast, 1));
+  const double most = std::floor(inward(range.most, range.excludesMost, -1));
+  if (least > most)
     return nullptr;
   Json integer = {{"type", "integer"}};
   if (std::isfinite(least))
@@ -128,6 +146,12 @@ Json simplifyNumber(const Conjunction &schema, type::Set types, const SchemaOpti
   const std::vector<Located> steps = schema.all("multipleOf");
   const auto isWhole = [](const Located &step) { return step->is_number_integer(); };
   const bool isInteger = !(types & type::Fraction) || std::ranges::any_of(steps, isWhole);
+  if (const std::string_view problem = whyUnwritable(range, isInteger); !problem.empty()) {
+    for (const char *bound : {"minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum"})
+      for (const Located &where : schema.all(bound))
+        omitOrRefuse(options, where, problem);
+    return {{"type", isInteger ? "integer" : "number"}};
+  }
   Json number = isInteger ? integersIn(range) : numbersIn(range);
   for (const Located &step : steps) {
     if (number.is_null() || *step == 1)
@@ -141,8 +165,10 @@ Json simplifyNumber(const Conjunction &schema, type::Set types, const SchemaOpti
     try {
       format::check(format::value(stepped));
       number = std::move(stepped);
-    } catch (const Error &error) {
-      omitOrRefuse(options, step, error.what());
+    } catch (const Error &) {
+      omitOrRefuse(
+          options, step,
+          "multipleOf must be positive, with no bounds or with two near ones that hold a multiple");
     }
   }
   return number;

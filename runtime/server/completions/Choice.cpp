@@ -27,8 +27,10 @@ public:
 
   void finish(const engine::Completion &end) override {
     reply.append(reader.finish(end));
-    const bool hasCalled = end.reason == engine::FinishReason::Stop && reader.hasCalls();
-    reason = hasCalled ? "tool_calls" : engine::finishReasonName(end.reason);
+    // Clients run a call after "stop" too, and take only "length" to mean that it is cut short.
+    const auto ending = reader.endsInCall() ? engine::FinishReason::Length : end.reason;
+    const bool hasCalled = ending == engine::FinishReason::Stop && reader.hasWholeCalls();
+    reason = hasCalled ? "tool_calls" : engine::finishReasonName(ending);
   }
 
   Json take(bool forStream) override {

@@ -89,10 +89,10 @@ private:
   }
 
   const char *stopReason() const {
-    if (completion.reason == engine::FinishReason::Length)
+    if (ranOut())
       return usage.newTokens < maxTokens ? "model_context_window_exceeded" : "max_tokens";
     return !completion.stopString.empty() ? "stop_sequence"
-           : reply.hasCalls()             ? "tool_use"
+           : reply.hasWholeCalls()        ? "tool_use"
                                           : "end_turn";
   }
 

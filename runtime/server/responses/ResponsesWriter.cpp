@@ -143,10 +143,9 @@ private:
   }
 
   void end() override {
-    const bool isCut = completion.reason == engine::FinishReason::Length;
-    const char *status = isCut ? "incomplete" : "completed";
+    const char *status = wasCut() ? "incomplete" : "completed";
     whole["status"] = status;
-    if (isCut)
+    if (ranOut())
       whole["incomplete_details"] = {{"reason", "max_output_tokens"}};
     whole["usage"] = {{"input_tokens", usage.promptTokens},
                       {"input_tokens_details",

@@ -57,6 +57,15 @@ Json readParts(const Json &content, const std::string &where, std::string &reaso
   return parts;
 }
 
+void addRefusal(Json &content, const std::string &refusal) {
+  if (content.empty() || content == "")
+    content = refusal;
+  else if (!refusal.empty() && content.is_array())
+    content.push_back({{"type", "text"}, {"text", refusal}});
+  else if (!refusal.empty())
+    content = content.get<std::string>() + "\n" + refusal;
+}
+
 /// Clients send a JSON string, and templates want an object. What is none was once a model's reply,
 /// perhaps cut short, and must not end the conversation.
 Json readArguments(Json arguments) {
@@ -101,8 +110,7 @@ Json readMessage(const Json &original, const std::string &where) {
   std::string reasoning;
   if (content.is_array())
     message["content"] = readParts(content, where, reasoning);
-  if (jsonMember(message, "content").empty())
-    message["content"] = textMember(original, "refusal");
+  addRefusal(message["content"], std::string(textMember(original, "refusal")));
   if (message.contains("tool_calls"))
     readCalls(message["tool_calls"], where);
   if (!message.contains("reasoning_content") &&
