@@ -8,7 +8,6 @@ import argparse
 import csv
 import shlex
 import statistics
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,9 +27,10 @@ GPUS = [Gpu("GB10", "sm_121", 0.85 * 273e9, 128e9), Gpu("RTX 4070 Ti", "sm_89", 
 
 def overhead_us(measured: Path, model: Path) -> float:
     """The part of a token, after the shortest prompt, that its bytes do not account for."""
-    wanted = (reports.inert(model.name), "mlxcel")
+    # A bundle has its file's name without the ending.
+    names = [reports.inert(name) for name in (model.name, model.name.removesuffix(".gguf"))]
     with measured.open(newline="", encoding="utf-8") as file:
-        rows = [r for r in csv.DictReader(file) if (r["model"], r["arm"]) == wanted]
+        rows = [r for r in csv.DictReader(file) if r["model"] in names and r["arm"] == "mlxcel"]
     if not rows:
         raise SystemExit(f"{measured} has no row for {model.name}")
     shortest = min(int(row["prompt_tokens"]) for row in rows)
@@ -42,9 +42,8 @@ def overhead_us(measured: Path, model: Path) -> float:
 
 
 def project(model: Path, gpu: Gpu, arguments: argparse.Namespace) -> reports.Row:
-    with tempfile.TemporaryDirectory() as bundle:
-        flags = ["--target", gpu.target, "--context", 4096, "-o", bundle, *arguments.flags]
-        compiled = engines.run_json(arguments.programs / "mlxcel-compile", model, "--json", *flags)
+    flags = ["--target", gpu.target, "--context", 4096, "--check", *arguments.flags]
+    compiled = engines.run_json(arguments.programs / "mlxcel-compile", model, "--json", *flags)
     report = compiled["targets"][gpu.target]
     decode = report["decode"]
     overhead = decode["launches"] * arguments.launch_us
