@@ -58,7 +58,7 @@ Json readParts(const Json &content, const std::string &where, std::string &reaso
 }
 
 void addRefusal(Json &content, const std::string &refusal) {
-  if (content.empty() || content == "")
+  if (content.is_string() ? content.get<std::string_view>().empty() : content.empty())
     content = refusal;
   else if (!refusal.empty() && content.is_array())
     content.push_back({{"type", "text"}, {"text", refusal}});
