@@ -4,6 +4,15 @@
 #include <climits>
 
 namespace mlxcel::engine {
+namespace {
+
+/// Equal shares among dozens of prompts would all but stop a long one. So the oldest gets about
+/// what it would among this many.
+constexpr int MostRivals = 4;
+/// From this many slots on, one can be kept for a newcomer at little cost.
+constexpr int SlotsWithASpare = 16;
+
+} // namespace
 
 Batch::Batch(Engine &engine, const SchedulerOptions &options)
     : engine(engine), prefixes(engine, options.prefixes), decoder(engine, options),
@@ -74,6 +83,15 @@ Generations::iterator Batch::nextToAdmit() {
   return best;
 }
 
+/// A group's choices tend to end together, so one that filled the batch would keep everybody out
+/// until then. It still takes the last slot where that lets all of it run at once.
+bool Batch::leavesLastSlot(const Generation &generation) const {
+  const uint64_t group = generation.request.group;
+  const auto isMember = [&](const Generation &other) { return other.request.group == group; };
+  return group && engine.slots() >= SlotsWithASpare && std::ssize(running) + 1 == engine.slots() &&
+         std::ranges::any_of(running, isMember) && std::ranges::count_if(waiting, isMember) > 1;
+}
+
 void Batch::admit(Generations::iterator generation) {
   running.splice(running.end(), waiting, generation);
   generation->leaveQueue();
@@ -98,7 +116,7 @@ void Batch::makeRoom() {
   }
   while (std::ssize(running) < engine.mostRows(Mode::Decode) && engine.canOpen()) {
     const auto next = nextToAdmit();
-    if (next == waiting.end())
+    if (next == waiting.end() || leavesLastSlot(*next))
       return;
     admit(next);
     if (lacksPages(*next))
@@ -143,16 +161,19 @@ void Batch::runRound() {
         found.push_back(&generation);
     return found;
   };
-  const auto dueOf = [&](const Generation *generation) {
-    return order.due(*generation->sequence(), int(nextPiece(*generation).tokens.size()));
-  };
 
   // Decode rows never wait, and always leave room for the longest piece.
   int budget =
       engine.mostRows(Mode::Prefill) + engine.mostRows(Mode::Decode) - int(active(false).size());
 
   for (std::vector<Generation *> reading; !(reading = active(true)).empty();) {
-    Generation &next = *std::ranges::min(reading, {}, dueOf);
+    const auto costOf = [&](const Generation *generation) {
+      const int weight = generation == reading[0] ? 1 : (int(reading.size()) - 1) / MostRivals + 1;
+      return weight * int(nextPiece(*generation).tokens.size());
+    };
+    Generation &next = *std::ranges::min(reading, {}, [&](const Generation *generation) {
+      return order.due(*generation->sequence(), costOf(generation));
+    });
     const PrefillPiece piece = nextPiece(next);
     budget -= int(piece.tokens.size());
     if (budget < 0) {
@@ -160,7 +181,7 @@ void Batch::runRound() {
       engine.executor().finish();
       break;
     }
-    order.serve(*next.sequence(), int(piece.tokens.size()));
+    order.serve(*next.sequence(), costOf(&next));
     prefill(next, piece);
   }
 

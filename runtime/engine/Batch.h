@@ -34,6 +34,7 @@ private:
   void findPages(Generations::iterator generation);
   bool awaitsPrefill(const Generation &follower) const;
   Generations::iterator nextToAdmit();
+  bool leavesLastSlot(const Generation &generation) const;
   void admit(Generations::iterator generation);
   PrefillPiece nextPiece(const Generation &generation) const;
   void prefill(Generation &generation, const PrefillPiece &piece);
