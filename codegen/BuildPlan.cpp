@@ -107,10 +107,13 @@ private:
 
   int kernelFor(KernelOp op, Mode mode, int rows, bool onHost) {
     const Target target = onHost ? cpuTarget() : plan.target;
-    const KernelUse use{.prefill = mode != Mode::Decode,
-                        .isShortPiece =
-                            mode == Mode::Prefill && multipliesShortPiece(op, target, rows),
-                        .rows = rows};
+    // Scoring takes prefill's own kernels, so that it rounds as generation does. What it alone
+    // runs, such as the head, is not worth compiling for each length.
+    const bool isShortPiece = mode == Mode::Score
+                                  ? emitted.contains({op, onHost, {true, true, rows}})
+                                  : mode == Mode::Prefill && multipliesShortPiece(op, target, rows);
+    const KernelUse use{
+        .prefill = mode != Mode::Decode, .isShortPiece = isShortPiece, .rows = rows};
     // Any other prefill schedule serves a smaller number of rows as well as its own.
     const auto roomy = emitted.lower_bound({op, onHost, use});
     if (use.prefill && !use.isShortPiece &&
@@ -126,7 +129,7 @@ private:
   void addPieces(EntryOp entry, const Program &longest) {
     const int hostRows = plan.target.isCuda() ? longestHostPiece(entry, symbols) : 0;
     std::set<int, std::greater<>> lengths = {longest.rows, hostRows};
-    if (plan.target.isCuda() && longest.mode == Mode::Prefill)
+    if (plan.target.isCuda())
       for (const int rows : shortPieces(plan.target))
         lengths.insert(rows);
     for (const int rows : lengths)

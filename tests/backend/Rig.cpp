@@ -175,10 +175,21 @@ static CompileOptions compileOptions(const RigOptions &options) {
           .cpuExpertLayers = options.cpuExpertLayers};
 }
 
+/// So that a few scored rows test the kernels of long pieces. Prefill reaches those of short ones.
+static void dropShortScoring(Plan &plan) {
+  const int longest = plan.mostRows(Entry::Kind::Generate, Mode::Score);
+  const auto isOnHost = [&](const Launch &launch) { return plan.kernels[launch.kernel].onHost; };
+  std::erase_if(plan.programs, [&](const Program &program) {
+    return program.mode == Mode::Score && program.rows < longest &&
+           std::ranges::none_of(program.launches, isOnHost);
+  });
+}
+
 Rig::Rig(Graph built, const RigOptions &options)
     : graph(std::move(built)), plan(planOf(graph, compileOptions(options))),
       evaluator(copyOf(graph.module), checkpointsOf(graph)),
       capacity(withOwnPages(options.capacity)) {
+  dropShortScoring(plan);
   compileModules(plan);
   executor = loadWithOwnPages(*options.device, plan, checkpointsOf(graph), capacity);
   if (plan.findBuffer(SamplerSettingsBuffer) < 0)

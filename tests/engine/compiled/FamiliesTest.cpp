@@ -54,6 +54,29 @@ TEST(QuantisedCache, KeepsItsBitsToo) {
   expectBitsAreKept("qwen3_5", "q4");
 }
 
+/// Else a near tie between experts can make scores disagree with the text that was generated.
+TEST(Scoring, ReadsAPromptAsGenerationDoes) {
+  Model model(folderOf("qwen3_5_moe"), {.threads = 1, .context = 512});
+  Engine &engine = model.engine();
+  for (const int length : {9, 40, 150, std::min(300, engine.mostRows(Mode::Score))}) {
+    const std::vector<int32_t> prompt = randomTokens(length, 1);
+    const auto nextLogits = [&](bool scores) {
+      const Sequence sequence = engine.open();
+      if (scores)
+        engine.score(sequence, prompt, [](int, std::span<const float>) {});
+      else
+        engine.prefill(sequence, {.first = 0, .tokens = prompt});
+      const StepInput input{sequence, std::span(prompt).first(1)};
+      engine.step({&input, 1});
+      const std::span<const float> row = engine.logits(0);
+      std::vector logits(row.begin(), row.end());
+      engine.close(sequence);
+      return logits;
+    };
+    EXPECT_EQ(nextLogits(true), nextLogits(false)) << length << " tokens";
+  }
+}
+
 class Paged : public testing::TestWithParam<std::string> {};
 INSTANTIATE_TEST_SUITE_P(, Paged, testing::Values("llama", "qwen3_5"),
                          [](const auto &info) { return info.param; });
