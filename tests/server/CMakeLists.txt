@@ -1,4 +1,7 @@
-# These drive the real programs with the official `openai` and `anthropic` clients, and download SmolLM2-135M.
+mlxcel_test(server-stream-tests LINK mlxcel-server)
+target_include_directories(server-stream-tests SYSTEM PRIVATE ${MLXCEL_BEAST_INCLUDE})
+
+# The rest drive the real programs with the official `openai` and `anthropic` clients, and download SmolLM2-135M.
 if(NOT MLXCEL_COMPILER)
   return()
 endif()

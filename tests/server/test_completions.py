@@ -97,6 +97,9 @@ def test_echo_scores_the_prompt_as_score_does(server):
     assert (second.index, len(second.logprobs.tokens)) == (1, 3)
     longer = server.complete(prompt, echo=True, logprobs=0, max_tokens=1).choices[0]
     assert longer.text.startswith(prompt) and len(longer.logprobs.token_logprobs) == len(ids) + 1
+    # The token itself is listed, though none of the likeliest was asked for.
+    scores = longer.logprobs
+    assert [list(top) for top in scores.top_logprobs[1:]] == [[each] for each in scores.tokens[1:]]
 
 
 def test_completions_stream(server):
