@@ -7,6 +7,7 @@
 #include "codegen/Traffic.h"
 #include "ir/Hooks.h"
 #include "ir/Placement.h"
+#include "kernels/common/State.h"
 #include "passes/tiles/Tiles.h"
 #include "runtime/support/Error.h"
 
@@ -121,7 +122,8 @@ void writeModule(KernelOp op, const ScheduleRequest &request, Plan &plan, Kernel
   for (MapOp map : hooksOf(op))
     for (PastOp past : map.getOps<PastOp>())
       if (request.prefill && histories.insert(past.getHistory())) {
-        const MapShape shape{{.width = int(widthOf(past.getTensor())), .reads = 1, .stores = true}};
+        const MapShape shape{{.width = int(widthOf(past.getTensor())), .reads = 1, .stores = true},
+                             kernels::MaxLag};
         const Tiles tiles = candidateTiles(shape, request.target).front();
         module.add(fmt::format("{}_history{}", kernel.name, histories.size()),
                    printRememberHook(past, 0), shape, {request.target, tiles, true, request.rows});

@@ -19,6 +19,22 @@ std::string remember(PastOp past, const std::string &column) {
                      printElement(past.getTensor(), column));
 }
 
+std::optional<QuadIndex> quadOf(Value tensor, AffineMap columns) {
+  return widthOf(tensor) % 4 == 0 ? printQuadIndex(columns) : std::nullopt;
+}
+
+std::string historyOf(PastOp past) {
+  return fmt::format("History<{}{}>", widthOf(past.getTensor()),
+                     quadOf(past.getTensor(), past.getColumns()) ? ", Quad" : "");
+}
+
+/// As a start and a lane.
+std::string columnOf(PastOp past) {
+  const auto [start, lane] = quadOf(past.getTensor(), past.getColumns())
+                                 .value_or(QuadIndex{printIndex(past.getColumns()), "0"});
+  return start + ", " + lane;
+}
+
 /// When a value can first be known. What one stage hands to a later one is a member of `Values`.
 enum class Stage { Prepare, Load, Compute };
 
@@ -41,9 +57,8 @@ public:
 
     begin(Stage::Prepare);
     for (PastOp past : map.getOps<PastOp>())
-      line("values.{} = History<{}>::recall({}, args.rows[row], {}, {});", name(past),
-           widthOf(past.getTensor()), printPointer(past.getHistory(), "float"), past.getLag(),
-           printIndex(past.getColumns()));
+      line("values.{} = {}::recall({}, args.rows[row], {}, {});", name(past), historyOf(past),
+           printPointer(past.getHistory(), "float"), past.getLag(), columnOf(past));
     prepare = keepMembers();
     begin(Stage::Load);
     load = keepMembers();
@@ -138,15 +153,16 @@ private:
       const auto *anchor = llvm::find(anchors, read.getTensor());
       if (anchor != anchors.end())
         return fmt::format("values.anchor[{}]", anchor - anchors.begin());
-      const std::optional<std::string> start = printQuadStart(read.getColumns());
-      if (start && read.getType().isF32() && widthOf(read.getTensor()) % 4 == 0)
-        return fmt::format("adjacent<Quad>(&{}, lane)", printElement(read.getTensor(), *start));
+      if (const auto quad = quadOf(read.getTensor(), read.getColumns());
+          quad && read.getType().isF32())
+        return fmt::format("adjacent<Quad>(&{}, {})", printElement(read.getTensor(), quad->start),
+                           quad->lane);
       return printElement(read.getTensor(), printIndex(read.getColumns()));
     }
     if (auto past = dyn_cast<PastOp>(op))
-      return fmt::format("History<{}>::past({}, args.rows, row, {}, {}, values.{})",
-                         widthOf(past.getTensor()), printPointer(past.getTensor(), "float"),
-                         past.getLag(), printIndex(past.getColumns()), name(op));
+      return fmt::format("{}::past({}, args.rows, row, {}, {}, values.{})", historyOf(past),
+                         printPointer(past.getTensor(), "float"), past.getLag(), columnOf(past),
+                         name(op));
     if (auto lookup = dyn_cast<LookupOp>(op)) {
       std::string column = use(lookup.getId());
       if (lookup.getOffset())
@@ -209,7 +225,8 @@ std::string printRememberHook(PastOp past, int id) {
   return fmt::format("struct Hook{} : StoreOnlyHook<{}> {{\n"
                      "  static MLXCEL_INLINE void store(const Arguments &args, int row, int "
                      "column, const Values &, int = 0) {{\n"
-                     "    if (row >= args.rowCount - MaxLag)\n      {}\n  }}\n}};\n",
+                     "    if (row >= MaxLag || row >= args.rowCount)\n      return;\n"
+                     "    row = args.rowCount - 1 - row;\n    {}\n  }}\n}};\n",
                      id, widthOf(past.getTensor()), remember(past, "column"));
 }
 

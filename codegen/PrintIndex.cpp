@@ -78,11 +78,15 @@ std::string printIndex(AffineMap columns) {
   return line->slope ? fmt::format("({} + lane * {})", start, line->slope) : start;
 }
 
-std::optional<std::string> printQuadStart(AffineMap columns) {
-  const std::optional<Line> line = lineOf(columns.getResult(0));
-  if (!line || line->slope != 1 || line->divisor % 4 != 0)
-    return std::nullopt;
-  return print(columns.getResult(0), "(column - lane)");
+std::optional<QuadIndex> printQuadIndex(AffineMap columns) {
+  const AffineExpr index = columns.getResult(0);
+  if (const std::optional<Line> line = lineOf(index);
+      line && line->slope == 1 && line->divisor % 4 == 0)
+    return QuadIndex{print(index, "(column - lane)"), "lane"};
+  for (int lane = 0; lane < 4 && !index.isSymbolicOrConstant(); ++lane)
+    if (const AffineExpr start = index - lane; start.isMultipleOf(4))
+      return QuadIndex{printIndex(AffineMap::get(1, 0, start)), std::to_string(lane)};
+  return std::nullopt;
 }
 
 } // namespace mlxcel

@@ -21,6 +21,7 @@ struct HookShape {
 
 struct MapShape {
   HookShape body;
+  int firstRows = 0; // Unless 0, the body does nothing for later rows.
 };
 
 struct GatherShape {

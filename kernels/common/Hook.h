@@ -7,8 +7,8 @@
 //   Values       One column's live values, with `reduced[Reductions]` and, in an epilogue,
 //                `anchor[]`. The skeleton fills those two.
 //   prepare(args, row, column, values)   Reads weights, history and the row table. It may run
-//   before
-//                                        the wait, since a launch overlaps none that writes those.
+//                                        before the wait, since a launch overlaps none that writes
+//                                        those.
 //   load(args, row, column, values)      Reads activations.
 //   term<K>(values), isMax(K)            Reduction K's operand, given the reductions before it.
 //   value(values)                        What the anchor receives. Epilogues have none.
@@ -62,7 +62,11 @@ MLXCEL_INLINE float adjacent(const float *start, int lane) {
     struct alignas(16) Four {
       float x, y, z, w;
     };
-    const Four four = *reinterpret_cast<const Four *>(start);
+    Four four = *reinterpret_cast<const Four *>(start);
+#ifdef __CUDACC__
+    // Else the load is narrowed to one lane's, and the four are seldom joined again.
+    asm("" : "+f"(four.x), "+f"(four.y), "+f"(four.z), "+f"(four.w));
+#endif
     return lane == 0 ? four.x : lane == 1 ? four.y : lane == 2 ? four.z : four.w;
   }
   return start[lane];
@@ -91,22 +95,26 @@ constexpr bool PaddingRows = true;
 
 /// The input `lag` positions before this row's: from an earlier row of the step, from the slot's
 /// history, or zero before the sequence began. Split so that the history loads before the wait.
-template <int Width>
+/// `start` and `lane` give the column, as for `adjacent`.
+template <int Width, bool Quad = false>
 struct History {
   static MLXCEL_INLINE u64 entry(int slot, int position) {
     return slot * historyFloats(Width) + u64(u32(position) % HistoryRing) * Width;
   }
 
-  static MLXCEL_INLINE float recall(const float *ring, const Row &row, int lag, int column) {
+  static MLXCEL_INLINE float recall(const float *ring, const Row &row, int lag, int start,
+                                    int lane) {
     const int position = row.position - lag;
     const bool held = (row.slot >= 0) & (position >= 0) & (position < row.first);
-    return choose(held, (ring + held * entry(row.slot, position))[column], 0.0F);
+    return choose(held, adjacent<Quad>(ring + held * entry(row.slot, position) + start, lane),
+                  0.0F);
   }
 
-  static MLXCEL_INLINE float past(const float *input, const Row *rows, int row, int lag, int column,
-                                  float recalled) {
+  static MLXCEL_INLINE float past(const float *input, const Row *rows, int row, int lag, int start,
+                                  int lane, float recalled) {
     const bool inStep = rows[row].position - lag >= rows[row].first;
-    return choose(inStep, (input + i64(row - inStep * lag) * Width)[column], recalled);
+    return choose(inStep, adjacent<Quad>(input + i64(row - inStep * lag) * Width + start, lane),
+                  recalled);
   }
 
   static MLXCEL_INLINE void remember(float *ring, const Row &row, int column, float value) {
