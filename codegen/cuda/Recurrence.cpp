@@ -2,7 +2,7 @@
 #include "codegen/cuda/JobList.h"
 #include "codegen/cuda/Schedules.h"
 #include "kernels/common/Arguments.h"
-#include "kernels/common/Slabs.h"
+#include "kernels/common/RecurrenceChunks.h"
 #include "runtime/support/Error.h"
 
 #include <algorithm>
@@ -64,42 +64,63 @@ Schedule scheduleDecode(const RecurrenceShape &shape, const Division &division,
                       .blocksPerMultiprocessor = blocksPerMultiprocessor}}};
 }
 
-Schedule schedulePrefill(const RecurrenceShape &shape, const Division &division, int rows) {
-  Schedule schedule{.includes = {"kernels/cuda/Epilogue.h", "kernels/cuda/recurrence/Prefill.h"}};
+Schedule schedulePrefill(const RecurrenceShape &shape, const Division &division,
+                         const ScheduleRequest &request) {
+  using namespace kernels::recurrence;
+  Schedule schedule{.includes = {"kernels/cuda/Epilogue.h", "kernels/cuda/recurrence/Scan.h"}};
+  const int64_t chunks = ceilDiv(request.rows, ChunkRows);
   const auto floats = [&](int perRow) {
-    return reserveScratch(schedule, int64_t(4) * rows * perRow);
+    return reserveScratch(schedule, 4 * chunks * ChunkRows * perRow);
   };
-  const int keyFloats = shape.keyHeads * roundUp(shape.keySize, 4);
+  const int keyFloats = shape.keyHeads * paddedKeySize(shape.keySize);
   const int width = shape.heads * shape.valueSize;
-  const int chunkRows = shape.keySize > 256 ? 8 : 16;
-  const int sharedBytes = 2 * chunkRows * division.inputBytes;
+  const int stageBytes = scanStageBytes(shape.keySize);
+  // Each block claims its share of a multiprocessor, or some would be crowded while others idle.
+  const int scanBlocks = shape.heads * ceilDiv(shape.valueSize, ScanColumns);
+  const int share =
+      sharedBytesOf(request.target, scanBlocks > request.target.multiprocessors ? 2 : 1);
+  const int stages = std::clamp(share / stageBytes, 1, 4);
+  int sharingHeads = 4;
+  while (shape.heads / shape.keyHeads % sharingHeads)
+    --sharingHeads;
   schedule.declarations =
-      constantsStruct("Tile",
-                      {{"Lanes", division.lanes},
-                       {"ChunkRows", chunkRows},
-                       {"SharedBytes", sharedBytes},
-                       {"Queries", floats(keyFloats)},
-                       {"Keys", floats(keyFloats)},
-                       {"Values", floats(shape.heads * division.blocksPerHead * division.columns)},
-                       {"Gates", floats(4 * shape.heads)},
-                       {"Results", floats(width)}}) +
-      "using Skeleton = recurrence::Prefill<Shape, Tile>;\n";
+      constantsStruct(
+          "Tile",
+          {{"Lanes", division.lanes},
+           {"SharingHeads", sharingHeads},
+           {"Stages", stages},
+           {"Queries", floats(keyFloats)},
+           {"Keys", floats(keyFloats)},
+           {"Values", floats(shape.heads * roundUp(shape.valueSize, ScanColumns))},
+           {"Gates", floats(2 * shape.heads)},
+           {"Mixings", reserveScratch(schedule, chunks * shape.heads * int(sizeof(ChunkMixing)))},
+           {"Results", floats(width)}}) +
+      "using Staging = recurrence::Staging<Shape, Tile>;\n";
 
   JobList hooks, epilogue;
+  hooks.once(int64_t(shape.heads) * division.blocksPerHead, "Staging::settleState(args, block);");
   hooks.eachRow(ceilDiv(shape.keyHeads, JobList::Warps),
-                "Skeleton::stageQueries(args, row, block);");
-  hooks.eachRow(ceilDiv(shape.keyHeads, JobList::Warps), "Skeleton::stageKeys(args, row, block);");
-  hooks.eachRow(ceilDiv(shape.heads, JobList::Warps), "Skeleton::stageValues(args, row, block);");
-  hooks.eachRow(ceilDiv(shape.heads, JobList::Threads), "Skeleton::stageGates(args, row, block);");
+                "Staging::stageQueries(args, row, block);");
+  hooks.eachRow(ceilDiv(shape.keyHeads, JobList::Warps), "Staging::stageKeys(args, row, block);");
+  hooks.eachRow(ceilDiv(shape.heads, JobList::Warps), "Staging::stageValues(args, row, block);");
+  hooks.eachRow(ceilDiv(shape.heads, JobList::Threads), "Staging::stageGates(args, row, block);");
   epilogue.eachRow(ceilDiv(width, JobList::BlockColumns),
                    fmt::format("finishColumns<Shape::Epilogue, "
                                "StoredSums<Tile::Results, {}>>(args, row, block);",
                                width));
   schedule.phases = {hooks.phase("hooks"),
-                     {.call = "Skeleton::scan(args);",
-                      .grid = {Extent{int64_t(shape.heads) * division.blocksPerHead}},
-                      .threads = StateThreads,
-                      .sharedBytes = sharedBytes},
+                     {.suffix = "chunks",
+                      .call = "recurrence::Chunk<Shape, Tile>::mix(args);",
+                      .grid = {Extent{.divisor = ChunkRows},
+                               Extent{ceilDiv(shape.heads / sharingHeads, JobList::Warps)}},
+                      .threads = JobList::Threads,
+                      .sharedBytes = JobList::Warps * MixingWorkBytes,
+                      .blocksPerMultiprocessor = 2},
+                     {.call = "recurrence::Scan<Shape, Tile>::run(args);",
+                      .grid = {Extent{shape.heads}, Extent{ceilDiv(shape.valueSize, ScanColumns)}},
+                      .threads = 32 * ScanWarps,
+                      .sharedBytes = std::min(std::max(stages * stageBytes, share),
+                                              request.target.sharedBytesPerBlock)},
                      epilogue.phase("finish")};
   return schedule;
 }
@@ -114,7 +135,7 @@ Schedule schedule(const RecurrenceShape &shape, const ScheduleRequest &request) 
   if (!std::has_single_bit(unsigned(lanes)))
     fail("the tile 'lanes' must be 8, 16 or 32, found {}", lanes);
   const Division division(shape, lanes);
-  return request.prefill ? schedulePrefill(shape, division, request.rows)
+  return request.prefill ? schedulePrefill(shape, division, request)
                          : scheduleDecode(shape, division, request);
 }
 

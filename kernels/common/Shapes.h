@@ -174,6 +174,10 @@ struct RecurrenceShape {
   static MLXCEL_INLINE int keyHead(int head) {
     return Tiled ? head % KeyHeads : head / (Heads / KeyHeads);
   }
+  /// The `index`th of those that share a key head.
+  static MLXCEL_INLINE int head(int keyHead, int index) {
+    return Tiled ? index * KeyHeads + keyHead : keyHead * (Heads / KeyHeads) + index;
+  }
 };
 
 /// Picks each real row's next token from logits[rows][Vocabulary] as Sampling.h defines, writes it

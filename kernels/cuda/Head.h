@@ -43,7 +43,7 @@ struct Head {
     });
   }
 
-private:
+  /// Calls `body(offset, values)` for each run that this lane holds.
   template <typename Body>
   MLXCEL_INLINE void eachRun(Body &&body) {
 #pragma unroll

@@ -1,24 +1,14 @@
 // Float and FP8 weights times float inputs, on tensor cores at every row count. Products.h says
 // what a product offers.
 //
-// An input is the sum of two bfloat16, which keeps 16 bits and all of float32's range. The two
-// parts of an octet of rows are the 16 rows of an `mma`, and a tile is its 8 columns. Weights that
-// bfloat16 cannot hold are split too.
+// An input is split in two bfloat16. The two parts of an octet of rows are the 16 rows of an `mma`,
+// and a tile is its 8 columns. Weights that bfloat16 cannot hold are split too.
 #pragma once
 
+#include "kernels/cuda/SplitPair.h"
 #include "kernels/cuda/matmul/SharedSlabs.h"
 
 namespace mlxcel::kernels::matmul {
-
-/// Two values as bfloat16, and what is left of them.
-struct SplitPair {
-  u32 high, low;
-
-  MLXCEL_INLINE SplitPair(float first, float second)
-      : high(packBFloats(first, second)),
-        low(packBFloats(first - math::asFloat(high << 16),
-                        second - math::asFloat(high & 0xFFFF0000))) {}
-};
 
 template <int Tiles, int Rows, int Pitch>
 class FloatSums {

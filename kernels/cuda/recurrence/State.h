@@ -12,6 +12,12 @@ namespace mlxcel::kernels::recurrence {
 /// The threads of a block that hold state.
 constexpr int StateThreads = 256;
 
+template <typename Shape>
+MLXCEL_INLINE float *stateOf(const Arguments &args, int slot) {
+  return operand<float>(args, Shape::StateOperand) +
+         u64(slot) * (Shape::StateFloats + Shape::LogFloats);
+}
+
 template <typename Shape, int Lanes>
 class Column {
   static constexpr int KeySize = Shape::KeySize, ValueSize = Shape::ValueSize;
@@ -33,8 +39,7 @@ public:
 
   MLXCEL_INLINE Column(const Arguments &args, int slot, u32 block)
       : head(block / BlocksPerHead), firstColumn(block % BlocksPerHead * PerBlock),
-        memory(operand<float>(args, Shape::StateOperand) +
-               u64(slot) * (Shape::StateFloats + Shape::LogFloats)) {}
+        memory(stateOf<Shape>(args, slot)) {}
 
   static MLXCEL_INLINE int lane() { return threadIdx.x % Lanes; }
   static MLXCEL_INLINE int inBlock() { return threadIdx.x % StateThreads / Lanes; }
@@ -95,16 +100,11 @@ public:
   }
 
   MLXCEL_INLINE float dot(const Part &other) const {
-    return laneReduce<false, Lanes>(partialDot(other));
-  }
-
-  /// This lane's share of the product.
-  MLXCEL_INLINE float partialDot(const Part &other) const {
     float sums[4] = {};
     each([&](int r, int c) {
       sums[c] = math::fma(other.runs[r].at[c], state.runs[r].at[c], sums[c]);
     });
-    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    return laneReduce<false, Lanes>((sums[0] + sums[1]) + (sums[2] + sums[3]));
   }
 
   MLXCEL_INLINE void log(int position, const Part &key, float decay, float delta) const {
