@@ -1,13 +1,14 @@
 // Schedules a matmul kernel over a prefill piece, from the jobs of kernels/cuda/prefill/:
 //   1. pick the experts, if this kernel does;
-//   2. stage the inputs, and the dense matrices that are not bfloat16 already;
+//   2. stage the inputs, each expert's choices, and the dense matrices that are not bfloat16
+//   already;
 //   3. cuBLASLt multiplies, once for all the staged matrices of one input;
 //   4. routed terms multiply in a kernel of our own;
 //   5. the epilogues run on the products.
 // Steps 2 and 3 repeat when the staged matrices outgrow `MaxStagedBytes`.
 #include "codegen/cuda/JobList.h"
 #include "codegen/cuda/Schedules.h"
-#include "kernels/common/Slabs.h"
+#include "kernels/common/PieceExperts.h"
 
 #include <fmt/core.h>
 
@@ -37,6 +38,8 @@ public:
     listTerms();
     for (size_t input = 0; input < shape.inputs.size(); ++input)
       placeDenseProducts(int(input));
+    if (shape.chosen)
+      listChoices();
     JobList experts;
     for (Term &term : terms)
       if (term.routing != Routed::No)
@@ -50,17 +53,15 @@ public:
         if (term.routing == Routed::No && term.input == int(input))
           addDense(term);
     flush();
-    if (!experts.empty())
-      schedule.phases.push_back(
-          experts.phase("experts", ExpertInputBytes + 4 * (rows + 1), hasFloatExperts() ? 1 : 2));
+    if (!experts.empty()) {
+      schedule.phases.push_back(experts.phase("experts", kernels::prefill::ExpertSharedBytes, 2));
+      schedule.phases.back().threads = 32 * kernels::prefill::ExpertWarps;
+    }
     addEpilogues();
     return std::move(schedule);
   }
 
 private:
-  static constexpr int ExpertBlockRows = 2 * TileRows * JobList::Warps;
-  static constexpr int ExpertInputBytes = 2 * 48 * 4 * 40 * 2;
-
   struct Term : MatmulTerm {
     size_t part;
     std::string type;   // In generated source.
@@ -83,10 +84,13 @@ private:
       }
   }
 
-  bool hasFloatExperts() const {
-    return std::ranges::any_of(terms, [](const Term &term) {
-      return term.routing != Routed::No && term.format.isFloat();
-    });
+  void listChoices() {
+    const int experts = std::ranges::max(terms, {}, &Term::experts).experts;
+    schedule.declarations +=
+        fmt::format("using Choices = prefill::Choices<Shape::Routing, {}, {}>;\n",
+                    reserveScratch(schedule, int64_t(4) * experts * (1 + rows)), rows);
+    staging.once(experts, "Choices::list(args, block);");
+    stagingSharedBytes = sizeof(uint32_t);
   }
 
   int slicesOf(const Term &term) const { return term.routing == Routed::Summed ? shape.chosen : 1; }
@@ -130,8 +134,9 @@ private:
   void addRouted(Term &term, JobList &experts) {
     term.pitch = shape.chosen * term.rows;
     term.offset = reserveScratch(schedule, int64_t(4) * rows * term.pitch);
-    experts.once(int64_t(term.experts) * ceilDiv(term.rows, ExpertBlockRows),
-                 fmt::format("prefill::Experts<{}, Shape::Routing, {}, {}>::multiply(args, block);",
+    experts.once(int64_t(term.experts) *
+                     ceilDiv(term.rows, kernels::prefill::expertBlockRows(term.format.isFloat())),
+                 fmt::format("prefill::Experts<{}, Choices, {}, {}>::multiply(args, block);",
                              term.type, stagedInput(term).type, term.offset));
   }
 

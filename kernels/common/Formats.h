@@ -254,10 +254,16 @@ struct Indexed {
 
   template <class L>
   static MLXCEL_INLINE void codes(const Word<L> (&words)[4], Word<L>, Word<L> (&codes)[8]) {
+    constexpr Codebook Table{{Word0, Word1, Word2, Word3}};
     MLXCEL_UNROLL_CHUNK
-    for (int j = 0; j < 8; ++j)
-      codes[j] = L::lookup16(Codebook{{Word0, Word1, Word2, Word3}},
-                             words[j % 4] >> j / 4 * 4 & 0x0f0f0f0f);
+    for (int j = 0; j < 4; ++j) {
+      if constexpr (requires { &L::lookupNibbles; }) {
+        L::lookupNibbles(Table, words[j], codes[j], codes[4 + j]);
+      } else {
+        codes[j] = L::lookup16(Table, words[j] & 0x0f0f0f0f);
+        codes[4 + j] = L::lookup16(Table, words[j] >> 4 & 0x0f0f0f0f);
+      }
+    }
   }
 };
 

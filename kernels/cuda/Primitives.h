@@ -142,6 +142,13 @@ MLXCEL_INLINE int dot4(u32 codes, u32 activations, int sum) {
   return sum;
 }
 
+/// `__byte_perm`, but a selector from 8 on gives eight copies of its byte's top bit.
+MLXCEL_INLINE u32 pickBytes(u32 low, u32 high, u32 selectors) {
+  u32 picked;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(picked) : "r"(low), "r"(high), "r"(selectors));
+  return picked;
+}
+
 /// The low 16 bits as float16.
 MLXCEL_INLINE float halfToFloat(u32 bits) {
   float value;

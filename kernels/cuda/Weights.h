@@ -11,11 +11,26 @@ namespace mlxcel::kernels {
 struct ThreadLanes : format::ScalarLanes {
   static MLXCEL_INLINE float half(u32 bits) { return halfToFloat(bits); }
 
-  static MLXCEL_INLINE u32 lookup16(format::Codebook table, u32 indices) {
-    const u32 nibbles = __byte_perm(indices | indices >> 4, 0, 0x4420);
-    const u32 low = __byte_perm(table.words[0], table.words[1], nibbles & 0x7777);
-    const u32 high = __byte_perm(table.words[2], table.words[3], nibbles & 0x7777);
-    return __byte_perm(low, high, 0x3210 | (nibbles & 0x8888) >> 1);
+  /// `lookup16` of each byte's low nibble, and of its high one. One instruction looks up four
+  /// adjacent nibbles, so those are sorted out afterwards.
+  static MLXCEL_INLINE void lookupNibbles(format::Codebook table, u32 word, u32 &low, u32 &high) {
+    const u32(&entries)[4] = table.words;
+    const bool hasTopBits = (entries[0] | entries[1] | entries[2] | entries[3]) & 0x80808080;
+    const u32 within = word & 0x77777777, sides = 0x32103210 | (word >> 1 & 0x44444444);
+    u32 found[2];
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const auto pick = [&](u32 first, u32 second, u32 selectors) {
+        return pickBytes(first, second, selectors >> 16 * half);
+      };
+      // Without top bits, each half of the table gives zero for the other's indices.
+      found[half] = hasTopBits ? pick(pick(entries[0], entries[1], within),
+                                      pick(entries[2], entries[3], within), sides)
+                               : pick(entries[0], entries[1], word) |
+                                     pick(entries[2], entries[3], word ^ 0x88888888);
+    }
+    low = __byte_perm(found[0], found[1], 0x6420);
+    high = __byte_perm(found[0], found[1], 0x7531);
   }
 };
 
@@ -34,6 +49,8 @@ struct Slabs {
     u32 words[Format::Words];
     u32 field = 0, groupLow = 0, groupHigh = 0;
     u32 inGroup;
+
+    MLXCEL_INLINE Chunk() {}
 
     /// `lane` is 4 * row + chunk, within step `step` of the slab.
     MLXCEL_INLINE Chunk(const u8 *slab, int step, u32 lane)

@@ -103,14 +103,16 @@ TEST(WideInput, LeavesAWarpForEachMatrixOfASum) {
   EXPECT_TRUE(isClose(rig.run(Mode::Decode, rows), rig.evaluator.run(rows), Summed));
 }
 
-void multiplyExperts(std::string_view format, int64_t width, std::initializer_list<int> counts) {
+void multiplyExperts(std::string_view format, int64_t width, std::initializer_list<int> counts,
+                     int64_t height = 9) {
   constexpr int64_t Experts = 3, Chosen = 2;
   GraphMaker maker;
   const ir::TopK routing = topK(maker.builder.input("scores", Experts), Chosen, true);
   const Tensor x = maker.builder.input("x", width), hidden = maker.builder.input("h", 2 * width);
-  maker.builder.output("each", matmulEach(maker.weight(format, 9, width, Experts), routing.ids, x));
-  maker.builder.output("summed",
-                       matmulSummed(maker.weight(format, 9, width, Experts), routing.ids, hidden));
+  maker.builder.output("each",
+                       matmulEach(maker.weight(format, height, width, Experts), routing.ids, x));
+  maker.builder.output(
+      "summed", matmulSummed(maker.weight(format, height, width, Experts), routing.ids, hidden));
   Rig rig(finishWithLogits(maker, maker.builder.input("unused", 4)));
 
   std::mt19937 random(1);
@@ -130,6 +132,9 @@ TEST(WideInput, ReachesRoutedExperts) { multiplyExperts("bf16", 25600, {1, 3}); 
 
 /// Its chosen experts' inputs lie as floats are padded, and its weights as slabs are.
 TEST(Fp8, ReachesRoutedExperts) { multiplyExperts("fp8_g32_bf16", 160, {1, 3, 45}); }
+
+/// Each expert has about two thirds of the rows: every size of batch on a GPU, and several batches.
+TEST(Experts, TakeAnyShareOfAPiece) { multiplyExperts("q4_k", 256, {20, 60, 90, 130, 250}, 137); }
 
 TEST_P(Formats, Gather) {
   constexpr int Vocabulary = 21;
@@ -355,6 +360,45 @@ TEST_P(Recurrence, TracksFloat64For4096Steps) {
     decodes ? sequence.keep(count) : sequence.prefilled(count);
   }
   EXPECT_TRUE(isClose(got, expected, Summed));
+}
+
+/// A GPU takes a piece in chunks. No size here fills one, and some decays wipe the state.
+TEST_P(Recurrence, ReadsPiecesOfAnyLength) {
+  using Sizes = std::array<int64_t, 4>;
+  for (const auto [keyHeads, heads, keySize, valueSize] : {Sizes{3, 9, 21, 70}, {1, 1, 512, 5}}) {
+    GraphMaker maker;
+    ir::Builder &builder = maker.builder;
+    ir::State state = builder.recurrentState("state", heads, keySize, valueSize);
+    const ir::Recurrence inputs{builder.input("q", keyHeads * keySize),
+                                l2Norm(builder.input("k", keyHeads * keySize), 1e-6F, keySize),
+                                builder.input("v", heads * valueSize) * 0x1p20F,
+                                builder.input("decay", heads),
+                                GetParam() ? sigmoid(builder.input("rate", heads)) : Tensor()};
+    Rig rig(finishWithLogits(maker, recurrence(inputs, state)), {{256, 2}});
+    rig.poison();
+
+    std::mt19937 random(6);
+    Sequence sequence{.slot = 1};
+    for (const auto &[mode, count] : {std::pair(Mode::Score, 1),
+                                      {Mode::Score, 16},
+                                      {Mode::Decode, 3},
+                                      {Mode::Score, 17},
+                                      {Mode::Score, 95},
+                                      {Mode::Decode, 1}}) {
+      for (const Buffer &buffer : rig.plan.buffers)
+        if (buffer.kind == Buffer::Kind::Exchange && buffer.name != LogitsBuffer)
+          rig.setInput(buffer.name, randomTable(random, count, buffer.rowBytes / sizeof(float)));
+      Table decays = randomTable(random, count, heads);
+      for (double &decay : decays.values)
+        decay = std::array{0.0, 0x1p-40, 0.5, 0.875, 1.0}[std::min<size_t>(random() % 12, 4)];
+      rig.setInput("decay", decays);
+      const std::vector<Row> rows = blankRows(sequence, count);
+      rig.run(mode, rows);
+      rig.evaluator.run(rows);
+      expectOutputs(rig, {std::string(LogitsBuffer)}, count, Summed);
+      mode == Mode::Decode ? sequence.keep(count) : sequence.prefilled(count);
+    }
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(, Recurrence, testing::Bool(),

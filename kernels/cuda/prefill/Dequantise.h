@@ -14,6 +14,7 @@ class WeightChunk {
   using Matrix = Slabs<typename Term::Format, Term::Columns>;
 
 public:
+  MLXCEL_INLINE WeightChunk() {}
   MLXCEL_INLINE WeightChunk(const Arguments &args, int expert, int tile, int step)
       : chunk(Matrix::chunk(operand<u8>(args, Term::WeightOperand),
                             (expert * ceilDiv(Term::Rows, TileRows) + tile) * TileRows +
@@ -66,6 +67,7 @@ class WeightChunk<Term, true> {
   static constexpr int Pitch = roundUp(Term::Columns, FloatPitch), Pieces = 2 * Format::Bytes;
 
 public:
+  MLXCEL_INLINE WeightChunk() {}
   MLXCEL_INLINE WeightChunk(const Arguments &args, int expert, int tile, int step) {
     const u64 row = (expert * ceilDiv(Term::Rows, TileRows) + tile) * TileRows + laneIndex() / 4;
     const int column = step * StepColumns + laneIndex() % 4 * 32;

@@ -1,54 +1,32 @@
-// A routed term over a piece. A block takes some rows of one expert's matrix, finds the choices
-// that picked that expert, and multiplies on tensor cores, decoding the weights as it goes. A
-// choice is row * Count + k, and its result is that row of the product in the scratch.
+// A routed term over a piece. One job lists the choices that picked each expert. Then a block takes
+// some rows of one expert's matrix, and multiplies on tensor cores, decoding the weights as it
+// goes. A choice is row * Count + k, and its result is that row of the product in the scratch.
 #pragma once
 
+#include "kernels/common/PieceExperts.h"
 #include "kernels/cuda/prefill/Dequantise.h"
 #include "kernels/cuda/prefill/Inputs.h"
 
 namespace mlxcel::kernels::prefill {
 
-/// The matrix rows that a block takes: two tiles a warp.
-constexpr int ExpertBlockRows = 2 * TileRows * JobWarps;
+/// In the scratch, for each expert: a count, and room for a choice of each of `Rows` rows.
+template <typename Routing, u64 Offset, int Rows>
+struct Choices {
+  static constexpr int PerRow = Routing::Count;
 
-template <typename Term, typename Routing, typename Input, u64 Offset>
-class Experts {
-  static constexpr int Steps = ceilDiv(Term::Columns, StepColumns);
-  static constexpr int BlocksPerExpert = ceilDiv(Term::Rows, ExpertBlockRows);
-  static constexpr int Tiles = ceilDiv(Term::Rows, TileRows);
-  using Weights = WeightChunk<Term>;
-  /// The choices that share one decoding of the weights. Wide chunks leave fewer registers.
-  static constexpr int Batch = sizeof(Weights) > 32 ? 32 : 48;
-
-  struct Shared {
-    u16 inputs[2][Batch][4][32 + 8]; // Padded, so that a warp's loads meet in no bank.
-    u32 count;                       // The choices follow: at most one for each row of the piece.
-  };
-
-public:
-  /// A job.
-  static MLXCEL_INLINE void multiply(const Arguments &args, int block) {
-    Shared &shared = *reinterpret_cast<Shared *>(sharedMemory());
-    const int expert = block / BlocksPerExpert;
-    const int count = findChoices(args, expert, shared);
-    const int tile = 2 * (block % BlocksPerExpert * JobWarps + warpIndex());
-#pragma unroll 1
-    for (int first = 0; first < count; first += Batch)
-      multiplyBatch(args, shared, expert, tile, choicesOf(shared) + first,
-                    count - first < Batch ? count - first : Batch);
+  static MLXCEL_INLINE u32 *of(const Arguments &args, int expert) {
+    return scratchAt<u32>(args, Offset) + expert * (1 + Rows);
   }
 
-private:
-  static MLXCEL_INLINE u32 *choicesOf(Shared &shared) { return &shared.count + 1; }
-
-  /// Their order varies, but no result depends on it.
-  static MLXCEL_INLINE int findChoices(const Arguments &args, int expert, Shared &shared) {
+  /// A job, with a word of shared memory. Their order varies, but no result depends on it.
+  static MLXCEL_INLINE void list(const Arguments &args, int expert) {
+    u32 &count = *reinterpret_cast<u32 *>(sharedMemory());
     if (threadIdx.x == 0)
-      shared.count = 0;
+      count = 0;
     __syncthreads();
     const int *ids = operand<int>(args, Routing::IdsOperand);
-    const int choices = args.rowCount * Routing::Count;
-    constexpr int InFlight = 8;
+    const int choices = args.rowCount * PerRow;
+    constexpr int InFlight = 16;
     for (int first = threadIdx.x; first < choices; first += InFlight * JobThreads) {
       int chosen[InFlight];
 #pragma unroll
@@ -57,74 +35,140 @@ private:
 #pragma unroll
       for (int i = 0; i < InFlight; ++i)
         if (chosen[i] == expert)
-          choicesOf(shared)[atomicAdd(&shared.count, 1U)] = first + i * JobThreads;
+          of(args, expert)[1 + atomicAdd(&count, 1U)] = first + i * JobThreads;
     }
     __syncthreads();
-    return shared.count;
+    if (threadIdx.x == 0)
+      *of(args, expert) = count;
+  }
+};
+
+template <typename Term, typename Listed, typename Input, u64 Offset>
+class Experts {
+  static constexpr int Threads = 32 * ExpertWarps, Steps = ceilDiv(Term::Columns, StepColumns);
+  static constexpr int Tiles = ceilDiv(Term::Rows, TileRows);
+  static constexpr int WarpTiles = expertWarpTiles(Term::Format::IsFloat);
+  static constexpr int BlocksPerExpert =
+      ceilDiv(Term::Rows, expertBlockRows(Term::Format::IsFloat));
+  /// A batch has one of a few sizes, so that no branch stands between its products.
+  static constexpr int Sizes = 4, SizeStep = ExpertBatch / Sizes;
+  static constexpr int RowPieces = StepColumns / 8;
+  using Weights = WeightChunk<Term>;
+
+  struct Shared {
+    Vector<u32, 4> inputs[2][ExpertBatch][RowPieces];
+    u32 choices[ExpertBatch];
+  };
+  static_assert(sizeof(Shared) == ExpertSharedBytes);
+
+public:
+  /// A job of `ExpertWarps` warps.
+  static MLXCEL_INLINE void multiply(const Arguments &args, int block) {
+    const int expert = block / BlocksPerExpert;
+    const int tile = WarpTiles * (block % BlocksPerExpert * ExpertWarps + warpIndex());
+    const u32 *choices = Listed::of(args, expert);
+#pragma unroll 1
+    for (int left = int(*choices++); left > 0;) {
+      const int even = roundUp(ceilDiv(left, ceilDiv(left, ExpertBatch)), SizeStep);
+      const int count = even < left ? even : left;
+      // Spare places repeat the last choice.
+      if (int(threadIdx.x) < even)
+        shared().choices[threadIdx.x] = choices[int(threadIdx.x) < count ? threadIdx.x : count - 1];
+      unrolled<Sizes>([&](auto index) {
+        constexpr int Batch = (decltype(index)::value + 1) * SizeStep;
+        if (even == Batch)
+          multiplyBatch<Batch>(args, expert, tile, count);
+      });
+      __syncthreads();
+      choices += count;
+      left -= count;
+    }
   }
 
-  static MLXCEL_INLINE void fetchInputs(const Arguments &args, Shared &shared, const u32 *choices,
-                                        int count, int step) {
-#pragma unroll 1
-    for (int i = threadIdx.x / 16; i < count; i += JobThreads / 16) {
-      const u32 choice = choices[i], piece = threadIdx.x % 16;
-      const u16 *from = Input::slice(args, choice / Routing::Count,
-                                     Term::Routing == Routed::Summed ? choice % Routing::Count : 0);
-      copyAsync(&shared.inputs[step % 2][i][piece / 4][piece % 4 * 8],
-                from + step * StepColumns + piece * 8);
+private:
+  static MLXCEL_INLINE Shared &shared() { return *reinterpret_cast<Shared *>(sharedMemory()); }
+
+  /// Puts the pieces that 8 lanes read at once in different banks.
+  static MLXCEL_INLINE u32 swizzled(u32 row, u32 piece) {
+    return piece ^ (piece / 8 * 2 + row % 2);
+  }
+
+  template <int Batch>
+  static MLXCEL_INLINE void fetchInputs(const Arguments &args, int step) {
+    const u32 own = threadIdx.x / RowPieces, piece = threadIdx.x % RowPieces;
+#pragma unroll
+    for (int first = 0; first < Batch; first += Threads / RowPieces) {
+      const u32 choice = shared().choices[first + own];
+      const u16 *from = Term::Routing == Routed::Summed
+                            ? Input::slice(args, 0, choice)
+                            : Input::slice(args, choice / Listed::PerRow, 0);
+      copyAsync(&shared().inputs[step % 2][first + own][swizzled(own, piece)],
+                from + (step * StepColumns + piece * 8));
     }
     commitCopies();
   }
 
   /// A lane's chunk is its own 32 columns of the step. The mma does not mind which columns a lane
   /// brings, as long as both operands agree.
-  static MLXCEL_INLINE void multiplyBatch(const Arguments &args, Shared &shared, int expert,
-                                          int tile, const u32 *choices, int count) {
-    const int lane = laneIndex();
-    const auto load = [&](int which, int step) {
-      return Weights(args, expert, tile + which < Tiles ? tile + which : Tiles - 1, step);
+  template <int Batch>
+  static MLXCEL_INLINE void multiplyBatch(const Arguments &args, int expert, int tile, int count) {
+    const u32 lane = laneIndex();
+    Weights next[WarpTiles];
+    const auto loadWeights = [&](int step) {
+#pragma unroll
+      for (int t = 0; t < WarpTiles; ++t)
+        next[t] = Weights(args, expert, tile + t < Tiles ? tile + t : Tiles - 1, step);
     };
-    float sums[Batch / 8][4] = {};
-    Weights next[2] = {load(0, 0), load(1, 0)};
-    fetchInputs(args, shared, choices, count, 0);
+    loadWeights(0);
+    __syncthreads();
+    fetchInputs<Batch>(args, 0);
+
+    float sums[Batch / 8][WarpTiles / 2][4] = {};
 #pragma unroll 1
     for (int step = 0; step < Steps; ++step) {
-      u32 upper[16], lower[16];
-      next[0].decode(upper);
-      next[1].decode(lower);
+      u32 pairs[WarpTiles][16];
+#pragma unroll
+      for (int t = 0; t < WarpTiles; ++t)
+        next[t].decode(pairs[t]);
       waitForCopies<0>();
       __syncthreads();
       if (step + 1 < Steps) {
-        next[0] = load(0, step + 1);
-        next[1] = load(1, step + 1);
-        fetchInputs(args, shared, choices, count, step + 1);
+        loadWeights(step + 1);
+        fetchInputs<Batch>(args, step + 1);
       }
 #pragma unroll
-      for (int group = 0; group < Batch / 8; ++group) {
-        if (8 * group >= count)
-          break;
-        const u16 *input = shared.inputs[step % 2][8 * group + lane / 4][lane % 4];
+      for (int piece = 0; piece < 4; ++piece)
 #pragma unroll
-        for (int j = 0; j < 16; j += 4) {
-          const auto x = loadVector<4>(reinterpret_cast<const u32 *>(input) + j);
-          mmaBFloat(sums[group], {upper[j], lower[j], upper[j + 1], lower[j + 1]}, x.at[0],
-                    x.at[1]);
-          mmaBFloat(sums[group], {upper[j + 2], lower[j + 2], upper[j + 3], lower[j + 3]}, x.at[2],
-                    x.at[3]);
+        for (int octet = 0; octet < Batch / 8; ++octet) {
+          const Vector<u32, 4> x =
+              shared()
+                  .inputs[step % 2][8 * octet + lane / 4][swizzled(lane / 4, lane % 4 * 4 + piece)];
+#pragma unroll
+          for (int i = 0; i < WarpTiles; ++i) {
+            const int half = i / (WarpTiles / 2), two = i % (WarpTiles / 2);
+            const u32 *upper = &pairs[2 * two][4 * piece + 2 * half];
+            const u32 *lower = &pairs[2 * two + 1][4 * piece + 2 * half];
+            mmaBFloat(sums[octet][two], {upper[0], lower[0], upper[1], lower[1]}, x.at[2 * half],
+                      x.at[2 * half + 1]);
+          }
         }
-      }
     }
+    store(args, sums, tile * TileRows + lane / 4, count);
+  }
 
+  template <int Octets>
+  static MLXCEL_INLINE void store(const Arguments &args,
+                                  const float (&sums)[Octets][WarpTiles / 2][4], int firstRow,
+                                  int count) {
 #pragma unroll
-    for (int group = 0; group < Batch / 8; ++group)
+    for (int i = 0; i < 2 * Octets; ++i) {
+      const int index = i / 2 * 8 + laneIndex() % 4 * 2 + i % 2;
+      float *to = scratchAt<float>(args, Offset) + u64(shared().choices[index]) * Term::Rows;
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const int index = 8 * group + lane % 4 * 2 + i % 2;
-        const int row = (tile + i / 2) * TileRows + lane / 4;
-        if (index < count && row < Term::Rows)
-          scratchAt<float>(args, Offset)[u64(choices[index]) * Term::Rows + row] = sums[group][i];
-      }
-    __syncthreads();
+      for (int t = 0; t < WarpTiles; ++t)
+        if (index < count && firstRow + t * TileRows < Term::Rows)
+          (to + firstRow)[t * TileRows] = sums[i / 2][t / 2][t % 2 * 2 + i % 2];
+    }
   }
 };
 

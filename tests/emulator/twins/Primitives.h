@@ -52,6 +52,14 @@ inline int dot4(unsigned codes, unsigned activations, int sum) {
   return sum;
 }
 
+inline unsigned pickBytes(unsigned low, unsigned high, unsigned selectors) {
+  unsigned picked = __byte_perm(low, high, selectors);
+  for (int i = 0; i < 4; ++i)
+    if (const unsigned byte = 255U << 8 * i; selectors >> 4 * i & 8)
+      picked = picked >> 8 * i & 128 ? picked | byte : picked & ~byte;
+  return picked;
+}
+
 inline float halfToFloat(unsigned bits) { return emulator::fromHalf(bits); }
 inline unsigned packHalves(float low, float high) {
   return emulator::toHalf(low) | emulator::toHalf(high) << 16;
