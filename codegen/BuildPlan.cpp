@@ -4,6 +4,7 @@
 #include "codegen/EmitKernel.h"
 #include "codegen/HostLaunches.h"
 #include "codegen/Overlap.h"
+#include "codegen/PieceLength.h"
 #include "ir/Hooks.h"
 #include "ir/Placement.h"
 #include "kernels/common/Arguments.h"
@@ -55,6 +56,14 @@ class PlanBuilder {
 public:
   PlanBuilder(ModuleOp module, const Target &target) : symbols(module), buffers(plan) {
     plan.target = target;
+  }
+
+  /// By the model alone, since a drafter must not change where a prompt is cut.
+  void choosePieceLength(EntryOp model) {
+    std::vector<KernelShape> shapes;
+    for (const LaunchOp launch : launchesFor(model, Mode::Prefill))
+      shapes.push_back(shapeOf(kernelOf(launch)));
+    plan.target.prefillRows = longestPiece(shapes, plan.target);
   }
 
   void addEntry(EntryOp entry, Entry::Kind kind, int decodeRows) {
@@ -178,6 +187,9 @@ Plan buildPlan(const IrModule &module, const CompileOptions &options) {
     for (const NamedAttribute property : properties)
       if (auto value = dyn_cast<IntegerAttr>(property.getValue()))
         builder.plan.properties[property.getName().str()] = value.getValue().getSExtValue();
+  for (EntryOp entry : module.op().getOps<EntryOp>())
+    if (entryKindNamed(entry.getSymName()) == Entry::Kind::Generate)
+      builder.choosePieceLength(entry);
   for (EntryOp entry : module.op().getOps<EntryOp>())
     if (const auto kind = entryKindNamed(entry.getSymName()))
       builder.addEntry(entry, *kind, options.decodeRows);

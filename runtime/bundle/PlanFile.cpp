@@ -74,7 +74,9 @@ void validate(const StoredPlan &stored) {
     for (const auto *ports : {&entry.inputs, &entry.outputs})
       for (const Entry::Port &port : *ports)
         require(isIndex(port.buffer, plan.buffers), "an entry's", "port");
-  require(plan.target == stored.origin.options.target, "target", plan.target.name);
+  Target asked = stored.origin.options.target;
+  asked.prefillRows = std::min(asked.prefillRows, plan.target.prefillRows);
+  require(plan.target == asked, "target", plan.target.name);
   for (const Buffer &buffer : plan.buffers)
     require(isValid(buffer, stored.origin), "buffer", buffer.name);
   for (const Module &module : plan.modules)

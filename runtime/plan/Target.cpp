@@ -86,7 +86,8 @@ Target namedTarget(std::string_view name) {
       gpu = known;
   return {.name = std::string(name),
           .isa = std::string(name),
-          .prefillRows = 1024,
+          // Running sequences wait for a piece, and longer on a slower GPU.
+          .prefillRows = gpu.threadsPerMultiprocessor >= 2048 ? 4096 : 2048,
           .multiprocessors = gpu.multiprocessors,
           .threadsPerMultiprocessor = gpu.threadsPerMultiprocessor,
           .sharedBytesPerBlock = (gpu.sharedKiBPerMultiprocessor - 1) * KiB,
