@@ -109,13 +109,18 @@ Schedule schedulePrefill(const AttentionShape &shape, const ScheduleRequest &req
   // A warp's sums and scores must fit its registers.
   const int slices = shape.headSize > 256 ? 2 : 1, queries = Threads / 2 / slices;
   const int queryBytes = queries * sharedRowBytes(shape.headSize);
+  // Codes are expanded to float16 a tile at a time.
+  const auto keyAndValueBytes = [&](int count) {
+    return tilesBytes(shape, 2, count) +
+           (shape.cacheBits == 16 ? 0 : count * sharedRowBytes(shape.headSize));
+  };
   int positions = shape.headSize > 128 ? 32 : 64;
-  if (tilesBytes(shape, 2, positions) + queryBytes > request.target.sharedBytesPerBlock)
+  if (keyAndValueBytes(positions) + queryBytes > request.target.sharedBytesPerBlock)
     positions /= 2;
   // A piece has about as many blocks as the GPU runs at once. If one more fitted a multiprocessor,
   // some would be crowded while others stood idle, so each block claims its share of the memory.
   const int resident = shape.headSize > 64 ? 2 : 4;
-  const int sharedBytes = std::max({tilesBytes(shape, 2, positions) + queryBytes, 2 * queryBytes,
+  const int sharedBytes = std::max({keyAndValueBytes(positions) + queryBytes, 2 * queryBytes,
                                     request.target.sharedBytesPerMultiprocessor / (resident + 1)});
 
   JobList jobs = appendJobs(shape);

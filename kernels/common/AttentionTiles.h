@@ -11,6 +11,11 @@ namespace mlxcel::kernels::attention {
 constexpr int paddedSize(int headSize) { return cacheChunks(headSize) * CacheChunk; }
 constexpr int sharedRowBytes(int headSize) { return 2 * paddedSize(headSize) + 16; }
 
+/// An odd number of 16-byte pieces, to the same end.
+constexpr int sharedCodeBytes(int headSize, int bits) {
+  return entryCodeBytes(headSize, bits) | 16;
+}
+
 /// Scales are copied for this many aligned positions at a time, which fill whole 16-byte pieces.
 constexpr int ScaleRun = 8;
 
@@ -19,12 +24,11 @@ constexpr int scalePositions(int positions, int window) {
   return positions + (window ? ScaleRun : 0);
 }
 
-/// Buffers of `positions` keys or values each. Quantised ones are expanded to float16 one by one.
+/// Buffers of `positions` keys or values each.
 constexpr int tilesBytes(int buffers, int positions, int headSize, int bits, int window) {
   if (bits == 16)
     return buffers * positions * sharedRowBytes(headSize);
-  return positions * sharedRowBytes(headSize) +
-         buffers * (positions * entryCodeBytes(headSize, bits) +
+  return buffers * (positions * sharedCodeBytes(headSize, bits) +
                     scalePositions(positions, window) * entryScaleBytes(headSize, bits));
 }
 

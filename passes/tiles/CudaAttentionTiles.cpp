@@ -25,13 +25,13 @@ std::vector<Tiles> cudaTiles(const AttentionShape &shape, const Target &target) 
       --buffers;
     return buffers;
   };
-  // One block's barriers and expansions leave fast memory idle, so two share a multiprocessor.
+  // One block's barriers leave fast memory idle, so two share a multiprocessor.
   const int blocks =
       target.multiprocessors * (target.hasFastMemory() && shape.headSize <= 256 ? 2 : 1);
   const auto tiles = [&](int positions) -> Tiles {
     // A merge is quicker with fewer splits, but one batch should cover a short chat.
     return {{"positions", positions},
-            {"batch", std::min(768 / positions, 10)},
+            {"batch", std::clamp(768 / positions, 6, 10)},
             {"buffers", buffersFor(positions)},
             {"splits", std::max(blocks / (shape.kvHeads * ceilDiv(group, 8)), 1)}};
   };

@@ -1,5 +1,5 @@
 // The KV cache on a GPU. A block is [KV head][keys, values][position][column]. Keys or
-// values that are quantised end in float16 scales[position][chunk].
+// values that are quantised end in float16 scales[chunk][position].
 #pragma once
 
 #include "kernels/common/AttentionTiles.h"
@@ -37,17 +37,27 @@ MLXCEL_INLINE void clearPadding(u16 *shared) {
 template <int Count>
 struct TilePages {
   u32 of[blocksOf(Count)];
+
+  /// That of the `index`th position. Indexing would move them from registers to memory.
+  MLXCEL_INLINE u32 at(int index) const {
+    u32 page = of[0];
+#pragma unroll
+    for (int block = 1; block < blocksOf(Count); ++block)
+      page = index >= block * CacheBlock ? of[block] : page;
+    return page;
+  }
 };
 
 /// One sequence's keys and values for one KV head.
 template <typename Shape>
 class Cache {
   static constexpr u32 Size = Shape::HeadSize;
-  static constexpr u32 BlockBytes = cacheBlockBytes(Shape::KvHeads, Size, Shape::CacheBits);
   static constexpr u32 CodeBytes = entryCodeBytes(Size, Shape::CacheBits),
                        ScaleBytes = entryScaleBytes(Size, Shape::CacheBits);
 
 public:
+  static constexpr u32 BlockBytes = cacheBlockBytes(Shape::KvHeads, Size, Shape::CacheBits);
+
   MLXCEL_INLINE Cache(const Arguments &args, int slot, int kvHead)
       : start(operand<u8>(args, Shape::CacheOperand) + u64(slot) * Shape::RingBlocks * BlockBytes +
               kvHead * (BlockBytes / Shape::KvHeads)),
@@ -82,9 +92,9 @@ public:
       return reinterpret_cast<u16 *>(block) + (side * CacheBlock + index) * Size;
     } else {
       u8 *codes = block + side * CacheBlock * (CodeBytes + ScaleBytes);
-      return QuantisedEntry{
-          codes + index * CodeBytes,
-          reinterpret_cast<u16 *>(codes + CacheBlock * CodeBytes + index * ScaleBytes)};
+      return QuantisedEntry{codes + index * CodeBytes,
+                            reinterpret_cast<u16 *>(codes + CacheBlock * CodeBytes) + index,
+                            CacheBlock};
     }
   }
   MLXCEL_INLINE auto at(int side, u32 position) const {

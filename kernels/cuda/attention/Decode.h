@@ -12,8 +12,8 @@
 #pragma once
 
 #include "kernels/cuda/attention/Merge.h"
+#include "kernels/cuda/attention/Operands.h"
 #include "kernels/cuda/attention/PageWindow.h"
-#include "kernels/cuda/attention/Tiles.h"
 
 namespace mlxcel::kernels::attention {
 
@@ -77,7 +77,7 @@ struct Assignment {
 template <typename Shape, typename Tile>
 class Decode {
   static constexpr int Warps = DecodeThreads / 32;
-  static constexpr int Size = Shape::HeadSize, Padded = PaddedSize<Shape>, Stride = Pitch<Shape>;
+  static constexpr int Size = Shape::HeadSize, Padded = PaddedSize<Shape>;
   static constexpr int Positions = Tile::Positions, Buffers = Tile::Buffers;
   static constexpr bool Appends = Shape::Key::Width != 0;
   /// A warp scores runs of 8 positions, and sums runs of 8 columns. Heads are the mma's rows.
@@ -88,9 +88,7 @@ class Decode {
   static constexpr int FreshRows = Tile::Rows < MaxSequenceRows ? Tile::Rows : MaxSequenceRows;
 
   struct Shared {
-    Tiles<Shape, Positions, Buffers> tiles;
-    u16 fresh[2 * FreshRows][Stride];
-    u16 queries[8][Stride];
+    Operands<Shape, Positions, Buffers, FreshRows> operands;
     u16 weights[8][Positions + 8];
     float maxima[8][Warps];
     int levelsToMerge[Tile::MostSplits];
@@ -130,8 +128,7 @@ private:
         fetch<DecodeThreads / 2>(item, pages);
       commitCopies();
     }
-    clearPadding<Shape, DecodeThreads, decltype(shared.tiles)::Rows + 2 * FreshRows + 8>(
-        shared.tiles.halves[0]);
+    shared.operands.template clear<DecodeThreads>();
     evaluateHooks();
     if (inWindows(2 * work.tiles) > pages.Positions)
       pages.lookAhead(cache);
@@ -149,7 +146,7 @@ private:
       __syncthreads();
       if (tile > 0)
         fetchNext(2 * tile - 1 + Buffers, pages);
-      open(2 * tile + Keys);
+      shared.operands.template open<DecodeThreads>(spanOf(tile, Keys));
       float scores[ScoreRuns][2];
       score(tile, scores);
       __syncthreads();
@@ -157,7 +154,7 @@ private:
       weigh(scores);
       waitForCopies<Buffers - 1>();
       __syncthreads();
-      open(2 * tile + Values);
+      shared.operands.template open<DecodeThreads>(spanOf(tile, Values));
       accumulate(tile);
       if (Tile::MostSplits > 1 && tile + 1 == (posted + 1) * work.perSplit &&
           tile + 1 < work.tiles) {
@@ -194,12 +191,13 @@ private:
   template <int Threads>
   MLXCEL_INLINE void fetch(int item, const PageWindow<Shape> &pages) {
     if (item < 2 * work.tiles)
-      shared.tiles.template fetch<Threads>(cache, pages.template pagesAt<Positions>(startOf(item)),
-                                           bufferOf(item), item & 1, startOf(item), cachedEnd);
+      shared.operands.template fetch<Threads>(cache,
+                                              pages.template pagesAt<Positions>(startOf(item)),
+                                              bufferOf(item), item & 1, startOf(item), cachedEnd);
   }
 
-  MLXCEL_INLINE void open(int item) {
-    shared.tiles.template open<DecodeThreads>(bufferOf(item), startOf(item));
+  MLXCEL_INLINE Span spanOf(int tile, Side side) const {
+    return {bufferOf(2 * tile + side), side, startOf(2 * tile), cachedEnd, at.end};
   }
 
   /// By all threads, for each item from `Buffers` on.
@@ -210,15 +208,6 @@ private:
     commitCopies();
   }
 
-  /// Positions past the end repeat the last, so that their zero weights meet no NaN.
-  MLXCEL_INLINE const u16 *entry(int tile, Side side, int index) {
-    const int first = work.begin + tile * Positions;
-    const int position = first + index < at.end ? first + index : at.end - 1;
-    if (Appends && position >= cachedEnd)
-      return shared.fresh[2 * (position - cachedEnd) + side];
-    return shared.tiles.rows(bufferOf(2 * tile + side)) + (position - first) * Stride;
-  }
-
   MLXCEL_INLINE void evaluateHooks() {
     const bool seesStep = work.begin + work.tiles * Positions > cachedEnd;
     const int tasks = work.heads + (Appends && seesStep ? 2 * (at.end - cachedEnd) : 0);
@@ -226,7 +215,7 @@ private:
     for (int task = warpIndex(); task < tasks; task += Warps) {
       if (task < work.heads) {
         Head<typename Shape::Query, Size> query(args, row, work.firstHead + task);
-        writeQuery<Shape::CacheBits>(query, shared.queries[task]);
+        writeQuery<Shape::CacheBits>(query, shared.operands.queries[task]);
         if (work.split == 0)
           query.store(args);
       } else if constexpr (Appends) {
@@ -246,7 +235,7 @@ private:
     const u32 ownPage = cache.pageOf(u32(at.position) / CacheBlock); // Before the wait.
     Head<Hook, Size> head(args, source, kvHead);
     auto &&cached = asCached<Shape::CacheBits>(head, side == Keys);
-    cached.write(shared.fresh[2 * index + side]);
+    cached.write(shared.operands.fresh(index, side));
     if (source == row && work.leads && work.hasLastSplit()) {
       cached.write(cache.at(side, at.position, ownPage));
       head.store(args);
@@ -261,31 +250,23 @@ private:
     return Padded % (8 * Warps) == 0 || runStart(run) < Padded;
   }
 
-  /// 8 heads by 32 columns as the mma's 16 by 16: the first 16 columns above the others. The top of
-  /// one product and the bottom of the next then add up to the whole, and no register is moved.
-  template <int Width>
-  static MLXCEL_INLINE void loadFolded(u32 (&fragments)[4], const u16 (&heads)[8][Width],
-                                       int column) {
-    const int lane = laneIndex();
-    loadMatrices(fragments, &heads[lane % 8][column + (lane & 8) * 2 + lane / 16 * 8]);
-  }
-
   MLXCEL_INLINE void score(int tile, float (&scores)[ScoreRuns][2]) {
     const int lane = laneIndex();
     float sums[ScoreRuns][2][4] = {};
     if (scoresRun(0)) {
-      const u16 *keys[ScoreRuns];
+      const Span span = spanOf(tile, Keys);
+      decltype(shared.operands.key(span, 0)) keys[ScoreRuns];
 #pragma unroll
       for (int run = 0; run < ScoreRuns; ++run)
-        keys[run] = entry(tile, Keys, (runStart(run) + lane % 8) % Positions) + lane / 8 * 8;
+        keys[run] = shared.operands.key(span, runStart(run));
 #pragma unroll
       for (int column = 0; column < Padded; column += 32) {
         u32 query[4];
-        loadFolded(query, shared.queries, column);
+        shared.operands.loadQueries(query, column);
 #pragma unroll
         for (int run = 0; run < ScoreRuns; ++run) {
           u32 key[4];
-          loadMatrices(key, keys[run] + column);
+          shared.operands.loadKeys(key, keys[run], column);
           mmaHalf(sums[run][0], query, key[0], key[1]);
           mmaHalf(sums[run][1], query, key[2], key[3]);
         }
@@ -340,17 +321,16 @@ private:
 
   MLXCEL_INLINE void accumulate(int tile) {
     constexpr u32 Ones = 0x3C003C00; // Sums the weights as they were rounded, with no shuffle.
-    const int lane = laneIndex();
 #pragma unroll
     for (int index = 0; index < Positions; index += 32) {
       u32 weights[4];
       loadFolded(weights, shared.weights, index);
-      const u16 *values = entry(tile, Values, index + lane);
+      const auto values = shared.operands.value(spanOf(tile, Values), index);
 #pragma unroll
       for (int run = 0; run < SumRuns; ++run)
         if (sumsRun(run)) {
           u32 value[4];
-          loadMatrices<true>(value, values + runStart(run));
+          shared.operands.loadValues(value, values, runStart(run));
           mmaHalf(softmax.sum[run][0], weights, value[0], value[1]);
           mmaHalf(softmax.sum[run][1], weights, value[2], value[3]);
         }
@@ -359,7 +339,7 @@ private:
   }
 
   MLXCEL_INLINE void post(const Partials<Shape, Tile> &partials) {
-    const int head = laneIndex() / 4, column = laneIndex() % 4 * 2;
+    const int head = laneIndex() / 4;
     if (head >= work.heads)
       return;
     const auto &[greatest, total, sum] = softmax;
@@ -367,9 +347,9 @@ private:
 #pragma unroll
     for (int run = 0; run < SumRuns; ++run)
       if (sumsRun(run))
-        partials.postValues(record, runStart(0) + column + run * 8 * Warps,
+        partials.postValues(record, shared.operands.columnOf(runStart(0)) + run * 8 * Warps,
                             sum[run][0][0] + sum[run][1][2], sum[run][0][1] + sum[run][1][3]);
-    if (warpIndex() == 0 && column == 0)
+    if (warpIndex() == 0 && laneIndex() % 4 == 0)
       partials.postWeights(record, total[0] + total[2], greatest);
   }
 

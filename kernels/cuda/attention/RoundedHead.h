@@ -14,21 +14,31 @@ namespace mlxcel::kernels::attention {
 struct QuantisedEntry {
   u8 *codes;
   u16 *scales;
+  u32 scalePitch;
+
+  MLXCEL_INLINE u16 &scale(u32 chunk) const { return scales[chunk * scalePitch]; }
 };
+
+/// The `pair`th code of each half as float16, under that half of `scales`.
+template <int Bits>
+MLXCEL_INLINE u32 expandPair(u32 codes, u32 pair, u32 scales) {
+  // A code set into the mantissa of 1024 reads as 1024 + code.
+  constexpr u32 Both = 0x00010001, Base = 0x6400 * Both;
+  const u32 halves = Bits == 8 ? pickBytes(codes, Base, 0x5250 + 0x0101 * pair)
+                               : (codes >> pair * Bits & ((1 << Bits) - 1) * Both) | Base;
+  return scaleHalves(halves, Base + CacheCodes<Bits>::Zero * Both, scales);
+}
 
 /// Eight codes as float16.
 template <int Bits>
 MLXCEL_INLINE Vector<u32, 4> expandCodes(const u8 *codes, u32 scale) {
-  // A code set into the mantissa of 1024 reads as 1024 + code.
-  constexpr u32 Both = 0x00010001, Base = 0x6400 * Both, PairsPerWord = 16 / Bits;
+  constexpr u32 PairsPerWord = 16 / Bits;
   const auto words = loadVector<Bits / 4>(reinterpret_cast<const u32 *>(codes));
   Vector<u32, 4> pairs;
 #pragma unroll
-  for (u32 pair = 0; pair < 4; ++pair) {
-    const u32 shifted = words.at[pair / PairsPerWord] >> pair % PairsPerWord * Bits;
-    pairs.at[pair] = scaleHalves((shifted & ((1 << Bits) - 1) * Both) | Base,
-                                 Base + CacheCodes<Bits>::Zero * Both, scale * Both);
-  }
+  for (u32 pair = 0; pair < 4; ++pair)
+    pairs.at[pair] =
+        expandPair<Bits>(words.at[pair / PairsPerWord], pair % PairsPerWord, scale * 0x00010001);
   return pairs;
 }
 
@@ -113,17 +123,6 @@ public:
     }
   }
 
-  /// The very float16 that `expandCodes` will give.
-  MLXCEL_INLINE void write(u16 *to) const {
-    Values values;
-#pragma unroll
-    for (int r = 0; r < Runs; ++r)
-#pragma unroll
-      for (int c = 0; c < Run; ++c)
-        values.at[r][c] = float(int(codes[r][c]) - Codes::Zero) * halfToFloat(scales[r]);
-    values.write(to);
-  }
-
   MLXCEL_INLINE void write(QuantisedEntry to) const {
     constexpr u32 PerWord = 32 / Bits;
 #pragma unroll
@@ -140,7 +139,7 @@ public:
       if (isStored && column % PerWord == 0)
         reinterpret_cast<u32 *>(to.codes)[column / PerWord] = word;
       if (isStored && column % CacheChunk == 0)
-        to.scales[column / CacheChunk] = scales[r];
+        to.scale(column / CacheChunk) = scales[r];
     }
   }
 
@@ -151,7 +150,7 @@ private:
   u16 scales[Runs];
 };
 
-/// What writes a head as a cache of `Bits` holds it: to the cache, or as float16.
+/// What writes a head as a cache of `Bits` holds it.
 template <int Bits, typename Hook, int Size>
 MLXCEL_INLINE decltype(auto) asCached(Head<Hook, Size> &head, bool isKey) {
   if constexpr (Bits == 16) {

@@ -15,42 +15,65 @@
 
 namespace mlxcel::kernels::attention {
 
-template <typename Shape, int Count, int Buffers, int Bits = Shape::CacheBits>
-struct Tiles {
-  static constexpr int Rows = Count;
+/// A quantised cache's tiles, as they are stored.
+template <typename Shape, int Count, int Buffers>
+struct CodeTiles {
   static constexpr u32 Chunks = cacheChunks(Shape::HeadSize);
-  static constexpr u32 CodeBytes = entryCodeBytes(Shape::HeadSize, Bits);
+  static constexpr u32 CodeBytes = entryCodeBytes(Shape::HeadSize, Shape::CacheBits);
+  static constexpr u32 CodePitch = sharedCodeBytes(Shape::HeadSize, Shape::CacheBits);
+  static constexpr u32 ScalePitch = scalePositions(Count, Shape::Window);
 
-  u8 codes[Buffers][Count * CodeBytes];
-  u16 scales[Buffers][scalePositions(Count, Shape::Window) * Chunks];
-  u16 halves[Rows][Pitch<Shape>];
+  u8 codes[Buffers][Count][CodePitch];
+  u16 scales[Buffers][Chunks][ScalePitch];
 
   template <int Threads>
   MLXCEL_INLINE void fetch(const Cache<Shape> &cache, const TilePages<Count> &pages, u32 buffer,
                            int side, int first, int limit) {
-    constexpr u32 Pieces = CodeBytes / 16;
+    constexpr u32 Pieces = CodeBytes / 16, Runs = ScalePitch / ScaleRun;
     const u32 thread = threadIdx.x % Threads;
-    const int count = limit - first < Count ? limit - first : Count;
-    const auto entry = [&](int index) {
-      u32 page = pages.of[0];
-#pragma unroll
-      for (int block = 1; block < blocksOf(Count); ++block)
-        page = index >= block * CacheBlock ? pages.of[block] : page;
+    const int count = limit - first;
+    const auto stored = [&](int index, u32 page) {
       return Shape::Window != 0 ? cache.at(side, first + index)
                                 : cache.at(side, Count < CacheBlock ? first + index : index, page);
     };
+    if constexpr (Shape::Window == 0 && Threads % Pieces == 0 && Threads / Pieces <= CacheBlock &&
+                  Threads / Pieces <= Count) {
+      // Within a page, a thread's pieces are constant distances apart.
+      const u32 row = thread / Pieces;
+      u8 *to = codes[buffer][row] + thread % Pieces * 16;
+      const u8 *from = computedOnce(stored(0, 0).codes + 16 * thread);
 #pragma unroll
-    for (u32 round = 0; round < Count * Pieces; round += Threads)
-      if (const u32 i = round + thread; int(i / Pieces) < count)
-        copyAsync(codes[buffer] + 16 * i, entry(i / Pieces).codes + i % Pieces * 16);
-
-    // A run's scales are as many pieces as a head has chunks.
-    const int lead = leadOf(first), pieces = ceilDiv(lead + count, ScaleRun) * int(Chunks);
+      for (int i = 0; i < Count; i += Threads / Pieces)
+        if (i < count - int(row))
+          copyAsync(to + i * CodePitch, from + u64(pages.of[i / CacheBlock]) * cache.BlockBytes +
+                                            i % CacheBlock * CodeBytes);
+    } else {
 #pragma unroll 1
-    for (int i = thread; i < pieces; i += Threads)
-      copyAsync(scales[buffer] + 8 * i,
-                entry(u32(i) / Chunks * ScaleRun - lead).scales + u32(i) % Chunks * 8);
+      for (u32 i = thread; i < Count * Pieces && int(i / Pieces) < count; i += Threads)
+        copyAsync(codes[buffer][i / Pieces] + i % Pieces * 16,
+                  stored(i / Pieces, pages.at(i / Pieces)).codes + i % Pieces * 16);
+    }
+#pragma unroll 1
+    for (u32 i = thread; i < Chunks * Runs; i += Threads)
+      if (const int index = int(i % Runs * ScaleRun) - leadOf(first);
+          index < count && index < Count)
+        copyAsync(&scales[buffer][i / Runs][i % Runs * ScaleRun],
+                  &stored(index, pages.at(index)).scale(i / Runs));
   }
+
+  MLXCEL_INLINE QuantisedEntry entry(u32 buffer, int first, u32 index) {
+    return {codes[buffer][index], &scales[buffer][0][leadOf(first) + index], ScalePitch};
+  }
+
+private:
+  /// The positions ahead of a tile whose scales are copied with its own.
+  static MLXCEL_INLINE int leadOf(u32 first) { return Shape::Window != 0 ? first % ScaleRun : 0; }
+};
+
+template <typename Shape, int Count, int Buffers, int Bits = Shape::CacheBits>
+struct Tiles : CodeTiles<Shape, Count, Buffers> {
+  static constexpr int Rows = Count;
+  u16 halves[Rows][Pitch<Shape>];
 
   /// A thread expands 8 codes at a time. What was not fetched becomes rows that nothing weighs.
   template <int Threads>
@@ -58,18 +81,15 @@ struct Tiles {
     constexpr u32 Runs = PaddedSize<Shape> / 8;
 #pragma unroll 4
     for (u32 round = 0; round < Count * Runs; round += Threads)
-      if (const u32 i = round + threadIdx.x; Count * Runs % Threads == 0 || i < Count * Runs)
+      if (const u32 i = round + threadIdx.x; Count * Runs % Threads == 0 || i < Count * Runs) {
+        const QuantisedEntry from = this->entry(buffer, first, i / Runs);
         storeVector(reinterpret_cast<u32 *>(&halves[i / Runs][i % Runs * 8]),
-                    expandCodes<Bits>(codes[buffer] + i * Bits,
-                                      scales[buffer][leadOf(first) * Chunks + i / 4]));
+                    expandCodes<Bits>(from.codes + i % Runs * Bits, from.scale(i % Runs / 4)));
+      }
     __syncthreads();
   }
 
   MLXCEL_INLINE u16 *rows(u32) { return halves[0]; }
-
-private:
-  /// The positions ahead of a tile whose scales are copied with its own.
-  static MLXCEL_INLINE int leadOf(u32 first) { return Shape::Window != 0 ? first % ScaleRun : 0; }
 };
 
 template <typename Shape, int Count, int Buffers>
