@@ -26,7 +26,7 @@ Schedule schedule(const MapShape &shape, const ScheduleRequest &) {
   const int blocks = ceilDiv(body.width, body.reductions ? body.span : threads);
   return {.includes = {"kernels/cuda/Map.h"},
           .phases = {{.call = fmt::format("map<Shape, {}>(args);", threads),
-                      .grid = {Extent{blocks}, EachRow},
+                      .grid = {Extent{blocks}, shape.firstRows ? Extent{shape.firstRows} : EachRow},
                       .threads = threads}}};
 }
 
@@ -45,12 +45,18 @@ Schedule schedule(const TopKShape &, const ScheduleRequest &) {
 
 /// A matvec has a launch fewer than a matmul, but each row costs it more. Few rows share an expert.
 static int mostMatvecRows(const MatmulShape &shape, const Target &target) {
-  constexpr int64_t SmallShare = 320 << 10; // Weights for each multiprocessor.
+  constexpr int64_t SmallShare = 200 << 10; // Weights for each multiprocessor.
   int64_t weights = 0;
+  int experts = 0;
   for (const MatmulPart &part : shape.parts)
-    for (const MatmulTerm &term : part.terms)
+    for (const MatmulTerm &term : part.terms) {
       weights += int64_t(term.rows) * term.columns;
-  return shape.chosen || weights <= SmallShare * target.multiprocessors ? 8 : 4;
+      experts = std::max(experts, term.experts);
+    }
+  // Reading the shared ones again costs fast memory less than grouping them does.
+  if (shape.chosen)
+    return target.hasFastMemory() ? std::clamp(experts / (2 * shape.chosen), 8, 16) : 8;
+  return weights <= SmallShare * target.multiprocessors ? 8 : 4;
 }
 
 static Schedule schedule(const MatmulShape &shape, const ScheduleRequest &request) {
