@@ -51,9 +51,8 @@ public:
     generation->start(sequence, 0);
     engine.setSampler(sequence, generation->request.sampler, int(prompt.tokens.size()));
     decoder.restart();
-    while (engine.length(sequence) < generation->prefillPlan.length())
+    while (engine.length(sequence) < generation->tailStart())
       engine.prefill(sequence, generation->prefillPlan.pieceAt(engine.length(sequence)));
-    generation->finishPrefill();
     engine.executor().finish();
   }
 

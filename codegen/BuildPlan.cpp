@@ -62,6 +62,9 @@ public:
     if (kind != Entry::Kind::DraftContext && !entry.getOps<OutputOp>().empty())
       for (int rows = 1; rows <= std::min(decodeRows, kernels::MaxStepRows); rows *= 2)
         addProgram(entry, {kind, Mode::Decode, rows});
+    if (const int widest = plan.mostRows(kind, Mode::Decode);
+        kind == Entry::Kind::Generate && widest > 0 && widest < plan.tailRows)
+      addProgram(entry, {kind, Mode::Decode, plan.tailRows});
     if (kind != Entry::Kind::Draft)
       addPieces(entry, {kind, Mode::Prefill, plan.target.prefillRows});
     for (OutputOp output : entry.getOps<OutputOp>())
@@ -174,6 +177,7 @@ private:
 
 Plan buildPlan(const IrModule &module, const CompileOptions &options) {
   PlanBuilder builder(module.op(), options.target);
+  builder.plan.tailRows = options.tailRows;
   if (auto properties = module.op()->getAttrOfType<DictionaryAttr>(PropertiesAttribute))
     for (const NamedAttribute property : properties)
       if (auto value = dyn_cast<IntegerAttr>(property.getValue()))

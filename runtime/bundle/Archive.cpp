@@ -21,7 +21,7 @@ MLXCEL_FIELDS(Format, encoding, bits, group, scales)
 MLXCEL_FIELDS(Target, name, isa, prefillRows, fuseRouting, multiprocessors,
               threadsPerMultiprocessor, sharedBytesPerBlock, sharedBytesPerMultiprocessor, l2Bytes,
               dependentLaunch, sharesHostMemory)
-MLXCEL_FIELDS(CompileOptions, target, fuse, decodeRows, drafter, cpuExpertLayers, kvCache)
+MLXCEL_FIELDS(CompileOptions, target, fuse, decodeRows, tailRows, drafter, cpuExpertLayers, kvCache)
 MLXCEL_FIELDS(Contract, argumentBytes, weightLayout, sequenceRows, sampledStride,
               mailboxWordsPerRow)
 MLXCEL_FIELDS(TensorSlice, checkpoint, tensor, format, experts, firstRow, rows, columns)
@@ -43,7 +43,7 @@ MLXCEL_FIELDS(Entry::Port, role, buffer)
 MLXCEL_FIELDS(Entry, kind, inputs, outputs)
 MLXCEL_FIELDS(Program, entry, mode, rows, launches)
 MLXCEL_FIELDS(Plan, target, contract, buffers, modules, functions, kernels, entries, programs,
-              scratchBytes, properties, rewindsOneStepOnly, ringSlack)
+              scratchBytes, properties, rewindsOneStepOnly, ringSlack, tailRows)
 MLXCEL_FIELDS(PlanOrigin, options, fingerprints, hostIsa, cudaLibrary)
 MLXCEL_FIELDS(StoredPlan, origin, plan, ir)
 MLXCEL_FIELDS(CompiledModule, binary, log)

@@ -91,6 +91,10 @@ void validate(const StoredPlan &stored) {
     for (const Launch &launch : program.launches)
       require(isValid(launch, plan), "a launch of kernel", std::to_string(launch.kernel));
   }
+  const int segmentRows =
+      std::min(plan.contract.sequenceRows, plan.mostRows(Entry::Kind::Generate, Mode::Decode));
+  require(plan.tailRows >= 1 && plan.tailRows <= std::max(segmentRows, 1), "a tail of rows",
+          std::to_string(plan.tailRows));
 }
 
 std::string whyTargetIsUnfit(const Target &stored, const Target &wanted) {

@@ -124,9 +124,16 @@ void Batch::makeRoom() {
   }
 }
 
+bool Batch::isAtTail(const Generation &generation) const {
+  return engine.length(*generation.sequence()) == generation.tailStart();
+}
+
 /// Scoring takes fewer rows at once, and begins exactly where it is asked to.
 PrefillPiece Batch::nextPiece(const Generation &generation) const {
-  PrefillPiece piece = generation.prefillPlan.pieceAt(engine.length(*generation.sequence()));
+  const int length = engine.length(*generation.sequence());
+  if (isAtTail(generation))
+    return {length, generation.tokens().subspan(length, prefillLeft(generation))};
+  PrefillPiece piece = generation.prefillPlan.pieceAt(length);
   if (const std::optional<int> from = generation.request.scoreFrom) {
     const int unscored = *from - 1 - piece.first;
     const int most = unscored > 0 ? unscored : engine.mostRows(Mode::Score);
@@ -135,9 +142,16 @@ PrefillPiece Batch::nextPiece(const Generation &generation) const {
   return piece;
 }
 
+void Batch::publish(const Generation &generation) {
+  const int end = std::min(engine.length(*generation.sequence()), generation.prefillPlan.length());
+  prefixes.publish(generation, end, std::ranges::any_of(waiting, [&](const Generation &follower) {
+                     return prefixes.sharedPrefill(generation, follower) == end;
+                   }));
+}
+
 void Batch::prefill(Generation &generation, const PrefillPiece &piece) {
   const Sequence sequence = *generation.sequence();
-  if (piece.end() < generation.request.scoreFrom.value_or(INT_MAX))
+  if (!generation.scores(piece.end() - 1))
     engine.prefill(sequence, piece);
   else
     engine.score(sequence, piece.tokens, [&](int position, std::span<const float> logits) {
@@ -146,18 +160,18 @@ void Batch::prefill(Generation &generation, const PrefillPiece &piece) {
   decoder.follow(generation, piece);
   if (generation.isDone())
     return;
-  prefixes.publish(generation, std::ranges::any_of(waiting, [&](const Generation &follower) {
-                     return prefixes.sharedPrefill(generation, follower) == piece.end();
-                   }));
+  publish(generation);
   if (prefillLeft(generation) == 0)
     generation.finishPrefill();
 }
 
 void Batch::runRound() {
+  std::vector<Generation *> tails; // Whose turn has come. The decode step reads them.
   const auto active = [&](bool isReading) {
     std::vector<Generation *> found;
     for (Generation &generation : running)
-      if (isActive(generation) && (prefillLeft(generation) > 0) == isReading)
+      if (isActive(generation) && (prefillLeft(generation) > 0) == isReading &&
+          std::ranges::count(tails, &generation) == 0)
         found.push_back(&generation);
     return found;
   };
@@ -182,16 +196,24 @@ void Batch::runRound() {
       break;
     }
     order.serve(*next.sequence(), costOf(&next));
-    prefill(next, piece);
+    if (isAtTail(next))
+      tails.push_back(&next);
+    else
+      prefill(next, piece);
   }
 
-  if (const std::vector<Generation *> decoding = active(false); !decoding.empty())
-    decoder.step(decoding, active(true).empty());
+  std::vector<Generation *> stepping = active(false);
+  stepping.insert(stepping.end(), tails.begin(), tails.end());
+  if (!stepping.empty())
+    decoder.step(stepping, active(true).empty());
+  for (const Generation *generation : tails)
+    if (!generation->hasFailed())
+      publish(*generation);
 }
 
 void Batch::release(const Generation &generation) {
   if (generation.sequence())
-    prefixes.release(*generation.sequence(), !generation.hasFailed());
+    prefixes.release(generation);
 }
 
 } // namespace mlxcel::engine

@@ -23,7 +23,8 @@ public:
 
   /// Gives each running generation the pages for a round, and free slots to waiting ones.
   void makeRoom();
-  /// Spends one budget of tokens: a decode step for those that are ready, and prefill pieces.
+  /// Spends one budget of tokens: prefill pieces, and a decode step for tails and those that are
+  /// ready.
   void runRound();
   void release(const Generation &generation);
 
@@ -36,7 +37,9 @@ private:
   Generations::iterator nextToAdmit();
   bool leavesLastSlot(const Generation &generation) const;
   void admit(Generations::iterator generation);
+  bool isAtTail(const Generation &generation) const;
   PrefillPiece nextPiece(const Generation &generation) const;
+  void publish(const Generation &generation);
   void prefill(Generation &generation, const PrefillPiece &piece);
 
   Engine &engine;

@@ -24,27 +24,62 @@ void Decoder::follow(const Generation &generation, const PrefillPiece &piece) {
                      int(piece.tokens.size())});
 }
 
+std::span<const int32_t> Decoder::unread(const Generation &generation) const {
+  return generation.tokens().subspan(engine.length(*generation.sequence()));
+}
+
 void Decoder::step(std::span<Generation *const> batch, bool isSteady) {
   // A batch already shares each read of the weights, which is all that drafting gains.
-  if (drafter && isSteady && batch.size() == 1)
+  const bool mayDraft = drafter && isSteady && batch.size() == 1;
+  if (mayDraft && unread(*batch[0]).size() == 1)
     return stepAlone(*batch[0]);
-  stepTogether(batch, isSteady);
-  freshRows = 0;
+
+  for (std::span left = batch; !left.empty();) {
+    size_t count = 0;
+    for (int spare = engine.mostRows(Mode::Decode); count < left.size(); ++count)
+      if (spare -= int(unread(*left[count]).size()); spare < 0)
+        break;
+    stepTogether(left.first(count), isSteady && count == batch.size());
+    left = left.subspan(count);
+  }
+  if (!mayDraft)
+    freshRows = 0;
+}
+
+/// Does for a tail's rows before the last what is done for a piece.
+void Decoder::takeTail(Generation &generation, int firstRow, int knownRows) {
+  for (int row = 0; row < knownRows; ++row)
+    if (const int position = generation.tailStart() + row; generation.scores(position))
+      generation.scorePrompt(position, engine.logits(firstRow + row));
+  if (drafter)
+    drafter->follow({*generation.sequence(), generation.tokens(), knownRows, firstRow});
+  if (!generation.isDone())
+    generation.finishPrefill();
 }
 
 void Decoder::stepTogether(std::span<Generation *const> batch, bool mayLookAhead) {
   std::vector<StepInput> inputs;
   for (Generation *generation : batch) {
-    inputs.push_back(generation->input(generation->tokens().last(1)));
+    const std::span rows = unread(*generation);
+    inputs.push_back(generation->input(rows, int(rows.size()) - 1));
     mayLookAhead = mayLookAhead && generation->tokensLeft() > 1;
   }
   const std::vector<int32_t> sampled = engine.step(inputs, mayLookAhead);
-  for (int row = 0; row < int(batch.size()); ++row)
-    batch[row]->accept(sampled[row], engine.logprobs(row));
+  for (int row = 0, index = 0; Generation *generation : batch) {
+    if (const int knownRows = inputs[index++].knownRows) {
+      takeTail(*generation, row, knownRows);
+      row += knownRows;
+    }
+    if (!generation->isDone())
+      generation->accept(sampled[row], engine.logprobs(row));
+    ++row;
+  }
+  freshRows = engine.hasQueuedStep() ? 0 : 1;
+  firstFreshRow = int(sampled.size()) - 1;
 }
 
 void Decoder::stepAlone(Generation &generation) {
-  const DraftContext context{*generation.sequence(), generation.tokens(), freshRows};
+  const DraftContext context{*generation.sequence(), generation.tokens(), freshRows, firstFreshRow};
   const Outlook outlook = generation.tokensLeft() > 1 ? drafter->outlook(context) : Outlook::None;
   const DraftPolicy::Choice choice = policy.choose(outlook);
   if (choice.timesPlainStep && freshRows) {
@@ -72,7 +107,6 @@ void Decoder::stepAlone(Generation &generation) {
 
   Generation *const alone = &generation;
   stepTogether({&alone, 1}, !choice.drafts && !choice.timesPlainStep);
-  freshRows = engine.hasQueuedStep() ? 0 : 1;
   if (isTimed && !choice.drafts)
     policy.recordPlainStep(clock.seconds());
 }
@@ -85,6 +119,7 @@ int Decoder::verify(Generation &generation, std::span<const int32_t> drafts) {
   const std::vector<int32_t> sampled = engine.step({&input, 1});
 
   int accepted = 0;
+  firstFreshRow = 0;
   for (freshRows = 0; freshRows == accepted && !generation.isDone(); ++freshRows) {
     generation.accept(sampled[freshRows], engine.logprobs(freshRows));
     accepted += freshRows < int(drafts.size()) && sampled[freshRows] == drafts[freshRows];

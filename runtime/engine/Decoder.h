@@ -11,7 +11,9 @@ class Decoder {
 public:
   Decoder(Engine &engine, const SchedulerOptions &options);
 
-  /// `isSteady` says that nothing else will run before the next step.
+  /// Runs all that each has yet to read: its newest token, or its prompt's tail. Those that do not
+  /// fit the first step follow in further ones. `isSteady` says that nothing else will run before
+  /// the next call.
   void step(std::span<Generation *const> batch, bool isSteady);
   /// Shows the drafter a piece that was just prefilled.
   void follow(const Generation &generation, const PrefillPiece &piece);
@@ -19,6 +21,8 @@ public:
   void restart();
 
 private:
+  std::span<const int32_t> unread(const Generation &generation) const;
+  void takeTail(Generation &generation, int firstRow, int knownRows);
   void stepTogether(std::span<Generation *const> batch, bool mayLookAhead);
   void stepAlone(Generation &generation);
   int verify(Generation &generation, std::span<const int32_t> drafts);
@@ -26,7 +30,8 @@ private:
   Engine &engine;
   Drafter *drafter;
   DraftPolicy policy;
-  int freshRows = 0; // Of the one generation that ran last.
+  // Of the one generation that ran last.
+  int freshRows = 0, firstFreshRow = 0;
 };
 
 } // namespace mlxcel::engine

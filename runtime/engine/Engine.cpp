@@ -168,7 +168,7 @@ void Engine::append(Sequence sequence, std::span<const int32_t> tokens) {
 }
 
 PrefillPlan Engine::planPrefill(const Prompt &prompt) const {
-  return {prompt, mostRows(Mode::Prefill), hasMomentaryState()};
+  return {prompt, mostRows(Mode::Prefill), hasMomentaryState(), compiled.tailRows};
 }
 
 void Engine::runPiece(Mode mode, Sequence sequence, std::span<const int32_t> tokens) {
@@ -221,12 +221,15 @@ bool Engine::isReported(const StepInput &input) const {
 
 void Engine::takeLogprobs(std::span<const StepInput> inputs, std::span<const int32_t> sampled) {
   stepLogprobs.assign(sampled.size(), {});
-  for (int row = 0; const StepInput &input : inputs)
-    for (const int end = row + int(input.tokens.size()); row < end; ++row)
+  for (int end = 0; const StepInput &input : inputs) {
+    const int first = end + input.knownRows;
+    end += int(input.tokens.size());
+    for (int row = first; row < end; ++row)
       if (input.topLogprobs && sampled[row] != kernels::InvalidToken)
         stepLogprobs[row] = isReported(input)
                                 ? logprobsOf(backEnd->logprobReports()[row], likeliest(input))
                                 : logprobsOf(logits(row), sampled[row], likeliest(input));
+  }
 }
 
 /// The device moves the rows on by itself, so their pages are mapped a step early.
@@ -266,7 +269,8 @@ std::vector<int32_t> Engine::step(std::span<const StepInput> inputs, bool lookAh
     addSegment(builder, input.sequence, input.tokens);
     if (isReported(input))
       builder.reporting(likeliest(input));
-    for (int row = 0; input.filter && !wasQueued && row < int(input.tokens.size()); ++row)
+    for (int row = input.knownRows; input.filter && !wasQueued && row < int(input.tokens.size());
+         ++row)
       builder.masking(row,
                       input.filter->maskAfter(length(input.sequence) + row, input.tokens[row]));
   }

@@ -24,13 +24,15 @@ struct Transcript {
   std::vector<int> cuts;
 };
 
-/// One sequence's rows in a decode step: its newest token, then any drafts.
+/// One sequence's rows in a decode step: its newest token, after any tail or before any drafts.
 struct StepInput {
   Sequence sequence = 0;
   std::span<const int32_t> tokens;
-  // These are the same in each of the sequence's steps.
+  // These two are the same in each of the sequence's steps.
   TokenFilter *filter = nullptr;
   std::optional<int> topLogprobs; // Asks for log-probabilities, with so many likely tokens.
+  /// Leading rows whose next token is known. They get no mask and no log-probabilities.
+  int knownRows = 0;
 };
 
 using LogitsVisitor = std::function<void(int position, std::span<const float> logits)>;

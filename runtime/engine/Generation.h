@@ -23,17 +23,23 @@ public:
   void start(Sequence opened, int cachedTokens);
   std::optional<Sequence> sequence() const { return slot; }
   int cachedTokens() const { return result.cachedTokens; }
+  /// Where the decode step takes the prompt over from prefill.
+  int tailStart() const { return prefillPlan.tailStart(cachedTokens()); }
   /// The prompt, then the reply so far. The engine has yet to read the last.
   std::span<const int32_t> tokens() const { return all; }
-  /// The rows of its next step: the newest token, and then any drafts.
-  StepInput input(std::span<const int32_t> rows) {
+  /// The rows of its next step: `knownRows` of a tail, the newest token, and then any drafts.
+  StepInput input(std::span<const int32_t> rows, int knownRows = 0) {
     return {*slot, rows, filter ? &*filter : nullptr,
-            request.logprobs ? std::optional(request.topLogprobs) : std::nullopt};
+            request.logprobs ? std::optional(request.topLogprobs) : std::nullopt, knownRows};
   }
   bool hasReplied() const { return !result.tokens.empty(); }
   /// How many more tokens the request and the context allow.
   int tokensLeft() const { return mostTokens - int(result.tokens.size()); }
 
+  /// Whether the request asks for the logits after the prompt's token at `position`.
+  bool scores(int position) const {
+    return request.scoreFrom && position + 1 >= *request.scoreFrom;
+  }
   /// Takes the logits after the prompt's token at `position`.
   void scorePrompt(int position, std::span<const float> logits);
   void finishPrefill();

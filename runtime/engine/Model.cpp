@@ -113,6 +113,7 @@ void Model::Parts::obtainPlans(const Path &bundle, const LoadOptions &options) {
   compileOptions = {.target = target,
                     .fuse = options.fuse,
                     .decodeRows = options.addsSlots ? kernels::MaxStepRows : neededRows,
+                    .tailRows = tailRowsFor(target),
                     .drafter = draft.network,
                     .cpuExpertLayers = target.isCuda() ? options.cpuExpertLayers.value_or(0) : 0,
                     .kvCache = options.kvCache};
@@ -121,6 +122,7 @@ void Model::Parts::obtainPlans(const Path &bundle, const LoadOptions &options) {
     const Checkpoint *const small = draft.checkpoint.get();
     CompileOptions forOneSequence = compileOptions;
     forOneSequence.decodeRows = std::min(neededRows, kernels::MaxSequenceRows);
+    forOneSequence.tailRows = 1;
     smallModelPlan = obtainPlan({&small, 1}, forOneSequence);
   }
   if (target.isCuda() && !target.sharesHostMemory && !options.cpuExpertLayers)

@@ -10,15 +10,21 @@ constexpr int WorthwhileRows = 64;
 
 } // namespace
 
-PrefillPlan::PrefillPlan(const Prompt &prompt, int mostRows, bool cutsEveryMessage)
-    : tokens(prompt.tokens) {
+PrefillPlan::PrefillPlan(const Prompt &prompt, int mostRows, bool cutsEveryMessage, int tailRows)
+    : tokens(prompt.tokens), tailRows(tailRows) {
   const int total = int(tokens.size()) - 1;
   const int leastRows = cutsEveryMessage ? 1 : WorthwhileRows;
   for (int position = 0; position < total; position = ends.back()) {
     const auto boundary = std::ranges::lower_bound(prompt.boundaries, position + leastRows);
-    ends.push_back(std::min(
-        {total, position + mostRows, boundary == prompt.boundaries.end() ? total : *boundary}));
+    const int messageEnd = boundary == prompt.boundaries.end() ? total : *boundary;
+    ends.push_back(fitsTail(position) ? total : std::min({total, position + mostRows, messageEnd}));
   }
+}
+
+int PrefillPlan::tailStart(int cachedTokens) const {
+  if (fitsTail(cachedTokens))
+    return cachedTokens;
+  return *std::ranges::find_if(ends, [&](int end) { return fitsTail(end); });
 }
 
 PrefillPiece PrefillPlan::pieceAt(int position) const {

@@ -21,6 +21,7 @@ struct PrefillPiece {
 };
 
 /// Cuts a prompt into pieces. The last token is left out: the decode step runs it, and samples.
+/// Where the last piece and that token fit one segment they are a tail, and that step runs both.
 ///
 /// Prefill's rounding may depend on a piece's size, so the cuts depend on the prompt alone, and a
 /// longer conversation keeps the cuts of its earlier messages.
@@ -28,16 +29,21 @@ class PrefillPlan {
 public:
   /// The prompt must outlive the plan. State that cannot be rewound is saved between messages,
   /// which needs `cutsEveryMessage`; otherwise short messages share a piece.
-  PrefillPlan(const Prompt &prompt, int mostRows, bool cutsEveryMessage);
+  PrefillPlan(const Prompt &prompt, int mostRows, bool cutsEveryMessage, int tailRows = 1);
 
   /// Where each piece ends.
   const std::vector<int> &cuts() const { return ends; }
   int length() const { return ends.empty() ? 0 : ends.back(); }
+  /// Where the decode step takes over, if `cachedTokens` need no reading. `length()` with no tail.
+  int tailStart(int cachedTokens = 0) const;
   /// From `position`, which is below `length()`, to the next cut.
   PrefillPiece pieceAt(int position) const;
 
 private:
+  bool fitsTail(int position) const { return int(tokens.size()) - position <= tailRows; }
+
   std::span<const int32_t> tokens;
+  int tailRows;
   std::vector<int> ends;
 };
 

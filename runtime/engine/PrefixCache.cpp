@@ -34,9 +34,9 @@ PrefixCache::PrefixCache(Engine &engine, const PrefixCacheOptions &options)
       tree(engine.plan(), engine.pagePool(), engine.snapshotStore()), partings(engine.slots()) {}
 
 /// A position's rounding may depend on all of its piece. So where bits must be equal, its symbol
-/// has a hash of that piece above its token.
+/// has a hash of that piece above its token. The same tokens round differently as a tail.
 std::vector<state::Symbol> PrefixCache::symbolsOf(std::span<const int32_t> tokens,
-                                                  std::span<const int> cuts) const {
+                                                  std::span<const int> cuts, int tailStart) const {
   if (!deterministic)
     return {tokens.begin(), tokens.end()};
   std::vector<state::Symbol> symbols;
@@ -44,8 +44,10 @@ std::vector<state::Symbol> PrefixCache::symbolsOf(std::span<const int32_t> token
     if (cut > tokens.size())
       break;
     const std::span piece = tokens.first(cut).subspan(symbols.size());
-    const uint64_t hash = std::hash<std::string_view>()(
+    uint64_t hash = std::hash<std::string_view>()(
         {reinterpret_cast<const char *>(piece.data()), piece.size_bytes()});
+    if (std::ssize(symbols) == tailStart)
+      hash = ~hash;
     for (const int32_t token : piece)
       symbols.push_back(hash << 32 | uint32_t(token));
   }
@@ -59,7 +61,11 @@ Sequence PrefixCache::acquire(const Generation &generation) {
   const std::span tokens =
       std::span(generation.request.prompt.tokens).first(reuseLimit(generation));
   const std::vector<int> &cuts = generation.prefillPlan.cuts();
-  state::Prefix prefix = tree.find(symbolsOf(tokens, cuts));
+  const std::vector text = symbolsOf(tokens, cuts, generation.prefillPlan.tailStart());
+  state::Prefix prefix = tree.find(text);
+  // The tree forgets by the page, and the rest of a piece would round differently by itself.
+  if (const int whole = lastCutUpTo(cuts, prefix.length); deterministic && whole < prefix.length)
+    prefix = tree.find(std::span(text).first(whole));
   if (options.logsMisses)
     explain(prefix, generation);
 
@@ -123,9 +129,16 @@ bool PrefixCache::isLikelyFork(const Generation &generation, int length) const {
   return length == boundaries.front() || isAmongLastTwo(boundaries);
 }
 
-void PrefixCache::insert(Sequence sequence, bool withSnapshot) {
+void PrefixCache::insert(const Generation &generation, int length, bool withSnapshot) {
+  const Sequence sequence = *generation.sequence();
   const Transcript &read = engine.transcript(sequence);
-  const std::vector<state::Symbol> text = symbolsOf(read.tokens, read.cuts);
+  const PrefillPlan &plan = generation.prefillPlan;
+  std::vector<int> cuts = read.cuts;
+  // To the engine a tail is decode rows like any others, so it notes no cut.
+  if (lastCutUpTo(cuts, length) == plan.tailStart())
+    cuts.push_back(plan.length());
+  const std::vector<state::Symbol> text =
+      symbolsOf(std::span(read.tokens).first(length), cuts, plan.tailStart());
   const state::Cursor &cursor = engine.cursor(sequence);
   state::SnapshotStore &store = engine.snapshotStore();
   withSnapshot &=
@@ -133,16 +146,20 @@ void PrefixCache::insert(Sequence sequence, bool withSnapshot) {
   tree.insert(text, engine.pages(sequence), withSnapshot ? store.take(sequence, cursor) : nullptr);
 }
 
-void PrefixCache::publish(const Generation &generation, bool isAwaited) {
-  const Sequence sequence = *generation.sequence();
-  if (options.enabled)
-    insert(sequence, isAwaited || (engine.hasMomentaryState() &&
-                                   isLikelyFork(generation, engine.length(sequence))));
+void PrefixCache::publish(const Generation &generation, int length, bool isAwaited) {
+  if (!options.enabled)
+    return;
+  // State goes back within a decode step, so one snapshot serves every fork in a tail.
+  bool hasFork = false;
+  for (int at = std::min(length, generation.tailStart() + 1); at <= length; ++at)
+    hasFork = hasFork || isLikelyFork(generation, at);
+  insert(generation, length, isAwaited || (engine.hasMomentaryState() && hasFork));
 }
 
-void PrefixCache::release(Sequence sequence, bool isSound) {
-  if (options.enabled && isSound)
-    insert(sequence, true);
+void PrefixCache::release(const Generation &generation) {
+  const Sequence sequence = *generation.sequence();
+  if (options.enabled && !generation.hasFailed())
+    insert(generation, engine.length(sequence), true);
   engine.close(sequence);
 }
 

@@ -17,18 +17,18 @@ public:
   /// that is too little to wait for.
   int sharedPrefill(const Generation &leader, const Generation &follower) const;
 
-  /// Offers what the sequence has read to later requests. Call it after each piece. `isAwaited`
-  /// says that one of them parts from it here.
-  void publish(const Generation &generation, bool isAwaited);
+  /// Offers the prompt's first `length` tokens to later requests. Call it after each piece, and
+  /// after the tail. `isAwaited` says that one of them parts from it there.
+  void publish(const Generation &generation, int length, bool isAwaited);
 
-  /// Closes the sequence, and keeps its text unless it is not sound.
-  void release(Sequence sequence, bool isSound);
+  /// Closes the sequence, and keeps its text unless it has failed.
+  void release(const Generation &generation);
 
 private:
-  std::vector<state::Symbol> symbolsOf(std::span<const int32_t> tokens,
-                                       std::span<const int> cuts) const;
+  std::vector<state::Symbol> symbolsOf(std::span<const int32_t> tokens, std::span<const int> cuts,
+                                       int tailStart) const;
   bool isLikelyFork(const Generation &generation, int length) const;
-  void insert(Sequence sequence, bool withSnapshot);
+  void insert(const Generation &generation, int length, bool withSnapshot);
   void explain(const state::Prefix &prefix, const Generation &generation) const;
 
   Engine &engine;

@@ -34,7 +34,7 @@ struct Request {
 
   /// Gives each new token's log-probability.
   bool logprobs = false;
-  /// Gives those of the prompt's tokens from this index on, by prefill alone. At least 1.
+  /// Gives those of the prompt's tokens from this index on. At least 1.
   std::optional<int> scoreFrom;
   /// How many of the likeliest tokens come with each log-probability.
   int topLogprobs = 0;

@@ -12,6 +12,8 @@ struct CompileOptions {
   bool fuse = true;
   /// Decode programs are made for 1, 2, 4 rows and so on, up to this.
   int decodeRows = 8;
+  /// `Plan::tailRows`. The model gets one more decode program if the others are too narrow for it.
+  int tailRows = 1;
   /// "", "mtp" or "dflash": a drafter's entries are compiled with the model's.
   std::string drafter;
   /// How many layers' routed experts run on the CPU. More than there are means all.
@@ -21,5 +23,9 @@ struct CompileOptions {
 
   bool operator==(const CompileOptions &) const = default;
 };
+
+/// The longest tail that pays on a target. It decides how a prompt is rounded, so it must not
+/// depend on the slots or the drafts that a plan is compiled for.
+int tailRowsFor(const Target &target);
 
 } // namespace mlxcel

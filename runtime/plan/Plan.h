@@ -255,6 +255,9 @@ struct Plan {
   /// back only within the last decode step, which `rewindsOneStepOnly` says.
   bool rewindsOneStepOnly = false;
   int ringSlack = 0; // Positions behind the furthest one written. 0 when there is no ring.
+  /// A prompt's last tokens go through the decode step, in one segment, if they are at most so
+  /// many. Some decode program holds them.
+  int tailRows = 1;
 
   /// The program of this entry and mode with the fewest rows that holds `rows`, if any.
   const Program *find(Entry::Kind entry, Mode mode, int rows = 1) const;

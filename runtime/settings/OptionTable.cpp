@@ -129,7 +129,7 @@ Table makeTable() {
   table[OptionGroup::Score] = {
       {"--continuation", Texts, "TEXT", "Score this after the input; repeatable", {}, flagOnly},
       {"--decode-after", Integer, "K",
-       "Prefill only K tokens, and run the rest through the decode step", {}, flagOnly},
+       "Read only K tokens as a prompt, and the rest one at a time", {}, flagOnly},
       {"--logits-out", FileName, "FILE.npy", "Write the logits after every token", {}, flagOnly},
   };
 

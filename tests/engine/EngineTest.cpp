@@ -210,14 +210,15 @@ TEST(Scheduler, AShortRequestFinishesWhileALongPromptIsPrefilled) {
   Scheduler scheduler(rig.engine, *rig.tokenizer);
   int rowsWhenDone = 0;
   scheduler.submit(requestOf(randomTokens(1500, 1), 1), {});
-  scheduler.submit(requestOf(randomTokens(5, 2), 4),
+  scheduler.submit(requestOf(randomTokens(8, 2), 4),
                    {.onFinish = [&](auto &) { rowsWhenDone = rig.device.prefilledRows; }});
   scheduler.drain();
-  EXPECT_EQ(rowsWhenDone, 4 + 4 * ToyPrefillRows); // One piece of the long prompt a token.
+  EXPECT_EQ(rowsWhenDone, 7 + 4 * ToyPrefillRows); // One piece of the long prompt a token.
 }
 
 TEST_P(EveryState, ScoresThePromptFromAnyToken) {
   Rig rig(GetParam());
+  rig.plan.tailRows = 1;
   const Tokens text = randomTokens(150, 3);
   std::vector<float> expected;
   const Sequence sequence = rig.engine.open();

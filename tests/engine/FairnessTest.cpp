@@ -5,14 +5,14 @@ namespace {
 
 TEST(Scheduler, ShortPromptsCannotStarveALongOne) {
   constexpr int Slots = 4, Long = 1900;
-  for (const int length : {2, 30, 90, 200}) {
+  for (const int length : {2, ToyTailRows, 30, 90, 200}) {
     Rig rig(ToyState::Paged, {2000, Slots});
     Scheduler scheduler(rig.engine, *rig.tokenizer, {.prefixes = {.enabled = false}});
     int rowsWhenDone = 0, passed = 0;
     scheduler.submit(requestOf(randomTokens(Long, 1), 1),
-                     {.onFinish = [&](auto &) { rowsWhenDone = rig.device.prefilledRows; }});
+                     {.onFinish = [&](auto &) { rowsWhenDone = rig.device.promptRows(); }});
     const std::function<void(const Completion &)> another = [&](const Completion &) {
-      if (!rowsWhenDone && rig.device.prefilledRows < 20 * Long)
+      if (!rowsWhenDone && rig.device.promptRows() < 20 * Long)
         scheduler.submit(requestOf(randomTokens(length, ++passed), 1), {.onFinish = another});
     };
     for (int waiting = 0; waiting < 2 * Slots; ++waiting)

@@ -17,7 +17,7 @@ TEST_P(EveryState, ConversationsHoldAndPrefillTheirSystemMessageOnce) {
     const int held = expectSystemMessageIsShared(rig.engine, *rig.tokenizer, 32, 2000, 100);
     EXPECT_LE(held, pages ? pages : 31 + 8 * 3);
     // Each once alone, and then the system message once for all.
-    EXPECT_EQ(rig.device.prefilledRows, 32 * 2021 + 2000 + 32 * 21);
+    EXPECT_EQ(rig.device.promptRows(), 32 * 2021 + 2000 + 32 * 21);
     EXPECT_EQ(rig.engine.pagePool().use().held, 0);
   }
 }
@@ -33,7 +33,7 @@ TEST_P(EveryState, ChoicesShareOnePrefill) {
     for (int index = 0; index < 7; ++index)
       scheduler.submit(choice(index), traces[index].listener());
     scheduler.drain();
-    EXPECT_EQ(rig.device.prefilledRows, length - 1);
+    EXPECT_EQ(rig.device.promptRows(), length - 1);
     for (int index = 0; index < 7; ++index)
       expectSame(traces[index], fresh(GetParam(), choice(index)));
   }
@@ -63,7 +63,8 @@ TEST_P(EveryState, ASequenceThatRunsOutOfPagesIsResumedAndNotPrefilledAgain) {
     scheduler.drain();
     for (int index = 0; index < 6; ++index)
       expectSame(traces[index], Rig(GetParam(), {640, 1}).cold(request(index)));
-    EXPECT_EQ(rig.device.prefilledRows, 6 * 100);
+    // Each prompt's last 4 rows are a piece or a tail.
+    EXPECT_EQ(rig.device.prefilledRows, 6 * (rig.plan.tailRows > 4 ? ToyPrefillRows : 100));
     EXPECT_GE(rig.device.widestStep, 4);
     EXPECT_GT(rig.engine.pagePool().use().copiedOut, 0U);
   }

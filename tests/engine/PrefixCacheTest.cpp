@@ -17,9 +17,9 @@ TEST_P(EveryState, ALaterTurnComputesOnlyTheLastReplyAndTheNewMessage) {
         trace(scheduler, requestOf(randomTokens(60, 1000 + 10 * turn + side), 5));
       // Replies longer than a ring's slack, so that it needs its snapshots too.
       const Request request = chat.nextTurn(120);
-      const int before = rig.device.prefilledRows;
+      const int before = rig.device.promptRows();
       expectSame(trace(scheduler, request), fresh(GetParam(), request));
-      EXPECT_LE(rig.device.prefilledRows - before, Conversation::ReplyLength + chat.length + 3);
+      EXPECT_LE(rig.device.promptRows() - before, Conversation::ReplyLength + chat.length + 3);
     }
   }
 }
@@ -54,6 +54,21 @@ TEST_P(EveryState, DeterministicReuseHasAColdRunsBits) {
     rig.device.roundsByPiece = true;
     expectReuseChangesNothing(rig.engine, *rig.tokenizer, 4);
   }
+}
+
+TEST(PrefixCache, DeterministicReuseTakesNoPartOfAPieceWhoseEndIsForgotten) {
+  ScopedEnvironment environment;
+  environment.set("MLXCEL_SDPA_DETERMINISTIC", "1");
+  Rig rig(ToyState::Paged, {256, 1, 4}, {.idleBytes = 4 * ToyPageBytes});
+  rig.device.roundsByPiece = true;
+  Scheduler scheduler(rig.engine, *rig.tokenizer);
+  const Request request = traced(requestOf(randomTokens(180, 1), 3));
+  const Trace cold = trace(scheduler, request);
+  // It takes the page from position 128 on, which lies in the second piece.
+  trace(scheduler, requestOf(Tokens(100, 40), 1));
+  const Trace warm = trace(scheduler, request);
+  EXPECT_EQ(warm.completion.cachedTokens, ToyPrefillRows);
+  expectSame(warm, cold);
 }
 
 /// Prompts that branch off earlier ones at random, some of them at once and some cancelled.

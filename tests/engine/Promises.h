@@ -131,6 +131,30 @@ inline void expectBatchesChangeNothing(Engine &engine, const text::Tokenizer &to
     expectSame(together[index], alone[index]);
 }
 
+/// A tail of each length arrives while another sequence decodes. Needs two slots.
+inline void expectTailsChangeNothing(Engine &engine, const text::Tokenizer &tokenizer) {
+  const int longest = engine.plan().tailRows;
+  ASSERT_GT(longest, 1);
+  const Request running = traced(requestOf({31}, longest + 2, seeded(1)));
+  const auto arrival = [](int length) {
+    return traced(requestOf(randomTokens(length, length), 1, seeded(length)));
+  };
+
+  Scheduler scheduler(engine, tokenizer, {.prefixes = {.enabled = false}});
+  Trace beside;
+  std::vector<Trace> tails(longest + 1);
+  Listener listener = beside.listener();
+  listener.onToken = [&, length = 1, record = listener.onToken](const TokenEvent &event) mutable {
+    record(event);
+    if (++length <= longest)
+      scheduler.submit(arrival(length), tails[length].listener());
+  };
+  scheduler.complete(running, listener);
+  expectSame(beside, traceCold(engine, tokenizer, running));
+  for (int length = 2; length <= longest; ++length)
+    expectSame(tails[length], traceCold(engine, tokenizer, arrival(length)));
+}
+
 /// A chat whose template, like a reasoning model's, does not keep a reply as it was generated.
 struct Conversation {
   explicit Conversation(unsigned seed, int messageLength = 70) : seed(seed), length(messageLength) {

@@ -40,8 +40,10 @@ public:
 
   void submit(const Program &program, const Step &step) override {
     require(step.size() > 0 && step.size() <= program.rows, "the rows fit the program");
-    rows = step.rows;
+    rows = device.submitted = step.rows;
     masks = step.tokenMasks;
+    if (program.mode == Mode::Decode)
+      device.extraRows += step.size() - int(step.segments.size());
     run(program);
   }
 
@@ -266,6 +268,7 @@ Plan toyPlan(ToyState state) {
   plan.properties = {{"vocabulary", ToyVocabulary}, {"context", 4096}};
   plan.rewindsOneStepOnly = state == ToyState::Recurrent;
   plan.ringSlack = state == ToyState::Ring ? RingSize - Window : 0;
+  plan.tailRows = state == ToyState::Contiguous ? 1 : ToyTailRows;
   return plan;
 }
 

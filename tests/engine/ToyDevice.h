@@ -6,11 +6,13 @@
 
 namespace mlxcel::engine {
 
-/// All have a cache. Only `Contiguous` keeps it out of pages, as the plans of 0.1.0 do.
+/// All have a cache. Only `Contiguous` keeps it out of pages and reads no tails, as the plans of
+/// 0.1.0 do.
 enum class ToyState : uint8_t { Paged, Ring, Recurrent, Contiguous };
 
 constexpr int ToyVocabulary = 61;
 constexpr int ToyPrefillRows = 96;
+constexpr int ToyTailRows = 6;
 constexpr uint64_t ToyPageBytes = kernels::CacheBlock * sizeof(uint64_t);
 /// Reading it makes a row's logits NaN. It is never sampled.
 constexpr int ToyPoison = ToyVocabulary - 1;
@@ -31,6 +33,11 @@ public:
   uint64_t mostCommitted = UINT64_MAX;
 
   int programs = 0, steps = 0, stepsAhead = 0, prefilledRows = 0, widestStep = 0;
+  std::vector<Row> submitted; // The last that the host gave.
+  int extraRows = 0;          // Of decode segments, beyond one each: tails and drafts.
+
+  /// With no drafter: the rows of prompts that were computed, without their last tokens.
+  int promptRows() const { return prefilledRows + extraRows; }
 
   Target target() const override { return {}; }
   std::string description() const override { return "toy"; }

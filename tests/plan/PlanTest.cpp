@@ -114,6 +114,8 @@ TEST_F(Stored, IndicesAreCheckedEvenUnderAGoodChecksum) {
       [](Plan &plan) { plan.functions[0].module = 1; },
       [](Plan &plan) { plan.entries = {{.outputs = {{.buffer = 2}}}}; },
       [](Plan &plan) { plan.contract.sampledStride = 0; },
+      [](Plan &plan) { plan.tailRows = 0; },
+      [](Plan &plan) { plan.tailRows = 2; },
       [](Plan &plan) { plan.modules[0].binary = "libc.so"; },
       [](Plan &plan) { plan.buffers[0] = {Buffer::Kind::Weight, "w", {.checkpoint = 1}}; }};
   for (const auto &edit : edits) {

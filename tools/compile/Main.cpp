@@ -170,6 +170,7 @@ Json compileFor(const Destination &destination, const Subject &subject, const Se
   CompileOptions options{.target = target,
                          .fuse = !settings.isOn("no_fuse"),
                          .decodeRows = kernels::MaxStepRows,
+                         .tailRows = tailRowsFor(target),
                          .cpuExpertLayers = target.isCuda() ? cpuLayers : 0,
                          .kvCache = settings.text("kv_cache", "f16")};
 

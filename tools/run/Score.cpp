@@ -19,15 +19,20 @@ double sum(const std::vector<float> &logprobs) {
   return std::accumulate(logprobs.begin(), logprobs.end(), 0.0);
 }
 
-/// Shows `visit` the logits after each token: of the first `prefilled` by prefill, then by decode.
-void readLogits(engine::Engine &engine, std::span<const int32_t> tokens, size_t prefilled,
+/// Shows `visit` the logits after each token: the first `promptLength` are read as generation reads
+/// a prompt, so that both round alike, and the rest one at a time.
+void readLogits(engine::Engine &engine, std::span<const int32_t> tokens, int promptLength,
                 const engine::LogitsVisitor &visit) {
+  const engine::Prompt prompt{{tokens.begin(), tokens.begin() + promptLength}};
+  int position = engine.planPrefill(prompt).tailStart();
   const engine::Sequence sequence = engine.open();
-  engine.score(sequence, tokens.first(prefilled), visit);
-  for (size_t position = prefilled; position < tokens.size(); ++position) {
-    const engine::StepInput input{sequence, tokens.subspan(position, 1)};
+  engine.score(sequence, tokens.first(position), visit);
+  while (position < std::ssize(tokens)) {
+    const int rows = std::max(promptLength - position, 1);
+    const engine::StepInput input{sequence, tokens.subspan(position, rows)};
     engine.step({&input, 1});
-    visit(int(position), engine.logits(0));
+    for (int row = 0; row < rows; ++row)
+      visit(position++, engine.logits(row));
   }
   engine.close(sequence);
 }
@@ -44,9 +49,9 @@ void scoreText(engine::Engine &engine, const std::vector<int32_t> &tokens,
     out.emplace(settings.path("logits_out"), tokens.size(), engine.vocabulary());
 
   std::vector<float> logprobs;
-  const size_t prefilled =
-      std::min<size_t>(settings.integer("decode_after").value_or(tokens.size()), tokens.size());
-  readLogits(engine, tokens, prefilled, [&](int position, std::span<const float> logits) {
+  const int promptLength = int(
+      std::min<size_t>(settings.integer("decode_after").value_or(tokens.size()), tokens.size()));
+  readLogits(engine, tokens, promptLength, [&](int position, std::span<const float> logits) {
     const bool isLast = position + 1 == std::ssize(tokens);
     const float logprob = engine::logprobsOf(logits, isLast ? 0 : tokens[position + 1]).logprob;
     if (std::isnan(logprob))

@@ -8,9 +8,10 @@ struct DraftContext {
   Sequence sequence = 0;
   /// All that the model has read of the sequence, then the one token that comes next.
   std::span<const int32_t> tokens;
-  /// How many of those were the leading rows of the model's last run, whose hidden states are
+  /// How many of those were rows of the model's last run, whose hidden states are
   /// still in the plan's exchange buffers. 0 when something else has run since.
   int freshRows = 0;
+  int firstFreshRow = 0; // Its place in that run.
 };
 
 /// What a drafter expects of its next guess. Acceptance is measured apart for each.

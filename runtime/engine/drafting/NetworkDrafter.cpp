@@ -31,7 +31,7 @@ void NetworkDrafter::feed(int buffer, int firstRow, int rows) {
 /// The rows that add the fresh hidden states to the drafter's cache. They must be run next.
 Step NetworkDrafter::takeFreshRows(const DraftContext &context) {
   const int first = engine.cursor(context.sequence).drafted;
-  feed(hidden, 0, context.freshRows);
+  feed(hidden, context.firstFreshRow, context.freshRows);
   engine.setDrafted(context.sequence, first + context.freshRows);
   return StepBuilder()
       .add({context.sequence, first}, context.tokens.last(context.freshRows))
@@ -86,7 +86,7 @@ std::vector<int32_t> NetworkDrafter::propose(const DraftContext &context, int co
   if (style == DraftStyle::Chained)
     return chain(takeFreshRows(context), count);
 
-  feed(hidden, context.freshRows - 1, 1);
+  feed(hidden, context.firstFreshRow + context.freshRows - 1, 1);
   const int anchor = engine.length(context.sequence);
   return chain(StepBuilder()
                    .add({context.sequence, anchor}, context.tokens.back())

@@ -1,6 +1,7 @@
 // The engine's promises on compiled kernels, for a tiny model of each family. They run on a GPU
 // where there is one, and on the emulator when MLXCEL_CUDA_LIBRARY names it.
 #include "runtime/engine/Model.h"
+#include "runtime/engine/drafting/NetworkDrafter.h"
 #include "runtime/plan/Executor.h"
 #include "tests/engine/Promises.h"
 #include "tests/reference/Synthetic.h"
@@ -40,6 +41,7 @@ void expectBitsAreKept(const std::string &twin, const std::string &kvCache) {
                             requestOf(randomTokens(promptLength, 1), 80));
   expectDraftsChangeNothing(engine, model.tokenizer(), requestOf({1}, 60, seeded(1)));
   expectBatchesChangeNothing(engine, model.tokenizer(), true);
+  expectTailsChangeNothing(engine, model.tokenizer());
   expectLookaheadIsUndone(engine);
   expectReuseChangesNothing(engine, model.tokenizer(), 2);
 }
@@ -77,6 +79,33 @@ TEST(Scoring, ReadsAPromptAsGenerationDoes) {
   }
 }
 
+TEST(Tails, TakeOneStepAndHaveTheSameBitsWhateverRowsThePlanIsFor) {
+  Model narrow(folderOf("qwen3_5_moe"), {.threads = 1, .context = 256, .draft = {"none"}});
+  Model wide(folderOf("qwen3_5_moe"),
+             {.threads = 1, .context = 256, .slots = 2, .draft = {"none"}});
+  expectTailsChangeNothing(wide.engine(), wide.tokenizer());
+
+  for (const int length : {2, narrow.engine().plan().tailRows}) {
+    const auto choice = [&](int seed) {
+      return traced(requestOf(randomTokens(length, length), 3, seeded(seed)));
+    };
+    // The second choice goes back one row into the first one's tail.
+    const std::unique_ptr<Scheduler> scheduler = narrow.makeScheduler();
+    for (const int seed : {0, 1}) {
+      const Trace got = trace(*scheduler, choice(seed));
+      EXPECT_EQ(got.completion.cachedTokens, seed * (length - 1));
+      expectSame(got, traceCold(wide.engine(), wide.tokenizer(), choice(seed)));
+    }
+    if (narrow.device().target().isCuda()) {
+      const uint64_t before = narrow.device().driverCalls().at("graph_launches");
+      const uint64_t kernels = narrow.device().driverCalls().at("kernel_launches");
+      scheduler->complete(requestOf(Tokens(length, 31 + length), 1));
+      EXPECT_EQ(narrow.device().driverCalls().at("graph_launches") - before, 1U);
+      EXPECT_EQ(narrow.device().driverCalls().at("kernel_launches"), kernels);
+    }
+  }
+}
+
 class Paged : public testing::TestWithParam<std::string> {};
 INSTANTIATE_TEST_SUITE_P(, Paged, testing::Values("llama", "qwen3_5"),
                          [](const auto &info) { return info.param; });
@@ -100,6 +129,7 @@ TEST_P(Paged, ConversationsShareASystemMessageInAPoolTooSmallForThemAll) {
 TEST(ExpertsOnTheCpu, KeepTheirBitsUnderDraftsAndLookahead) {
   Model model(folderOf("qwen3_5_moe"), {.threads = 1,
                                         .context = 256,
+                                        .slots = 2,
                                         .cpuExpertLayers = 99,
                                         .draft = {.kind = "prompt-lookup", .most = 7}});
   if (!model.device().target().isCuda())
@@ -107,6 +137,7 @@ TEST(ExpertsOnTheCpu, KeepTheirBitsUnderDraftsAndLookahead) {
   ASSERT_TRUE(std::ranges::any_of(model.engine().plan().kernels, &Kernel::onHost));
   const Request request = requestOf({1}, 60, seeded(1));
   expectDraftsChangeNothing(model.engine(), model.tokenizer(), request);
+  expectTailsChangeNothing(model.engine(), model.tokenizer());
   expectLookaheadIsUndone(model.engine());
 }
 
@@ -167,6 +198,29 @@ TEST_P(Network, IsFoundUnaskedAndDraftsAfterBatchesAndReuse) {
   // A hole in the drafter's cache would give NaN, and so no drafts.
   EXPECT_GT(drafted[0].completion.draftsProposed, 10);
   EXPECT_GT(drafted[2].completion.draftsProposed, 10);
+}
+
+TEST_P(Network, DraftsAlikeWhereverATailLayInItsStep) {
+  const auto &[name, drafter] = GetParam();
+  const DraftOptions draft{"", drafter.empty() ? "" : folderOf(drafter), 3, false};
+  Model model(folderOf(name), {.threads = 1, .context = 1280, .slots = 2, .draft = draft});
+  Engine &engine = model.engine();
+  NetworkDrafter network(engine);
+  const auto draftLogits = [&](int rowsBefore) {
+    const Sequence other = engine.open(), sequence = engine.open();
+    const Tokens neighbour(rowsBefore, 9), tail{1, 2, 3}, text = tail + Tokens{4};
+    std::vector<StepInput> inputs{{sequence, tail}};
+    if (rowsBefore)
+      inputs.insert(inputs.begin(), {other, neighbour});
+    engine.step(inputs);
+    network.follow({sequence, tail, 2, rowsBefore});
+    network.propose({sequence, text, 1, rowsBefore + 2}, 1);
+    const std::span logits = engine.logits(0);
+    engine.close(other);
+    engine.close(sequence);
+    return std::vector(logits.begin(), logits.end());
+  };
+  EXPECT_EQ(draftLogits(1), draftLogits(0));
 }
 
 TEST(Drafters, ThatDoNotFitAreRefused) {
