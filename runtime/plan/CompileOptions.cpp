@@ -3,7 +3,17 @@
 #include "kernels/common/State.h"
 
 namespace mlxcel {
+namespace {
 
-int tailRowsFor(const Target &) { return kernels::MaxSequenceRows; }
+/// A decode step runs the head and the sampler for every row. On a CPU, more rows than these cost
+/// more than the pass over the weights that a tail saves.
+constexpr int CpuTailRows = 4;
+static_assert(CpuTailRows <= kernels::MaxSequenceRows);
+
+} // namespace
+
+int tailRowsFor(const Target &target) {
+  return target.isCuda() ? kernels::MaxSequenceRows : CpuTailRows;
+}
 
 } // namespace mlxcel
