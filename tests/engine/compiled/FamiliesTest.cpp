@@ -99,7 +99,7 @@ TEST(Tails, TakeOneStepAndHaveTheSameBitsWhateverRowsThePlanIsFor) {
     if (narrow.device().target().isCuda()) {
       const uint64_t before = narrow.device().driverCalls().at("graph_launches");
       const uint64_t kernels = narrow.device().driverCalls().at("kernel_launches");
-      scheduler->complete(requestOf(Tokens(length, 31 + length), 1));
+      traceCold(narrow.engine(), narrow.tokenizer(), requestOf(randomTokens(length, 1), 1));
       EXPECT_EQ(narrow.device().driverCalls().at("graph_launches") - before, 1U);
       EXPECT_EQ(narrow.device().driverCalls().at("kernel_launches"), kernels);
     }
