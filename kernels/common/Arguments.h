@@ -12,6 +12,9 @@ namespace mlxcel::kernels {
 /// The most rows of a decode step, over all its sequences.
 constexpr int MaxStepRows = 64;
 static_assert(MaxSequenceRows <= MaxStepRows);
+/// The most drafts of a round, and the default. With more, 0.1.0's bundles would be too narrow.
+constexpr int MaxDrafts = 7;
+static_assert(MaxDrafts < MaxSequenceRows);
 constexpr int MaxOperands = 40;
 
 /// One token in flight. It repeats what it needs of its segment, so that one load has it all.

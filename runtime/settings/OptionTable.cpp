@@ -101,7 +101,7 @@ Table makeTable() {
       {"--prompt-lookup", Switch, "", "Short for --draft-kind prompt-lookup"},
       {"--draft-model", ModelName, "MODEL", "The drafter's own checkpoint"},
       {"--draft-max", Integer, "N",
-       fmt::format("The most proposals a round, up to {}", kernels::MaxSequenceRows - 1)},
+       fmt::format("The most proposals a round, up to {}", kernels::MaxDrafts)},
       {"--no-draft-adaptive", Switch, "", "Always propose that many"},
   };
 

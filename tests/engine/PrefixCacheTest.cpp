@@ -132,7 +132,8 @@ TEST_P(EveryState, ACancelledPrefillKeepsItsFinishedPieces) {
 
 TEST(PrefixCache, KeepsNoMoreThanCacheRamAndSaysWhyItMissed) {
   for (const uint64_t cacheRam : {0, 100'000}) {
-    Rig rig(ToyState::Recurrent, {300, 1, 6, 1024}, {0, cacheRam, cacheRam});
+    const uint64_t snapshotBytes = toyPlan(ToyState::Recurrent).snapshotBytes(0);
+    Rig rig(ToyState::Recurrent, {300, 1, 6, 7 * snapshotBytes}, {0, cacheRam, cacheRam});
     Scheduler scheduler(rig.engine, *rig.tokenizer, {{.logsMisses = true}});
     Conversation chat(1);
     testing::internal::CaptureStderr();

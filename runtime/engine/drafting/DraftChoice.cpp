@@ -11,13 +11,12 @@ namespace mlxcel::engine {
 namespace {
 
 using Kind = DraftChoice::Kind;
-
-constexpr int MostDrafts = kernels::MaxSequenceRows - 1;
+using kernels::MaxDrafts;
 
 int mostDrafts(const DraftOptions &options) {
-  if (options.most > MostDrafts)
-    note("note: a round has at most {} drafts, not {}", MostDrafts, *options.most);
-  return std::min(options.most.value_or(MostDrafts), MostDrafts);
+  if (options.most > MaxDrafts)
+    note("note: a round has at most {} drafts, not {}", MaxDrafts, *options.most);
+  return std::min(options.most.value_or(MaxDrafts), MaxDrafts);
 }
 
 DraftChoice ownHead(const Checkpoint &model, const DraftOptions &options) {
