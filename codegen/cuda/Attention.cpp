@@ -44,8 +44,9 @@ JobList appendJobs(const AttentionShape &shape) {
 }
 
 Schedule scheduleDecode(const AttentionShape &shape, const ScheduleRequest &request) {
-  constexpr int Threads = 256, MmaHeads = 8;
-  const int positions = request.tile("positions", 32, 256), buffers = request.tile("buffers", 2, 8);
+  constexpr int Threads = 256, MmaHeads = 8, ManyRows = 16;
+  const int positions = request.tile("positions", 32, 256);
+  int buffers = request.tile("buffers", 2, 8);
   if (!std::has_single_bit(unsigned(positions)))
     fail("the tile 'positions' must be a power of two, found {}", positions);
   const int group = shape.heads / shape.kvHeads, packs = ceilDiv(group, MmaHeads);
@@ -74,34 +75,51 @@ Schedule scheduleDecode(const AttentionShape &shape, const ScheduleRequest &requ
   const int mostSplits = joins ? std::max(JoinedTiles, ceilDiv(maxSplits, mostBlocks)) : 1;
   const int blocks = std::max(spread, packs * mostBlocks);
 
-  const int freshRows = std::min(request.rows, kernels::MaxSequenceRows);
-  const int sharedBytes = tilesBytes(shape, buffers, positions) +
-                          (2 * freshRows + MmaHeads) * sharedRowBytes(shape.headSize) +
-                          MmaHeads * (2 * (positions + 8) + Threads / 8) +
-                          roundUp(4 * mostSplits, 16);
+  int freshRows = shape.key ? std::min(request.rows, kernels::MaxSequenceRows) : 0;
+  const auto bytesNeeded = [&] {
+    const int freshBytes = shape.cacheBits == 16
+                               ? sharedRowBytes(shape.headSize)
+                               : roundUp(kernels::entryBytes(shape.headSize, shape.cacheBits), 8);
+    return tilesBytes(shape, buffers, positions) + 2 * std::max(freshRows, 1) * freshBytes +
+           MmaHeads * (sharedRowBytes(shape.headSize) + 2 * (positions + 8) + Threads / 8) +
+           roundUp(4 * mostSplits, 16);
+  };
+  // Many rows have blocks enough to keep memory busy, and those gain more from sharing a
+  // multiprocessor than from a deep ring.
+  while (request.rows >= ManyRows && buffers > 2 &&
+         bytesNeeded() > sharedBytesOf(request.target, resident))
+    --buffers;
+  if (request.rows > 1 && bytesNeeded() > request.target.sharedBytesPerBlock)
+    freshRows = 0;
+  const int sharedBytes = bytesNeeded();
   if (sharedBytes > request.target.sharedBytesPerBlock)
     fail("its tiles need {} bytes of shared memory, but a block has {}", sharedBytes,
          request.target.sharedBytesPerBlock);
 
-  return {.includes = {"kernels/cuda/attention/Decode.h"},
-          .declarations = constantsStruct("Tile", {{"Rows", request.rows},
-                                                   {"Positions", positions},
-                                                   {"Buffers", buffers},
-                                                   {"HeadsPerBlock", headsPerBlock},
-                                                   {"MaxSplits", maxSplits},
-                                                   {"Batch", std::min(batch, maxSplits)},
-                                                   {"Records", mergeRecords(maxSplits, batch)},
-                                                   {"Spread", spread},
-                                                   {"EvenBlocks", evenBlocks},
-                                                   {"MostBlocks", mostBlocks},
-                                                   {"MostSplits", mostSplits},
-                                                   {"JoinedTiles", JoinedTiles},
-                                                   {"SharedBytes", sharedBytes}}),
-          .phases = {{.call = "attention::Decode<Shape, Tile>::run(args);",
-                      .grid = {Extent{int64_t(request.rows) * shape.kvHeads * blocks}},
-                      .threads = Threads,
-                      .sharedBytes = sharedBytes,
-                      .blocksPerMultiprocessor = resident}}};
+  Schedule schedule{.includes = {"kernels/cuda/attention/Decode.h"},
+                    .declarations =
+                        constantsStruct("Tile", {{"Rows", request.rows},
+                                                 {"Positions", positions},
+                                                 {"Buffers", buffers},
+                                                 {"FreshRows", freshRows},
+                                                 {"HeadsPerBlock", headsPerBlock},
+                                                 {"MaxSplits", maxSplits},
+                                                 {"Batch", std::min(batch, maxSplits)},
+                                                 {"Records", mergeRecords(maxSplits, batch)},
+                                                 {"Spread", spread},
+                                                 {"EvenBlocks", evenBlocks},
+                                                 {"MostBlocks", mostBlocks},
+                                                 {"MostSplits", mostSplits},
+                                                 {"JoinedTiles", JoinedTiles},
+                                                 {"SharedBytes", sharedBytes}}),
+                    .phases = {{.call = "attention::Decode<Shape, Tile>::run(args);",
+                                .grid = {Extent{int64_t(request.rows) * shape.kvHeads * blocks}},
+                                .threads = Threads,
+                                .sharedBytes = sharedBytes,
+                                .blocksPerMultiprocessor = resident}}};
+  if (shape.key && freshRows == 0)
+    schedule.phases.insert(schedule.phases.begin(), appendJobs(shape).phase("append"));
+  return schedule;
 }
 
 Schedule schedulePrefill(const AttentionShape &shape, const ScheduleRequest &request) {

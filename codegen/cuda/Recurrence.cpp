@@ -16,7 +16,7 @@ using kernels::roundUp;
 
 constexpr int StateThreads = 256;
 constexpr int MaxKeySize = 512;
-/// Of a block. With more, it would have more results than threads.
+/// Of a block.
 constexpr int MostSlots = 8;
 
 /// How blocks share out the state.

@@ -8,8 +8,9 @@ namespace mlxcel::kernels {
 /// Caches grow in blocks of this many positions. A page is one block of every paged cache.
 constexpr int CacheBlock = 64;
 
-/// The most rows of one sequence in a decode step: its newest token and the drafts.
-constexpr int MaxSequenceRows = 8;
+/// The most rows of one sequence in a decode step: a prompt's tail, or its newest token and the
+/// drafts.
+constexpr int MaxSequenceRows = 16;
 
 /// How many positions back a convolution may read.
 constexpr int MaxLag = 8;

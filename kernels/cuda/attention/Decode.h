@@ -3,7 +3,8 @@
 // alone fill the GPU it takes several splits, and keeps their results apart as other blocks would.
 //
 // The step's own keys and values never come from the cache, where another row's block may still be
-// writing them. A block that needs them evaluates their hooks into shared memory.
+// writing them. A block that needs them evaluates their hooks into shared memory, which has room
+// for `Tile::FreshRows`. If that is 0, a launch of their own has appended them.
 //
 // Tile: Rows, Positions a tile, Buffers (each holds a tile's keys or its values), HeadsPerBlock,
 // MaxSplits, Batch, Records, and Spread: the blocks that a shallow step may use for each KV head.
@@ -79,16 +80,15 @@ class Decode {
   static constexpr int Warps = DecodeThreads / 32;
   static constexpr int Size = Shape::HeadSize, Padded = PaddedSize<Shape>;
   static constexpr int Positions = Tile::Positions, Buffers = Tile::Buffers;
-  static constexpr bool Appends = Shape::Key::Width != 0;
+  static constexpr bool Appends = Shape::Key::Width != 0 && Tile::FreshRows > 0;
   /// A warp scores runs of 8 positions, and sums runs of 8 columns. Heads are the mma's rows.
   static constexpr int ScoreRuns = ceilDiv(Positions / 8, Warps);
   static constexpr int SumRuns = ceilDiv(Padded / 8, Warps);
   static_assert(Positions % 32 == 0);
   static_assert(Buffers / 2 * Positions < PageWindow<Shape>::Positions);
-  static constexpr int FreshRows = Tile::Rows < MaxSequenceRows ? Tile::Rows : MaxSequenceRows;
 
   struct Shared {
-    Operands<Shape, Positions, Buffers, FreshRows> operands;
+    Operands<Shape, Positions, Buffers, Appends ? Tile::FreshRows : 1> operands;
     u16 weights[8][Positions + 8];
     float maxima[8][Warps];
     int levelsToMerge[Tile::MostSplits];
@@ -121,6 +121,8 @@ private:
         at(at), work(work), cache(args, at.slot, kvHead), cachedEnd(Appends ? at.first : at.end) {}
 
   MLXCEL_INLINE void attend(PageWindow<Shape> pages) {
+    if constexpr (Shape::Key::Width != 0 && !Appends)
+      waitForPredecessor();
     // The first warps leave this to the others, or their hooks' loads would queue behind it.
 #pragma unroll 1
     for (int item = 0; item < Buffers; ++item) {

@@ -70,7 +70,7 @@ private:
   /// Positions past the end repeat the last, so that their zero weights meet no NaN.
   MLXCEL_INLINE const u16 *entry(const Span &span, int index) {
     const int position = span.first + index < span.end ? span.first + index : span.end - 1;
-    if (Shape::Key::Width != 0 && position >= span.cachedEnd)
+    if (position >= span.cachedEnd)
       return fresh(position - span.cachedEnd, span.side);
     return this->rows(span.buffer) + (position - span.first) * Pitch<Shape>;
   }

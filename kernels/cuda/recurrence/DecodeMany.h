@@ -16,7 +16,6 @@ class DecodeMany {
   static constexpr int Halves = 2, Warps = Halves * StateThreads / 32;
   using State = Column<Shape, Tile::Lanes>;
   using Epilogue = typename Shape::Epilogue;
-  static_assert(Tile::Window * State::PerBlock <= 32 * Warps, "a thread finishes one result");
 
   struct Shared {
     typename State::Run parked[Tile::Slots][State::Runs][StateThreads];
@@ -58,16 +57,22 @@ public:
                               shared.inputs[row - first]);
     waitForPredecessor();
 
-    const int inWindow = threadIdx.x / State::PerBlock, inBlock = threadIdx.x % State::PerBlock;
-    const int ownRow = first + inWindow, inHead = columns.firstColumn + inBlock;
+    // A thread finishes one column, in each of these rounds of the window's rows.
+    constexpr int PerRound = 32 * Warps / State::PerBlock, Rounds = ceilDiv(Tile::Window, PerRound);
+    const int inBlock = threadIdx.x % State::PerBlock, inHead = columns.firstColumn + inBlock;
     const int column = columns.head * Shape::ValueSize + inHead;
-    const bool finishes =
-        ownRow < end && slotIndex(args, ownRow) < Tile::Slots && inHead < Shape::ValueSize;
-    typename Epilogue::Values result;
-    if (finishes) {
-      Epilogue::prepare(args, ownRow, column, result);
-      Epilogue::load(args, ownRow, column, result);
-    }
+    typename Epilogue::Values results[Rounds];
+    const auto eachResult = [&](auto &&body) {
+#pragma unroll
+      for (int round = 0; round < Rounds; ++round)
+        if (const int row = first + round * PerRound + threadIdx.x / State::PerBlock;
+            row < end && slotIndex(args, row) < Tile::Slots && inHead < Shape::ValueSize)
+          body(row, results[round]);
+    };
+    eachResult([&](int row, auto &result) {
+      Epilogue::prepare(args, row, column, result);
+      Epilogue::load(args, row, column, result);
+    });
     __syncthreads();
 
     eachOwnSlot(args, [&](const Row &at, int row, State &state) {
@@ -82,10 +87,10 @@ public:
       }
     });
     __syncthreads();
-    if (finishes) {
-      result.anchor[0] = shared.outputs[inWindow][inBlock];
-      Epilogue::store(args, ownRow, column, result);
-    }
+    eachResult([&](int row, auto &result) {
+      result.anchor[0] = shared.outputs[row - first][inBlock];
+      Epilogue::store(args, row, column, result);
+    });
   }
 
 private:
