@@ -48,7 +48,8 @@ public:
     else if constexpr (Rows > 1)
       fetchInputs(args);
     else
-      stageInputs<Shape, Tile>(args, firstRow(), sharedMemory(), blockIdx.x == 0, wait);
+      stageInputs<Shape, Tile>(args, firstRow(), sharedMemory(), ownForms(),
+                               blockIdx.x == gridDim.x - 1, wait);
     __syncthreads();
     if constexpr (Chooses)
       releaseSuccessor();
@@ -70,8 +71,11 @@ private:
         WeightStream<At<T, Terms>, At<T, typename Own::Terms>,
                      InputOf<Shape, Tile, At<T, Terms>::Input>, Chosen, Rows, Tile::RecordBytes>;
 
-    u32 firstTile = (blockIdx.x - Own::FirstBlock) * Own::Tiles / Own::Blocks;
-    u32 tiles = (blockIdx.x - Own::FirstBlock + 1) * Own::Tiles / Own::Blocks - firstTile;
+    // Even shares are constants, which spares arithmetic between the inputs and the products.
+    static constexpr u32 EvenShare = Own::Tiles % Own::Blocks == 0 ? Own::Tiles / Own::Blocks : 0;
+    u32 block = blockIdx.x - Own::FirstBlock;
+    u32 firstTile = EvenShare ? block * EvenShare : block * Own::Tiles / Own::Blocks;
+    u32 tiles = EvenShare ? EvenShare : (block + 1) * Own::Tiles / Own::Blocks - firstTile;
   };
 
   template <typename Body>
@@ -94,6 +98,18 @@ private:
         body(stream);
       }
     });
+  }
+
+  static MLXCEL_INLINE Forms ownForms() {
+    Forms forms{false, false};
+    ownPart([&](auto part) {
+      using Terms = typename decltype(part)::Terms;
+      unrolled<Terms::Size>([&](auto index) {
+        (At<decltype(index)::value, Terms>::Format::MultipliesFloats ? forms.floats : forms.codes) =
+            true;
+      });
+    });
+    return forms;
   }
 
   static MLXCEL_INLINE int firstRow() { return Tile::RowGroups > 1 ? blockIdx.y : 0; }

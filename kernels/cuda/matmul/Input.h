@@ -30,12 +30,17 @@ struct InputLayout {
 template <typename Shape, typename Tile, int I>
 using InputOf = InputLayout<At<I, typename Shape::Inputs>, At<I, typename Tile::Inputs>>;
 
+/// Which forms a block reads, of the inputs that have both.
+struct Forms {
+  bool codes = true, floats = true;
+};
+
 template <typename Hook, typename Tile, int Threads>
 class StagedInput {
 public:
   /// Before the wait.
-  MLXCEL_INLINE StagedInput(const Arguments &args, int row, u8 *record)
-      : record(record), held(row, 0, threadIdx.x) {
+  MLXCEL_INLINE StagedInput(const Arguments &args, int row, u8 *record, Forms forms)
+      : record(record), forms(forms), held(row, 0, threadIdx.x) {
     held.prepare(args);
   }
 
@@ -140,10 +145,10 @@ private:
 #pragma unroll
       for (int c = 0; c < Run; ++c)
         values[c] = holds ? Hook::value(pass.values[r][c]) : 0.0F;
-      if (Tile::FloatsOffset >= 0 && holds)
+      if (Tile::FloatsOffset >= 0 && (Tile::CodesOffset < 0 || forms.floats) && holds)
         writeFloats(values, column + slice * Padding);
       if constexpr (Tile::CodesOffset >= 0)
-        if (pass.warpHolds(r))
+        if ((Tile::FloatsOffset < 0 || forms.codes) && pass.warpHolds(r))
           quantize(values, column + slice * Padding, holds);
     }
   }
@@ -186,19 +191,20 @@ private:
   static MLXCEL_INLINE u32 larger(u32 a, u32 b) { return a < b ? b : a; }
 
   u8 *record;
+  Forms forms;
   Columns<Hook, PassColumns, Threads, Run> held;
 };
 
 /// Prepares every input, calls `wait`, starts all their loads, then writes them to `record`.
 template <typename Shape, typename Tile, int I = 0, typename Wait>
-MLXCEL_INLINE void stageInputs(const Arguments &args, int row, u8 *record, bool stores,
+MLXCEL_INLINE void stageInputs(const Arguments &args, int row, u8 *record, Forms forms, bool stores,
                                Wait &&wait) {
   if constexpr (I == Shape::Inputs::Size) {
     wait();
   } else {
     StagedInput<At<I, typename Shape::Inputs>, At<I, typename Tile::Inputs>, Tile::InputThreads>
-        input(args, row, record);
-    stageInputs<Shape, Tile, I + 1>(args, row, record, stores, [&] {
+        input(args, row, record, forms);
+    stageInputs<Shape, Tile, I + 1>(args, row, record, forms, stores, [&] {
       wait();
       input.load(args);
     });

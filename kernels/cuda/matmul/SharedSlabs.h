@@ -130,24 +130,15 @@ struct FloatSlab {
     const u32 row = u32(laneIndex()) / RowPieces, piece = u32(laneIndex()) % RowPieces;
     const u64 first = u64(slab / PerTile) * TileRows + row;
     const u8 *from = weights + 16 * ((first * PerTile + slab % PerTile) * RowPieces + piece);
-    to += 16 * placeOf(row, piece);
+    to += 16 * (piece / 4 * 32 + row * 4 + piece % 4);
 #pragma unroll
     for (int rows = 0; rows < TileRows; rows += 32 / RowPieces)
-      copyAsync(to + 16 * rows * RowPieces, from + 16 * rows * PerTile * RowPieces,
-                streamingPolicy());
+      copyAsync(to + 64 * rows, from + 16 * rows * PerTile * RowPieces, streamingPolicy());
   }
 
   /// This lane's `index`th piece.
   static MLXCEL_INLINE Vector<u32, 4> load(const u8 *slab, int index) {
-    const u32 lane = laneIndex();
-    return loadVector<4>(reinterpret_cast<const u32 *>(slab) +
-                         4 * placeOf(lane / 4, 4 * index + lane % 4));
-  }
-
-private:
-  /// Eight lanes then meet in no bank, whether they copy one row or read two.
-  static MLXCEL_INLINE u32 placeOf(u32 row, u32 piece) {
-    return row * RowPieces + (piece ^ row % 2 * 4);
+    return loadVector<4>(reinterpret_cast<const u32 *>(slab) + 4 * (32 * index + laneIndex()));
   }
 };
 

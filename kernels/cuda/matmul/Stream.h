@@ -38,16 +38,16 @@ public:
 #pragma unroll 1
     for (u32 task = first; task < end; task += PerTask) {
 #pragma unroll 1
-      for (u32 item = task; item < task + PerTask; ++item) {
+      for (u32 inTask = 0; inTask < PerTask; ++inTask) {
         waitForCopies<Tile::Depth - 1>();
         __syncwarp();
-        const u32 column = columnOf(task % PerTile + (item - task));
+        const u32 column = columnOf(task % PerTile + inTask);
         product.add(ring + slot * Slab::Bytes,
                     Input::template values<Term::Format::MultipliesFloats>(record, column),
                     Input::notes(record, column / 32));
         if constexpr (!Tile::Resident) {
           __syncwarp();
-          fetch(item + Tile::Depth, slot);
+          fetch(task + inTask + Tile::Depth, slot);
         }
         commitCopies();
         slot = !Tile::Resident && slot + 1 == Tile::Depth ? 0 : slot + 1;
