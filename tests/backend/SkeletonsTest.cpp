@@ -401,6 +401,32 @@ TEST_P(Recurrence, ReadsPiecesOfAnyLength) {
   }
 }
 
+/// The long segment starts late in a GPU block's slots, so the block has more results than threads.
+TEST_P(Recurrence, GivesTheLongestSegmentItsOwnBitsAmongOthers) {
+  constexpr int Size = 64, Others = 3, Rows = Others + MaxSequenceRows;
+  GraphMaker maker;
+  const Tensor x = maker.builder.input("x", Size), gate = sigmoid(slice(x, 0, 1));
+  const ir::Recurrence inputs{x, l2Norm(x, 1e-6F, Size), x, gate, GetParam() ? gate : Tensor()};
+  ir::State state = maker.builder.recurrentState("state", 1, Size, Size);
+  Rig rig(finishWithLogits(maker, recurrence(inputs, state)),
+          {.capacity = {64, Others + 2}, .decodeRows = 2 * MaxSequenceRows, .multiprocessors = 1});
+
+  std::mt19937 random(7);
+  const Table input = randomTable(random, Rows, Size);
+  std::vector<Row> rows;
+  for (int slot = 0; slot <= Others; ++slot)
+    for (const Row &row : blankRows({.slot = slot}, slot < Others ? 1 : MaxSequenceRows))
+      rows.push_back(row);
+  rig.setInput("x", input);
+  const Table together = rig.run(Mode::Decode, rows);
+  EXPECT_TRUE(isClose(together, rig.evaluator.run(rows), Summed));
+  Sequence alone{.slot = Others + 1};
+  for (int row = Others; row < Rows; ++row) {
+    rig.setInput("x", input.rowsFrom(row, 1));
+    EXPECT_TRUE(isIdentical(together.rowsFrom(row, 1), rig.decode(alone, std::vector{0}))) << row;
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(, Recurrence, testing::Bool(),
                          [](const auto &info) { return info.param ? "delta" : "plain"; });
 

@@ -2,11 +2,13 @@
 
 import csv
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import unittest
 from pathlib import Path
+from unittest import mock
 from xml.etree import ElementTree
 
 from bench import load
@@ -39,6 +41,28 @@ class Scripts(unittest.TestCase):
             done = self.script("regression", "a.gguf", *builds, "--rounds", 1)
             self.assertEqual(done.returncode, status, done.stderr)
         self.assertIn("decode of a.gguf, 8,192", done.stderr)
+
+    def test_a_format_is_held_to_its_twins_share_and_its_files_size(self):
+        model, used = self.folder / "model.gguf", self.folder / "used"
+        model.write_bytes(bytes(10 << 20))
+        program = self.build("ours", 1000) / "mlxcel-run"
+        timing = '{"decode_tok_s": 9, "prefill_ms": 1, "device": "", "bandwidth_share": %s}'
+        meter = self.program("tools/nvidia-smi", 0)
+        meter.write_text(f"#!/bin/sh\ncat {used}\n")
+        path = f"{meter.parent}:{os.environ['PATH']}"
+        for share, mebibytes, miss in [(0.48, 11, ""), (0.47, 11, "speed"), (0.48, 12, "memory")]:
+            used.write_text("100")
+            program.write_text(
+                f'#!/bin/sh\ncase "$*" in\n--version) echo 1;;\n'
+                f"*twin.gguf*) echo '{timing % 0.5}';;\nbench*) echo '{timing % share}';;\n"
+                f"*) echo {100 + mebibytes} >{used}.new; mv {used}.new {used};;\nesac\n"
+            )
+            with mock.patch.dict(os.environ, PATH=path):
+                pair = ["--pair", model, "twin.gguf", "--batch", 1]
+                done = self.script("formats", *pair, "--programs", program.parent)
+            self.assertIn(f"| {2 * share:.3f} | 0.01 | {mebibytes / 10:.3f} |", done.stdout)
+            self.assertEqual(done.returncode, bool(miss), done.stderr)
+            self.assertIn(miss, done.stderr)
 
     def test_the_race_takes_the_peers_right_rows_and_feeds_the_projection(self):
         common = {"gpu_info": "card", "build_commit": "abc"}

@@ -1,0 +1,83 @@
+"""Compares checkpoints on a GPU with their twins: the same models, in another format.
+
+Fails where one gets less of the bandwidth than its twin, or takes much more memory than its files.
+Memory is all that the GPU has in use beyond what it had before, so nothing else may use it meanwhile.
+"""
+
+import argparse
+import sys
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+
+from bench import engines, reports
+
+LEAST_SHARE, MOST_MEMORY = 0.95, 1.15
+POLL_SECONDS = 0.05
+
+
+def gpu_bytes_in_use() -> int:
+    query = ["--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+    return sum(int(mebibytes) << 20 for mebibytes in engines.run("nvidia-smi", *query).split())
+
+
+def file_bytes(model: Path) -> int:
+    files = model.glob("*.safetensors") if model.is_dir() else [model]
+    return sum(file.stat().st_size for file in files)
+
+
+def peak_gpu_bytes(model: Path, program: Path) -> int:
+    """Of a reply to a long prompt. `bench` would add the buffer in which it measures bandwidth."""
+    request = ["-p", "word " * 500, "-n", 128, "--ignore-eos", "--draft-kind", "none", "--json"]
+    peak = before = gpu_bytes_in_use()
+    with ThreadPoolExecutor(1) as pool:
+        reply = pool.submit(engines.run, program, "-m", model, "--device", "cuda", *request)
+        is_running = True
+        while is_running:
+            is_running = bool(wait([reply], POLL_SECONDS).not_done)
+            peak = max(peak, gpu_bytes_in_use())
+    reply.result()
+    return peak - before
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--pair", type=Path, nargs=2, action="append", required=True, metavar=("MODEL", "TWIN")
+    )
+    parser.add_argument("--batch", type=engines.lengths, default="1,8", help="default %(default)s")
+    parser.add_argument("--runs", type=engines.positive, default=3, help="timed runs a process")
+    parser.add_argument("--programs", type=Path, default=engines.PROGRAMS, metavar="DIR")
+    arguments = parser.parse_args()
+
+    measure = engines.mlxcel(arguments.programs, ["--device", "cuda"])
+    rows: list[reports.Row] = []
+    misses = []
+    for model, twin in arguments.pair:
+        rows.append({"Model": model.name})
+        for batch in arguments.batch:
+            own, twins = (
+                measure(engines.Workload(each, 512, 128, arguments.runs, batch))
+                for each in (model, twin)
+            )
+            assert own.bandwidth_share and twins.bandwidth_share
+            share = own.bandwidth_share / twins.bandwidth_share
+            rows[-1] |= {
+                f"Batch {batch}, tok/s": f"{1e6 / own.token_us:,.0f}",
+                f"Twin's at {batch}": f"{1e6 / twins.token_us:,.0f}",
+                f"Of bandwidth at {batch}": f"{own.bandwidth_share:.0%}",
+                f"Over the twin's share at {batch}": f"{share:.3f}",
+            }
+            if share < LEAST_SHARE:
+                misses.append(f"speed of {model.name} in a batch of {batch}")
+        peak = peak_gpu_bytes(model, arguments.programs / "mlxcel-run")
+        memory = peak / file_bytes(model)
+        rows[-1] |= {"Peak memory, GB": f"{peak / 1e9:.2f}", "Over its files": f"{memory:.3f}"}
+        if memory > MOST_MEMORY:
+            misses.append(f"memory of {model.name}")
+    print(reports.markdown(rows), end="")
+    if misses:
+        sys.exit(f"beyond the limit: {'; '.join(misses)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,48 @@
+// How long a piece a plan takes. No device is needed, and no weight exists.
+#include "runtime/plan/Drafting.h"
+#include "tests/backend/Rig.h"
+
+using namespace mlxcel;
+using namespace mlxcel::reference;
+using ir::Tensor;
+
+namespace {
+
+/// A stack of square matrices, and attention after them, so that prefill runs them all.
+int pieceOf(std::string_view target, int layers, int window = 0, int drafterWindow = 0) {
+  constexpr int64_t Width = 16384;
+  GraphMaker maker;
+  Tensor x = maker.builder.input("x", Width);
+  for (int layer = 0; layer < layers; ++layer)
+    x = matmul(maker.builder.weight(
+                   {0, std::to_string(layer), Format::parse("q4_k").value(), 1, 0, Width, Width}),
+               x);
+  const Tensor head = slice(x, 0, 64);
+  ir::State cache = maker.builder.cache("cache", 1, 64, window);
+  maker.builder.sample(attention(head, head, head, cache));
+  if (drafterWindow) {
+    ir::Builder drafter(maker.module, DraftContextEntry);
+    const Tensor own = drafter.input("own", 64);
+    ir::State ring = drafter.cache("drafter", 1, 64, drafterWindow);
+    ir::append(own, own, ring);
+  }
+  const Plan plan = planOf(maker.finish(), {.target = namedTarget(target), .decodeRows = 1});
+  return plan.mostRows(Entry::Kind::Generate, Mode::Prefill);
+}
+
+TEST(PieceLength, GrowsWithTheWeightsUpToTheTargets) {
+  EXPECT_EQ(pieceOf("sm_90", 20), 1024);
+  EXPECT_EQ(pieceOf("sm_90", 40), 2048);
+  EXPECT_EQ(pieceOf("sm_90", 120), 4096);
+  EXPECT_EQ(pieceOf("sm_121", 120), 2048);
+  EXPECT_EQ(pieceOf("cpu", 120), 256);
+}
+
+TEST(PieceLength, AtMostDoublesALongWindowsRing) {
+  EXPECT_EQ(pieceOf("sm_90", 60, 128), 1024);
+  EXPECT_EQ(pieceOf("sm_90", 60, 3000), 2048);
+}
+
+TEST(PieceLength, IgnoresADrafter) { EXPECT_EQ(pieceOf("sm_90", 60, 0, 128), 4096); }
+
+} // namespace
