@@ -1,4 +1,4 @@
-// match-cpu MODEL SCHEDULE...: runs the same tokens through steps of 1, 2, 4 and 8 rows on the GPU,
+// match-cpu MODEL SCHEDULE...: runs the same tokens through steps of 1 to 16 rows on the GPU,
 // under each target's schedule, and compares the logits with the CPU's. It prints a table's row for
 // each schedule, and fails if a row is too far from the CPU's or its bits depend on the row count.
 #include "runtime/engine/Engine.h"
@@ -13,7 +13,7 @@ using namespace mlxcel;
 
 namespace {
 
-constexpr int MostRows = 8, Positions = 2 * MostRows;
+constexpr int MostRows = kernels::MaxSequenceRows, Positions = 2 * MostRows;
 /// Four roundings to int8, as the back ends' tests allow a quantised model.
 constexpr double Tolerance = 4 * 0x1p-7;
 

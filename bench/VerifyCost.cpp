@@ -1,4 +1,4 @@
-// verify-cost MODEL [DEVICE]: what a step of 2, 4 and 8 rows of one sequence costs, in plain steps.
+// verify-cost MODEL [DEVICE]: what a step of 2 to 16 rows of one sequence costs, in plain steps.
 // That is the price of verifying a draft. Row counts take turns, so drift favours none. A
 // second table says which kernels the further rows are paid in.
 #include "bench/ModelBenchmark.h"
@@ -45,7 +45,8 @@ void printKernels(engine::Engine &engine, engine::Sequence sequence) {
       counts[kernel] = stage.count;
     }
   }
-  fmt::print("\n| Kernel | Count | 1 row, us | 2 | 4 | 8 |\n|---|---:|---:|---:|---:|---:|\n");
+  fmt::print(
+      "\n| Kernel | Count | 1 row, us | 2 | 4 | 8 | 16 |\n|---|---:|---:|---:|---:|---:|---:|\n");
   for (const auto &[kernel, times] : microseconds) {
     fmt::print("| {} | {} |", kernel, counts[kernel]);
     for (const auto &[rows, time] : times)

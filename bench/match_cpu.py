@@ -1,7 +1,7 @@
 """Checks other GPUs' schedules on this one, with a few random layers of full-size models.
 
-Each FOLDER lists a model's tensors, as for `random_model`. The logits of steps of 1, 2, 4 and 8
-rows must be near the CPU's, and have the same bits.
+Each FOLDER lists a model's tensors, as for `random_model`. The logits of steps of 1 to 16 rows
+must be near the CPU's, and have the same bits.
 """
 
 import argparse
@@ -14,8 +14,8 @@ from pathlib import Path
 from bench import engines
 
 HEADING = """\
-| Model | Schedule | Error, 1 row | 2 | 4 | 8 | Same bits | Result |
-|---|---|---:|---:|---:|---:|---|---|"""
+| Model | Schedule | Error, 1 row | 2 | 4 | 8 | 16 | Same bits | Result |
+|---|---|---:|---:|---:|---:|---:|---|---|"""
 
 
 def check(folder: Path, arguments: argparse.Namespace) -> subprocess.CompletedProcess[str]:

@@ -58,11 +58,13 @@ public:
     plan.target = target;
   }
 
-  /// By the model alone, since a drafter must not change where a prompt is cut.
+  /// By all of the model but its head. A drafter must not change where a prompt is cut, and it does
+  /// change where prefill stops.
   void choosePieceLength(EntryOp model) {
     std::vector<KernelShape> shapes;
-    for (const LaunchOp launch : launchesFor(model, Mode::Prefill))
-      shapes.push_back(shapeOf(kernelOf(launch)));
+    for (LaunchOp launch : model.getOps<LaunchOp>())
+      if (llvm::none_of(launch.getResults(), isLogits))
+        shapes.push_back(shapeOf(kernelOf(launch)));
     plan.target.prefillRows = longestPiece(shapes, plan.target);
   }
 

@@ -14,10 +14,10 @@ constexpr double WeightsPerActivation = 16 * 32 / 4.5;
 
 /// Each piece expands the weights once, so longer ones are faster. They cost memory for their
 /// activations, and in every slot for a window's ring, which holds the window and a piece.
-int longestPiece(std::span<const KernelShape> prefill, const Target &target) {
+int longestPiece(std::span<const KernelShape> trunk, const Target &target) {
   int64_t weights = 0, widestRow = 1;
   int most = target.prefillRows;
-  for (const KernelShape &shape : prefill) {
+  for (const KernelShape &shape : trunk) {
     if (const auto *attention = std::get_if<AttentionShape>(&shape); attention && attention->window)
       most = std::min(most, attention->window);
     if (const auto *matmul = std::get_if<MatmulShape>(&shape)) {

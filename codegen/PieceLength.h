@@ -8,7 +8,7 @@
 
 namespace mlxcel {
 
-/// `prefill` is the shape of each launch that reads a prompt.
-int longestPiece(std::span<const KernelShape> prefill, const Target &target);
+/// `trunk` is the shape of each of the model's launches, but its head's.
+int longestPiece(std::span<const KernelShape> trunk, const Target &target);
 
 } // namespace mlxcel

@@ -84,7 +84,7 @@ std::optional<QuadIndex> printQuadIndex(AffineMap columns) {
       line && line->slope == 1 && line->divisor % 4 == 0)
     return QuadIndex{print(index, "(column - lane)"), "lane"};
   for (int lane = 0; lane < 4 && !index.isSymbolicOrConstant(); ++lane)
-    if (const AffineExpr start = index - lane; start.isMultipleOf(4))
+    if (const AffineExpr start = index - lane; start.getLargestKnownDivisor() % 4 == 0)
       return QuadIndex{printIndex(AffineMap::get(1, 0, start)), std::to_string(lane)};
   return std::nullopt;
 }

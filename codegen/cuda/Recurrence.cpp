@@ -33,7 +33,8 @@ struct Division {
 Schedule scheduleDecode(const RecurrenceShape &shape, const Division &division,
                         const ScheduleRequest &request) {
   const Extent blocks{int64_t(shape.heads) * division.blocksPerHead};
-  // Half the registers and a third of the shared memory, so as to start beside a matvec.
+  // Half the registers, and a third of the shared memory for states, so as to start beside a
+  // matvec.
   const int blocksPerMultiprocessor = shape.keySize <= 128 ? 2 : 1;
   if (request.rows == 1)
     return {
@@ -45,22 +46,25 @@ Schedule scheduleDecode(const RecurrenceShape &shape, const Division &division,
                     .blocksPerMultiprocessor = blocksPerMultiprocessor}}};
 
   const int stateBytes = 4 * division.columns * roundUp(shape.keySize, 4 * division.lanes);
-  const int slots = std::clamp(request.target.sharedBytesPerMultiprocessor / 3 / stateBytes, 1,
-                               std::min(request.rows, MostSlots));
-  const int window = std::min(slots + kernels::MaxSequenceRows - 1, request.rows);
-  const int sharedBytes = slots * stateBytes +
-                          window * (division.inputBytes + 4 * division.columns) +
-                          request.rows * int(sizeof(kernels::Row));
+  int slots = std::clamp(request.target.sharedBytesPerMultiprocessor / 3 / stateBytes, 1,
+                         std::min(request.rows, MostSlots));
+  const auto window = [&] { return std::min(slots + kernels::MaxSequenceRows - 1, request.rows); };
+  const auto sharedBytes = [&] {
+    return slots * stateBytes + window() * (division.inputBytes + 4 * division.columns) +
+           request.rows * int(sizeof(kernels::Row));
+  };
+  while (slots > 1 && sharedBytes() > sharedBytesOf(request.target, blocksPerMultiprocessor))
+    --slots;
   return {.includes = {"kernels/cuda/recurrence/DecodeMany.h"},
           .declarations = constantsStruct("Tile", {{"Rows", request.rows},
                                                    {"Lanes", division.lanes},
                                                    {"Slots", slots},
-                                                   {"Window", window},
-                                                   {"SharedBytes", sharedBytes}}),
+                                                   {"Window", window()},
+                                                   {"SharedBytes", sharedBytes()}}),
           .phases = {{.call = "recurrence::DecodeMany<Shape, Tile>::run(args);",
                       .grid = {blocks, Extent{ceilDiv(request.rows, slots)}},
                       .threads = 2 * StateThreads,
-                      .sharedBytes = sharedBytes,
+                      .sharedBytes = sharedBytes(),
                       .blocksPerMultiprocessor = blocksPerMultiprocessor}}};
 }
 

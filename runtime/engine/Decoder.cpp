@@ -6,7 +6,7 @@ namespace mlxcel::engine {
 
 Decoder::Decoder(Engine &engine, const SchedulerOptions &options)
     : engine(engine), drafter(options.drafter),
-      policy(std::min({options.mostDrafts, engine.mostRows(Mode::Decode) - 1,
+      policy(std::min({options.mostDrafts, kernels::MaxDrafts, engine.mostRows(Mode::Decode) - 1,
                        engine.plan().contract.sequenceRows - 1}),
              options.adaptiveDrafts) {
   if (options.mostDrafts < 1 || engine.mostRows(Mode::Decode) < 2)

@@ -73,6 +73,20 @@ TEST_P(LaunchLimits, HoldForTheLongestPieceOfAPrompt) {
   }
 }
 
+TEST_P(LaunchLimits, HoldForTheLargestHeadsInTheWidestStep) {
+  constexpr int64_t Size = 512, Heads = 8;
+  GraphMaker maker;
+  const Tensor x = maker.builder.input("x", Heads * Size), one = slice(x, 0, Size);
+  ir::State state = maker.builder.recurrentState("state", Heads, Size, Size);
+  ir::State cache = maker.builder.cache("cache", 1, Size, 0);
+  const Tensor y = ir::recurrence({one, one, x, slice(x, 0, Heads), slice(x, Heads, Heads)}, state);
+  maker.builder.sample(attention(y, one, one, cache));
+  const Plan plan = planOf(maker.finish(),
+                           {.target = namedTarget(GetParam()), .decodeRows = kernels::MaxStepRows});
+  for (const Function &function : plan.functions)
+    expectLegal(function, 1);
+}
+
 TEST_P(LaunchLimits, HoldOnceEverySkeletonIsAssembled) {
   if (!environmentText("MLXCEL_CUDA_LIBRARY").empty() ||
       std::ranges::none_of(cudaLibraries(),

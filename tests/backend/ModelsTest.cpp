@@ -160,7 +160,7 @@ TEST_P(Model, GivesARowTheSameBitsInAnyBatch) {
 }
 
 TEST_P(Model, LeavesNoTraceOfRejectedDrafts) {
-  constexpr int Prompt = 100; // The rounds cross the ring's wrap.
+  constexpr int Prompt = 70; // The rounds cross the ring's wrap.
   Sequence drafted;
   rig->prefill(drafted, next(drafted, Prompt));
   Table logits;

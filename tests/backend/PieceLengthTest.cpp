@@ -8,19 +8,22 @@ using ir::Tensor;
 
 namespace {
 
-/// A stack of square matrices, and attention after them, so that prefill runs them all.
+/// Attention, a stack of square matrices and a head. Prefill runs the stack only for a drafter.
 int pieceOf(std::string_view target, int layers, int window = 0, int drafterWindow = 0) {
   constexpr int64_t Width = 16384;
   GraphMaker maker;
   Tensor x = maker.builder.input("x", Width);
+  ir::State cache = maker.builder.cache("cache", 1, 64, window);
+  const Tensor head = slice(x, 0, 64);
+  x = repeatEach(attention(head, head, head, cache), Width / 64);
   for (int layer = 0; layer < layers; ++layer)
     x = matmul(maker.builder.weight(
                    {0, std::to_string(layer), Format::parse("q4_k").value(), 1, 0, Width, Width}),
                x);
-  const Tensor head = slice(x, 0, 64);
-  ir::State cache = maker.builder.cache("cache", 1, 64, window);
-  maker.builder.sample(attention(head, head, head, cache));
+  maker.builder.sample(matmul(
+      maker.builder.weight({0, "head", Format::parse("q4_k").value(), 1, 0, 8 * Width, Width}), x));
   if (drafterWindow) {
+    maker.builder.output("hidden", x);
     ir::Builder drafter(maker.module, DraftContextEntry);
     const Tensor own = drafter.input("own", 64);
     ir::State ring = drafter.cache("drafter", 1, 64, drafterWindow);
@@ -43,6 +46,9 @@ TEST(PieceLength, AtMostDoublesALongWindowsRing) {
   EXPECT_EQ(pieceOf("sm_90", 60, 3000), 2048);
 }
 
-TEST(PieceLength, IgnoresADrafter) { EXPECT_EQ(pieceOf("sm_90", 60, 0, 128), 4096); }
+TEST(PieceLength, IgnoresADrafter) {
+  EXPECT_EQ(pieceOf("sm_90", 60), 4096);
+  EXPECT_EQ(pieceOf("sm_90", 60, 0, 128), 4096);
+}
 
 } // namespace

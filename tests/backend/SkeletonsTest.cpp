@@ -119,8 +119,8 @@ void multiplyExperts(std::string_view format, int64_t width, std::initializer_li
   rig.setInput("unused", randomTable(random, std::max(counts), 4));
   for (const int count : counts) {
     rig.setInput("scores", randomTable(random, count, Experts));
-    rig.setInput("x", randomTable(random, count, width));
-    rig.setInput("h", randomTable(random, count, Chosen * width));
+    rig.setInput("x", exactInInt8(random, count, width));
+    rig.setInput("h", exactInInt8(random, count, Chosen * width));
     const bool decodes = count <= MaxSequenceRows;
     rig.run(decodes ? Mode::Decode : Mode::Score, blankRows({}, count));
     rig.evaluator.run(blankRows({}, count));
