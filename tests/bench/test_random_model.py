@@ -236,6 +236,6 @@ class Files(unittest.TestCase):
         flags = ["--layers", 1, "--programs", PROGRAMS, "--schedules"]
         emulated = {"MLXCEL_CUDA_LIBRARY": str(EMULATOR), "MLXCEL_EMULATOR_ARCH": "sm_121"}
         done = self.script("match_cpu", self.gguf, *flags, "sm_121,sm_7", **emulated)
-        self.assertRegex(done.stdout, r"\n\| gguf \| sm_121 \|( [\d.e-]+ \|){4} yes \| ok \|\n")
+        self.assertRegex(done.stdout, r"\n\| gguf \| sm_121 \|( [\d.e-]+ \|){5} yes \| ok \|\n")
         self.assertEqual(done.returncode, 1)
         self.assertIn("sm_7 is too old", done.stderr)
