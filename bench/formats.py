@@ -1,7 +1,7 @@
 """Compares checkpoints on a GPU with their twins: the same models, in another format.
 
 Fails where one gets less of the bandwidth than its twin, or takes much more memory than its files.
-Memory is all that the GPU has in use beyond what it had before, so nothing else may use it meanwhile.
+Memory is all that the GPU has in use beyond what it had before, so run nothing else on it.
 """
 
 import argparse

@@ -49,7 +49,7 @@ public:
       fetchInputs(args);
     else
       stageInputs<Shape, Tile>(args, firstRow(), sharedMemory(), ownForms(),
-                               blockIdx.x == gridDim.x - 1, wait);
+                               blockIdx.x == storingBlock(), wait);
     __syncthreads();
     if constexpr (Chooses)
       releaseSuccessor();
@@ -60,6 +60,8 @@ private:
   using Routing = typename Shape::Routing;
   static constexpr int Threads = Tile::InputThreads, Rows = Tile::Rows, Chosen = Routing::Count;
   static constexpr bool Chooses = Routing::Input::Width > 0;
+  static constexpr bool HasCodes = At<0, typename Tile::Inputs>::CodesOffset >= 0,
+                        HasFloats = At<0, typename Tile::Inputs>::FloatsOffset >= 0;
 
   template <int P>
   struct BlockPart {
@@ -72,7 +74,10 @@ private:
                      InputOf<Shape, Tile, At<T, Terms>::Input>, Chosen, Rows, Tile::RecordBytes>;
 
     // Even shares are constants, which spares arithmetic between the inputs and the products.
-    static constexpr u32 EvenShare = Own::Tiles % Own::Blocks == 0 ? Own::Tiles / Own::Blocks : 0;
+    // Float kernels would then need so few registers that a third block crowds some
+    // multiprocessors.
+    static constexpr u32 EvenShare =
+        HasCodes && Own::Tiles % Own::Blocks == 0 ? Own::Tiles / Own::Blocks : 0;
     u32 block = blockIdx.x - Own::FirstBlock;
     u32 firstTile = EvenShare ? block * EvenShare : block * Own::Tiles / Own::Blocks;
     u32 tiles = EvenShare ? EvenShare : (block + 1) * Own::Tiles / Own::Blocks - firstTile;
@@ -99,6 +104,10 @@ private:
       }
     });
   }
+
+  /// The one that writes the inputs' results: the first to start, unless a router's blocks come
+  /// first, which have the most to do.
+  static MLXCEL_INLINE u32 storingBlock() { return HasCodes && HasFloats ? gridDim.x - 1 : 0; }
 
   static MLXCEL_INLINE Forms ownForms() {
     Forms forms{false, false};
