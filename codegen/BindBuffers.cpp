@@ -89,8 +89,10 @@ Operand BufferBinder::bind(Value value, int rows) {
         slice.checkpoint = int(op.getCheckpoint());
         slice.tensor = op.getName().str();
         slice.firstRow = int64_t(op.getFirstRow());
-        const std::string key = fmt::format("weight {} {} {} {}", slice.checkpoint, slice.firstRow,
-                                            slice.rows, slice.tensor);
+        slice.transposed = op.getTransposed();
+        const std::string key =
+            fmt::format("weight {} {} {} {} {}", slice.checkpoint, slice.firstRow, slice.rows,
+                        slice.transposed, slice.tensor);
         return Operand{intern(key, op.getType(), {Buffer::Kind::Weight, slice.tensor, slice})};
       })
       .Case([&](ParameterOp op) {

@@ -33,9 +33,9 @@ std::string print(const MatmulShape &shape, const Target &target) {
   for (const MatmulPart &part : shape.parts) {
     parts += ",\n    Part<" + hook(part.epilogue);
     for (const MatmulTerm &term : part.terms)
-      parts += fmt::format(", Term<{}, {}, {}, {}, {}, {}, Routed::{}>", term.format.decoder(),
+      parts += fmt::format(", Term<{}, {}, {}, {}, {}, {}, Routed::{}, {}>", term.format.decoder(),
                            term.weightOperand, term.experts, term.rows, term.columns, term.input,
-                           Routings[int(term.routing)]);
+                           Routings[int(term.routing)], term.heads);
     parts += ">";
   }
   const std::string routing =
@@ -47,10 +47,10 @@ std::string print(const MatmulShape &shape, const Target &target) {
 
 std::string print(const AttentionShape &shape, const Target &target) {
   return fmt::format(
-      "AttentionShape<{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, SoftmaxShape<{}, {}, {}>>",
+      "AttentionShape<{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, SoftmaxShape<{}, {}, {}>>",
       hook(shape.query), hook(shape.key), hook(shape.value), hook(shape.epilogue),
-      shape.cacheOperand, shape.cacheBits, shape.heads, shape.kvHeads, shape.headSize, shape.window,
-      kernels::ringBlocks(shape.window, target.prefillRows),
+      shape.cacheOperand, shape.cacheBits, shape.sides, shape.heads, shape.kvHeads, shape.headSize,
+      shape.window, kernels::ringBlocks(shape.window, target.prefillRows),
       shape.hasScore ? "ScoreHook" : "Absent", shape.hasMask ? "MaskHook" : "Absent",
       shape.sinksOperand);
 }

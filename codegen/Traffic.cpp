@@ -27,7 +27,7 @@ uint64_t weightBytes(const TensorSlice &slice, bool multiplied, const Target &ta
 
 static uint64_t blockBytes(CacheType cache) {
   return kernels::cacheBlockBytes(cache.getHeads(), int(cache.getHeadSize()),
-                                  cacheBits(cache.getFormat()));
+                                  cacheBits(cache.getFormat()), cache.getSides());
 }
 
 static uint64_t positionBytes(CacheType cache) { return blockBytes(cache) / kernels::CacheBlock; }
@@ -78,7 +78,8 @@ void countTraffic(KernelOp op, const Target &target, Kernel &kernel) {
         })
         .Case([&](MatmulOp matmul) {
           TensorSlice chosen = sliceOf(matmul.getWeight().getType());
-          chosen.experts = matmul.getIds() ? widthOf(matmul.getIds()) : 1;
+          if (matmul.getIds())
+            chosen.experts = widthOf(matmul.getIds());
           kernel.bytes += weightBytes(chosen, true, target);
           kernel.category =
               matmul.getIds() || kernel.category == "experts" ? "experts" : "projections";

@@ -30,12 +30,14 @@ def Dec_MatmulOp : Dec_AnchorOp<"matmul", "matvec", [Pure]> {
   let description = [{
     With `ids`, the input goes through each chosen expert and the results lie side by side. With
     `summed` too, slice k of the input goes through chosen expert k and the results are added.
+
+    With `per_head`, slice k of the input goes through matrix k, and the results lie side by side.
   }];
   let arguments = (ins Dec_Weight:$weight, Dec_Rows:$input, Optional<Dec_Ids>:$ids,
-                       UnitAttr:$summed);
+                       UnitAttr:$summed, UnitAttr:$per_head);
   let results = (outs Dec_Rows:$result);
   let assemblyFormat = [{
-    $weight `,` $input (`experts` $ids^)? (`summed` $summed^)? attr-dict
+    $weight `,` $input (`experts` $ids^)? (`summed` $summed^)? (`per_head` $per_head^)? attr-dict
     `:` functional-type(operands, results)
   }];
   let properties = canReduce;
@@ -62,14 +64,14 @@ def Dec_AttentionOp : Dec_AnchorOp<"attention", "attention",
     They hold `arith`, `math` and reads of parameters or constants, in which `d0` is the head.
 
     `sinks` has a logit for each query head, which joins the softmax and has no value. A head whose
-    keys are all hidden gives zeros.
+    keys are all hidden gives zeros. A latent cache takes no `value`.
   }];
   let arguments = (ins Dec_Cache:$cache, Optional<Dec_Rows>:$query, Optional<Dec_Rows>:$key,
                        Optional<Dec_Rows>:$value, Optional<Dec_Vector>:$sinks);
   let results = (outs Optional<Dec_Rows>:$result, Dec_Cache:$next);
   let regions = (region MaxSizedRegion<1>:$score, MaxSizedRegion<1>:$mask);
   let assemblyFormat = [{
-    $cache (`query` $query^)? (`append` $key^ `,` $value)? (`sinks` $sinks^)? attr-dict
+    $cache (`query` $query^)? (`append` $key^)? (`,` $value^)? (`sinks` $sinks^)? attr-dict
     `:` functional-type(operands, results) (`score` $score^)? (`mask` $mask^)?
   }];
   let hasRegionVerifier = 1;

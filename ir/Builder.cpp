@@ -50,8 +50,8 @@ Weight Builder::weight(const TensorSlice &slice, const std::string &columnOrder)
   const std::string format = slice.format.name();
   const auto type =
       hidden->type<WeightType>(slice.rows, slice.columns, StringRef(format), slice.experts);
-  auto weight = hidden->handle<Weight>(
-      hidden->create<WeightOp>(type, slice.tensor, slice.firstRow, slice.checkpoint));
+  auto weight = hidden->handle<Weight>(hidden->create<WeightOp>(
+      type, slice.tensor, slice.firstRow, slice.checkpoint, slice.transposed));
   if (!columnOrder.empty()) {
     Tensor &order = hidden->columnOrders[{slice.checkpoint, columnOrder}];
     weight.columnOrder = order =
@@ -99,7 +99,14 @@ void Builder::sample(Tensor logits, bool greedy) {
 
 State Builder::cache(const std::string &name, int64_t kvHeads, int64_t headSize, int64_t window,
                      std::string_view format) {
-  return hidden->state(hidden->type<CacheType>(kvHeads, headSize, StringRef(format), window), name);
+  return hidden->state(hidden->type<CacheType>(kvHeads, headSize, StringRef(format), window, false),
+                       name);
+}
+
+State Builder::latentCache(const std::string &name, int64_t width, int64_t window,
+                           std::string_view format) {
+  return hidden->state(hidden->type<CacheType>(int64_t{1}, width, StringRef(format), window, true),
+                       name);
 }
 
 State Builder::history(const std::string &name, int64_t width) {
@@ -222,22 +229,31 @@ Tensor repeatEach(Tensor x, int64_t times) {
   return view(x, x.width() * times, [&](AffineExpr column) { return column.floorDiv(times); });
 }
 
-Tensor concat(const std::vector<Tensor> &parts) {
+Tensor concat(const std::vector<Tensor> &parts, int64_t runs) {
   if (parts.empty())
     fail("there are no tensors to join");
   int64_t width = 0;
-  for (const Tensor part : parts)
+  for (const Tensor part : parts) {
+    if (runs < 1 || part.width() % runs)
+      fail("cannot cut {} columns into {} runs", part.width(), runs);
     width += part.width();
+  }
   return in(parts[0]).map("concat", width, [&](MapBuilder &map) {
-    const Scalar column = map.index(map.column());
-    Value joined = map.read(valueOf(parts[0])).value;
-    int64_t first = parts[0].width();
+    const AffineExpr inRun = runs == 1 ? map.column() : map.column() % (width / runs);
+    // Every part is read at every column, so its index wraps to stay within its run.
+    const auto read = [&](Tensor part, int64_t first) {
+      const int64_t own = part.width() / runs;
+      const AffineExpr wrapped = (inRun + (own - first % own) % own) % own;
+      return map.read(valueOf(part),
+                      runs == 1 ? wrapped : map.column().floorDiv(width / runs) * own + wrapped);
+    };
+    const Scalar column = map.index(inRun);
+    Value joined = (runs == 1 ? map.read(valueOf(parts[0])) : read(parts[0], 0)).value;
+    int64_t first = parts[0].width() / runs;
     for (const Tensor part : llvm::drop_begin(parts)) {
-      // Every part is read at every column, so its index wraps to stay within it.
-      const int64_t own = part.width(), shift = (own - first % own) % own;
-      const Scalar next = map.read(valueOf(part), (map.column() + shift) % own);
+      const Scalar next = read(part, first);
       joined = map.selectLess(column, map.constant(float(first)), {map, joined}, next).value;
-      first += own;
+      first += part.width() / runs;
     }
     return Scalar{map, joined};
   });
@@ -311,11 +327,22 @@ Tensor gather(Weight table) {
       in(table).create<GatherOp>(in(table).rows(typeOf(table).getColumns()), valueOf(table)));
 }
 
+static Tensor inOrderOf(Weight weight, Tensor x) {
+  if (!weight.columnOrder)
+    return x;
+  Tensor &permuted = in(x).permutedInputs[{x.value, weight.columnOrder.value}];
+  return permuted = permuted ? permuted : permute(x, weight.columnOrder);
+}
+
+Tensor matmulPerHead(Weight matrices, Tensor x) {
+  const int64_t width = typeOf(matrices).getExperts() * typeOf(matrices).getRows();
+  return in(x).handle(in(x).create<MatmulOp>(in(x).rows(width), valueOf(matrices),
+                                             valueOf(inOrderOf(matrices, x)), Value(),
+                                             /*summed=*/false, /*per_head=*/true));
+}
+
 static Tensor matmul(Weight weight, ExpertIds ids, Tensor x, bool summed) {
-  if (weight.columnOrder) {
-    Tensor &permuted = in(x).permutedInputs[{x.value, weight.columnOrder.value}];
-    x = permuted = permuted ? permuted : permute(x, weight.columnOrder);
-  }
+  x = inOrderOf(weight, x);
   const int64_t width = typeOf(weight).getRows() * (ids && !summed ? widthOf(valueOf(ids)) : 1);
   return in(x).handle(
       in(x).create<MatmulOp>(in(x).rows(width), valueOf(weight), valueOf(x), valueOf(ids), summed));

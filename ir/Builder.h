@@ -67,6 +67,9 @@ public:
   /// With a window the cache is a ring. `--kv-cache` gives those of float16 another format.
   State cache(const std::string &name, int64_t kvHeads, int64_t headSize, int64_t window = 0,
               std::string_view format = "f16");
+  /// One head of keys, which serve as the values too.
+  State latentCache(const std::string &name, int64_t width, int64_t window = 0,
+                    std::string_view format = "f16");
   State history(const std::string &name, int64_t width);
   State recurrentState(const std::string &name, int64_t heads, int64_t keySize, int64_t valueSize);
 
@@ -104,8 +107,8 @@ Tensor slice(Tensor x, int64_t first, int64_t width);
 Tensor sliceEach(Tensor x, int64_t stride, int64_t first, int64_t width);
 /// a b -> a a b b
 Tensor repeatEach(Tensor x, int64_t times);
-/// Side by side.
-Tensor concat(const std::vector<Tensor> &parts);
+/// Side by side. Where each part is `runs` runs, the parts' first runs come first, and so on.
+Tensor concat(const std::vector<Tensor> &parts, int64_t runs = 1);
 /// `values` has a run of `width` columns for each expert. Gives the chosen ones', side by side.
 Tensor lookup(Tensor values, ExpertIds ids, int64_t width = 1);
 /// In each run as wide as `order`, a parameter or a constant, column i becomes column `order[i]`.
@@ -130,6 +133,8 @@ Tensor conv1d(Tensor x, Tensor weights, State &history);
 /// The row of `table` for each row's token.
 Tensor gather(Weight table);
 Tensor matmul(Weight weight, Tensor x);
+/// Each head of `x` through a matrix of its own.
+Tensor matmulPerHead(Weight matrices, Tensor x);
 
 struct TopK {
   ExpertIds ids;
@@ -176,6 +181,7 @@ struct AttentionHooks {
 };
 
 /// Appends `key` and `value`, then attends. Scores are the plain products: scale `query` first.
+/// With a latent cache `value` is empty.
 Tensor attention(Tensor query, Tensor key, Tensor value, State &cache,
                  const AttentionHooks &hooks = {});
 Tensor attention(Tensor query, State cache, const AttentionHooks &hooks = {});

@@ -1,6 +1,7 @@
 // The generated definitions, and the syntax that TableGen cannot spell.
 #include "ir/CacheFormats.h"
 #include "ir/Dec.h"
+#include "kernels/common/State.h"
 #include "runtime/checkpoint/Chunks.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -63,6 +64,13 @@ static void printRaces(OpAsmPrinter &printer, Operation *, DenseI64ArrayAttr rac
   printer.printStrippedAttrOrType(races);
 }
 
+static ParseResult parseLatent(AsmParser &parser, bool &latent) {
+  latent = succeeded(parser.parseOptionalKeyword("latent"));
+  return success();
+}
+
+static void printLatent(AsmPrinter &printer, bool latent) { printer << (latent ? "latent " : ""); }
+
 #include "ir/Dialect.cpp.inc"
 #include "ir/Interfaces.cpp.inc"
 #define GET_TYPEDEF_CLASSES
@@ -123,11 +131,14 @@ LogicalResult WeightType::verify(function_ref<InFlightDiagnostic()> error, int64
 }
 
 LogicalResult CacheType::verify(function_ref<InFlightDiagnostic()> error, int64_t heads,
-                                int64_t headSize, StringRef format, int64_t window) {
+                                int64_t headSize, StringRef format, int64_t window, bool latent) {
   if (!isSize(heads) || !isSize(headSize) || (window && !isSize(window)))
     return error() << "a cache's sizes must be from 1 to " << MaxWidth;
   if (!cacheBits(format))
     return error() << "a cache holds f16, q8_0 or q4_0, not '" << format << "'";
+  if (latent && headSize % kernels::CacheChunk)
+    return error() << "a latent cache needs a multiple of " << kernels::CacheChunk
+                   << " columns, found " << headSize;
   return success();
 }
 

@@ -8,6 +8,8 @@
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <utility>
+
 using namespace mlir;
 
 namespace mlxcel::dec {
@@ -170,6 +172,10 @@ static MatmulShape matmulShape(KernelOp kernel) {
         if (auto topK = ids.getDefiningOp<TopKOp>())
           shape.topK = topKShape(topK);
       }
+      if (matmul.getPerHead()) {
+        term.heads = std::exchange(term.experts, 1);
+        term.rows *= term.heads;
+      }
       part.terms.push_back(term);
     }
     if (!part.terms.empty())
@@ -198,6 +204,7 @@ KernelShape shapeOf(KernelOp kernel) {
                               .epilogue = epilogueOf(op.getResult()),
                               .cacheOperand = operandIndex(op.getCache()),
                               .cacheBits = cacheBits(cache.getFormat()),
+                              .sides = cache.getSides(),
                               .heads = int(op.getHeads()),
                               .kvHeads = int(cache.getHeads()),
                               .headSize = int(cache.getHeadSize()),

@@ -46,6 +46,7 @@ struct MatmulTerm {
   int experts = 1, rows = 0, columns = 0;
   int input = 0; // In `MatmulShape::inputs`.
   Routed routing = Routed::No;
+  int heads = 1;
 };
 
 struct MatmulPart {
@@ -63,7 +64,7 @@ struct MatmulShape {
 
 struct AttentionShape {
   std::optional<HookShape> query, key, value, epilogue;
-  int cacheOperand = 0, cacheBits = 16;
+  int cacheOperand = 0, cacheBits = 16, sides = 2;
   int heads = 0, kvHeads = 0, headSize = 0;
   int window = 0;
   bool hasScore = false, hasMask = false; // `ScoreHook` and `MaskHook` in generated source.

@@ -24,10 +24,13 @@ class Dec_NamedSource<string mnemonic> : Dec_Op<mnemonic, [Pure, HasParent<"Entr
 
 def Dec_WeightOp : Dec_NamedSource<"weight"> {
   let summary = "Rows of a checkpoint's tensor, or of each of its experts";
+  let description = "With `transposed`, those rows become its columns as it is loaded.";
   let arguments = (ins StrAttr:$name,
       DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$first_row,
-      DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$checkpoint);
+      DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$checkpoint,
+      UnitAttr:$transposed);
   let results = (outs Dec_Weight:$result);
+  let hasVerifier = 1;
 }
 
 def Dec_ParameterOp : Dec_NamedSource<"parameter"> {

@@ -9,7 +9,7 @@ class Dec_Type<string name, string typeMnemonic> : TypeDef<Dec_Dialect, name> {
 }
 
 def Dec_Weight : Dec_Type<"Weight", "weight"> {
-  let summary = "a matrix, or one for each expert, as a checkpoint stores it";
+  let summary = "a matrix, or one for each expert or head, as a checkpoint stores it";
   let parameters = (ins "int64_t":$rows, "int64_t":$columns, StringRefParameter<>:$format,
                         DefaultValuedParameter<"int64_t", "1">:$experts);
   let assemblyFormat = "`<` $rows `x` $columns `,` $format (`,` `experts` $experts^)? `>`";
@@ -18,9 +18,13 @@ def Dec_Weight : Dec_Type<"Weight", "weight"> {
 
 def Dec_Cache : Dec_Type<"Cache", "cache"> {
   let summary = "keys and values by position; a ring if it has a window";
+  let description = "A `latent` cache holds only keys, which serve as the values too.";
   let parameters = (ins "int64_t":$heads, "int64_t":$headSize, StringRefParameter<>:$format,
-                        DefaultValuedParameter<"int64_t", "0">:$window);
-  let assemblyFormat = "`<` $heads `x` $headSize `,` $format (`,` `window` $window^)? `>`";
+                        DefaultValuedParameter<"int64_t", "0">:$window, "bool":$latent);
+  let assemblyFormat = [{
+    `<` custom<Latent>($latent) `` $heads `x` $headSize `,` $format (`,` `window` $window^)? `>`
+  }];
+  let extraClassDeclaration = "int getSides() const { return getLatent() ? 1 : 2; }";
   let genVerifyDecl = 1;
 }
 

@@ -3,6 +3,7 @@
 #include "ir/Hooks.h"
 #include "ir/IndexMaps.h"
 #include "kernels/common/Arguments.h"
+#include "kernels/common/Slabs.h"
 
 #include "llvm/ADT/StringSet.h"
 
@@ -73,6 +74,12 @@ LogicalResult EntryOp::verify() {
     if (output.getValue().getDefiningOp<InputOp>() || !given.insert(output.getValue()).second)
       return output.emitOpError("needs a value that is in no other buffer");
   }
+  return success();
+}
+
+LogicalResult WeightOp::verify() {
+  if (getTransposed() && !Format::parse(getType().getFormat())->isFloat())
+    return emitOpError("can be transposed only into floats");
   return success();
 }
 
@@ -161,7 +168,21 @@ LogicalResult GatherOp::verify() {
   return expectWidth(*this, "result", getResult(), getTable().getType().getColumns());
 }
 
+static LogicalResult verifyPerHead(MatmulOp op) {
+  const WeightType weight = op.getWeight().getType();
+  if (op.getIds() || op.getSummed())
+    return op.emitOpError("cannot be both per head and routed");
+  if (weight.getRows() % kernels::HeadRowsUnit)
+    return op.emitOpError() << "needs a multiple of " << kernels::HeadRowsUnit
+                            << " rows for each head, found " << weight.getRows();
+  const int64_t heads = weight.getExperts();
+  return success(succeeded(expectWidth(op, "input", op.getInput(), heads * weight.getColumns())) &&
+                 succeeded(expectWidth(op, "result", op.getResult(), heads * weight.getRows())));
+}
+
 LogicalResult MatmulOp::verify() {
+  if (getPerHead())
+    return verifyPerHead(*this);
   const WeightType weight = getWeight().getType();
   if (!getIds() && (weight.getExperts() != 1 || getSummed()))
     return emitOpError("needs the ids of the chosen experts");
@@ -195,11 +216,13 @@ bool TopKOp::canReduce(OpOperand &operand, int64_t span) { return span == widthO
 LogicalResult AttentionOp::verify() {
   const CacheType cache = getCache().getType();
   const int64_t kvWidth = cache.getHeads() * cache.getHeadSize();
-  if (bool(getKey()) != bool(getValue()) || bool(getQuery()) != bool(getResult()) ||
-      (!getKey() && !getQuery()))
+  if (cache.getLatent() && getValue())
+    return emitOpError("takes no value for a latent cache");
+  if ((!cache.getLatent() && bool(getKey()) != bool(getValue())) ||
+      bool(getQuery()) != bool(getResult()) || (!getKey() && !getQuery()))
     return emitOpError("needs a query with a result, a key with a value, or both");
-  if (getKey() && (failed(expectWidth(*this, "key", getKey(), kvWidth)) ||
-                   failed(expectWidth(*this, "value", getValue(), kvWidth))))
+  if ((getKey() && failed(expectWidth(*this, "key", getKey(), kvWidth))) ||
+      (getValue() && failed(expectWidth(*this, "value", getValue(), kvWidth))))
     return failure();
   if (!getQuery())
     return getSinks() || !getScore().empty() || !getMask().empty()

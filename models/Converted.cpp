@@ -12,6 +12,12 @@ bool hasAdjacentPairs(const Config &config) {
   return std::ranges::count(Reordered, config.ggufArchitecture()) > 0;
 }
 
+int64_t stillColumns(const Config &config) {
+  if (!config.isGguf())
+    return config.size("qk_nope_head_dim");
+  return config.size("attention.key_length_mla") - config.size("qk_rope_head_dim");
+}
+
 Tensor decayRates(const Scope &w, std::string_view name, int64_t heads) {
   const Tensor stored = w.parameter(name, {heads});
   return w.config.isGguf() ? stored : -exp(stored);

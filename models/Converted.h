@@ -8,6 +8,9 @@ namespace mlxcel::models {
 /// Whether the rows of Q and K were reordered, so that RoPE turns adjacent columns together.
 bool hasAdjacentPairs(const Config &config);
 
+/// The columns of a query that latent attention does not turn. A GGUF counts the turned ones too.
+int64_t stillColumns(const Config &config);
+
 /// -exp(A_log), for each head of a recurrence.
 Tensor decayRates(const Scope &w, std::string_view name, int64_t heads);
 

@@ -115,6 +115,25 @@ std::vector<ir::Weight> Scope::matrices(std::string_view stack, const std::vecto
   return weights;
 }
 
+ir::Weight Scope::partOfHeads(std::string_view name, Heads heads, int64_t first,
+                              int64_t rows) const {
+  const TensorInfo &tensor = get(name);
+  expectShape(tensor, {heads.count * heads.rows, heads.columns});
+  return entry->weight(
+      {fileIndex, tensor.name, tensor.format, heads.count, first, rows, heads.columns},
+      tensor.columnOrder);
+}
+
+ir::Weight Scope::transposedPartOfHeads(std::string_view name, Heads heads, int64_t first,
+                                        int64_t rows) const {
+  const TensorInfo &tensor = get(name);
+  expectShape(tensor, {heads.count * heads.rows, heads.columns});
+  if (!tensor.columnOrder.empty())
+    fail("{}: a matrix with a g_idx cannot be transposed", tensor.name);
+  return entry->weight({fileIndex, tensor.name, tensor.format.asFloats(), heads.count, first,
+                        heads.columns, rows, /*transposed=*/true});
+}
+
 Tensor Scope::addBias(std::string_view name, Tensor x, int64_t span) const {
   const TensorInfo *bias = lookUp(name, ".bias");
   if (!bias)

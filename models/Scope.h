@@ -52,6 +52,15 @@ public:
   std::vector<ir::Weight> matrices(std::string_view stack, const std::vector<Part> &parts,
                                    int64_t columns, int64_t experts = 1) const;
 
+  /// A matrix that has `rows` for each head in turn.
+  struct Heads {
+    int64_t count, rows, columns;
+  };
+  /// Rows [first, first + rows) of each head.
+  ir::Weight partOfHeads(std::string_view name, Heads heads, int64_t first, int64_t rows) const;
+  ir::Weight transposedPartOfHeads(std::string_view name, Heads heads, int64_t first,
+                                   int64_t rows) const;
+
   /// W x, plus the bias if the checkpoint has one.
   Tensor linear(std::string_view name, int64_t rows, Tensor x) const;
   /// The same for each part of a stack. Slicing the matrix, not the result, keeps the parts apart

@@ -29,7 +29,7 @@ void refuseUnaddedBiases(const Checkpoint &checkpoint, const std::set<std::strin
     const std::optional<std::string> layer = layerOfBias(tensor.name);
     if (layer && !read.contains(tensor.name) &&
         (read.contains(*layer) || read.contains(*layer + ".weight")))
-      fail("{}: cannot add the bias {}: this family's routed experts and embeddings take none",
+      fail("{}: cannot add the bias {}: that layer of this family takes none",
            checkpoint.path().string(), printable(tensor.name));
   }
 }

@@ -27,7 +27,7 @@ struct QuantizeCaches : impl::QuantizeCachesBase<QuantizeCaches> {
       return cache.getFormat() != "f16"
                  ? cache
                  : CacheType::get(&getContext(), cache.getHeads(), cache.getHeadSize(), format,
-                                  cache.getWindow());
+                                  cache.getWindow(), cache.getLatent());
     });
     replacer.recursivelyReplaceElementsIn(getOperation(), /*replaceAttrs=*/true,
                                           /*replaceLocs=*/false, /*replaceTypes=*/true);

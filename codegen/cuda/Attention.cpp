@@ -17,7 +17,7 @@ using kernels::roundUp;
 using kernels::attention::paddedSize;
 using kernels::attention::sharedRowBytes;
 
-constexpr int MaxHeadSize = 512;
+constexpr int MaxHeadSize = 576;
 
 int tilesBytes(const AttentionShape &shape, int buffers, int positions) {
   return kernels::attention::tilesBytes(buffers, positions, shape.headSize, shape.cacheBits,
@@ -34,8 +34,8 @@ int mergeRecords(int splits, int batch) {
 
 JobList appendJobs(const AttentionShape &shape) {
   JobList jobs;
-  if (shape.key)
-    for (const char *side : {"Key", "Value"})
+  for (const auto &[side, hook] : {std::pair("Key", shape.key), {"Value", shape.value}})
+    if (hook)
       jobs.eachRow(
           ceilDiv(shape.kvHeads, JobList::Warps),
           fmt::format("attention::append<Shape, Shape::{0}>(args, attention::{0}s, row, block);",
@@ -80,7 +80,8 @@ Schedule scheduleDecode(const AttentionShape &shape, const ScheduleRequest &requ
     const int freshBytes = shape.cacheBits == 16
                                ? sharedRowBytes(shape.headSize)
                                : roundUp(kernels::entryBytes(shape.headSize, shape.cacheBits), 8);
-    return tilesBytes(shape, buffers, positions) + 2 * std::max(freshRows, 1) * freshBytes +
+    return tilesBytes(shape, buffers, positions) +
+           shape.sides * std::max(freshRows, 1) * freshBytes +
            MmaHeads * (sharedRowBytes(shape.headSize) + 2 * (positions + 8) + Threads / 8) +
            roundUp(4 * mostSplits, 16);
   };

@@ -44,7 +44,7 @@ int InputRecord::allocate(int size) { return std::exchange(bytes, bytes + roundU
 
 void InputRecord::place(const MatmulShape &shape, int input) {
   const HookShape &hook = shape.inputs[input];
-  bool codes = false, floats = false;
+  bool codes = false, floats = false, ragged = false;
   int narrowest = hook.width, widest = 0;
   for (const MatmulPart &part : shape.parts)
     for (const MatmulTerm &term : part.terms)
@@ -54,10 +54,11 @@ void InputRecord::place(const MatmulShape &shape, int input) {
           halfSums[input] = true;
         narrowest = std::min(narrowest, term.columns);
         widest = std::max(widest, term.columns);
+        ragged |= term.columns % kernels::StepColumns != 0;
       }
-  if (widest > narrowest && narrowest % kernels::StepColumns)
-    fail("an input is read whole and in slices of {} columns, which needs a multiple of {}",
-         narrowest, kernels::StepColumns);
+  if (widest > narrowest && ragged)
+    fail("an input is read in slices of {} and of {} columns, which needs multiples of {}",
+         narrowest, widest, kernels::StepColumns);
   const int slices = hook.width / narrowest;
   const int padded = slices * roundUp(narrowest, kernels::StepColumns);
 

@@ -44,6 +44,9 @@ public:
     blockTiles = std::min(StripTiles, warps / rowWarps() * mostWarpTiles);
     while (blockTiles / 2 >= std::max(ceilDiv(term.rows, TileRows), 2))
       blockTiles /= 2;
+    // A strip has one slice of the input.
+    while (term.heads > 1 && term.rows / term.heads % (blockTiles * TileRows))
+      blockTiles /= 2;
     while (2 * stageBytes() + groupsBytes() > room) {
       if (blockTiles > (blockRows > 8 ? StripTiles / 2 : 2))
         blockTiles /= 2;

@@ -59,8 +59,15 @@ static int mostMatvecRows(const MatmulShape &shape, const Target &target) {
   return weights <= SmallShare * target.multiprocessors ? 8 : 4;
 }
 
+/// Such matrices are small, and the library would take a call for each.
+static bool hasMatricesPerHead(const MatmulShape &shape) {
+  return std::ranges::any_of(shape.parts, [](const MatmulPart &part) {
+    return std::ranges::max(part.terms, {}, &MatmulTerm::heads).heads > 1;
+  });
+}
+
 static Schedule schedule(const MatmulShape &shape, const ScheduleRequest &request) {
-  if (request.prefill && !request.isShortPiece)
+  if (request.prefill && !request.isShortPiece && !hasMatricesPerHead(shape))
     return schedulePrefillMatmul(shape, request);
   if (!request.prefill && request.rows <= mostMatvecRows(shape, request.target))
     if (std::optional<Schedule> matvec = scheduleMatvec(shape, request))

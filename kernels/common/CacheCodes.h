@@ -6,6 +6,7 @@
 // A few columns of a key are usually far larger than the rest, and would set the scale. So each
 // whole chunk of a key first goes through the Walsh-Hadamard transform, which spreads them over all
 // 32. Queries do too, which leaves the products as they were. That halves the loss at 4 bits.
+// A latent cache's keys are values too, and so stay as they are.
 #pragma once
 
 #include "kernels/common/Math.h"

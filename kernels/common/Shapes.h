@@ -66,13 +66,14 @@ enum class Routed {
   Summed, // [Count * Columns] -> [Rows]: slice k through chosen expert k, summed in that order
 };
 
-/// One matrix, or one for each expert, applied to input hook `Input`.
+/// One matrix, or one for each expert, applied to input hook `Input`. The rows of one that is not
+/// routed may be `Heads` equal runs, of which run k takes slice k of an input of Heads * Columns.
 template <typename WeightFormat, int WeightOperand_, int Experts_, int Rows_, int Columns_,
-          int Input_, Routed Routing_>
+          int Input_, Routed Routing_, int Heads_>
 struct Term {
   using Format = WeightFormat;
   static constexpr int WeightOperand = WeightOperand_, Experts = Experts_, Rows = Rows_,
-                       Columns = Columns_, Input = Input_;
+                       Columns = Columns_, Input = Input_, Heads = Heads_;
   static constexpr Routed Routing = Routing_;
 };
 
@@ -123,6 +124,7 @@ struct SoftmaxShape {
 /// Appends every row's key and value at its position, then attends to positions
 /// [max(0, end - Window), end), or to all below `end` when Window is 0. Query head h reads KV head
 /// h / (Heads / KvHeads). With no key and value it only reads, and with no query it only appends.
+/// A cache of one side is latent: there is no value hook, and the keys are the values.
 /// A hook's reductions span one head. A mask hides some of those positions, which are still read.
 ///
 /// The cache is blocks of `cacheBlockBytes`, whose inner order is the target's own. A step's own
@@ -131,17 +133,19 @@ struct SoftmaxShape {
 /// With one, a slot has `RingBlocks`, and position p lies at p % (RingBlocks * CacheBlock). Entries
 /// that were never written may hold anything, NaN included.
 template <typename QueryHook, typename KeyHook, typename ValueHook, typename EpilogueHook,
-          int CacheOperand_, int CacheBits_, int Heads_, int KvHeads_, int HeadSize_, int Window_,
-          int RingBlocks_, typename Softmax_ = SoftmaxShape<Absent, Absent, -1>>
+          int CacheOperand_, int CacheBits_, int Sides_, int Heads_, int KvHeads_, int HeadSize_,
+          int Window_, int RingBlocks_, typename Softmax_ = SoftmaxShape<Absent, Absent, -1>>
 struct AttentionShape {
   using Query = QueryHook; // Already scaled.
   using Key = KeyHook;
   using Value = ValueHook;
   using Epilogue = EpilogueHook;
   using Softmax = Softmax_;
-  static constexpr int CacheOperand = CacheOperand_, CacheBits = CacheBits_, Heads = Heads_,
-                       KvHeads = KvHeads_, HeadSize = HeadSize_, Window = Window_,
+  static constexpr int CacheOperand = CacheOperand_, CacheBits = CacheBits_, Sides = Sides_,
+                       Heads = Heads_, KvHeads = KvHeads_, HeadSize = HeadSize_, Window = Window_,
                        RingBlocks = RingBlocks_;
+  /// Whether keys and queries go through the transform of CacheCodes.h.
+  static constexpr bool MixesKeys = CacheBits < 16 && Sides == 2;
 };
 
 /// For each value head, with S of [KeySize, ValueSize]:

@@ -19,6 +19,8 @@ namespace mlxcel::kernels {
 constexpr int TileRows = 8;
 constexpr int StepColumns = 128;
 constexpr int FloatPitch = 64;
+/// A head's matrix has a multiple of this many rows, so that no target's tile spans two heads.
+constexpr int HeadRowsUnit = 32;
 
 MLXCEL_CONSTEXPR int ceilDiv(int value, int divisor) { return (value + divisor - 1) / divisor; }
 MLXCEL_CONSTEXPR int roundUp(int value, int multiple) {

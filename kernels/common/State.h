@@ -41,9 +41,9 @@ constexpr int entryBytes(int headSize, int bits) {
   return entryCodeBytes(headSize, bits) + entryScaleBytes(headSize, bits);
 }
 
-/// The keys and values of one block.
-constexpr u64 cacheBlockBytes(u64 kvHeads, int headSize, int bits) {
-  return 2 * kvHeads * CacheBlock * entryBytes(headSize, bits);
+/// One block's `sides`: its keys and values or, in a latent cache, its keys alone.
+constexpr u64 cacheBlockBytes(u64 kvHeads, int headSize, int bits, int sides) {
+  return sides * kvHeads * CacheBlock * entryBytes(headSize, bits);
 }
 
 /// A piece appends all its keys before it attends, so a window's ring needs this much more room.

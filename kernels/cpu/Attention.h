@@ -45,6 +45,32 @@ MLXCEL_INLINE void multiplyCached(const float *const *scalars, const Cached &sid
     store(results[i / Vectors] + first + i % Vectors * Lanes, sums[i / Vectors][i % Vectors]);
 }
 
+/// scores[q][p] = queries[q] . side[p], for the positions below `end` and perhaps a few more.
+template <int HeadSize, class Cached>
+MLXCEL_INLINE void dotCached(const float *const *queries, const Cached &side, int end,
+                             float *const *scores) {
+  constexpr int Positions = Registers / 8;
+  MLXCEL_ROLLED
+  for (int first = 0; first < end; first += Positions) {
+    Float sums[Quad][Positions] = {};
+    MLXCEL_ROLLED
+    for (int column = 0; column < HeadSize; column += Lanes) {
+      Float keys[Positions];
+      MLXCEL_UNROLL
+      for (int p = 0; p < Positions; ++p)
+        keys[p] = side.read(first + p, column, 0);
+      MLXCEL_UNROLL
+      for (int i = 0; i < Quad * Positions; ++i) {
+        const int q = i / Positions, p = i % Positions;
+        sums[q][p] = fma(load(queries[q] + column), keys[p], sums[q][p]);
+      }
+    }
+    MLXCEL_UNROLL
+    for (int i = 0; i < Quad * Positions; ++i)
+      scores[i / Positions][first + i % Positions] = sumOf(sums[i / Positions][i % Positions]);
+  }
+}
+
 template <class Shape, class Tile>
 struct Attention {
   static constexpr int HeadSize = Shape::HeadSize, Group = Shape::Heads / Shape::KvHeads;
@@ -57,7 +83,7 @@ struct Attention {
       if constexpr (Shape::Query::Width > 0)
         for (int head = kvHead * Group; head < (kvHead + 1) * Group; ++head) {
           evaluate<typename Shape::Query, HeadSize>(args, row, head, queryOf(args, row, head));
-          if constexpr (Shape::CacheBits < 16)
+          if constexpr (Shape::MixesKeys)
             mixChunks<HeadSize>(queryOf(args, row, head), MixedQueryFactor);
         }
       if constexpr (Shape::Key::Width > 0)
@@ -103,7 +129,7 @@ struct Attention {
   }
 
 private:
-  using Keys = CacheSide<Side::Keys, HeadSize, Shape::CacheBits>;
+  using Keys = CacheSide<Shape::Sides == 2 ? Side::Keys : Side::Values, HeadSize, Shape::CacheBits>;
   using Values = CacheSide<Side::Values, HeadSize, Shape::CacheBits>;
   static constexpr int SplitBlocks = 4;
   /// The rows of a piece that pass over a block while it is in the nearest cache.
@@ -148,8 +174,8 @@ private:
                           ? u64(slot) * Shape::RingBlocks + block % most(Shape::RingBlocks, 1)
                           : args.pages[slot * blocks + least(block, blocks - 1)];
     return operand<u8>(args, Shape::CacheOperand) +
-           index * cacheBlockBytes(Shape::KvHeads, HeadSize, Shape::CacheBits) +
-           kvHead * (Values::Bytes + Keys::Bytes);
+           index * cacheBlockBytes(Shape::KvHeads, HeadSize, Shape::CacheBits, Shape::Sides) +
+           kvHead * Shape::Sides * Values::Bytes;
   }
 
   static MLXCEL_INLINE void append(const Arguments &args, int row, int kvHead) {
@@ -157,8 +183,10 @@ private:
     u8 *head = cacheOf(args, token.slot, token.position / CacheBlock, kvHead);
     alignas(Float) float values[Keys::Padded];
     __builtin_memset(values + HeadSize, 0, sizeof(float) * (Keys::Padded - HeadSize));
-    evaluate<typename Shape::Value, HeadSize>(args, row, kvHead, values);
-    Values::append(head, token.position % CacheBlock, values);
+    if constexpr (Shape::Sides == 2) {
+      evaluate<typename Shape::Value, HeadSize>(args, row, kvHead, values);
+      Values::append(head, token.position % CacheBlock, values);
+    }
     evaluate<typename Shape::Key, HeadSize>(args, row, kvHead, values);
     Keys::append(head, token.position % CacheBlock, values);
   }
@@ -229,10 +257,16 @@ private:
     // Only prefetched, so it may be a page that the sequence does not have yet.
     const i64 nextBlock = first == 0 ? cacheOf(args, slot, block + 1, kvHead) - head : 0;
     constexpr int KeyVectors = vectorsAtOnce(BlockVectors), ValueVectors = vectorsAtOnce(Vectors);
-    const Keys keys(head, first == 0 ? -Values::Bytes : 0);
-    MLXCEL_ROLLED
-    for (int position = 0; position < written.end; position += KeyVectors * Lanes)
-      multiplyCached<KeyVectors>(queries, keys, {0, HeadSize}, position, nullptr, scores);
+    // As each side is read, the one that comes next is fetched.
+    constexpr int ToKeys = (Shape::Sides - 1) * Values::Bytes;
+    const Keys keys(head, first == 0 ? -ToKeys : 0);
+    if constexpr (Shape::Sides == 2) {
+      MLXCEL_ROLLED
+      for (int position = 0; position < written.end; position += KeyVectors * Lanes)
+        multiplyCached<KeyVectors>(queries, keys, {0, HeadSize}, position, nullptr, scores);
+    } else {
+      dotCached<HeadSize>(queries, keys, written.end, scores);
+    }
     if constexpr (Shape::Softmax::HasHooks)
       for (int q = 0; q < count; ++q)
         runPairHooks(args, rows.begin + (first + q) / Group, kvHead * Group + (first + q) % Group,
@@ -241,7 +275,7 @@ private:
     MLXCEL_ROLLED
     for (int q = 0; q < count; ++q)
       carried[q] = weigh(scores[q], seen[q], *sums[q]);
-    const Values values(head, nextBlock + Values::Bytes);
+    const Values values(head, nextBlock + ToKeys);
     // A head's last vector may run on into the next position, in lanes that nothing reads.
     MLXCEL_ROLLED
     for (int column = 0; column < HeadSize; column += ValueVectors * Lanes)

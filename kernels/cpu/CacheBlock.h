@@ -1,6 +1,6 @@
 // One head's part of a cache block on the CPU: values[position][column], then
 // keys[column][position]. Both of attention's products are thus sums of scalars times vectors, with
-// no sum across lanes.
+// no sum across lanes. A latent cache has only the first side.
 //
 // A side that is quantised ends in float16 scales[chunk][position]. Codes of 4 bits share a byte
 // within their position: a key's with the next column, and a value's with the one 16 further on.

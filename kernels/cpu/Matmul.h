@@ -183,10 +183,12 @@ private:
                                       TileSums *sums) {
     const int count = rows.end - rows.begin;
     if constexpr (Term::Routing == Routed::No) {
+      constexpr int HeadTiles = piecesOf(Term::Rows / Term::Heads, TileRows);
+      const int head = Term::Heads > 1 ? tile / HeadTiles : 0;
       const u8 *inputs[MaxBatch];
       for (int r = 0; r < count; ++r)
-        inputs[r] = inputOf<Term>(args, rows.begin + r, 0);
-      multiply<Term>(args, 0, tile, opens, inputs, count, sums);
+        inputs[r] = inputOf<Term>(args, rows.begin + r, head);
+      multiply<Term>(args, head, tile - head * HeadTiles, opens, inputs, count, sums);
     } else {
       for (int r = 0; r < count; ++r) {
         const float *products = rowField<Tile>(args, rows.begin + r, Products) + tile * TileRows;

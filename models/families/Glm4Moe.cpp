@@ -1,7 +1,8 @@
 // GLM-4.5 and 4.6: Llama, with half of each head turned, and after the first layers routed experts
-// beside a shared one.
+// beside a shared one. GLM-4.7-Flash has the same experts, with latent attention.
 #include "models/families/Llama.h"
 #include "models/layers/FeedForward.h"
+#include "models/layers/LatentAttention.h"
 
 namespace mlxcel::models {
 namespace {
@@ -29,6 +30,17 @@ public:
   }
 };
 
+class Glm4MoeLite : public Glm4Moe {
+public:
+  using Glm4Moe::Glm4Moe;
+
+  Tensor layer(const Scope &w, int64_t, Tensor x) override {
+    const Tensor normed = w.norm("input_layernorm", x);
+    x = x + LatentAttention(model)(w, normed);
+    return x + feedForward(w, w.norm("post_attention_layernorm", x));
+  }
+};
+
 } // namespace
 
 const Family Glm4MoeFamily{
@@ -39,5 +51,8 @@ const Family Glm4MoeFamily{
                 {"mlp.shared_experts.down_proj", "ffn_down_shexp"}},
     .make = make<Glm4Moe>,
 };
+
+const Family Glm4MoeLiteFamily = Llama::family(
+    {.keys = Glm4MoeFamily.keys, .tensors = Glm4MoeFamily.tensors, .make = make<Glm4MoeLite>});
 
 } // namespace mlxcel::models

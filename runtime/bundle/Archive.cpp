@@ -24,7 +24,7 @@ MLXCEL_FIELDS(Target, name, isa, prefillRows, fuseRouting, multiprocessors,
 MLXCEL_FIELDS(CompileOptions, target, fuse, decodeRows, tailRows, drafter, cpuExpertLayers, kvCache)
 MLXCEL_FIELDS(Contract, argumentBytes, weightLayout, sequenceRows, sampledStride,
               mailboxWordsPerRow)
-MLXCEL_FIELDS(TensorSlice, checkpoint, tensor, format, experts, firstRow, rows, columns)
+MLXCEL_FIELDS(TensorSlice, checkpoint, tensor, format, experts, firstRow, rows, columns, transposed)
 MLXCEL_FIELDS(StateLayout, kind, format, bytes)
 MLXCEL_FIELDS(Buffer, kind, name, slice, values, multiplied, onHost, bytes, rowBytes, state, role)
 MLXCEL_FIELDS(Module, name, onHost, source, binary)

@@ -37,6 +37,8 @@ struct Format {
   bool isGrouped() const { return encoding == Encoding::Affine || encoding >= Encoding::Int; }
   /// Whether a product takes its input as floats. The other formats take it as int8.
   bool multipliesFloats() const { return isFloat() || encoding == Encoding::FP8; }
+  /// The narrowest floats that hold its values exactly.
+  Format asFloats() const { return isFloat() ? *this : Format{Encoding::F32}; }
 
   /// The spelling in the IR and in plans: "bf16", "q4_k", "affine4_g64_bf16", "fp8_g128_f32".
   std::string name() const;

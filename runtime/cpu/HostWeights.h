@@ -1,9 +1,8 @@
 #pragma once
 
 #include "kernels/common/CpuLayouts.h"
-#include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/cpu/Pages.h"
-#include "runtime/plan/Plan.h"
+#include "runtime/plan/Tensors.h"
 
 #include <deque>
 #include <map>
@@ -13,7 +12,7 @@ namespace mlxcel::cpu {
 
 /// A plan's weights, parameters and constants as the CPU's kernels read them. Quantised matrices
 /// are tiled, float experts that lie apart are put together, and their pages of the file are
-/// dropped. The rest stay in the mapped file.
+/// dropped. The rest stay where `WeightRows` finds them.
 class HostWeights {
 public:
   /// In a GPU's plan, only the buffers that are `onHost`. `target` is the CPU's.
@@ -29,16 +28,12 @@ public:
 
 private:
   struct Weight : kernels::cpu::Matrix {
-    const Checkpoint *checkpoint;
-    const TensorInfo *tensor;
-    const TensorSlice *slice;
-
-    int64_t tensorRow(int64_t expert, int64_t row) const;
+    const WeightRows *source;
   };
 
   struct Piece {
-    const Weight *weight;
-    int64_t firstRow, rows; // Of the tensor.
+    const WeightRows *source;
+    int64_t firstRow, rows;
     std::byte *tiles;
   };
 
@@ -48,6 +43,7 @@ private:
 
   Pages tiles;
   std::map<const Checkpoint *, std::string> samples; // Of each that has weights still mapped.
+  std::deque<WeightRows> sources;
   std::deque<Weight> weights;
   std::deque<std::vector<float>> vectors;
   std::vector<void *> operands;

@@ -21,23 +21,21 @@ constexpr uint64_t PieceBytes = 1 << 20;
 
 /// Some whole tiles of one matrix.
 struct Piece {
-  const Checkpoint *checkpoint;
-  const TensorInfo *tensor;
-  int64_t firstRow, rows; // In the tensor.
+  const WeightRows *source;
+  int64_t firstRow, rows;
   std::byte *destination;
   uint64_t bytes;
 };
 
-void addPieces(const TensorSlice &slice, const Checkpoint &checkpoint, const TensorInfo &tensor,
-               std::byte *destination, std::vector<Piece> &pieces) {
+void addPieces(const WeightRows &source, std::byte *destination, std::vector<Piece> &pieces) {
+  const TensorSlice &slice = source.slice;
   const uint64_t tileBytes = deviceTileBytes(slice.format, slice.columns);
   const auto pieceRows = int64_t(std::max<uint64_t>(PieceBytes / tileBytes, 1) * TileRows);
   for (int64_t expert = 0; expert < slice.experts; ++expert)
     for (int64_t row = 0; row < slice.rows; row += pieceRows) {
-      const int64_t first = expert * (tensor.rows() / slice.experts) + slice.firstRow + row;
       const int64_t rows = std::min(pieceRows, slice.rows - row);
       const uint64_t bytes = kernels::ceilDiv(int(rows), TileRows) * tileBytes;
-      pieces.push_back({&checkpoint, &tensor, first, rows, destination, bytes});
+      pieces.push_back({&source, source.rowOf(expert, row), rows, destination, bytes});
       destination += bytes;
     }
 }
@@ -55,13 +53,13 @@ public:
     const auto giveBack = [this](Slot *used) { give(std::move(*used)); };
     const std::unique_ptr<Slot, decltype(giveBack)> loan(&slot, giveBack);
 
-    const TensorInfo &tensor = *piece.tensor;
+    const WeightRows &source = *piece.source;
     driver().cuEventSynchronize(slot.copied.get());
-    writeTiles(tensor.format, tensor.columns(), piece.checkpoint->map(tensor), piece.firstRow,
-               piece.rows, slot.data);
+    writeTiles(source.slice.format, source.slice.columns, source.stored, piece.firstRow, piece.rows,
+               slot.data);
     driver().cuMemcpyHtoDAsync(deviceAddress(piece.destination), slot.data, piece.bytes, stream);
     driver().cuEventRecord(slot.copied.get(), stream);
-    piece.checkpoint->release(tensor, piece.firstRow, piece.rows);
+    source.release(piece.firstRow, piece.rows);
   }
 
   void finish() const { driver().cuStreamSynchronize(stream); }
@@ -112,6 +110,7 @@ void uploadWeights(const Context &context, const Plan &plan,
                    std::span<const Checkpoint *const> checkpoints, const DeviceBuffers &buffers) {
   StagingRing ring;
   const Stream stream;
+  std::deque<WeightRows> sources;
   std::vector<Piece> pieces;
   for (size_t index = 0; index < plan.buffers.size(); ++index) {
     const Buffer &buffer = plan.buffers[index];
@@ -119,8 +118,7 @@ void uploadWeights(const Context &context, const Plan &plan,
     if (buffer.onHost)
       continue;
     if (buffer.kind == Buffer::Kind::Weight) {
-      const TensorInfo &tensor = weightTensor(buffer.slice, checkpoints);
-      addPieces(buffer.slice, *checkpoints[buffer.slice.checkpoint], tensor, destination, pieces);
+      addPieces(sources.emplace_back(buffer.slice, checkpoints), destination, pieces);
     } else if (buffer.kind == Buffer::Kind::Parameter) {
       const std::vector<float> values = parameterValues(buffer, checkpoints);
       ring.upload(destination, std::as_bytes(std::span(values)), stream);

@@ -47,6 +47,8 @@ struct TensorSlice {
   int64_t firstRow = 0;
   int64_t rows = 0;
   int64_t columns = 0;
+  /// Then it is `columns` of the tensor's rows, copied into `format` as they are loaded.
+  bool transposed = false;
 };
 
 /// How a state's memory is divided.

@@ -1,6 +1,9 @@
 #include "runtime/plan/Tensors.h"
 
 #include "runtime/support/Error.h"
+#include "runtime/support/Parallel.h"
+
+#include <cstring>
 
 namespace mlxcel {
 namespace {
@@ -16,17 +19,59 @@ const TensorInfo &findTensor(const TensorSlice &slice,
   return *tensor;
 }
 
+std::vector<std::byte> transposedCopy(const TensorSlice &slice, const TensorInfo &tensor,
+                                      const StoredRows &stored) {
+  const uint64_t size = slice.format.rowBytes(1), matrixBytes = slice.rows * slice.columns * size;
+  std::vector<std::byte> copy(slice.experts * matrixBytes);
+  parallelFor(slice.experts, [&](size_t expert) {
+    std::vector<float> decoded(slice.rows);
+    for (int64_t column = 0; column < slice.columns; ++column) {
+      const int64_t source = expert * (tensor.rows() / slice.experts) + slice.firstRow + column;
+      if (!tensor.format.isFloat())
+        dequantize(tensor.format, stored, source, 1, slice.rows, decoded.data());
+      const std::byte *values =
+          tensor.format.isFloat() ? stored[source].data : std::as_bytes(std::span(decoded)).data();
+      for (int64_t row = 0; row < slice.rows; ++row)
+        std::memcpy(&copy[expert * matrixBytes + (row * slice.columns + column) * size],
+                    values + row * size, size);
+    }
+  });
+  return copy;
+}
+
 } // namespace
 
 const TensorInfo &weightTensor(const TensorSlice &slice,
                                std::span<const Checkpoint *const> checkpoints) {
   const TensorInfo &tensor = findTensor(slice, checkpoints);
-  if (tensor.format != slice.format || tensor.columns() != slice.columns ||
-      tensor.rows() / slice.experts < slice.firstRow + slice.rows)
+  const int64_t rows = slice.transposed ? slice.columns : slice.rows,
+                columns = slice.transposed ? slice.rows : slice.columns;
+  if ((slice.transposed ? tensor.format.asFloats() : tensor.format) != slice.format ||
+      tensor.columns() != columns || tensor.rows() / slice.experts < slice.firstRow + rows)
     fail("{}: the plan was compiled for {} [{}, {}], but the checkpoint has {} [{}, {}]",
-         slice.tensor, slice.format.name(), slice.experts * (slice.firstRow + slice.rows),
-         slice.columns, tensor.format.name(), tensor.rows(), tensor.columns());
+         slice.tensor, slice.format.name(), slice.experts * (slice.firstRow + rows), columns,
+         tensor.format.name(), tensor.rows(), tensor.columns());
   return tensor;
+}
+
+WeightRows::WeightRows(const TensorSlice &slice, std::span<const Checkpoint *const> checkpoints)
+    : slice(slice), tensor(weightTensor(slice, checkpoints)),
+      expertRows(slice.transposed ? slice.rows : tensor.rows() / slice.experts),
+      firstRow(slice.transposed ? 0 : slice.firstRow) {
+  const Checkpoint &checkpoint = *checkpoints[slice.checkpoint];
+  stored = checkpoint.map(tensor);
+  if (slice.transposed) {
+    copy = transposedCopy(slice, tensor, stored);
+    stored = {{copy.data()}, slice.format.rowBytes(slice.columns)};
+    checkpoint.release(tensor, 0, tensor.rows());
+  } else {
+    mappedFrom = &checkpoint;
+  }
+}
+
+void WeightRows::release(int64_t first, int64_t rows) const {
+  if (mappedFrom)
+    mappedFrom->release(tensor, first, rows);
 }
 
 std::vector<float> parameterValues(const Buffer &parameter,

@@ -12,6 +12,30 @@ namespace mlxcel {
 const TensorInfo &weightTensor(const TensorSlice &slice,
                                std::span<const Checkpoint *const> checkpoints);
 
+/// Where a weight's rows are read from, in its own format: the mapped file, or a transposed copy.
+class WeightRows {
+public:
+  WeightRows(const TensorSlice &slice, std::span<const Checkpoint *const> checkpoints);
+  WeightRows(const WeightRows &) = delete;
+  WeightRows &operator=(const WeightRows &) = delete;
+
+  /// In `stored`.
+  int64_t rowOf(int64_t expert, int64_t row) const { return expert * expertRows + firstRow + row; }
+  /// Of all that `stored` holds, which may be more than the slice.
+  int64_t count() const { return slice.experts * expertRows; }
+  /// Drops the pages of some of those rows, if they are the file's.
+  void release(int64_t first, int64_t rows) const;
+
+  const TensorSlice &slice;
+  const Checkpoint *mappedFrom = nullptr; // Null for a copy.
+  StoredRows stored;
+
+private:
+  const TensorInfo &tensor;
+  int64_t expertRows, firstRow;
+  std::vector<std::byte> copy;
+};
+
 std::vector<float> parameterValues(const Buffer &parameter,
                                    std::span<const Checkpoint *const> checkpoints);
 

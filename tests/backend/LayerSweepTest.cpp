@@ -15,6 +15,7 @@ struct LayerSize {
   const char *name;
   int64_t width, hidden, heads, kvHeads, headSize, vocabulary;
   int64_t experts = 1, chosen = 0;
+  int64_t latent = 0;
 };
 
 constexpr LayerSize Sizes[] = {
@@ -35,6 +36,7 @@ constexpr LayerSize Sizes[] = {
     {"Qwen3-30B-A3B", 2048, 768, 32, 4, 128, 151936, 128, 8},
     {"Qwen3.5-122B-A10B", 3072, 1024, 32, 2, 256, 248320, 256, 8},
     {"GLM-4.5-Air", 4096, 1408, 96, 8, 128, 151552, 128, 8},
+    {"GLM-4.7-Flash", 2048, 1536, 20, 1, 256, 154880, 64, 4, 576},
 };
 
 /// Every width of slab: the widest leave the least room.
@@ -70,11 +72,7 @@ class Layer {
 public:
   Layer(const LayerSize &size, std::mt19937 &random) : random(random), description(size.name) {
     Tensor x = gather(weight(size.vocabulary, size.width)), in = rmsNorm(x, 1e-6F);
-    ir::State cache = maker.builder.cache("cache", size.kvHeads, size.headSize, 0);
-    const Tensor query = linear(size.heads * size.headSize, in);
-    const Tensor key = linear(size.kvHeads * size.headSize, in);
-    const Tensor value = linear(size.kvHeads * size.headSize, in);
-    x = x + linear(size.width, attention(query, key, value, cache));
+    x = x + linear(size.width, size.latent ? attendToLatent(size, in) : attend(size, in));
     in = rmsNorm(x, 1e-6F);
     x = x + (size.chosen ? experts(size, in) : mlp(size, in));
     maker.builder.sample(linear(size.vocabulary, rmsNorm(x, 1e-6F)));
@@ -94,6 +92,23 @@ private:
   }
 
   Tensor linear(int64_t rows, Tensor x) { return matmul(weight(rows, x.width()), x); }
+
+  Tensor attend(const LayerSize &size, Tensor x) {
+    ir::State cache = maker.builder.cache("cache", size.kvHeads, size.headSize, 0);
+    const Tensor query = linear(size.heads * size.headSize, x);
+    const Tensor key = linear(size.kvHeads * size.headSize, x);
+    const Tensor value = linear(size.kvHeads * size.headSize, x);
+    return attention(query, key, value, cache);
+  }
+
+  Tensor attendToLatent(const LayerSize &size, Tensor x) {
+    constexpr int64_t Rank = 512;
+    ir::State cache = maker.builder.latentCache("cache", size.latent);
+    const Tensor key = linear(size.latent, x), heads = linear(size.heads * size.headSize, x);
+    const Tensor query = matmulPerHead(weight(size.latent, size.headSize, size.heads), heads);
+    const Tensor mixed = sliceEach(attention(query, key, {}, cache), size.latent, 0, Rank);
+    return matmulPerHead(weight(size.headSize, Rank, size.heads), mixed);
+  }
 
   Tensor mlp(const LayerSize &size, Tensor x) {
     const Tensor gate = linear(size.hidden, x), up = linear(size.hidden, x);

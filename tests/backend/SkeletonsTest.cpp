@@ -136,6 +136,30 @@ TEST(Fp8, ReachesRoutedExperts) { multiplyExperts("fp8_g32_bf16", 160, {1, 3, 45
 /// Each expert has about two thirds of the rows: every size of batch on a GPU, and several batches.
 TEST(Experts, TakeAnyShareOfAPiece) { multiplyExperts("q4_k", 256, {20, 60, 90, 130, 250}, 137); }
 
+/// A head's columns fill no whole step, and its rows no whole strip.
+TEST(PerHead, TakesEachHeadThroughItsOwnMatrix) {
+  constexpr int64_t Heads = 3, Columns = 160;
+  const std::vector<std::string> formats = {"q5_0", "bf16"};
+  GraphMaker maker;
+  const Tensor x = maker.builder.input("x", Heads * Columns);
+  int64_t rows = 32;
+  for (const std::string &format : formats)
+    maker.builder.output(format,
+                         matmulPerHead(maker.weight(format, rows += 32, Columns, Heads), x));
+  Rig rig(finishWithLogits(maker, maker.builder.input("unused", 4)), {{512, 1}});
+
+  std::mt19937 random(1);
+  const int longest = std::min(300, rig.plan.target.prefillRows);
+  rig.setInput("unused", randomTable(random, longest, 4));
+  for (const int count : {1, 3, MaxSequenceRows, 45, longest}) {
+    rig.setInput("x", exactInInt8(random, count, x.width()));
+    const bool decodes = count <= MaxSequenceRows;
+    rig.run(decodes ? Mode::Decode : Mode::Score, blankRows({}, count));
+    rig.evaluator.run(blankRows({}, count));
+    expectOutputs(rig, formats, count, decodes ? Summed : BFloat16Rounding);
+  }
+}
+
 TEST_P(Formats, Gather) {
   constexpr int Vocabulary = 21;
   const int64_t columns = GetParam().columns;
@@ -222,6 +246,7 @@ struct AttentionCase {
   int64_t heads, kvHeads, size, window;
   std::string_view format = "f16";
   int multiprocessors = 0; // With few, a split is longer than a window of pages.
+  bool latent = false;
 };
 
 std::ostream &operator<<(std::ostream &out, const AttentionCase &each) { return out << each.name; }
@@ -248,7 +273,11 @@ TEST_P(Attention, MatchesFloat64AcrossSplitsAndWraps) {
   const int length = isThorough() ? 65536 : GetParam().multiprocessors ? 4096 : 2048;
   GraphMaker maker;
   const auto keysAndValues = [&](ir::Builder &builder) {
-    return std::tuple{builder.input("k", kvHeads * size), builder.input("v", kvHeads * size),
+    const Tensor k = builder.input("k", kvHeads * size);
+    if (GetParam().latent)
+      return std::tuple{k, Tensor(),
+                        builder.latentCache("cache", size, GetParam().window, GetParam().format)};
+    return std::tuple{k, builder.input("v", kvHeads * size),
                       builder.cache("cache", kvHeads, size, GetParam().window, GetParam().format)};
   };
   {
@@ -275,10 +304,13 @@ TEST_P(Attention, MatchesFloat64AcrossSplitsAndWraps) {
       scaleChunks(values, size, random);
       keys = mixChunks(keys, size, 0.25); // The cache's own transform undoes this.
     }
-    rig.setInput("k", keys);
-    rig.setInput("v", values);
+    rig.setInput("k", GetParam().latent ? values : keys);
+    if (!GetParam().latent)
+      rig.setInput("v", values);
     return blankRows(sequence, count);
   };
+  std::vector<const char *> inputNames = {"q", "k", "v"};
+  inputNames.resize(GetParam().latent ? 2 : 3);
   std::map<std::string, Table> inputs;
   const auto compare = [&](Mode mode, int count) {
     const std::vector<Row> rows = draw(count, true);
@@ -287,7 +319,7 @@ TEST_P(Attention, MatchesFloat64AcrossSplitsAndWraps) {
     // Far out, the evaluator takes long over a row, so it attends with the last few only.
     const int checked = sequence.position > 3000 ? 2 : count, skipped = count - checked;
     rig.evaluator.run(rows, DraftContextEntry);
-    for (const char *input : {"q", "k", "v"})
+    for (const char *input : inputNames)
       rig.evaluator.exchange[input] = inputs.at(input).rowsFrom(skipped, checked);
     EXPECT_TRUE(isClose(got.rowsFrom(skipped, checked),
                         rig.evaluator.run(std::span(rows).last(checked)), 4 * Float16Rounding))
@@ -306,7 +338,7 @@ TEST_P(Attention, MatchesFloat64AcrossSplitsAndWraps) {
     const Table together = compare(Mode::Decode, MaxSequenceRows);
     Table alone;
     for (int row = 0; row < MaxSequenceRows; ++row) {
-      for (const char *input : {"q", "k", "v"})
+      for (const char *input : inputNames)
         rig.setInput(input, inputs.at(input).rowsFrom(row, 1));
       alone.append(rig.decode(sequence, std::vector{0})[0]);
     }
@@ -317,17 +349,20 @@ TEST_P(Attention, MatchesFloat64AcrossSplitsAndWraps) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Attention,
-                         testing::Values(AttentionCase{"grouped", 8, 2, 64, 0},
-                                         AttentionCase{"wide", 2, 1, 512, 0},
-                                         AttentionCase{"long_splits", 1, 1, 512, 0, "f16", 2},
-                                         AttentionCase{"odd", 11, 1, 21, 0},
-                                         AttentionCase{"windowed", 3, 1, 256, 300},
-                                         AttentionCase{"grouped_q8", 8, 2, 64, 0, "q8_0"},
-                                         AttentionCase{"wide_q8", 2, 1, 512, 203, "q8_0"},
-                                         AttentionCase{"odd_q4", 3, 1, 21, 301, "q4_0"},
-                                         AttentionCase{"padded_q4", 4, 2, 80, 0, "q4_0"}),
-                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(
+    , Attention,
+    testing::Values(AttentionCase{"grouped", 8, 2, 64, 0}, AttentionCase{"wide", 2, 1, 512, 0},
+                    AttentionCase{"long_splits", 1, 1, 512, 0, "f16", 2},
+                    AttentionCase{"odd", 11, 1, 21, 0}, AttentionCase{"windowed", 3, 1, 256, 300},
+                    AttentionCase{"grouped_q8", 8, 2, 64, 0, "q8_0"},
+                    AttentionCase{"wide_q8", 2, 1, 512, 203, "q8_0"},
+                    AttentionCase{"odd_q4", 3, 1, 21, 301, "q4_0"},
+                    AttentionCase{"padded_q4", 4, 2, 80, 0, "q4_0"},
+                    AttentionCase{"latent", 9, 1, 576, 0, "f16", 0, true},
+                    AttentionCase{"latent_long_splits", 1, 1, 64, 0, "f16", 1, true},
+                    AttentionCase{"latent_q8", 3, 1, 96, 0, "q8_0", 0, true},
+                    AttentionCase{"latent_q4", 2, 1, 64, 203, "q4_0", 0, true}),
+    testing::PrintToStringParamName());
 
 class Recurrence : public testing::TestWithParam<bool> {};
 

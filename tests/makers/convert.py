@@ -44,6 +44,12 @@ NEMOTRON = {
 }
 FAMILIES: dict[str, Config] = {
     "glm4_moe": {"rope_scaling": None, "tie_word_embeddings": False},
+    "glm4_moe_lite": {
+        "num_key_value_heads": 4,
+        "v_head_dim": 32,
+        "attention_bias": False,
+        "tie_word_embeddings": False,
+    },
     "gpt_oss": {"intermediate_size": 32, "swiglu_limit": 7.0},
     "granite_dense": {"attention_bias": False, "mlp_bias": False},
     "lfm2": {"block_ff_dim": 33, "block_multiple_of": 8, "block_dim": 32, "conv_bias": False},

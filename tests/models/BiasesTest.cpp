@@ -39,7 +39,8 @@ TEST_P(Biases, OfEveryLayerCountOrAreRefused) {
       EXPECT_THAT(buildModel(std::array<const Checkpoint *, 1>{biased.writeFolder().get()}, "")
                       .tensorsOf(0),
                   testing::Contains(bias));
-    else if (isRouted || (name.starts_with("model.embed") && tensor.shape.size() == 2))
+    else if (isRouted || name.ends_with("kv_b_proj.weight") ||
+             (name.find("embed") != name.npos && tensor.shape.size() == 2))
       EXPECT_THAT(refusalOf({biased.writeFolder().get()}), HasSubstr("the bias " + bias));
     else
       EXPECT_GT(worstError(logitsOf(biased), without), 1e-6) << bias;

@@ -32,8 +32,8 @@ TEST_P(Converted, ToGgufIsExact) { expectExact(folder, folder / "model.gguf"); }
 TEST_P(Converted, ToMlxIsExact) { expectExact(folder, folder); }
 
 INSTANTIATE_TEST_SUITE_P(, Converted,
-                         testing::Values("glm4_moe", "gpt_oss", "granite_dense", "lfm2",
-                                         "ministral3", "muse_glimmer", "nemotron_h",
+                         testing::Values("glm4_moe", "glm4_moe_lite", "gpt_oss", "granite_dense",
+                                         "lfm2", "ministral3", "muse_glimmer", "nemotron_h",
                                          "nemotron_h_moe", "phi3", "phi3_long", "qwen2",
                                          "qwen3_moe", "qwen3_next", "smollm3"),
                          [](const auto &info) { return info.param; });

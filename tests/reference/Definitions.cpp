@@ -69,6 +69,15 @@ Table matmul(const Matrix &weight, const Table &x, const Table *ids, bool summed
   return result;
 }
 
+Table matmulPerHead(const Matrix &weight, const Table &x) {
+  Table result(x.rows(), x.width / weight.columns * weight.rows);
+  for (int64_t row = 0; row < x.rows(); ++row)
+    for (int64_t i = 0; i < result.width; ++i)
+      result[row][i] = dot(x[row].subspan(i / weight.rows * weight.columns, weight.columns),
+                           &weight.values[i * weight.columns]);
+  return result;
+}
+
 Table topK(const Table &x, int64_t count) {
   Table ids(x.rows(), count);
   for (int64_t row = 0; row < x.rows(); ++row) {

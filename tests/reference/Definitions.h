@@ -32,6 +32,7 @@ using Memories = std::map<int, Memory>; // By slot.
 Table gather(const Matrix &table, Rows rows);
 /// `ids` is null without experts.
 Table matmul(const Matrix &weight, const Table &x, const Table *ids, bool summed);
+Table matmulPerHead(const Matrix &weight, const Table &x);
 /// Each row's `count` largest columns, the largest first.
 Table topK(const Table &x, int64_t count);
 Table chosenValues(const Table &x, const Table &ids, bool softmax);

@@ -119,8 +119,13 @@ private:
     matrix.values.resize(type.getExperts() * matrix.rows * matrix.columns);
     for (int64_t expert = 0; expert < type.getExperts(); ++expert) {
       const int64_t first = expert * (tensor.rows() / type.getExperts()) + op.getFirstRow();
-      dequantize(tensor.format, stored, first, matrix.rows, matrix.columns,
-                 &matrix.values[expert * matrix.rows * matrix.columns]);
+      const int64_t size = matrix.rows * matrix.columns;
+      std::vector<float> rows(size);
+      dequantize(tensor.format, stored, first, size / tensor.columns(), tensor.columns(),
+                 rows.data());
+      for (int64_t i = 0; i < size; ++i)
+        matrix.values[expert * size + i] =
+            rows[op.getTransposed() ? i % matrix.columns * matrix.rows + i / matrix.columns : i];
     }
     return matrix;
   }
@@ -167,17 +172,22 @@ private:
     if (auto op = dyn_cast<GatherOp>(any)) {
       of(op) = gather(matrixOf(op.getTable()), rows);
     } else if (auto op = dyn_cast<MatmulOp>(any)) {
-      of(op) =
-          matmul(matrixOf(op.getWeight()), of(op.getInput()), maybe(op.getIds()), op.getSummed());
+      const Matrix &weight = matrixOf(op.getWeight());
+      of(op) = op.getPerHead()
+                   ? matmulPerHead(weight, of(op.getInput()))
+                   : matmul(weight, of(op.getInput()), maybe(op.getIds()), op.getSummed());
     } else if (auto op = dyn_cast<TopKOp>(any)) {
       choose(op);
     } else if (auto op = dyn_cast<AttentionOp>(any)) {
       Memories &cache = update(op.getCache(), op.getNext());
       const CacheType type = op.getCache().getType();
       const int bits = cacheBits(type.getFormat());
-      if (op.getKey())
-        append(keysAsCached(of(op.getKey()), type.getHeadSize(), bits),
-               valuesAsCached(of(op.getValue()), type.getHeadSize(), bits), cache, rows);
+      if (op.getKey()) {
+        const Table values = valuesAsCached(of(type.getLatent() ? op.getKey() : op.getValue()),
+                                            type.getHeadSize(), bits);
+        append(type.getLatent() ? values : keysAsCached(of(op.getKey()), type.getHeadSize(), bits),
+               values, cache, rows);
+      }
       if (op.getQuery())
         of(op.getResult()) =
             attend(of(op.getQuery()), {type.getHeads(), type.getHeadSize(), type.getWindow()},

@@ -70,7 +70,9 @@ inline const std::vector<std::string> TwinModels = {"llama",
                                                     "nemotron_h_latent",
                                                     "muse_glimmer",
                                                     "gpt_oss",
-                                                    "glm4_moe"};
+                                                    "glm4_moe",
+                                                    "glm4_moe_lite",
+                                                    "glm4_moe_lite_plain"};
 
 /// One of `TwinModels`, "dflash" or "gemma4_assistant".
 Twin loadTwin(const std::string &name);

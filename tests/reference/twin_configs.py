@@ -102,6 +102,23 @@ NEMOTRON_MOE = {
     "moe_shared_expert_intermediate_size": 56,
     "routed_scaling_factor": 2.5,
 }
+GLM_LITE = {
+    **SIGMOID_EXPERTS,
+    "model_type": "glm4_moe_lite",
+    "num_attention_heads": 3,
+    "num_key_value_heads": 3,
+    "head_dim": None,
+    "q_lora_rank": 20,
+    "kv_lora_rank": 32,
+    "qk_nope_head_dim": 12,
+    "qk_rope_head_dim": 32,
+    "v_head_dim": 64,
+    "attention_bias": True,
+    "rope_theta": 100.0,
+    "first_k_dense_replace": 1,
+    "norm_topk_prob": True,
+    "routed_scaling_factor": 1.8,
+}
 EXPERTS = {"num_experts": 5, "num_experts_per_tok": 3, "moe_intermediate_size": 40}
 
 
@@ -338,6 +355,8 @@ MODELS: dict[str, tuple[str | None, Config]] = {
             "routed_scaling_factor": 1.8,
         },
     ),
+    "glm4_moe_lite": (None, GLM_LITE),
+    "glm4_moe_lite_plain": (None, {**GLM_LITE, "q_lora_rank": None, "rope_interleave": False}),
     "gemma3": (
         "GEMMA3",
         {

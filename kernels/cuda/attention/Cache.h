@@ -1,5 +1,5 @@
-// The KV cache on a GPU. A block is [KV head][keys, values][position][column]. Keys or
-// values that are quantised end in float16 scales[chunk][position].
+// The KV cache on a GPU. A block is [KV head][keys, values][position][column], with no
+// values if it is latent. Keys or values that are quantised end in float16 scales[chunk][position].
 #pragma once
 
 #include "kernels/common/AttentionTiles.h"
@@ -56,7 +56,8 @@ class Cache {
                        ScaleBytes = entryScaleBytes(Size, Shape::CacheBits);
 
 public:
-  static constexpr u32 BlockBytes = cacheBlockBytes(Shape::KvHeads, Size, Shape::CacheBits);
+  static constexpr u32 BlockBytes =
+      cacheBlockBytes(Shape::KvHeads, Size, Shape::CacheBits, Shape::Sides);
 
   MLXCEL_INLINE Cache(const Arguments &args, int slot, int kvHead)
       : start(operand<u8>(args, Shape::CacheOperand) + u64(slot) * Shape::RingBlocks * BlockBytes +
@@ -115,7 +116,7 @@ MLXCEL_INLINE void append(const Arguments &args, Side side, int row, int block) 
   if (kvHead >= Shape::KvHeads)
     return;
   Head<Hook, Shape::HeadSize> head(args, row, kvHead);
-  asCached<Shape::CacheBits>(head, side == Keys)
+  asCached<Shape::CacheBits>(head, Shape::MixesKeys && side == Keys)
       .write(Cache<Shape>(args, at.slot, kvHead).at(side, at.position));
   head.store(args);
 }

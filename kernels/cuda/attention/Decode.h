@@ -79,13 +79,14 @@ template <typename Shape, typename Tile>
 class Decode {
   static constexpr int Warps = DecodeThreads / 32;
   static constexpr int Size = Shape::HeadSize, Padded = PaddedSize<Shape>;
-  static constexpr int Positions = Tile::Positions, Buffers = Tile::Buffers;
+  static constexpr int Positions = Tile::Positions, Buffers = Tile::Buffers, Sides = Shape::Sides;
+  static constexpr Side ValueSide = Sides == 2 ? Values : Keys;
   static constexpr bool Appends = Shape::Key::Width != 0 && Tile::FreshRows > 0;
   /// A warp scores runs of 8 positions, and sums runs of 8 columns. Heads are the mma's rows.
   static constexpr int ScoreRuns = ceilDiv(Positions / 8, Warps);
   static constexpr int SumRuns = ceilDiv(Padded / 8, Warps);
   static_assert(Positions % 32 == 0);
-  static_assert(Buffers / 2 * Positions < PageWindow<Shape>::Positions);
+  static_assert(Buffers / Sides * Positions < PageWindow<Shape>::Positions);
 
   struct Shared {
     Operands<Shape, Positions, Buffers, Appends ? Tile::FreshRows : 1> operands;
@@ -132,7 +133,7 @@ private:
     }
     shared.operands.template clear<DecodeThreads>();
     evaluateHooks();
-    if (inWindows(2 * work.tiles) > pages.Positions)
+    if (inWindows(Sides * work.tiles) > pages.Positions)
       pages.lookAhead(cache);
     // The last threads hold a ticket each.
     const int heldSplit = DecodeThreads - 1 - int(threadIdx.x);
@@ -147,16 +148,19 @@ private:
         waitForCopies<Buffers - 2>();
       __syncthreads();
       if (tile > 0)
-        fetchNext(2 * tile - 1 + Buffers, pages);
+        fetchNext(Sides * tile - 1 + Buffers, pages);
       shared.operands.template open<DecodeThreads>(spanOf(tile, Keys));
       float scores[ScoreRuns][2];
       score(tile, scores);
       __syncthreads();
-      fetchNext(2 * tile + Buffers, pages);
+      if constexpr (Sides == 2)
+        fetchNext(2 * tile + Buffers, pages);
       weigh(scores);
-      waitForCopies<Buffers - 1>();
+      if constexpr (Sides == 2)
+        waitForCopies<Buffers - 1>();
       __syncthreads();
-      shared.operands.template open<DecodeThreads>(spanOf(tile, Values));
+      if constexpr (Sides == 2)
+        shared.operands.template open<DecodeThreads>(spanOf(tile, Values));
       accumulate(tile);
       if (Tile::MostSplits > 1 && tile + 1 == (posted + 1) * work.perSplit &&
           tile + 1 < work.tiles) {
@@ -180,31 +184,33 @@ private:
     return {args, row, work.firstHead, work.heads, u32(work.split + own), u32(work.splits)};
   }
 
-  /// Item 2t is tile t's keys, and item 2t + 1 its values.
+  /// Item 2t is tile t's keys, and item 2t + 1 its values. In a latent cache item t is both.
   static MLXCEL_INLINE u32 bufferOf(u32 item) { return item % Buffers; }
 
-  MLXCEL_INLINE int startOf(int item) const { return work.begin + (item >> 1) * Positions; }
+  MLXCEL_INLINE int startOf(int item) const {
+    return work.begin + (item >> (Sides - 1)) * Positions;
+  }
 
   /// The same, from the start of the first window. Tiles of half a page may begin within one.
   MLXCEL_INLINE u32 inWindows(u32 item) const {
-    return (Positions < CacheBlock ? u32(work.begin) % CacheBlock : 0) + item / 2 * Positions;
+    return (Positions < CacheBlock ? u32(work.begin) % CacheBlock : 0) + item / Sides * Positions;
   }
 
   template <int Threads>
   MLXCEL_INLINE void fetch(int item, const PageWindow<Shape> &pages) {
-    if (item < 2 * work.tiles)
-      shared.operands.template fetch<Threads>(cache,
-                                              pages.template pagesAt<Positions>(startOf(item)),
-                                              bufferOf(item), item & 1, startOf(item), cachedEnd);
+    if (item < Sides * work.tiles)
+      shared.operands.template fetch<Threads>(
+          cache, pages.template pagesAt<Positions>(startOf(item)), bufferOf(item),
+          item & (Sides - 1), startOf(item), cachedEnd);
   }
 
   MLXCEL_INLINE Span spanOf(int tile, Side side) const {
-    return {bufferOf(2 * tile + side), side, startOf(2 * tile), cachedEnd, at.end};
+    return {bufferOf(Sides * tile + side), side, startOf(Sides * tile), cachedEnd, at.end};
   }
 
   /// By all threads, for each item from `Buffers` on.
   MLXCEL_INLINE void fetchNext(int item, PageWindow<Shape> &pages) {
-    if (Shape::Window == 0 && item % 2 == Keys && inWindows(item) % pages.Positions == 0)
+    if (Shape::Window == 0 && item % Sides == Keys && inWindows(item) % pages.Positions == 0)
       pages.advance(cache);
     fetch<DecodeThreads>(item, pages);
     commitCopies();
@@ -212,19 +218,19 @@ private:
 
   MLXCEL_INLINE void evaluateHooks() {
     const bool seesStep = work.begin + work.tiles * Positions > cachedEnd;
-    const int tasks = work.heads + (Appends && seesStep ? 2 * (at.end - cachedEnd) : 0);
+    const int tasks = work.heads + (Appends && seesStep ? Sides * (at.end - cachedEnd) : 0);
 #pragma unroll 1
     for (int task = warpIndex(); task < tasks; task += Warps) {
       if (task < work.heads) {
         Head<typename Shape::Query, Size> query(args, row, work.firstHead + task);
-        writeQuery<Shape::CacheBits>(query, shared.operands.queries[task]);
+        writeQuery<Shape::MixesKeys>(query, shared.operands.queries[task]);
         if (work.split == 0)
           query.store(args);
       } else if constexpr (Appends) {
         const int index = task - work.heads;
-        if (index % 2 == Keys)
-          evaluateFresh<typename Shape::Key>(Keys, index / 2);
-        else
+        if (index % Sides == Keys)
+          evaluateFresh<typename Shape::Key>(Keys, index / Sides);
+        else if constexpr (Sides == 2)
           evaluateFresh<typename Shape::Value>(Values, index / 2);
       }
     }
@@ -236,7 +242,7 @@ private:
     const int source = Tile::Rows == 1 ? 0 : row + at.first + index - at.position;
     const u32 ownPage = cache.pageOf(u32(at.position) / CacheBlock); // Before the wait.
     Head<Hook, Size> head(args, source, kvHead);
-    auto &&cached = asCached<Shape::CacheBits>(head, side == Keys);
+    auto &&cached = asCached<Shape::CacheBits>(head, Shape::MixesKeys && side == Keys);
     cached.write(shared.operands.fresh(index, side));
     if (source == row && work.leads && work.hasLastSplit()) {
       cached.write(cache.at(side, at.position, ownPage));
@@ -327,7 +333,7 @@ private:
     for (int index = 0; index < Positions; index += 32) {
       u32 weights[4];
       loadFolded(weights, shared.weights, index);
-      const auto values = shared.operands.value(spanOf(tile, Values), index);
+      const auto values = shared.operands.value(spanOf(tile, ValueSide), index);
 #pragma unroll
       for (int run = 0; run < SumRuns; ++run)
         if (sumsRun(run)) {

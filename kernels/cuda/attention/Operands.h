@@ -34,15 +34,17 @@ MLXCEL_INLINE void loadFolded(u32 (&fragments)[4], const u16 (&heads)[8][Width],
 
 template <typename Shape, int Count, int Buffers, int FreshRows>
 struct HalfOperands : Tiles<Shape, Count, Buffers> {
-  u16 freshHalves[2 * FreshRows][Pitch<Shape>];
+  u16 freshHalves[Shape::Sides * FreshRows][Pitch<Shape>];
   u16 queries[8][Pitch<Shape>];
 
   template <int Threads>
   MLXCEL_INLINE void clear() {
-    clearPadding<Shape, Threads, Buffers * Count + 2 * FreshRows + 8>(this->halves[0]);
+    clearPadding<Shape, Threads, Buffers * Count + Shape::Sides * FreshRows + 8>(this->halves[0]);
   }
 
-  MLXCEL_INLINE u16 *fresh(int index, Side side) { return freshHalves[2 * index + side]; }
+  MLXCEL_INLINE u16 *fresh(int index, Side side) {
+    return freshHalves[Shape::Sides * index + side];
+  }
 
   template <int Threads>
   MLXCEL_INLINE void open(const Span &) {}
@@ -82,8 +84,8 @@ struct CodeOperands : CodeTiles<Shape, Count, Buffers> {
   using Base = CodeTiles<Shape, Count, Buffers>;
   static constexpr u32 Bits = Shape::CacheBits, PairsPerWord = 16 / Bits;
 
-  u8 freshCodes[2 * FreshRows][Base::CodeBytes];
-  u16 freshScales[2 * FreshRows][Base::Chunks];
+  u8 freshCodes[Shape::Sides * FreshRows][Base::CodeBytes];
+  u16 freshScales[Shape::Sides * FreshRows][Base::Chunks];
   alignas(16) u16 queries[8][Pitch<Shape>];
 
   template <int Threads>
@@ -92,7 +94,7 @@ struct CodeOperands : CodeTiles<Shape, Count, Buffers> {
   }
 
   MLXCEL_INLINE QuantisedEntry fresh(int index, Side side) {
-    return {freshCodes[2 * index + side], freshScales[2 * index + side], 1};
+    return {freshCodes[Shape::Sides * index + side], freshScales[Shape::Sides * index + side], 1};
   }
 
   /// Completes a tile that the cache does not fill. Past the end, a scale of zero hides any code.

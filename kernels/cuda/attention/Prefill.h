@@ -24,7 +24,7 @@ MLXCEL_INLINE void stageQueries(const Arguments &args, int row, int block) {
     return;
   Head<typename Shape::Query, Shape::HeadSize> query(args, row, head);
   u16 *to = stagedQuery<Shape>(args, row, head);
-  writeQuery<Shape::CacheBits>(query, to);
+  writeQuery<Shape::MixesKeys>(query, to);
   query.store(args);
   for (int column = Shape::HeadSize + laneIndex(); column < PaddedSize<Shape>; column += 32)
     to[column] = 0;
@@ -37,10 +37,12 @@ class Prefill {
   static constexpr int Positions = Tile::Positions;
   static constexpr int Queries = PrefillThreads / 2 / Tile::Slices;
   static constexpr int SliceColumns = Padded / Tile::Slices;
+  static constexpr bool IsLatent = Shape::Sides == 1;
 
   union Shared {
     struct {
-      Tiles<Shape, Positions, 2> tiles; // A buffer for each side.
+      Tiles<Shape, Positions, 2>
+          tiles; // A buffer for each side. A latent cache's tiles take turns.
       u16 queries[Queries][Stride];
     } in;
     float out[Queries][Stride];
@@ -66,30 +68,37 @@ public:
     auto nextPages = cache.template pagesAt<Positions>(begin + Positions);
     waitForPredecessor();
 
-    const auto fetch = [&](Side side, int first) {
-      shared.in.tiles.template fetch<PrefillThreads>(cache, pages, side, side, first, lastEnd);
+    const auto fetch = [&](u32 buffer, Side side, int first) {
+      shared.in.tiles.template fetch<PrefillThreads>(cache, pages, buffer, side, first, lastEnd);
     };
     fetchQueries();
-    fetch(Keys, begin);
+    fetch(0, Keys, begin);
 #pragma unroll 1
     for (int first = begin; first < lastEnd; first += Positions) {
+      const u32 keys = IsLatent ? u32(first - begin) / Positions % 2 : 0,
+                values = IsLatent ? keys : 1;
       finishCopies();
-      fetch(Values, first);
-      shared.in.tiles.template open<PrefillThreads>(Keys, first);
+      if constexpr (!IsLatent)
+        fetch(values, Values, first);
+      shared.in.tiles.template open<PrefillThreads>(keys, first);
       pages = nextPages;
+      if constexpr (IsLatent)
+        fetch(1 - keys, Keys, first + Positions);
       nextPages = cache.template pagesAt<Positions>(first + 2 * Positions);
 
       float scores[Positions / 8][4] = {};
-      score(scores);
+      score(scores, keys);
       if constexpr (Shape::Softmax::HasHooks)
         runPairHooks(scores, first);
       if (first + Positions > firstEnd || first < firstVisible<Shape>(lastEnd))
         mask(scores, first);
-      finishCopies();
-      fetch(Keys, first + Positions);
-      shared.in.tiles.template open<PrefillThreads>(Values, first);
+      if constexpr (!IsLatent) {
+        finishCopies();
+        fetch(keys, Keys, first + Positions);
+        shared.in.tiles.template open<PrefillThreads>(values, first);
+      }
       weigh(scores);
-      accumulate(scores, lastEnd - first);
+      accumulate(scores, values, lastEnd - first);
     }
     finishCopies();
     finish();
@@ -125,7 +134,7 @@ private:
     }
   }
 
-  MLXCEL_INLINE void score(float (&scores)[Positions / 8][4]) {
+  MLXCEL_INLINE void score(float (&scores)[Positions / 8][4], u32 buffer) {
     const int lane = laneIndex();
 #pragma unroll 4
     for (int column = 0; column < Padded; column += 16) {
@@ -134,7 +143,7 @@ private:
 #pragma unroll
       for (int run = 0; run < Positions / 8; run += 2) {
         u32 key[4];
-        loadMatrices(key, shared.in.tiles.rows(Keys) +
+        loadMatrices(key, shared.in.tiles.rows(buffer) +
                               (8 * run + lane / 16 * 8 + lane % 8) * Stride + column + (lane & 8));
         mmaHalf(scores[run], query, key[0], key[1]);
         mmaHalf(scores[run + 1], query, key[2], key[3]);
@@ -195,7 +204,7 @@ private:
   }
 
   /// Positions from `fetched` on repeat the last, so that their zero weights meet no NaN.
-  MLXCEL_INLINE void accumulate(const float (&weights)[Positions / 8][4], int fetched) {
+  MLXCEL_INLINE void accumulate(const float (&weights)[Positions / 8][4], u32 buffer, int fetched) {
     const int lane = laneIndex();
 #pragma unroll
     for (int run = 0; run < Positions / 8; run += 2) {
@@ -205,7 +214,7 @@ private:
         packed[i] =
             packHalves(weights[run + i / 2][i % 2 * 2], weights[run + i / 2][i % 2 * 2 + 1]);
       const int index = 8 * run + lane % 16;
-      const u16 *values = shared.in.tiles.rows(Values) +
+      const u16 *values = shared.in.tiles.rows(buffer) +
                           (index < fetched ? index : fetched - 1) * Stride + warpColumn() +
                           lane / 16 * 8;
 #pragma unroll

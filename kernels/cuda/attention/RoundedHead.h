@@ -152,21 +152,21 @@ private:
 
 /// What writes a head as a cache of `Bits` holds it.
 template <int Bits, typename Hook, int Size>
-MLXCEL_INLINE decltype(auto) asCached(Head<Hook, Size> &head, bool isKey) {
+MLXCEL_INLINE decltype(auto) asCached(Head<Hook, Size> &head, bool mixes) {
   if constexpr (Bits == 16) {
     return (head);
   } else {
     auto values = valuesOf(head);
-    if (isKey)
+    if (mixes)
       values.mixChunks(MixedKeyFactor);
     return RoundedHead<Bits, Size, Head<Hook, Size>::Run>(values);
   }
 }
 
-/// As float16, in the form that meets the keys of a cache of `Bits`.
-template <int Bits, typename Hook, int Size>
+/// As float16, in the form that meets the cache's keys.
+template <bool Mixes, typename Hook, int Size>
 MLXCEL_INLINE void writeQuery(Head<Hook, Size> &head, u16 *to) {
-  if constexpr (Bits == 16) {
+  if constexpr (!Mixes) {
     head.write(to);
   } else {
     auto values = valuesOf(head);

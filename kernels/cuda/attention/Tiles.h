@@ -123,7 +123,9 @@ struct Tiles<Shape, Count, Buffers, 16> {
       for (int i = thread; i < runs; i += Threads) {
         const u32 row = u32(i) / Runs, column = u32(i) % Runs * Run;
         u16 *to = tile + row * Pitch<Shape> + column;
-        const u16 *from = cache.at(side, first + row) + column;
+        const u16 *from = (Shape::Window != 0 ? cache.at(side, first + row)
+                                              : cache.at(side, first + row, pages.at(row))) +
+                          column;
         if constexpr (Run == 8)
           copyAsync(to, from);
         else

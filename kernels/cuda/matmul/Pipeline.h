@@ -151,7 +151,8 @@ private:
     for (u32 first = 0; first < Tile::BlockRows; first += PerRound)
       if (first + PerRound <= Tile::BlockRows || own < Tile::BlockRows - first)
         work.withInput(args, at.strip / Strips, first, own, [&](u8 *record, u32 slice) {
-          const u32 column = slice * Input::PaddedSlice + at.inStrip * Slab::Columns;
+          const u32 column = sliceStart<Term>(firstTile(at.strip)) + slice * Input::PaddedSlice +
+                             at.inStrip * Slab::Columns;
           copyAsync(to + first * Tile::RowPitch, source(record + piece, column));
         });
   }

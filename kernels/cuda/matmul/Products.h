@@ -15,6 +15,15 @@
 
 namespace mlxcel::kernels::matmul {
 
+/// Where in a row's record the columns begin that one tile of a matrix takes.
+template <typename Term>
+MLXCEL_INLINE u32 sliceStart(u32 tile) {
+  if constexpr (Term::Heads == 1)
+    return 0;
+  else
+    return tile / (Term::Rows / Term::Heads / TileRows) * roundUp(Term::Columns, StepColumns);
+}
+
 /// `Rows` of input lie `Pitch` bytes apart. For several tiles they are whole octets.
 template <typename Term, typename Input, int Tiles, int Rows, int Pitch>
 MLXCEL_INLINE auto makeProduct() {

@@ -41,7 +41,8 @@ public:
       for (u32 inTask = 0; inTask < PerTask; ++inTask) {
         waitForCopies<Tile::Depth - 1>();
         __syncwarp();
-        const u32 column = columnOf(task % PerTile + inTask);
+        const u32 column =
+            sliceStart<Term>((origin + task) / PerTile) + columnOf(task % PerTile + inTask);
         product.add(ring + slot * Slab::Bytes,
                     Input::template values<Term::Format::MultipliesFloats>(record, column),
                     Input::notes(record, column / 32));
