@@ -20,8 +20,8 @@ static bool declaresMtpHead(const Json &config) {
 }
 
 MtpHead findMtpHead(const Checkpoint &checkpoint) {
-  // Other families' GGUFs give their heads the same names, and those are not read.
-  if (checkpoint.isGguf() && !architectureOf(checkpoint.config()).starts_with("qwen3"))
+  // Other families give their heads the same names, and those are not read.
+  if (!architectureOf(checkpoint.config()).starts_with("qwen3"))
     return MtpHead::None;
   bool present = false;
   for (const TensorInfo &tensor : checkpoint.tensors()) {

@@ -74,12 +74,15 @@ int BufferBinder::reserve(const std::string &name, uint64_t bytes, bool onHost) 
 
 Operand BufferBinder::bindOnHost(Value value) {
   const llvm::SaveAndRestore onHost(bindsOnHost, true);
-  const Operand operand = bind(value, 0);
+  return bind(value, 0);
+}
+
+void BufferBinder::makeRoomFor(Operand operand, bool multiplied) {
   if (Buffer &buffer = plan.buffers[operand.buffer]; buffer.kind == Buffer::Kind::Weight) {
-    buffer.multiplied = true;
-    buffer.bytes = weightBytes(buffer.slice, true, cpuTarget());
+    buffer.multiplied |= multiplied;
+    buffer.bytes =
+        weightBytes(buffer.slice, buffer.multiplied, buffer.onHost ? cpuTarget() : plan.target);
   }
-  return operand;
 }
 
 Operand BufferBinder::bind(Value value, int rows) {
@@ -98,6 +101,7 @@ Operand BufferBinder::bind(Value value, int rows) {
       .Case([&](ParameterOp op) {
         const TensorSlice slice{.checkpoint = int(op.getCheckpoint()),
                                 .tensor = op.getName().str(),
+                                .format = {op.getIntegers() ? Encoding::I64 : Encoding::F32},
                                 .rows = 1,
                                 .columns = widthOf(op)};
         return Operand{intern(fmt::format("parameter {} {}", slice.checkpoint, slice.tensor),
@@ -126,11 +130,9 @@ std::vector<Operand> BufferBinder::operandsOf(LaunchOp launch, KernelOp kernel, 
   std::vector<Operand> operands;
   for (auto [input, argument] : llvm::zip(launch.getInputs(), kernel.getBody()->getArguments())) {
     operands.push_back(operandOf(input));
-    if (Buffer &buffer = plan.buffers[operands.back().buffer];
-        buffer.kind == Buffer::Kind::Weight && !buffer.onHost) {
-      buffer.multiplied |= llvm::any_of(argument.getUsers(), llvm::IsaPred<MatmulOp>);
-      buffer.bytes = weightBytes(buffer.slice, buffer.multiplied, plan.target);
-    }
+    // A hashed table needs none: it is read from the file, a few rows at a time.
+    if (llvm::none_of(argument.getUsers(), llvm::IsaPred<HashGatherOp>))
+      makeRoomFor(operands.back(), llvm::any_of(argument.getUsers(), llvm::IsaPred<MatmulOp>));
   }
   for (const Value result : launch.getResults())
     if (!isState(result.getType()))

@@ -18,6 +18,8 @@ public:
   Operand bind(mlir::Value value, int rows);
   /// The CPU's own copy of a matrix that it multiplies, a parameter or a constant.
   Operand bindOnHost(mlir::Value value);
+  /// Gives a weight's buffer its size, which depends on how it is used.
+  void makeRoomFor(Operand operand, bool multiplied);
   /// The arena of this name, grown to `bytes`.
   int reserve(const std::string &name, uint64_t bytes, bool onHost = false);
 

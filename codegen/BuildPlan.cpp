@@ -45,7 +45,7 @@ bool isLogits(Value value) {
 bool writesState(KernelOp kernel) {
   const auto check = [](Operation *op) {
     auto attention = dyn_cast<AttentionOp>(op);
-    return isa<PastOp, RecurrenceOp>(op) || (attention && attention.getKey())
+    return isa<PastOp, TopRunsOp, RecurrenceOp>(op) || (attention && attention.getKey())
                ? WalkResult::interrupt()
                : WalkResult::advance();
   };
@@ -158,9 +158,10 @@ private:
     HandOverWriter handOvers(plan, buffers, program);
     OverlapWriter overlaps(entry, plan, program);
     for (LaunchOp launch : launchesFor(entry, mode)) {
-      const KernelOp op = kernelOf(launch);
+      KernelOp op = kernelOf(launch);
       const bool placedOnHost = plan.target.isCuda() && isOnHost(op);
-      const int kernel = kernelFor(op, mode, rows, placedOnHost && !fetches);
+      const bool isFetched = fetches && op.getOps<HashGatherOp>().empty();
+      const int kernel = kernelFor(op, mode, rows, placedOnHost && !isFetched);
       if (llvm::any_of(launch.getResults(), isLogits))
         plan.kernels[kernel].category = "head";
       if (plan.kernels[kernel].onHost) {

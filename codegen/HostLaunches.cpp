@@ -135,6 +135,7 @@ std::vector<Operand> fetchOperands(LaunchOp launch, KernelOp op, Plan &plan, Buf
     if (!isa<WeightType>(value.getType()))
       return buffers.bind(value, program.rows);
     const int index = buffers.bindOnHost(value).buffer;
+    buffers.makeRoomFor({index}, /*multiplied=*/true);
     const Buffer weight = plan.buffers[index];
     const int64_t experts = weight.slice.experts;
     const uint64_t hostBytes = weight.bytes / experts,

@@ -61,6 +61,7 @@ static StringRef spelling(Operation *op) {
       .Case("math.tanh", "math::tanh({0})")
       .Case("dec.context", "float(args.context)")
       .Case("dec.position", "float(args.ropePositions[row].axis[0])")
+      .Case("dec.token", "float(args.rows[row].token)")
       .Default("");
 }
 

@@ -20,6 +20,12 @@ std::string print(const GatherShape &shape, const Target &) {
                      shape.rows, hook(shape.epilogue));
 }
 
+std::string print(const HashGatherShape &shape, const Target &) {
+  return fmt::format("HashGatherShape<{}, {}, {}, {}, {}, {}, {}, {}>", hook(shape.input),
+                     hook(shape.epilogue), shape.tableOperand, shape.rows, shape.heads,
+                     shape.multipliersOperand, shape.sizesOperand, shape.offsetsOperand);
+}
+
 std::string print(const TopKShape &shape, const Target &) {
   return fmt::format("TopKShape<{}, {}, {}, {}, {}>", hook(shape.input), shape.count, shape.softmax,
                      shape.idsOperand, shape.valuesOperand);
@@ -45,14 +51,20 @@ std::string print(const MatmulShape &shape, const Target &target) {
   return fmt::format("MatmulShape<List<{}>, {}{}>", inputs, routing, parts);
 }
 
+std::string print(const TopRunsShape &shape, const Target &) {
+  return fmt::format("TopRunsShape<{}, {}, {}, {}, {}, {}>", hook(shape.query), hook(shape.key),
+                     shape.keysOperand, shape.idsOperand, shape.count, shape.span);
+}
+
 std::string print(const AttentionShape &shape, const Target &target) {
   return fmt::format(
-      "AttentionShape<{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, SoftmaxShape<{}, {}, {}>>",
+      "AttentionShape<{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, SoftmaxShape<{}, {}, {}>, "
+      "RunsShape<{}, {}, {}>>",
       hook(shape.query), hook(shape.key), hook(shape.value), hook(shape.epilogue),
       shape.cacheOperand, shape.cacheBits, shape.sides, shape.heads, shape.kvHeads, shape.headSize,
       shape.window, kernels::ringBlocks(shape.window, target.prefillRows),
       shape.hasScore ? "ScoreHook" : "Absent", shape.hasMask ? "MaskHook" : "Absent",
-      shape.sinksOperand);
+      shape.sinksOperand, shape.runsOperand, shape.runs, shape.span);
 }
 
 std::string print(const RecurrenceShape &shape, const Target &) {

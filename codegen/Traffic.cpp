@@ -32,6 +32,10 @@ static uint64_t blockBytes(CacheType cache) {
 
 static uint64_t positionBytes(CacheType cache) { return blockBytes(cache) / kernels::CacheBlock; }
 
+static uint64_t blockBytes(RunKeysType keys) {
+  return kernels::runKeysBytes(keys.getSize(), int(keys.getSpan()));
+}
+
 static uint64_t matrixBytes(RecurrentType state) {
   return kernels::recurrentFloats(state.getHeads(), state.getKeySize(), state.getValueSize()) *
          sizeof(float);
@@ -45,6 +49,7 @@ StateLayout layoutOf(Type state, const Target &target) {
         return StateLayout{ring ? Ring : Paged, *Format::parse(cache.getFormat()),
                            std::max(ring, 1) * blockBytes(cache)};
       })
+      .Case([](RunKeysType keys) { return StateLayout{Paged, {Encoding::F16}, blockBytes(keys)}; })
       .Case([](HistoryType history) {
         return StateLayout{PerSlot, {}, kernels::historyFloats(history.getWidth()) * sizeof(float)};
       })
@@ -76,6 +81,11 @@ void countTraffic(KernelOp op, const Target &target, Kernel &kernel) {
           kernel.bytes += weightBytes(table, false, target) / table.rows;
           kernel.category = "embedding";
         })
+        .Case([&](HashGatherOp gather) {
+          const TensorSlice table = sliceOf(gather.getTable().getType());
+          kernel.bytes += gather.getHeads() * (weightBytes(table, false, target) / table.rows);
+          kernel.category = "embedding";
+        })
         .Case([&](MatmulOp matmul) {
           TensorSlice chosen = sliceOf(matmul.getWeight().getType());
           if (matmul.getIds())
@@ -85,11 +95,15 @@ void countTraffic(KernelOp op, const Target &target, Kernel &kernel) {
               matmul.getIds() || kernel.category == "experts" ? "experts" : "projections";
         })
         .Case([&](TopKOp) { kernel.category = "experts"; })
+        .Case([&](TopRunsOp choice) {
+          kernel.bytesPerPosition = blockBytes(choice.getKeys().getType()) / kernels::CacheBlock;
+          kernel.category = "attention";
+        })
         .Case([&](AttentionOp attention) {
           const CacheType cache = attention.getCache().getType();
           kernel.bytes += positionBytes(cache);
           kernel.bytesPerPosition = attention.getQuery() ? positionBytes(cache) : 0;
-          kernel.window = cache.getWindow();
+          kernel.window = std::get<AttentionShape>(shapeOf(op)).mostSeen();
           kernel.category = "attention";
         })
         .Case([&](RecurrenceOp recurrence) {

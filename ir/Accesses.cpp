@@ -9,6 +9,8 @@ static Access writtenIf(bool written) { return written ? Access::Write : Access:
 
 Access PastOp::getAccess(OpOperand &operand) { return writtenIf(operand.get() == getHistory()); }
 
+Access TopRunsOp::getAccess(OpOperand &operand) { return writtenIf(operand.get() == getKeys()); }
+
 Access AttentionOp::getAccess(OpOperand &operand) {
   return writtenIf(operand.get() == getCache() && getKey());
 }

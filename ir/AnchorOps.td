@@ -25,6 +25,23 @@ def Dec_GatherOp : Dec_AnchorOp<"gather", "gather", [Pure]> {
   let assemblyFormat = "$table attr-dict `:` functional-type(operands, results)";
 }
 
+def Dec_HashGatherOp : Dec_AnchorOp<"hash_gather", "hash_gather", [Pure]> {
+  let summary = "For each head, the table's row that a hash of some of `tokens` names";
+  let description = [{
+    The heads are equal groups, which hash the first 2 tokens, the first 3, and so on to all. A
+    head's row is `offsets[head] + (xor of tokens[k] * multipliers[k]) mod sizes[head]`. Those three
+    hold integers, as `dec.parameter` does. The table stays in its file, and only the CPU reads it.
+  }];
+  let arguments = (ins Dec_Weight:$table, Dec_Rows:$tokens, Dec_Vector:$multipliers,
+                       Dec_Vector:$sizes, Dec_Vector:$offsets);
+  let results = (outs Dec_Rows:$result);
+  let assemblyFormat = [{
+    $table `,` $tokens `times` $multipliers `mod` $sizes `plus` $offsets attr-dict
+    `:` functional-type(operands, results)
+  }];
+  let properties = "int64_t getHeads();";
+}
+
 def Dec_MatmulOp : Dec_AnchorOp<"matmul", "matvec", [Pure]> {
   let summary = "weight * input, for each row";
   let description = [{
@@ -54,6 +71,21 @@ def Dec_TopKOp : Dec_AnchorOp<"top_k", "top_k", [Pure]> {
                               "bool storesBeforeRelease(::mlir::OpResult result);");
 }
 
+def Dec_TopRunsOp : Dec_AnchorOp<"top_runs", "top_runs", [AllTypesMatch<["keys", "next"]>]> {
+  let summary = "The whole runs of positions that suit each row's query best, in their order";
+  let description = [{
+    A row that completes a run stores its `key` as that run's. A run's score is the sum over the
+    query's heads of max(0, head . key), and a tie goes to the earlier run. A row that has too few
+    runs to choose among gives 0, 1, 2 and so on.
+  }];
+  let arguments = (ins Dec_RunKeys:$keys, Dec_Rows:$query, Dec_Rows:$key);
+  let results = (outs Dec_Ids:$ids, Dec_RunKeys:$next);
+  let assemblyFormat = [{
+    $keys `query` $query `append` $key attr-dict `:` functional-type(operands, results)
+  }];
+  let properties = !strconcat(canReduce, getAccess, noEpilogue);
+}
+
 def Dec_AttentionOp : Dec_AnchorOp<"attention", "attention",
     [AttrSizedOperandSegments, AllTypesMatch<["cache", "next"]>]> {
   let summary = "Appends `key` and `value` to the cache, then attends with `query`";
@@ -65,13 +97,18 @@ def Dec_AttentionOp : Dec_AnchorOp<"attention", "attention",
 
     `sinks` has a logit for each query head, which joins the softmax and has no value. A head whose
     keys are all hidden gives zeros. A latent cache takes no `value`.
+
+    With `runs` from `dec.top_runs`, a row sees only those runs of `span` positions, and the
+    positions after its last whole run.
   }];
   let arguments = (ins Dec_Cache:$cache, Optional<Dec_Rows>:$query, Optional<Dec_Rows>:$key,
-                       Optional<Dec_Rows>:$value, Optional<Dec_Vector>:$sinks);
+                       Optional<Dec_Rows>:$value, Optional<Dec_Vector>:$sinks,
+                       Optional<Dec_Ids>:$runs, DefaultValuedAttr<I64Attr, "1">:$span);
   let results = (outs Optional<Dec_Rows>:$result, Dec_Cache:$next);
   let regions = (region MaxSizedRegion<1>:$score, MaxSizedRegion<1>:$mask);
   let assemblyFormat = [{
-    $cache (`query` $query^)? (`append` $key^)? (`,` $value^)? (`sinks` $sinks^)? attr-dict
+    $cache (`query` $query^)? (`append` $key^)? (`,` $value^)? (`sinks` $sinks^)?
+    (`runs` $runs^ `of` $span)? attr-dict
     `:` functional-type(operands, results) (`score` $score^)? (`mask` $mask^)?
   }];
   let hasRegionVerifier = 1;

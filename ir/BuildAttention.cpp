@@ -1,4 +1,4 @@
-// The part of Builder.h that makes `dec.attention` and what its hooks hold.
+// The part of Builder.h that makes `dec.attention`, its runs, and what its hooks hold.
 #include "ir/BuilderContents.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -95,12 +95,22 @@ static void buildHook(Builder::Contents &contents, AttentionOp op, Region &regio
   YieldOp::create(contents.builder, op.getLoc(), result);
 }
 
+ChosenRuns topRuns(Tensor query, Tensor key, State &keys, int64_t count) {
+  Builder::Contents &contents = in(keys);
+  const Type ids = contents.rows(count).cloneWith({}, contents.builder.getI32Type());
+  auto op = contents.create<TopRunsOp>(ids, valueOf(keys).getType(), valueOf(keys), valueOf(query),
+                                       valueOf(key));
+  keys = contents.handle<State>(op.getNext());
+  return {contents.handle(op.getIds()), op.getKeys().getType().getSpan()};
+}
+
 Tensor attention(Tensor query, Tensor key, Tensor value, State &cache,
                  const AttentionHooks &hooks) {
   Builder::Contents &contents = in(cache);
   auto op = contents.create<AttentionOp>(query ? valueOf(query).getType() : Type(),
                                          valueOf(cache).getType(), valueOf(cache), valueOf(query),
-                                         valueOf(key), valueOf(value), valueOf(hooks.sinks));
+                                         valueOf(key), valueOf(value), valueOf(hooks.sinks),
+                                         valueOf(hooks.runs), hooks.runs.span);
   if (hooks.score)
     buildHook(contents, op, op.getScore(), [&](Pair pair) {
       const Value product = op.getScore().addArgument(contents.builder.getF32Type(), op.getLoc());

@@ -1,6 +1,7 @@
 #include "ir/Builder.h"
 
 #include "ir/BuilderContents.h"
+#include "kernels/common/Arguments.h"
 
 using namespace mlir;
 using namespace mlxcel::dec;
@@ -69,6 +70,23 @@ Tensor Builder::constant(const std::vector<float> &values) {
       hidden->create<ConstantOp>(hidden->vector(int64_t(values.size())), ArrayRef(values)));
 }
 
+WideIntegers Builder::integerParameter(int checkpoint, const std::string &tensor, int64_t count) {
+  return hidden->handle<WideIntegers>(hidden->create<ParameterOp>(
+      hidden->vector(kernels::IntegerLimbs * count), tensor, checkpoint, /*integers=*/true));
+}
+
+WideIntegers Builder::integerConstant(const std::vector<int64_t> &values) {
+  std::vector<float> limbs;
+  for (const uint64_t value : values)
+    for (int limb = 0; limb < kernels::IntegerLimbs; ++limb)
+      limbs.push_back(uint16_t(value >> 16 * limb));
+  return {constant(limbs)};
+}
+
+Tensor Builder::token() {
+  return hidden->map("token", 1, [](MapBuilder &map) { return map.token(); });
+}
+
 Tensor Builder::position() {
   return hidden->map("position", 1, [](MapBuilder &map) { return map.position(); });
 }
@@ -107,6 +125,10 @@ State Builder::latentCache(const std::string &name, int64_t width, int64_t windo
                            std::string_view format) {
   return hidden->state(hidden->type<CacheType>(int64_t{1}, width, StringRef(format), window, true),
                        name);
+}
+
+State Builder::runKeys(const std::string &name, int64_t size, int64_t span) {
+  return hidden->state(hidden->type<RunKeysType>(size, span), name);
 }
 
 State Builder::history(const std::string &name, int64_t width) {
@@ -195,6 +217,16 @@ Tensor reluSquared(Tensor x) {
   });
 }
 
+Tensor signedSqrt(Tensor x, float least) {
+  return unary("signed_sqrt", x, [&](Scalar x) {
+    MapBuilder &map = x.builder;
+    const Scalar size = apply("arith.maxnumf", apply("math.absf", x), map.constant(least));
+    const Scalar root = size * apply("math.rsqrt", size), zero = map.constant(0);
+    const Scalar negative = -root, unlessNegative = map.selectLess(zero, x, root, zero);
+    return map.selectLess(x, zero, negative, unlessNegative);
+  });
+}
+
 Tensor truncate(Tensor x) {
   return unary("truncate", x, [](Scalar x) { return x.builder.truncate(x); });
 }
@@ -227,6 +259,10 @@ Tensor sliceEach(Tensor x, int64_t stride, int64_t first, int64_t width) {
 
 Tensor repeatEach(Tensor x, int64_t times) {
   return view(x, x.width() * times, [&](AffineExpr column) { return column.floorDiv(times); });
+}
+
+Tensor tile(Tensor x, int64_t times) {
+  return view(x, x.width() * times, [&](AffineExpr column) { return column % x.width(); });
 }
 
 Tensor concat(const std::vector<Tensor> &parts, int64_t runs) {
@@ -292,6 +328,10 @@ Tensor l2Norm(Tensor x, float epsilon, int64_t span) {
   });
 }
 
+Tensor sum(Tensor x, int64_t span) {
+  return unary("sum", x, [&](Scalar value) { return value.builder.sum(value, span); });
+}
+
 Tensor softmax(Tensor x) {
   return unary("softmax", x, [&](Scalar value) {
     const Scalar weight = apply("math.exp", value - value.builder.largest(value, x.width()));
@@ -305,26 +345,37 @@ Tensor shareOfSum(Tensor x, float epsilon) {
   });
 }
 
-Tensor rope(Tensor x, Tensor frequencies, int64_t distance) {
+Tensor rope(Tensor x, Tensor frequencies, int64_t distance, int64_t lag) {
   return in(x).handle(
-      in(x).create<RopeOp>(valueOf(x).getType(), valueOf(x), valueOf(frequencies), distance));
+      in(x).create<RopeOp>(valueOf(x).getType(), valueOf(x), valueOf(frequencies), distance, lag));
 }
 
-Tensor conv1d(Tensor x, Tensor weights, State &history) {
+Tensor conv1d(Tensor x, Tensor weights, State &history, int64_t dilation) {
   auto op = in(x).create<Conv1dOp>(valueOf(x).getType(), valueOf(history).getType(), valueOf(x),
-                                   valueOf(weights), valueOf(history));
+                                   valueOf(weights), valueOf(history), dilation);
   history = in(x).handle<State>(op.getNext());
   return in(x).handle(op.getResult());
 }
 
 static WeightType typeOf(Weight weight) { return cast<WeightType>(valueOf(weight).getType()); }
 
-Tensor gather(Weight table) {
+static int64_t columnsOfTable(Weight table) {
   if (table.columnOrder)
     fail("{}: an embedding cannot have a g_idx",
          valueOf(table).getDefiningOp<WeightOp>().getName().str());
+  return typeOf(table).getColumns();
+}
+
+Tensor gather(Weight table) {
   return in(table).handle(
-      in(table).create<GatherOp>(in(table).rows(typeOf(table).getColumns()), valueOf(table)));
+      in(table).create<GatherOp>(in(table).rows(columnsOfTable(table)), valueOf(table)));
+}
+
+Tensor hashGather(Weight table, Tensor tokens, const Hashes &hashes) {
+  const int64_t heads = widthOf(valueOf(hashes.sizes)) / kernels::IntegerLimbs;
+  return in(table).handle(in(table).create<HashGatherOp>(
+      in(table).rows(heads * columnsOfTable(table)), valueOf(table), valueOf(tokens),
+      valueOf(hashes.multipliers), valueOf(hashes.sizes), valueOf(hashes.offsets)));
 }
 
 static Tensor inOrderOf(Weight weight, Tensor x) {

@@ -32,6 +32,12 @@ struct Weight : Handle {
   Tensor columnOrder;
 };
 struct ExpertIds : Handle {};
+/// Values of 64 bits, which only `hashGather` takes.
+struct WideIntegers : Handle {};
+/// For each row, some runs of `span` positions.
+struct ChosenRuns : Handle {
+  int64_t span = 1;
+};
 /// An op that updates a state replaces the handle with the next one.
 struct State : Handle {};
 
@@ -54,7 +60,12 @@ public:
   Tensor parameter(int checkpoint, const std::string &tensor, int64_t count);
   Tensor constant(const std::vector<float> &values);
 
-  /// One column each: the row's position, and the most that a sequence may have in this run.
+  WideIntegers integerParameter(int checkpoint, const std::string &tensor, int64_t count);
+  WideIntegers integerConstant(const std::vector<int64_t> &values);
+
+  /// One column each: the row's token, its position, and the most that a sequence may have in this
+  /// run.
+  Tensor token();
   Tensor position();
   Tensor context();
 
@@ -70,6 +81,7 @@ public:
   /// One head of keys, which serve as the values too.
   State latentCache(const std::string &name, int64_t width, int64_t window = 0,
                     std::string_view format = "f16");
+  State runKeys(const std::string &name, int64_t size, int64_t span);
   State history(const std::string &name, int64_t width);
   State recurrentState(const std::string &name, int64_t heads, int64_t keySize, int64_t valueSize);
 
@@ -97,6 +109,8 @@ Tensor silu(Tensor x);
 Tensor geluTanh(Tensor x);
 Tensor reluSquared(Tensor x);
 Tensor softplus(Tensor x);
+/// sign(x) * sqrt(max(|x|, least))
+Tensor signedSqrt(Tensor x, float least);
 /// Rounds towards zero.
 Tensor truncate(Tensor x);
 Tensor clamp(Tensor x, float low, float high);
@@ -107,6 +121,8 @@ Tensor slice(Tensor x, int64_t first, int64_t width);
 Tensor sliceEach(Tensor x, int64_t stride, int64_t first, int64_t width);
 /// a b -> a a b b
 Tensor repeatEach(Tensor x, int64_t times);
+/// a b -> a b a b
+Tensor tile(Tensor x, int64_t times);
 /// Side by side. Where each part is `runs` runs, the parts' first runs come first, and so on.
 Tensor concat(const std::vector<Tensor> &parts, int64_t runs = 1);
 /// `values` has a run of `width` columns for each expert. Gives the chosen ones', side by side.
@@ -118,20 +134,28 @@ Tensor permute(Tensor x, Tensor order);
 Tensor rmsNorm(Tensor x, float epsilon, int64_t span = 0);
 /// x / sqrt(sum of squares + epsilon)
 Tensor l2Norm(Tensor x, float epsilon, int64_t span);
+/// Every column gets that of its run.
+Tensor sum(Tensor x, int64_t span);
 Tensor softmax(Tensor x);
 /// x / (sum + epsilon)
 Tensor shareOfSum(Tensor x, float epsilon);
 
 /// Turns pairs of columns `distance` apart, in blocks of 2 * distance within each head.
 /// `frequencies` has one for each column of a head: negative for the first of a pair, positive for
-/// the second, and 0 for columns that do not turn.
-Tensor rope(Tensor x, Tensor frequencies, int64_t distance);
+/// the second, and 0 for columns that do not turn. `lag` is taken off the position.
+Tensor rope(Tensor x, Tensor frequencies, int64_t distance, int64_t lag = 0);
 
 /// Causal and depthwise. `weights` is [channels, taps], the newest input last.
-Tensor conv1d(Tensor x, Tensor weights, State &history);
+Tensor conv1d(Tensor x, Tensor weights, State &history, int64_t dilation = 1);
 
 /// The row of `table` for each row's token.
 Tensor gather(Weight table);
+/// A multiplier for each token, and the size and offset of each head's part of a table.
+struct Hashes {
+  WideIntegers multipliers, sizes, offsets;
+};
+/// As `dec.hash_gather`. The table stays in its file.
+Tensor hashGather(Weight table, Tensor tokens, const Hashes &hashes);
 Tensor matmul(Weight weight, Tensor x);
 /// Each head of `x` through a matrix of its own.
 Tensor matmulPerHead(Weight matrices, Tensor x);
@@ -170,7 +194,10 @@ struct Pair {
   Integer head, query, key;
 };
 
-/// What a model varies between the products and the softmax. Each may be empty.
+/// As `dec.top_runs`: appends `key` if its row completes a run, and chooses `count` runs.
+ChosenRuns topRuns(Tensor query, Tensor key, State &keys, int64_t count);
+
+/// What a model varies about the keys that a query sees, and their weights. Each may be empty.
 struct AttentionHooks {
   /// Gives what the softmax takes in place of the product.
   std::function<Tensor(Tensor product, Pair pair)> score;
@@ -178,6 +205,8 @@ struct AttentionHooks {
   std::function<Condition(Pair pair)> mask;
   /// A parameter or a constant: for each head, a logit that joins the softmax and has no value.
   Tensor sinks;
+  /// Only these are read, and the positions after the last whole run.
+  ChosenRuns runs;
 };
 
 /// Appends `key` and `value`, then attends. Scores are the plain products: scale `query` first.

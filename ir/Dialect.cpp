@@ -108,7 +108,7 @@ bool isVector(Type type) {
 }
 
 bool isState(Type type) {
-  return isa<CacheType, HistoryType, RecurrentType, SamplerType, TokensType>(type);
+  return isa<CacheType, RunKeysType, HistoryType, RecurrentType, SamplerType, TokensType>(type);
 }
 
 int64_t widthOf(Value tensor) { return cast<RankedTensorType>(tensor.getType()).getShape().back(); }
@@ -119,8 +119,9 @@ RankedTensorType rowsType(MLIRContext *context, int64_t width) {
 
 LogicalResult WeightType::verify(function_ref<InFlightDiagnostic()> error, int64_t rows,
                                  int64_t columns, StringRef format, int64_t experts) {
-  if (!isSize(rows) || !isSize(columns) || !isSize(experts))
-    return error() << "a weight's sizes must be from 1 to " << MaxWidth;
+  if (rows < 1 || rows > INT32_MAX || !isSize(columns) || !isSize(experts))
+    return error() << "a weight's sizes must be from 1 to " << MaxWidth << ", or to " << INT32_MAX
+                   << " rows";
   const std::optional<Format> parsed = Format::parse(format);
   if (!parsed || parsed->encoding == Encoding::I64)
     return error() << "unknown weight format '" << format << "'";
@@ -139,6 +140,17 @@ LogicalResult CacheType::verify(function_ref<InFlightDiagnostic()> error, int64_
   if (latent && headSize % kernels::CacheChunk)
     return error() << "a latent cache needs a multiple of " << kernels::CacheChunk
                    << " columns, found " << headSize;
+  return success();
+}
+
+LogicalResult RunKeysType::verify(function_ref<InFlightDiagnostic()> error, int64_t size,
+                                  int64_t span) {
+  constexpr int64_t MaxSize = 512;
+  if (size < 1 || size > MaxSize || size % kernels::CacheChunk)
+    return error() << "a run's key needs a multiple of " << kernels::CacheChunk
+                   << " columns, up to " << MaxSize << ", found " << size;
+  if (!kernels::isRunSpan(span))
+    return error() << "a run must divide " << kernels::CacheBlock << " positions, found " << span;
   return success();
 }
 

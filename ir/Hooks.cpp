@@ -194,8 +194,26 @@ KernelShape shapeOf(KernelOp kernel) {
         return GatherShape{formatOf(table), operandIndex(op.getTable()), int(table.getRows()),
                            *epilogueOf(op.getResult())};
       })
+      .Case([](HashGatherOp op) {
+        return HashGatherShape{.input = *inputHook(op.getTokens()),
+                               .epilogue = *epilogueOf(op.getResult()),
+                               .tableOperand = operandIndex(op.getTable()),
+                               .rows = int(op.getTable().getType().getRows()),
+                               .heads = int(op.getHeads()),
+                               .multipliersOperand = operandIndex(op.getMultipliers()),
+                               .sizesOperand = operandIndex(op.getSizes()),
+                               .offsetsOperand = operandIndex(op.getOffsets())};
+      })
       .Case([&](MatmulOp) { return matmulShape(kernel); })
       .Case([](TopKOp op) { return topKShape(op); })
+      .Case([](TopRunsOp op) {
+        return TopRunsShape{.query = *inputHook(op.getQuery()),
+                            .key = *inputHook(op.getKey()),
+                            .keysOperand = operandIndex(op.getKeys()),
+                            .idsOperand = operandIndex(op.getIds()),
+                            .count = int(widthOf(op.getIds())),
+                            .span = int(op.getKeys().getType().getSpan())};
+      })
       .Case([](AttentionOp op) {
         const CacheType cache = op.getCache().getType();
         return AttentionShape{.query = inputHook(op.getQuery()),
@@ -211,7 +229,10 @@ KernelShape shapeOf(KernelOp kernel) {
                               .window = int(cache.getWindow()),
                               .hasScore = !op.getScore().empty(),
                               .hasMask = !op.getMask().empty(),
-                              .sinksOperand = op.getSinks() ? operandIndex(op.getSinks()) : -1};
+                              .sinksOperand = op.getSinks() ? operandIndex(op.getSinks()) : -1,
+                              .runsOperand = op.getRuns() ? operandIndex(op.getRuns()) : -1,
+                              .runs = op.getRuns() ? int(widthOf(op.getRuns())) : 0,
+                              .span = int(op.getSpan())};
       })
       .Case([](RecurrenceOp op) {
         const RecurrentType state = op.getState().getType();

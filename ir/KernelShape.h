@@ -31,6 +31,12 @@ struct GatherShape {
   HookShape epilogue;
 };
 
+struct HashGatherShape {
+  HookShape input, epilogue;
+  int tableOperand = 0, rows = 0, heads = 0;
+  int multipliersOperand = 0, sizesOperand = 0, offsetsOperand = 0;
+};
+
 struct TopKShape {
   HookShape input;
   int count = 0;
@@ -62,6 +68,12 @@ struct MatmulShape {
   std::optional<TopKShape> topK; // When this kernel picks the experts.
 };
 
+struct TopRunsShape {
+  HookShape query, key;
+  int keysOperand = 0, idsOperand = 0;
+  int count = 0, span = 1;
+};
+
 struct AttentionShape {
   std::optional<HookShape> query, key, value, epilogue;
   int cacheOperand = 0, cacheBits = 16, sides = 2;
@@ -69,6 +81,10 @@ struct AttentionShape {
   int window = 0;
   bool hasScore = false, hasMask = false; // `ScoreHook` and `MaskHook` in generated source.
   int sinksOperand = -1;
+  int runsOperand = -1, runs = 0, span = 1;
+
+  /// The most positions that a row sees, or 0 if there is no limit.
+  int mostSeen() const { return runs ? (runs + 1) * span - 1 : window; }
 };
 
 struct RecurrenceShape {
@@ -85,7 +101,7 @@ struct SampleShape {
   int settingsOperand = -1, tokensOperand = -1;
 };
 
-using KernelShape = std::variant<MapShape, GatherShape, TopKShape, MatmulShape, AttentionShape,
-                                 RecurrenceShape, SampleShape>;
+using KernelShape = std::variant<MapShape, GatherShape, HashGatherShape, TopKShape, MatmulShape,
+                                 TopRunsShape, AttentionShape, RecurrenceShape, SampleShape>;
 
 } // namespace mlxcel

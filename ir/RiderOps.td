@@ -76,6 +76,12 @@ def Dec_PositionOp : Dec_ScalarOp<"position"> {
   let assemblyFormat = "attr-dict";
 }
 
+def Dec_TokenOp : Dec_ScalarOp<"token"> {
+  let summary = "The row's token, as a float";
+  let results = (outs F32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
 def Dec_ContextOp : Dec_ScalarOp<"context"> {
   let summary = "The most positions that a sequence may have in this run, as a float";
   let results = (outs F32:$result);
@@ -107,9 +113,10 @@ def Dec_RopeOp : Dec_NamedOp<"rope", [Pure]> {
   let summary = "x * cos(position * f) + partner * sin(position * f)";
   let description = [{
     A head is as wide as `frequencies`. Within it, column d's partner is `distance` away in d's
-    block of 2 * distance columns, wrapping round the head.
+    block of 2 * distance columns, wrapping round the head. `lag` is taken off the position.
   }];
-  let arguments = (ins Dec_Rows:$input, Dec_Values:$frequencies, I64Attr:$distance);
+  let arguments = (ins Dec_Rows:$input, Dec_Values:$frequencies, I64Attr:$distance,
+      DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$lag);
   let results = (outs Dec_Rows:$result);
   let assemblyFormat = [{
     $input `,` $frequencies `distance` $distance attr-dict `:` type($input) `,` type($frequencies)
@@ -118,7 +125,9 @@ def Dec_RopeOp : Dec_NamedOp<"rope", [Pure]> {
 
 def Dec_Conv1dOp : Dec_NamedOp<"conv1d", [AllTypesMatch<["history", "next"]>]> {
   let summary = "Causal and depthwise. `weights` is [channels, taps], the newest input last";
-  let arguments = (ins Dec_Rows:$input, Dec_Values:$weights, Dec_History:$history);
+  let description = "The taps are `dilation` positions apart.";
+  let arguments = (ins Dec_Rows:$input, Dec_Values:$weights, Dec_History:$history,
+      DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$dilation);
   let results = (outs Dec_Rows:$result, Dec_History:$next);
   let assemblyFormat = [{
     $input `,` $weights `in` $history attr-dict

@@ -70,6 +70,10 @@ Scalar MapBuilder::position() {
   return {*this, PositionOp::create(builder, location, builder.getF32Type())};
 }
 
+Scalar MapBuilder::token() {
+  return {*this, TokenOp::create(builder, location, builder.getF32Type())};
+}
+
 Scalar MapBuilder::context() {
   return {*this, ContextOp::create(builder, location, builder.getF32Type())};
 }
@@ -118,7 +122,8 @@ SmallVector<Value> RopeOp::decompose(OpBuilder &builder) {
     const AffineExpr partner = head % block == 0
                                    ? partnerOf(column)
                                    : column.floorDiv(head) * head + partnerOf(column % head) % head;
-    const Scalar frequency = map.read(getFrequencies()), angle = map.position() * frequency;
+    const Scalar frequency = map.read(getFrequencies()), position = map.position();
+    const Scalar angle = (getLag() ? position + -float(getLag()) : position) * frequency;
     const Scalar x = map.read(getInput()), y = map.read(getInput(), partner);
     const Scalar kept = x * apply("math.cos", angle);
     return kept + y * apply("math.sin", angle);
@@ -130,7 +135,7 @@ SmallVector<Value> Conv1dOp::decompose(OpBuilder &builder) {
   const Value result = MapBuilder::build(builder, getLoc(), channels, [&](MapBuilder &map) {
     Value sum;
     for (int64_t tap = 0; tap < taps; ++tap) {
-      const int64_t lag = taps - 1 - tap;
+      const int64_t lag = (taps - 1 - tap) * int64_t(getDilation());
       const Scalar x = lag ? map.past(getInput(), getHistory(), lag) : map.read(getInput());
       const Scalar weight = map.read(getWeights(), map.column() * taps + tap);
       sum = (sum ? map.apply("math.fma", {x.value, weight.value, sum}) : x * weight).value;

@@ -36,6 +36,7 @@ public:
   Scalar truncate(Scalar value);
   Scalar index(mlir::AffineExpr index);
   Scalar position();
+  Scalar token();
   Scalar context();
   Scalar sum(Scalar value, int64_t span);
   Scalar largest(Scalar value, int64_t span);

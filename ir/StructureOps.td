@@ -35,8 +35,12 @@ def Dec_WeightOp : Dec_NamedSource<"weight"> {
 
 def Dec_ParameterOp : Dec_NamedSource<"parameter"> {
   let summary = "A small tensor of a checkpoint, flattened";
+  let description = [{
+    With `integers`, each of its 64-bit values is four floats, which hold 16 bits, the lowest first.
+  }];
   let arguments = (ins StrAttr:$name,
-      DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$checkpoint);
+      DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$checkpoint,
+      UnitAttr:$integers);
   let results = (outs Dec_Vector:$result);
 }
 

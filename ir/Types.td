@@ -28,6 +28,13 @@ def Dec_Cache : Dec_Type<"Cache", "cache"> {
   let genVerifyDecl = 1;
 }
 
+def Dec_RunKeys : Dec_Type<"RunKeys", "run_keys"> {
+  let summary = "a float16 key for each run of `span` positions";
+  let parameters = (ins "int64_t":$size, "int64_t":$span);
+  let assemblyFormat = "`<` $size `per` $span `>`";
+  let genVerifyDecl = 1;
+}
+
 def Dec_History : Dec_Type<"History", "history"> {
   let summary = "a tensor's last few rows, by position";
   let parameters = (ins "int64_t":$width);
@@ -44,7 +51,8 @@ def Dec_Recurrent : Dec_Type<"Recurrent", "recurrent"> {
 def Dec_Sampler : Dec_Type<"Sampler", "sampler"> { let summary = "sampler settings"; }
 def Dec_Tokens : Dec_Type<"Tokens", "tokens"> { let summary = "a sequence's tokens by position"; }
 
-def Dec_State : AnyTypeOf<[Dec_Cache, Dec_History, Dec_Recurrent, Dec_Sampler, Dec_Tokens]>;
+def Dec_State
+    : AnyTypeOf<[Dec_Cache, Dec_RunKeys, Dec_History, Dec_Recurrent, Dec_Sampler, Dec_Tokens]>;
 
 class Dec_Tensor<string test, string text>
     : Type<CPred<"::mlxcel::dec::" # test # "($_self)">, text, "::mlir::RankedTensorType">;

@@ -3,6 +3,7 @@
 #include "ir/Hooks.h"
 #include "ir/IndexMaps.h"
 #include "kernels/common/Arguments.h"
+#include "kernels/common/RunCandidates.h"
 #include "kernels/common/Slabs.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -157,15 +158,35 @@ LogicalResult RopeOp::verify() {
 
 LogicalResult Conv1dOp::verify() {
   const int64_t channels = widthOf(getInput()), taps = widthOf(getWeights()) / channels;
-  if (taps * channels != widthOf(getWeights()) || taps > kernels::MaxLag + 1)
-    return emitOpError() << "needs 1 to " << kernels::MaxLag + 1 << " weights a channel";
+  const auto most = int64_t(kernels::MaxLag / getDilation() + 1);
+  if (taps * channels != widthOf(getWeights()) || taps > most)
+    return emitOpError() << "needs 1 to " << most << " weights a channel";
   return expectWidth(*this, "input", getInput(), getHistory().getType().getWidth());
 }
 
 LogicalResult GatherOp::verify() {
   if (getTable().getType().getExperts() != 1)
     return emitOpError("needs a single matrix");
+  if (getTable().getType().getRows() > MaxWidth)
+    return emitOpError() << "takes a table of up to " << MaxWidth << " rows";
   return expectWidth(*this, "result", getResult(), getTable().getType().getColumns());
+}
+
+int64_t HashGatherOp::getHeads() { return widthOf(getSizes()) / kernels::IntegerLimbs; }
+
+LogicalResult HashGatherOp::verify() {
+  const WeightType table = getTable().getType();
+  const int64_t tokens = widthOf(getTokens()), heads = getHeads();
+  if (table.getExperts() != 1)
+    return emitOpError("needs a single matrix");
+  if (tokens < 2 || heads == 0 || heads % (tokens - 1))
+    return emitOpError() << "cannot share " << heads << " heads among the hashes of 2 to " << tokens
+                         << " tokens";
+  return success(
+      succeeded(
+          expectWidth(*this, "multipliers", getMultipliers(), kernels::IntegerLimbs * tokens)) &&
+      succeeded(expectWidth(*this, "offsets", getOffsets(), kernels::IntegerLimbs * heads)) &&
+      succeeded(expectWidth(*this, "result", getResult(), heads * table.getColumns())));
 }
 
 static LogicalResult verifyPerHead(MatmulOp op) {
@@ -213,7 +234,34 @@ LogicalResult TopKOp::verify() {
 
 bool TopKOp::canReduce(OpOperand &operand, int64_t span) { return span == widthOf(operand.get()); }
 
+LogicalResult TopRunsOp::verify() {
+  const int64_t size = getKeys().getType().getSize();
+  if (widthOf(getIds()) > kernels::RunCandidates::MostChosen)
+    return emitOpError() << "cannot choose " << widthOf(getIds()) << " runs; the limit is "
+                         << kernels::RunCandidates::MostChosen;
+  return success(succeeded(expectWidth(*this, "key", getKey(), size)) &&
+                 succeeded(expectDivides(*this, "key size", size, widthOf(getQuery()))));
+}
+
+bool TopRunsOp::canReduce(OpOperand &, int64_t span) {
+  return span == getKeys().getType().getSize();
+}
+
+static LogicalResult verifyRuns(AttentionOp op) {
+  if (!op.getQuery() || op.getCache().getType().getWindow() || !op.getScore().empty() ||
+      !op.getMask().empty())
+    return op.emitOpError("with runs needs a query, and takes no window, score or mask");
+  if (!kernels::isRunSpan(int64_t(op.getSpan())))
+    return op.emitOpError() << "needs runs that divide " << kernels::CacheBlock << " positions";
+  if (auto choice = op.getRuns().getDefiningOp<TopRunsOp>();
+      choice && choice.getKeys().getType().getSpan() != int64_t(op.getSpan()))
+    return op.emitOpError("has runs of another span than those that were chosen");
+  return success();
+}
+
 LogicalResult AttentionOp::verify() {
+  if (getRuns() && failed(verifyRuns(*this)))
+    return failure();
   const CacheType cache = getCache().getType();
   const int64_t kvWidth = cache.getHeads() * cache.getHeadSize();
   if (cache.getLatent() && getValue())

@@ -7,6 +7,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 
@@ -155,6 +156,15 @@ std::vector<double> Config::numbers(std::string_view key) const {
     }
   }
   return values;
+}
+
+std::vector<int64_t> Config::integers(std::string_view key) const {
+  const Json *values = find(key);
+  // Iterating over a lone value gives that value.
+  if (!values || values->empty() || values->is_object() ||
+      !std::ranges::all_of(*values, &Json::is_number_integer))
+    refuse(key, "a whole number, or a list of some");
+  return {values->begin(), values->end()};
 }
 
 std::optional<double> Config::layerNumber(std::string_view key) const {

@@ -51,6 +51,8 @@ public:
   bool flag(std::string_view key, bool fallback) const;
   std::string text(std::string_view key, std::string_view fallback) const;
   std::vector<double> numbers(std::string_view key) const; // Empty when absent.
+  /// One whole number, or a list of some.
+  std::vector<int64_t> integers(std::string_view key) const;
   /// This layer's entry in a list of numbers, if there is such a list.
   std::optional<double> layerNumber(std::string_view key) const;
   /// How many entries `layer_types` has, if it is there.

@@ -16,7 +16,7 @@ public:
   virtual Tensor embed();
   /// Layers are built in order. `w` is `model.layer(index)`.
   virtual Tensor layer(const Scope &w, int64_t index, Tensor x) = 0;
-  Tensor finalNorm(Tensor x) const { return model.norm("norm", x); }
+  virtual Tensor finalNorm(Tensor x) const { return model.norm("norm", x); }
   virtual Tensor logits(Tensor hidden);
 
   int64_t vocabulary() const;

@@ -18,15 +18,18 @@ static std::string findLanguageModel(const Checkpoint &checkpoint,
   return "model.";
 }
 
-static void expectShape(const TensorInfo &tensor, std::vector<int64_t> expected) {
+static void expectShape(const TensorInfo &tensor, std::vector<int64_t> expected,
+                        bool integers = false) {
   std::vector<int64_t> found = tensor.shape;
   std::erase(found, 1);
   std::erase(expected, 1);
   if (found != expected)
     fail("{}: expected {}, found {}", tensor.name,
          expected.empty() ? "one value" : shapeText(expected), shapeText(tensor.shape));
-  if (tensor.format.encoding == Encoding::I64)
+  if (!integers && tensor.format.encoding == Encoding::I64)
     fail("{}: expected floats or quantised weights, found integers", tensor.name);
+  if (integers && tensor.format.encoding != Encoding::I64)
+    fail("{}: expected integers of 64 bits, found {}", tensor.name, tensor.format.name());
 }
 
 Scope::Scope(ir::Builder &builder, const Checkpoint &checkpoint, int index, Config config,
@@ -85,6 +88,12 @@ Tensor Scope::parameter(std::string_view name, const std::vector<int64_t> &shape
   const TensorInfo &tensor = get(name);
   expectShape(tensor, shape);
   return entry->parameter(fileIndex, tensor.name, tensor.rows() * tensor.columns());
+}
+
+ir::WideIntegers Scope::integers(std::string_view name, int64_t count) const {
+  const TensorInfo &tensor = get(name);
+  expectShape(tensor, {count}, /*integers=*/true);
+  return entry->integerParameter(fileIndex, tensor.name, count);
 }
 
 ir::Weight Scope::matrix(std::string_view name, int64_t rows, int64_t columns,
@@ -178,10 +187,18 @@ void Scope::project(std::string_view stack, const std::vector<Part> &parts, Tens
 }
 
 Tensor Scope::norm(std::string_view name, Tensor x, int64_t span) const {
+  return norm(name, x, span, span ? span : x.width());
+}
+
+Tensor Scope::groupNorm(std::string_view name, Tensor x, int64_t span) const {
+  return norm(name, x, span, x.width());
+}
+
+Tensor Scope::norm(std::string_view name, Tensor x, int64_t span, int64_t weights) const {
   locate(name);
-  const Tensor weight = parameter(name, {span ? span : x.width()});
+  const Tensor weight = parameter(name, {weights});
   const Tensor normed = rmsNorm(x, epsilon, span);
-  return addBias(name, normed * (shiftedNorms ? weight + 1.0F : weight), span);
+  return addBias(name, normed * (shiftedNorms ? weight + 1.0F : weight), weights);
 }
 
 } // namespace mlxcel::models

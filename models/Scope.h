@@ -41,6 +41,7 @@ public:
 
   /// The values of a small tensor. Dimensions of 1 do not count in any shape.
   Tensor parameter(std::string_view name, const std::vector<int64_t> &shape) const;
+  ir::WideIntegers integers(std::string_view name, int64_t count) const;
   ir::Weight matrix(std::string_view name, int64_t rows, int64_t columns,
                     int64_t experts = 1) const;
 
@@ -80,6 +81,8 @@ public:
   /// RMS norm over each run of `span` columns, or the whole row, times the tensor `name`, plus its
   /// bias if it has one.
   Tensor norm(std::string_view name, Tensor x, int64_t span = 0) const;
+  /// The same, but each run has its own part of the tensor.
+  Tensor groupNorm(std::string_view name, Tensor x, int64_t span) const;
 
   Config config;
   float epsilon;
@@ -88,6 +91,7 @@ public:
 
 private:
   const TensorInfo *lookUp(std::string_view name, std::string_view suffix) const;
+  Tensor norm(std::string_view name, Tensor x, int64_t span, int64_t weights) const;
   void project(std::string_view stack, const std::vector<Part> &parts, Tensor x,
                Tensor *results) const;
 

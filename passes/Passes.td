@@ -17,7 +17,7 @@ def QuantizeCaches : Pass<"dec-quantize-caches", "::mlir::ModuleOp"> {
 }
 
 def PlaceExperts : Pass<"dec-place-experts", "::mlir::ModuleOp"> {
-  let summary = "Put some layers' routed experts on the CPU";
+  let summary = "Put some layers' routed experts on the CPU, and every hashed table";
   let options = [Option<"layers", "layers", "int", "0", "How many, from the first">,
                  Option<"routing", "routing", "bool", "true", "The CPU picks the experts too">];
 }

@@ -1,5 +1,6 @@
 // matmul(W, x, ids) -> matmul(W, x, ids) {dec.host}, in the first layers that have experts. A map
 // or a top_k goes along when only the CPU reads it, so that one layer is one trip there and back.
+// A hash_gather always goes, since its table stays in the file.
 #include "ir/Placement.h"
 #include "passes/Passes.h"
 #include "runtime/plan/Placement.h"
@@ -34,7 +35,7 @@ bool isOnlyReadOnHost(Operation &op) {
 
 /// The row table and all state stay on the GPU.
 bool needsOnlyItsInputs(MapOp map) {
-  return llvm::none_of(map.getOps(), llvm::IsaPred<PastOp, PositionOp, ContextOp>);
+  return llvm::none_of(map.getOps(), llvm::IsaPred<PastOp, TokenOp, PositionOp, ContextOp>);
 }
 
 struct PlaceExperts : impl::PlaceExpertsBase<PlaceExperts> {
@@ -49,6 +50,7 @@ struct PlaceExperts : impl::PlaceExpertsBase<PlaceExperts> {
         if (numbers.try_emplace(name, numbers.size()).first->second < layers)
           llvm::for_each(layer, placeOnHost);
       }
+      llvm::for_each(entry.getOps<HashGatherOp>(), placeOnHost);
       for (Operation &op : llvm::reverse(*entry.getBody()))
         if (canFollow(op) && isOnlyReadOnHost(op))
           placeOnHost(&op);

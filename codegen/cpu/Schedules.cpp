@@ -1,6 +1,7 @@
 #include "codegen/cpu/Schedules.h"
 
 #include "kernels/common/CpuLayouts.h"
+#include "kernels/common/RunCandidates.h"
 #include "runtime/plan/HostLayout.h"
 
 #include <fmt/core.h>
@@ -45,9 +46,29 @@ static Schedule schedule(const GatherShape &shape, const ScheduleRequest &) {
       .phases = {phase("", "cpu::gather<Shape>(args, worker);", 1000, 4 * shape.epilogue.width)}};
 }
 
+static Schedule schedule(const HashGatherShape &shape, const ScheduleRequest &) {
+  // A row that is not in memory takes far longer, and then more threads are worth their cost.
+  return {.includes = {"kernels/cpu/HashGather.h"},
+          .phases = {phase("", "cpu::hashGather<Shape>(args, worker);", 1500 * shape.heads,
+                           4 * padded(shape.epilogue.width / shape.heads))}};
+}
+
 static Schedule schedule(const TopKShape &shape, const ScheduleRequest &) {
   return {.includes = {"kernels/cpu/TopK.h"},
           .phases = {phase("", "cpu::topK<Shape>(args, worker);", 500, 4 * shape.input.width)}};
+}
+
+static Schedule schedule(const TopRunsShape &shape, const ScheduleRequest &request) {
+  RowRecord record;
+  record.add(4 * shape.query.width);
+  return {
+      .includes = {"kernels/cpu/TopRuns.h"},
+      .declarations = constantsStruct("Tile", {{"RowBytes", record.bytes()}}) +
+                      "using Kernel = cpu::TopRuns<Shape, Tile>;\n",
+      .phases = {phase("prepare", "Kernel::prepare(args, worker);",
+                       nanosecondsOf(shape.query) + nanosecondsOf(shape.key)),
+                 phase("", "Kernel::choose(args, worker);", 1500, sizeof(kernels::RunCandidates))},
+      .scratchBytes = uint64_t(request.rows) * record.bytes()};
 }
 
 static Schedule schedule(const AttentionShape &shape, const ScheduleRequest &request) {
@@ -66,9 +87,11 @@ static Schedule schedule(const AttentionShape &shape, const ScheduleRequest &req
       .scratchBytes =
           uint64_t(request.rows) * (record.bytes() + sumsBytes * (request.prefill ? 1 : splits))};
   if (shape.query) {
+    const int64_t gatheredBytes =
+        shape.runs ? kernels::cacheBlockBytes(1, shape.headSize, shape.cacheBits, shape.sides) : 0;
     // The context is not known here, so this is the cost at some thousands of positions.
-    schedule.phases.push_back(
-        phase("", "Kernel::attend(args, worker);", 64 * shape.heads * shape.headSize));
+    schedule.phases.push_back(phase("", "Kernel::attend(args, worker);",
+                                    64 * shape.heads * shape.headSize, gatheredBytes));
     schedule.phases.push_back(
         phase("combine", "Kernel::combine(args, worker);", nanosecondsOf(*shape.epilogue)));
   }

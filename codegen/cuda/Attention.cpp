@@ -15,6 +15,7 @@ namespace {
 using kernels::ceilDiv;
 using kernels::roundUp;
 using kernels::attention::paddedSize;
+using kernels::attention::placesBytes;
 using kernels::attention::sharedRowBytes;
 
 constexpr int MaxHeadSize = 576;
@@ -53,8 +54,8 @@ Schedule scheduleDecode(const AttentionShape &shape, const ScheduleRequest &requ
   const int headsPerBlock = ceilDiv(group, packs);
   const int batch = request.tile("batch", 2, 10);
   int maxSplits = request.tile("splits", 1, 1024);
-  if (shape.window)
-    maxSplits = std::min(maxSplits, ceilDiv(shape.window, positions));
+  if (shape.mostSeen())
+    maxSplits = std::min(maxSplits, ceilDiv(shape.mostSeen(), positions));
   const int rowWords = shape.heads * (4 + roundUp(shape.headSize, 4));
   while (maxSplits > 0 && mergeRecords(maxSplits, batch) > kernels::MailboxWordsPerRow / rowWords)
     --maxSplits;
@@ -75,13 +76,13 @@ Schedule scheduleDecode(const AttentionShape &shape, const ScheduleRequest &requ
   const int mostSplits = joins ? std::max(JoinedTiles, ceilDiv(maxSplits, mostBlocks)) : 1;
   const int blocks = std::max(spread, packs * mostBlocks);
 
-  int freshRows = shape.key ? std::min(request.rows, kernels::MaxSequenceRows) : 0;
+  int freshRows = shape.key && !shape.runs ? std::min(request.rows, kernels::MaxSequenceRows) : 0;
   const auto bytesNeeded = [&] {
     const int freshBytes = shape.cacheBits == 16
                                ? sharedRowBytes(shape.headSize)
                                : roundUp(kernels::entryBytes(shape.headSize, shape.cacheBits), 8);
-    return tilesBytes(shape, buffers, positions) +
-           shape.sides * std::max(freshRows, 1) * freshBytes +
+    return placesBytes(shape.runs) + tilesBytes(shape, buffers, positions) +
+           roundUp(shape.sides * std::max(freshRows, 1) * freshBytes, 16) +
            MmaHeads * (sharedRowBytes(shape.headSize) + 2 * (positions + 8) + Threads / 8) +
            roundUp(4 * mostSplits, 16);
   };
@@ -126,11 +127,16 @@ Schedule scheduleDecode(const AttentionShape &shape, const ScheduleRequest &requ
 Schedule schedulePrefill(const AttentionShape &shape, const ScheduleRequest &request) {
   constexpr int Threads = 128;
   // A warp's sums and scores must fit its registers.
-  const int slices = shape.headSize > 256 ? 2 : 1, queries = Threads / 2 / slices;
+  int slices = shape.headSize > 256 ? 2 : 1;
+  // Each row has its own runs, so a block takes one row, and its warps share out the columns.
+  if (shape.runs)
+    slices = paddedSize(shape.headSize) % 64 ? 2 : 4;
+  const int queries = Threads / 2 / slices, group = shape.heads / shape.kvHeads;
+  const int rowQueries = shape.runs ? roundUp(group, queries) : group;
   const int queryBytes = queries * sharedRowBytes(shape.headSize);
   // Codes are expanded to float16 a tile at a time.
   const auto keyAndValueBytes = [&](int count) {
-    return tilesBytes(shape, 2, count) +
+    return placesBytes(shape.runs) + tilesBytes(shape, 2, count) +
            (shape.cacheBits == 16 ? 0 : count * sharedRowBytes(shape.headSize));
   };
   int positions = shape.headSize > 128 ? 32 : 64;
@@ -139,17 +145,19 @@ Schedule schedulePrefill(const AttentionShape &shape, const ScheduleRequest &req
   // A piece has about as many blocks as the GPU runs at once. If one more fitted a multiprocessor,
   // some would be crowded while others stood idle, so each block claims its share of the memory.
   const int resident = shape.headSize > 64 ? 2 : 4;
-  const int sharedBytes = std::max({keyAndValueBytes(positions) + queryBytes, 2 * queryBytes,
-                                    request.target.sharedBytesPerMultiprocessor / (resident + 1)});
+  const int sharedBytes =
+      std::max({keyAndValueBytes(positions) + queryBytes, placesBytes(shape.runs) + 2 * queryBytes,
+                request.target.sharedBytesPerMultiprocessor / (resident + 1)});
 
   JobList jobs = appendJobs(shape);
   jobs.eachRow(ceilDiv(shape.heads, JobList::Warps),
                "attention::stageQueries<Shape>(args, row, block);");
-  const Extent blocks{
-      .base = shape.kvHeads, .divisor = queries, .multiplier = shape.heads / shape.kvHeads};
+  const Extent blocks{.base = shape.kvHeads, .divisor = queries, .multiplier = rowQueries};
   return {.includes = {"kernels/cuda/attention/Prefill.h"},
-          .declarations = constantsStruct(
-              "Tile", {{"Positions", positions}, {"Slices", slices}, {"SharedBytes", sharedBytes}}),
+          .declarations = constantsStruct("Tile", {{"Positions", positions},
+                                                   {"Slices", slices},
+                                                   {"RowQueries", rowQueries},
+                                                   {"SharedBytes", sharedBytes}}),
           .phases = {jobs.phase("hooks"),
                      {.call = "attention::Prefill<Shape, Tile>(args).run();",
                       .grid = {blocks},

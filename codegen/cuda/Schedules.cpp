@@ -2,6 +2,7 @@
 #include "codegen/cuda/Schedules.h"
 
 #include "kernels/common/Slabs.h"
+#include "runtime/support/Error.h"
 
 #include <fmt/core.h>
 
@@ -36,6 +37,10 @@ Schedule schedule(const GatherShape &shape, const ScheduleRequest &) {
           .phases = {{.call = fmt::format("gather<Shape, {}>(args);", Threads),
                       .grid = {Extent{ceilDiv(shape.epilogue.width, 4 * Threads)}, EachRow},
                       .threads = Threads}}};
+}
+
+static Schedule schedule(const HashGatherShape &, const ScheduleRequest &) {
+  fail("a hashed table stays in its file, so its kernel needs the attribute dec.host");
 }
 
 Schedule schedule(const TopKShape &, const ScheduleRequest &) {

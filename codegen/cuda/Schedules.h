@@ -15,6 +15,7 @@ Schedule schedulePrefillMatmul(const MatmulShape &shape, const ScheduleRequest &
 Schedule schedule(const MapShape &shape, const ScheduleRequest &request);
 Schedule schedule(const GatherShape &shape, const ScheduleRequest &request);
 Schedule schedule(const TopKShape &shape, const ScheduleRequest &request);
+Schedule schedule(const TopRunsShape &shape, const ScheduleRequest &request);
 Schedule schedule(const AttentionShape &shape, const ScheduleRequest &request);
 Schedule schedule(const RecurrenceShape &shape, const ScheduleRequest &request);
 Schedule schedule(const SampleShape &shape, const ScheduleRequest &request);

@@ -16,6 +16,8 @@ static_assert(MaxSequenceRows <= MaxStepRows);
 constexpr int MaxDrafts = 7;
 static_assert(MaxDrafts < MaxSequenceRows);
 constexpr int MaxOperands = 40;
+/// An operand of floats holds an integer of 64 bits as this many of 16, the lowest first.
+constexpr int IntegerLimbs = 4;
 
 /// One token in flight. It repeats what it needs of its segment, so that one load has it all.
 struct Row {

@@ -24,6 +24,9 @@ constexpr int scalePositions(int positions, int window) {
   return positions + (window ? ScaleRun : 0);
 }
 
+/// Sparse attention's table of where its runs lie, and the rest after them. It comes first.
+constexpr int placesBytes(int runs) { return runs ? (4 * (runs + 1) + 127) / 128 * 128 : 0; }
+
 /// Buffers of `positions` keys or values each.
 constexpr int tilesBytes(int buffers, int positions, int headSize, int bits, int window) {
   if (bits == 16)

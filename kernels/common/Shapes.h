@@ -42,6 +42,17 @@ struct GatherShape {
   static constexpr int TableOperand = TableOperand_, Rows = Rows_;
 };
 
+/// As `dec.hash_gather`. The heads' rows, side by side, are the epilogue's `anchor[0]`.
+template <typename InputHook, typename EpilogueHook, int TableOperand_, int Rows_, int Heads_,
+          int MultipliersOperand_, int SizesOperand_, int OffsetsOperand_>
+struct HashGatherShape {
+  using Input = InputHook;
+  using Epilogue = EpilogueHook;
+  static constexpr int TableOperand = TableOperand_, Rows = Rows_, Heads = Heads_,
+                       MultipliersOperand = MultipliersOperand_, SizesOperand = SizesOperand_,
+                       OffsetsOperand = OffsetsOperand_;
+};
+
 /// The `Count` largest columns, largest first and the lower index on a tie. Whatever the input
 /// holds, the ids are in range. Writes int ids[rows][Count] and float values[rows][Count]; with
 /// `Softmax` the values are a softmax over the chosen.
@@ -93,6 +104,46 @@ struct MatmulShape {
   using Parts = List<PartTypes...>;
 };
 
+/// As `dec.top_runs`. Writes int ids[rows][Count]. A hook's reductions span one head. The keys are
+/// a pool of pages, each of which is float16 [run][column].
+template <typename QueryHook, typename KeyHook, int KeysOperand, int IdsOperand_, int Count_,
+          int Span_>
+struct TopRunsShape {
+  using Query = QueryHook;
+  using Key = KeyHook;
+  static constexpr int IdsOperand = IdsOperand_, Count = Count_, Span = Span_;
+  static constexpr int Size = Key::Width, Heads = Query::Width / Size;
+
+  static MLXCEL_INLINE bool completesRun(u32 position) { return position % Span == Span - 1; }
+
+  static MLXCEL_INLINE u16 *keyOf(const Arguments &args, int slot, u32 run) {
+    constexpr u32 PerPage = CacheBlock / Span;
+    const u64 page = args.pages[slot * (u32(args.context) / CacheBlock) + run / PerPage];
+    return operand<u16>(args, KeysOperand) + (page * PerPage + run % PerPage) * Size;
+  }
+};
+
+/// The positions that a row of sparse attention sees: its `Count` runs, and the rest after the last
+/// whole run. Skeletons number them afresh from 0. With a `Count` of 0 it sees them all.
+template <int IdsOperand, int Count_, int Span_>
+struct RunsShape {
+  static constexpr int Count = Count_, Span = Span_;
+
+  /// How many of those below `end`.
+  static MLXCEL_INLINE int seen(int end) {
+    return Count > 0 && end / Span > Count ? Count * Span + end % Span : end;
+  }
+
+  /// The first position of the `index`th. Whatever the ids hold, it is in range.
+  static MLXCEL_INLINE u32 start(const Arguments &args, int row, u32 index) {
+    const u32 whole = u32(args.rows[row].end) / Span;
+    if (whole <= Count)
+      return index * Span;
+    const u32 id = index < Count ? operand<u32>(args, IdsOperand)[i64(row) * Count + index] : whole;
+    return (index < Count && id >= whole ? 0 : id) * Span;
+  }
+};
+
 /// What a model varies between attention's products and its weights: a score hook, a mask hook, and
 /// float sinks[Heads], each of which may be missing. With none, no code is added to a skeleton.
 template <typename Score, typename Mask, int SinksOperand>
@@ -134,16 +185,18 @@ struct SoftmaxShape {
 /// that were never written may hold anything, NaN included.
 template <typename QueryHook, typename KeyHook, typename ValueHook, typename EpilogueHook,
           int CacheOperand_, int CacheBits_, int Sides_, int Heads_, int KvHeads_, int HeadSize_,
-          int Window_, int RingBlocks_, typename Softmax_ = SoftmaxShape<Absent, Absent, -1>>
+          int Window_, int RingBlocks_, typename Softmax_, typename Runs_>
 struct AttentionShape {
   using Query = QueryHook; // Already scaled.
   using Key = KeyHook;
   using Value = ValueHook;
   using Epilogue = EpilogueHook;
   using Softmax = Softmax_;
+  using Runs = Runs_;
   static constexpr int CacheOperand = CacheOperand_, CacheBits = CacheBits_, Sides = Sides_,
                        Heads = Heads_, KvHeads = KvHeads_, HeadSize = HeadSize_, Window = Window_,
                        RingBlocks = RingBlocks_;
+  static constexpr bool IsSparse = Runs::Count > 0;
   /// Whether keys and queries go through the transform of CacheCodes.h.
   static constexpr bool MixesKeys = CacheBits < 16 && Sides == 2;
 };

@@ -13,7 +13,7 @@ constexpr int CacheBlock = 64;
 constexpr int MaxSequenceRows = 16;
 
 /// How many positions back a convolution may read.
-constexpr int MaxLag = 8;
+constexpr int MaxLag = 9;
 
 // These are rings of positions, long enough that what a step reads never meets what it writes.
 /// A convolution's inputs: the step's own, and those that its first row reads.
@@ -45,6 +45,12 @@ constexpr int entryBytes(int headSize, int bits) {
 constexpr u64 cacheBlockBytes(u64 kvHeads, int headSize, int bits, int sides) {
   return sides * kvHeads * CacheBlock * entryBytes(headSize, bits);
 }
+
+/// Sparse attention takes positions in runs, none of which spans two blocks.
+constexpr bool isRunSpan(i64 span) { return span > 0 && CacheBlock % span == 0; }
+
+/// The float16 keys of one block's runs.
+constexpr u64 runKeysBytes(u64 size, int span) { return 2 * size * (CacheBlock / span); }
 
 /// A piece appends all its keys before it attends, so a window's ring needs this much more room.
 constexpr int ringSlack(int prefillRows) { return prefillRows > LogRing ? prefillRows : LogRing; }

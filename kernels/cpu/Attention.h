@@ -6,6 +6,8 @@
 //
 // Decode deals runs of `SplitBlocks` blocks to `Tile::Splits` splits in turn, so the order of
 // summation depends on positions alone. Prefill has rows enough, and one split.
+//
+// In sparse attention a band is one row, whose runs are copied together a block at a time.
 #pragma once
 
 #include "kernels/cpu/Bands.h"
@@ -92,14 +94,14 @@ struct Attention {
   }
 
   static MLXCEL_INLINE void attend(const Arguments &args, const Worker &worker) {
-    const Bands bands(args, worker.prefill, PrefillBand);
+    const Bands bands(args, worker.prefill || Shape::IsSparse, Shape::IsSparse ? 1 : PrefillBand);
     int splits = 1;
     for (int row = 0; row < args.rowCount && !worker.prefill; ++row)
       splits = most(splits, splitsOf(args.rows[row], false));
     const Range items = worker.items(Shape::KvHeads * bands.count() * splits);
     for (int item = items.begin; item < items.end; ++item)
       attendBand(args, bands[item / splits % bands.count()], item / splits / bands.count(),
-                 item % splits, worker.prefill);
+                 item % splits, worker);
   }
 
   static MLXCEL_INLINE void combine(const Arguments &args, const Worker &worker) {
@@ -161,11 +163,11 @@ private:
   }
 
   static MLXCEL_INLINE int splitsOf(const Row &row, bool prefill) {
-    return prefill ? 1 : least(Tile::Splits, piecesOf(row.end, SplitBlocks * CacheBlock));
+    return prefill ? 1 : least(Tile::Splits, piecesOf(visible(row).end, SplitBlocks * CacheBlock));
   }
 
   static MLXCEL_INLINE Range visible(const Row &row) {
-    return {Shape::Window > 0 ? most(0, row.end - Shape::Window) : 0, row.end};
+    return {Shape::Window > 0 ? most(0, row.end - Shape::Window) : 0, Shape::Runs::seen(row.end)};
   }
 
   static MLXCEL_INLINE u8 *cacheOf(const Arguments &args, int slot, int block, int kvHead) {
@@ -176,6 +178,35 @@ private:
     return operand<u8>(args, Shape::CacheOperand) +
            index * cacheBlockBytes(Shape::KvHeads, HeadSize, Shape::CacheBits, Shape::Sides) +
            kvHead * Shape::Sides * Values::Bytes;
+  }
+
+  /// A head's part of a block, and how far it is to that of the next.
+  struct Block {
+    int index;
+    const u8 *head;
+    i64 next;
+  };
+
+  /// The `index`th of those that a row sees.
+  static MLXCEL_INLINE Block blockOf(const Arguments &args, int row, int index, int kvHead,
+                                     const Worker &worker) {
+    using Runs = typename Shape::Runs;
+    const Row &at = args.rows[row];
+    if (!Shape::IsSparse || Runs::seen(at.end) == at.end) {
+      const u8 *head = cacheOf(args, at.slot, index, kvHead);
+      // Only prefetched, so it may be a page that the sequence does not have yet.
+      return {index, head, cacheOf(args, at.slot, index + 1, kvHead) - head};
+    }
+    auto *gathered = static_cast<u8 *>(worker.scratch);
+    const Range seen = visible(at).within(index * CacheBlock, CacheBlock);
+    for (int place = 0; place < seen.end; place += Runs::Span) {
+      const u32 start = Runs::start(args, row, (index * CacheBlock + place) / Runs::Span);
+      const u8 *head = cacheOf(args, at.slot, start / CacheBlock, kvHead);
+      Keys::template copy<Runs::Span>(gathered, place, head, start % CacheBlock);
+      if constexpr (Shape::Sides == 2)
+        Values::template copy<Runs::Span>(gathered, place, head, start % CacheBlock);
+    }
+    return {index, gathered, 0};
   }
 
   static MLXCEL_INLINE void append(const Arguments &args, int row, int kvHead) {
@@ -230,7 +261,7 @@ private:
 
   /// Queries `first` and up of the band, as far as it has them, over one block.
   static MLXCEL_INLINE void attendQuad(const Arguments &args, Range rows, int kvHead, int split,
-                                       bool prefill, int first, int block) {
+                                       bool prefill, int first, const Block &block) {
     const int count = least(Quad, (rows.end - rows.begin) * Group - first);
     alignas(Float) float weights[Quad][CacheBlock];
     Float unused[Vectors];
@@ -246,20 +277,16 @@ private:
       scores[q] = weights[q];
       sums[q] = sumsOf(args, row, head, split, prefill);
       results[q] = q < count ? valuesOf(sums[q]) : reinterpret_cast<float *>(unused);
-      seen[q] = visible(args.rows[row]).within(block * CacheBlock, CacheBlock);
+      seen[q] = visible(args.rows[row]).within(block.index * CacheBlock, CacheBlock);
       written = {least(written.begin, seen[q].begin), most(written.end, seen[q].end)};
     }
     if (written.begin >= written.end)
       return;
 
-    const int slot = args.rows[rows.begin].slot;
-    const u8 *head = cacheOf(args, slot, block, kvHead);
-    // Only prefetched, so it may be a page that the sequence does not have yet.
-    const i64 nextBlock = first == 0 ? cacheOf(args, slot, block + 1, kvHead) - head : 0;
     constexpr int KeyVectors = vectorsAtOnce(BlockVectors), ValueVectors = vectorsAtOnce(Vectors);
     // As each side is read, the one that comes next is fetched.
     constexpr int ToKeys = (Shape::Sides - 1) * Values::Bytes;
-    const Keys keys(head, first == 0 ? -ToKeys : 0);
+    const Keys keys(block.head, first == 0 ? -ToKeys : 0);
     if constexpr (Shape::Sides == 2) {
       MLXCEL_ROLLED
       for (int position = 0; position < written.end; position += KeyVectors * Lanes)
@@ -270,12 +297,12 @@ private:
     if constexpr (Shape::Softmax::HasHooks)
       for (int q = 0; q < count; ++q)
         runPairHooks(args, rows.begin + (first + q) / Group, kvHead * Group + (first + q) % Group,
-                     block, seen[q], scores[q]);
+                     block.index, seen[q], scores[q]);
     float carried[Quad] = {};
     MLXCEL_ROLLED
     for (int q = 0; q < count; ++q)
       carried[q] = weigh(scores[q], seen[q], *sums[q]);
-    const Values values(head, nextBlock + ToKeys);
+    const Values values(block.head, (first == 0 ? block.next : 0) + ToKeys);
     // A head's last vector may run on into the next position, in lanes that nothing reads.
     MLXCEL_ROLLED
     for (int column = 0; column < HeadSize; column += ValueVectors * Lanes)
@@ -283,7 +310,8 @@ private:
   }
 
   static MLXCEL_INLINE void attendBand(const Arguments &args, Range rows, int kvHead, int split,
-                                       bool prefill) {
+                                       const Worker &worker) {
+    const bool prefill = worker.prefill;
     const int queries = (rows.end - rows.begin) * Group;
     Range positions = visible(args.rows[rows.begin]);
     for (int query = 0; query < queries; ++query) {
@@ -294,10 +322,12 @@ private:
       __builtin_memset(sums, 0, SumsBytes);
       sums->largest[0] = Lowest;
     }
-    for (int block = positions.begin / CacheBlock; block * CacheBlock < positions.end; ++block)
-      if (prefill || block / SplitBlocks % Tile::Splits == split)
+    for (int index = positions.begin / CacheBlock; index * CacheBlock < positions.end; ++index)
+      if (prefill || index / SplitBlocks % Tile::Splits == split) {
+        const Block block = blockOf(args, rows.begin, index, kvHead, worker);
         for (int first = 0; first < queries; first += Quad)
           attendQuad(args, rows, kvHead, split, prefill, first, block);
+      }
   }
 };
 

@@ -44,6 +44,15 @@ MLXCEL_INLINE void mixChunks(float *values, float factor) {
   }
 }
 
+/// Too large a value saturates, as infinity would turn a masked position's zero into NaN. It works
+/// in whole vectors.
+template <int Count>
+MLXCEL_INLINE void storeHalves(u16 *to, const float *values) {
+  MLXCEL_ROLLED
+  for (int i = 0; i < Count; i += Lanes)
+    store(to + i, toHalves(-larger(splat(-65504), -larger(splat(-65504), load(values + i)))));
+}
+
 enum class Side { Values, Keys };
 
 /// A side is a matrix with a `line` for each position of values, and for each column of keys.
@@ -91,6 +100,21 @@ public:
         appendChunk(head + Offset, position, first, values + first);
   }
 
+  /// `Count` adjacent positions, from one block's head to another's.
+  template <int Count>
+  static MLXCEL_INLINE void copy(u8 *head, int position, const u8 *source, int sourcePosition) {
+    const auto copyLines = [&](int offset, int lines, int size) {
+      MLXCEL_ROLLED
+      for (int line = 0; line < lines; ++line, offset += CacheBlock * size)
+        __builtin_memcpy(head + offset + position * size, source + offset + sourcePosition * size,
+                         Count * size);
+    };
+    constexpr int EntryBytes = CodeBytes / CacheBlock,
+                  Size = IsKeys ? most(Bits / 8, 1) : EntryBytes;
+    copyLines(Offset, EntryBytes / Size, Size);
+    copyLines(Offset + CodeBytes, Bits < 16 ? Chunks : 0, 2);
+  }
+
 private:
   static constexpr bool IsKeys = Which == Side::Keys;
   static constexpr int Offset = IsKeys ? Bytes : 0, Chunks = cacheChunks(HeadSize);
@@ -108,12 +132,9 @@ private:
     return (IsKeys ? column & 1 : column >> 4 & 1) * 4;
   }
 
-  /// Too large a value saturates, as infinity would turn a masked position's zero into NaN.
   static MLXCEL_INLINE void appendHalves(u8 *side, int position, const float *values) {
     u16 halves[Padded];
-    MLXCEL_ROLLED
-    for (int i = 0; i < HeadSize; i += Lanes)
-      store(halves + i, toHalves(-larger(splat(-65504), -larger(splat(-65504), load(values + i)))));
+    storeHalves<HeadSize>(halves, values);
     if constexpr (IsKeys) {
       MLXCEL_ROLLED
       for (int column = 0; column < HeadSize; ++column)

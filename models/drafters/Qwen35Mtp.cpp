@@ -1,6 +1,7 @@
 // Qwen3.5's multi-token prediction head: one more attention layer, which takes a position's hidden
 // state and the next token, and shares the model's embedding and head.
 #include "catalog/Drafters.h"
+#include "models/Converted.h"
 #include "models/drafters/Drafter.h"
 #include "models/families/Qwen35.h"
 #include "runtime/checkpoint/Checkpoint.h"
@@ -47,19 +48,7 @@ private:
   struct Network {
     Network(const Qwen35Mtp &mtp, ir::Builder &builder)
         : trunk(mtp.target.languageModel(builder)), headModel(mtp.own.languageModel(builder)),
-          head(findHead(*headModel)),
-          layer(head.at(head.prefix() + (head.config.isGguf() ? "" : "mtp.layers.0."), "mtp.")) {}
-
-    /// In a GGUF it is the block after the last layer.
-    static Scope findHead(const LanguageModel &headModel) {
-      const Scope &model = headModel.model;
-      if (model.config.isGguf())
-        return model.layer(headModel.layers);
-      for (const std::string &wrapper : {model.prefix(), std::string("language_model.")})
-        if (const Scope head = model.at(wrapper, ""); head.has("mtp.fc"))
-          return head;
-      return model.at("", "");
-    }
+          head(mtpHeadOf(headModel->model, headModel->layers)), layer(mtpLayerOf(head)) {}
 
     const Qwen35 &qwen() const { return static_cast<const Qwen35 &>(*headModel); }
 

@@ -18,7 +18,7 @@ public:
     model.shiftedNorms = storesShiftedNorms(model);
     if (model.config.flag("use_bidirectional_attention", false))
       model.config.refuse("use_bidirectional_attention", "a causal model");
-    if (leavesOutScaling())
+    if (leavesOutScaling(model.config))
       note("note: this Gemma 3 names no RoPE scaling, so it gets the linear factor of 8 that "
            "Google's have");
   }
@@ -43,7 +43,8 @@ private:
     Attention attention(config, config.size("num_attention_heads", 8),
                         config.size("num_key_value_heads", 4), config.size("head_dim", 256));
     attention.headNorms = true;
-    attention.scale = 1 / std::sqrt(scoreDivisor(attention));
+    attention.scale =
+        1 / std::sqrt(scoreDivisor(model.config, layers, attention.heads, attention.headSize));
     if (config.has("attn_logit_softcapping"))
       attention.hooks.score = [cap = config.number("attn_logit_softcapping")](
                                   Tensor score, ir::Pair) { return softCap(score, cap); };
@@ -52,25 +53,11 @@ private:
       attention.rope = Rope::readLocal(model, attention.headSize, {.base = 1e4});
     } else {
       attention.rope = Rope::read(model, attention.headSize, {.base = 1e6});
-      if (leavesOutScaling())
+      if (leavesOutScaling(model.config))
         for (double &frequency : attention.rope->frequencies)
           frequency /= 8;
     }
     return attention;
-  }
-
-  /// Google's models with the long context were trained with positions divided by 8. Ollama's
-  /// files do not say so.
-  bool leavesOutScaling() const {
-    return model.config.isGguf() && !model.config.has("rope_type") &&
-           model.config.size("max_position_embeddings", 1) >= 131072;
-  }
-
-  double scoreDivisor(const Attention &attention) const {
-    if (!model.config.isGguf())
-      return model.config.number("query_pre_attn_scalar", 256);
-    // No GGUF key holds it. It is the head size but in the 27B, which its depth gives away.
-    return layers == 62 ? hiddenSize / attention.heads : attention.headSize;
   }
 };
 

@@ -3,6 +3,7 @@
 // one has routed experts beside its MLP.
 #include "models/families/Gemma4.h"
 
+#include "models/Converted.h"
 #include "models/layers/FeedForward.h"
 #include "models/layers/SoftCap.h"
 
@@ -18,8 +19,7 @@ static bool isUnified(const Config &config) {
 Gemma4::Gemma4(Scope root)
     : LanguageModel(std::move(root)),
       firstShared(layers - model.config.count("num_kv_shared_layers", 0)),
-      perLayerSize(model.config.count("hidden_size_per_layer_input",
-                                      model.config.isGguf() || isUnified(model.config) ? 0 : 256)) {
+      perLayerSize(perLayerInputSize(model.config, isUnified(model.config) ? 0 : 256)) {
   if (model.config.text("use_bidirectional_attention", "") == "all")
     model.config.refuse("use_bidirectional_attention", "a causal model");
 }
@@ -71,10 +71,7 @@ Tensor Gemma4::selfAttention(const Scope &w, int64_t index, Tensor x) {
                     ir::attention(attention.queries(w, q), cache, attention.hooks));
   }
 
-  const bool keysAreValues =
-      !attention.window &&
-      (w.config.isGguf() ? !w.has("self_attn.v_proj") && !w.has("self_attn.qkv_proj")
-                         : w.config.flag("attention_k_eq_v", false));
+  const bool keysAreValues = !attention.window && usesKeysAsValues(w);
   const auto [q, k, v] =
       keysAreValues ? projectKeysAsValues(attention, w, x) : attention.project(w, x);
   const Tensor queries = attention.queries(w, q), keys = attention.keys(w, k);
@@ -90,7 +87,7 @@ Tensor Gemma4::feedForward(const Scope &w, int64_t index, Tensor x) const {
   const bool wide = index >= firstShared && config.flag("use_double_wide_mlp", false);
   const Tensor dense = gatedMlp(w, "mlp", config.size("intermediate_size") * (wide ? 2 : 1),
                                 activation, w.norm("pre_feedforward_layernorm", x));
-  if (!config.flag("enable_moe_block", config.isGguf() && config.count("num_experts", 0)))
+  if (!hasExpertBlock(config))
     return dense;
 
   const Experts experts(config, "moe_intermediate_size", activation);

@@ -19,7 +19,7 @@ private:
       return mamba(w, config.size("ssm.inner_size", config.size("mamba_expand", 2) * hiddenSize), 1,
                    x);
     Attention attention = attentionOf(w, index);
-    if (!config.isGguf() && config.text("position_embedding_type", "nope") != "rope")
+    if (declinesRope(config))
       attention.rope.reset();
     return attention(w, x);
   }

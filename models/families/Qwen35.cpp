@@ -10,9 +10,7 @@ namespace mlxcel::models {
 
 Qwen35::DeltaNetSizes::DeltaNetSizes(const Config &config)
     : keyHeads(config.size("linear_num_key_heads")), heads(config.size("linear_num_value_heads")),
-      keySize(config.size("linear_key_head_dim")),
-      valueSize(config.isGguf() ? config.size("ssm.inner_size") / heads
-                                : config.size("linear_value_head_dim")) {
+      keySize(config.size("linear_key_head_dim")), valueSize(deltaNetValueSize(config, heads)) {
   if (heads % keyHeads)
     config.refuse("linear_num_key_heads", "a divisor of the number of value heads");
 }
@@ -26,8 +24,7 @@ Qwen35::DeltaNetInputs Qwen35::projectForDeltaNet(const Scope &w, const DeltaNet
   const auto [b, a] = w.linears(
       "ssm_beta_alpha",
       {{sizes.heads, "linear_attn.in_proj_b"}, {sizes.heads, "linear_attn.in_proj_a"}}, x);
-  // A GGUF orders its value heads so that their key heads take turns.
-  return {qkv, z, b, a, w.config.isGguf() && w.config.flag("ssm.v_head_reordered", true)};
+  return {qkv, z, b, a, keyHeadsTakeTurns(w.config)};
 }
 
 Tensor Qwen35::gatedDeltaNet(const Scope &w, Tensor x) const {
@@ -57,7 +54,7 @@ Tensor Qwen35::gatedDeltaNet(const Scope &w, Tensor x) const {
   Scope plain = w;
   plain.shiftedNorms = false;
   const Tensor normed = plain.norm("linear_attn.norm", y, valueSize);
-  return w.linear("linear_attn.out_proj", x.width(), normed * silu(z));
+  return w.linear("linear_attn.out_proj", x.width(), normed * outputGate(z));
 }
 
 /// Ollama's files give the KV heads layer by layer, with 0 for the recurrent ones.
@@ -92,13 +89,15 @@ Tensor Qwen35::block(const Scope &w, bool recurrent, Tensor x) const {
   return x + feedForward(w, w.norm("post_attention_layernorm", x));
 }
 
-Tensor Qwen35::layer(const Scope &w, int64_t index, Tensor x) {
+bool Qwen35::isRecurrent(const Scope &w, int64_t index) {
   const std::string type = w.config.layerType();
   const bool byInterval = (index + 1) % w.config.size("full_attention_interval", 4) != 0;
-  return block(w,
-               type.empty() ? w.config.flag("attention.recurrent_layers", byInterval)
-                            : type == "linear_attention",
-               x);
+  return type.empty() ? w.config.flag("attention.recurrent_layers", byInterval)
+                      : type == "linear_attention";
+}
+
+Tensor Qwen35::layer(const Scope &w, int64_t index, Tensor x) {
+  return block(w, isRecurrent(w, index), x);
 }
 
 Family Qwen35::family(Family own) {

@@ -36,16 +36,18 @@ protected:
                                             Tensor x) const;
   virtual Tensor feedForward(const Scope &w, Tensor x) const;
 
-private:
+  static bool isRecurrent(const Scope &w, int64_t index);
   Tensor gatedDeltaNet(const Scope &w, Tensor x) const;
   Tensor gatedAttention(const Scope &w, Tensor x) const;
+
+  Tensor (*outputGate)(Tensor) = ir::silu; // Of a Gated DeltaNet.
 };
 
 class Qwen35Moe : public Qwen35 {
 public:
   using Qwen35::Qwen35;
 
-private:
+protected:
   Tensor feedForward(const Scope &w, Tensor x) const override;
 };
 

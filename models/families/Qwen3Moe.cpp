@@ -1,4 +1,5 @@
 // Qwen3 with routed experts.
+#include "models/Converted.h"
 #include "models/families/Qwen3.h"
 #include "models/layers/FeedForward.h"
 
@@ -22,8 +23,8 @@ public:
     const Config &config = w.config;
     const Experts experts(config, "moe_intermediate_size", readActivation(config, ir::silu));
     const Tensor scores = w.linear("mlp.gate", experts.count, x);
-    // Every published model renormalises, and a GGUF does not say so.
-    return experts(w, "mlp.experts", experts.routeBySoftmax(config, scores, config.isGguf()), x);
+    return experts(w, "mlp.experts",
+                   experts.routeBySoftmax(config, scores, renormalisesUnasked(config)), x);
   }
 };
 

@@ -52,8 +52,7 @@ static void scaleAsYarn(Rope &rope, const Config &config, double base, bool trun
   const auto lengthening = [&](double weight) {
     return 1 + 0.1 * weight * std::log(std::max(factor, 1.0));
   };
-  const double turned = config.isGguf() ? 1 : config.amount("mscale"),
-               all = config.amount("mscale_all_dim");
+  const double turned = yarnWeight(config), all = config.amount("mscale_all_dim");
   rope.magnitude = config.number("attention_factor", turned > 0 && all > 0
                                                          ? lengthening(turned) / lengthening(all)
                                                          : lengthening(1));
@@ -62,7 +61,7 @@ static void scaleAsYarn(Rope &rope, const Config &config, double base, bool trun
 /// LongRoPE's divisors, one for each pair: a list in the config, or a GGUF's tensor.
 static Tensor longRopeFactors(const Scope &model, const Config &config, const std::string &kind,
                               int64_t pairs) {
-  if (config.isGguf())
+  if (model.has("rope_factors_long"))
     return model.parameter("rope_factors_" + kind, {pairs});
   const std::string key = kind + "_factor";
   const std::vector<double> factors = config.numbers(key);
@@ -99,13 +98,11 @@ static Rope unscaled(const Config &config, int64_t headSize, int64_t turned, dou
 static Rope scaled(const Scope &model, const Config &config, int64_t headSize,
                    const Rope::Defaults &defaults) {
   const double base = config.number("rope_theta", defaults.base);
-  const std::string scheme = config.text("rope_type", config.isGguf() ? "none" : defaults.scheme);
-  const auto share = static_cast<int64_t>(
-      headSize * std::min(config.number("partial_rotary_factor", defaults.share), 2.0));
+  const std::string scheme = ropeScheme(config, defaults.scheme);
 
   // A proportional scheme pairs columns across the whole head, and stops the slow pairs.
   const bool proportional = scheme == "proportional";
-  const int64_t turned = config.isGguf() ? config.size("rope.dimension_count", headSize) : share;
+  const int64_t turned = turnedColumns(config, headSize, defaults.share);
   Rope rope = unscaled(config, headSize, proportional ? headSize : turned, base);
   // Its type has been "su", "yarn" and "longrope", and a GGUF gives none.
   if (scheme == "longrope" || config.has("long_factor") || model.has("rope_factors_long")) {
@@ -151,7 +148,7 @@ static Tensor divisorOfEachColumn(const Rope &rope) {
   return rope.adjacentPairs ? ir::concat({turned, ones}) : ir::concat({turned, turned, ones});
 }
 
-Tensor Rope::apply(Tensor x) const {
+Tensor Rope::apply(Tensor x, int64_t lag) const {
   const int64_t pairs = std::ssize(frequencies), distance = adjacentPairs ? 1 : pairs;
   std::vector<float> columns(headSize, 0.0F), magnitudes(headSize, 1.0F);
   for (int64_t pair = 0; pair < pairs; ++pair) {
@@ -163,7 +160,7 @@ Tensor Rope::apply(Tensor x) const {
   Tensor table = x.builder->constant(columns);
   if (divisors)
     table = table / divisorOfEachColumn(*this);
-  x = rope(x, table, distance);
+  x = rope(x, table, distance, lag);
   return magnitude == 1 ? x : x * x.builder->constant(magnitudes);
 }
 

@@ -19,7 +19,8 @@ struct Rope {
   /// Those of windowed layers that have settings of their own. No scaling reaches them.
   static Rope readLocal(const Scope &model, int64_t headSize, const Defaults &defaults);
 
-  Tensor apply(Tensor x) const;
+  /// As if each row stood `lag` positions earlier.
+  Tensor apply(Tensor x, int64_t lag = 0) const;
 
   int64_t headSize = 0;
   std::vector<double> frequencies; // One for each pair.

@@ -194,6 +194,7 @@ void readSafetensors(const Path &folder, const Json &config, TensorTable &table)
               {{tensor.data.data()}, format->rowBytes(tensor.columns())}, tensor.file->path());
   }
   stackExperts(table, folder);
+  joinShards(table, folder);
 }
 
 std::string layerOf(const std::string &tensor) {

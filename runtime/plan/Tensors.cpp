@@ -39,6 +39,15 @@ std::vector<std::byte> transposedCopy(const TensorSlice &slice, const TensorInfo
   return copy;
 }
 
+std::vector<float> integerLimbs(const Checkpoint &checkpoint, const TensorInfo &tensor) {
+  if (tensor.format.encoding != Encoding::I64 || tensor.rows() != 1)
+    fail("{}: expected one row of integers, found {} [{}, {}]", tensor.name, tensor.format.name(),
+         tensor.rows(), tensor.columns());
+  std::vector<uint16_t> limbs(tensor.bytes / sizeof(uint16_t));
+  std::memcpy(limbs.data(), checkpoint.map(tensor)[0].data, tensor.bytes);
+  return {limbs.begin(), limbs.end()};
+}
+
 } // namespace
 
 const TensorInfo &weightTensor(const TensorSlice &slice,
@@ -78,7 +87,10 @@ std::vector<float> parameterValues(const Buffer &parameter,
                                    std::span<const Checkpoint *const> checkpoints) {
   const TensorSlice &slice = parameter.slice;
   const TensorInfo &tensor = findTensor(slice, checkpoints);
-  std::vector<float> values = checkpoints[slice.checkpoint]->readFloats(tensor);
+  const Checkpoint &checkpoint = *checkpoints[slice.checkpoint];
+  std::vector<float> values = slice.format.encoding == Encoding::I64
+                                  ? integerLimbs(checkpoint, tensor)
+                                  : checkpoint.readFloats(tensor);
   if (values.size() * sizeof(float) > parameter.bytes)
     fail("{}: the plan was compiled for {} values, but the checkpoint has {}", slice.tensor,
          parameter.bytes / sizeof(float), values.size());

@@ -21,15 +21,16 @@ constexpr int Vocabulary = 37; // Or more.
 /// A twin's name, perhaps with a variant after it, or "random_SEED".
 std::vector<std::string> modelNames() {
   if (isSparing())
-    return {"qwen3_5_moe", "granite", "gemma3", "glm4_moe_lite", "random_1"};
+    return {"qwen3_5_moe", "granite", "gemma3", "glm4_moe_lite", "qwen4_exp", "random_1"};
   if (!isThorough())
-    return {"qwen3_5_moe",    "granite",       "gemma4",   "ministral3",
-            "nemotron_h_moe", "glm4_moe_lite", "random_1", "random_1_unfused"};
+    return {"qwen3_5_moe",   "granite",   "gemma4",   "ministral3",      "nemotron_h_moe",
+            "glm4_moe_lite", "qwen4_exp", "random_1", "random_1_unfused"};
   std::vector<std::string> names = TwinModels;
   names.insert(names.end(),
                {"random_1_unfused", "gemma4_moe_apart", "gemma4_moe_host",
                 "granite_moe_host_unfused", "qwen3_5_moe_host_apart", "nemotron_h_moe_host",
-                "nemotron_h_latent_host", "qwen3_next_host", "gpt_oss_host", "glm4_moe_lite_host"});
+                "nemotron_h_latent_host", "qwen3_next_host", "gpt_oss_host", "glm4_moe_lite_host",
+                "qwen4_exp_host", "qwen4_exp_unfused"});
   for (int seed = 1; seed <= 6; ++seed)
     names.push_back("random_" + std::to_string(seed));
   return names;

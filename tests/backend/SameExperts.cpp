@@ -4,8 +4,6 @@
 
 #include <fmt/core.h>
 
-#include <numeric>
-
 namespace mlxcel::reference {
 
 using namespace dec;
@@ -20,17 +18,14 @@ Graph SameExperts::withChoicesGivenOut(Graph graph) {
       continue;
     const std::string entryName = entry.getSymName().str();
     auto builder = mlir::OpBuilder::atBlockEnd(entry.getBody());
-    for (TopKOp op : llvm::to_vector(entry.getOps<TopKOp>())) {
-      // An output is of floats, so each id is looked up in a table of itself.
-      std::vector<float> identity(widthOf(op.getInput()));
-      std::iota(identity.begin(), identity.end(), 0.0F);
-      const mlir::Value table = ConstantOp::create(
-          builder, op.getLoc(),
-          mlir::RankedTensorType::get({std::ssize(identity)}, builder.getF32Type()),
-          llvm::ArrayRef(identity));
+    for (Anchor op : llvm::to_vector(entry.getOps<Anchor>())) {
+      if (!mlir::isa<TopKOp, TopRunsOp>(op))
+        continue;
+      const mlir::Value chosen = op->getResult(0);
+      // An output is of floats.
       const mlir::Value ids =
-          MapBuilder::build(builder, op.getLoc(), widthOf(op.getIds()), [&](MapBuilder &map) {
-            return map.lookup(table, map.read(op.getIds()));
+          MapBuilder::build(builder, op.getLoc(), widthOf(chosen), [&](MapBuilder &map) {
+            return apply("arith.sitofp", map.read(chosen));
           });
       std::vector<std::string> &names = choiceOutputs[entryName];
       names.push_back(fmt::format("choices of {} {}", entryName, names.size()));

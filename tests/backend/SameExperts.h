@@ -1,4 +1,5 @@
-// The evaluator, made to use the experts that the device chooses.
+// The evaluator, made to use the experts, and the runs of sparse attention, that the device
+// chooses.
 //
 // Rounding may flip a near tie between experts, after which the two would compute different things.
 // So the choice is checked by itself, and the arithmetic given the choice. A plan keeps its choices

@@ -266,6 +266,29 @@ TEST_F(Safetensors, StacksExpertsThatLieApart) {
   EXPECT_LT(relativeError(whole, q8, "a.experts.up.weight"), 0.006);
 }
 
+TEST_F(Safetensors, JoinsShardsOfWhichTheLastIsShorter) {
+  std::vector<Tensor> apart{{"uneven.shard_0.w", "F32", {1, 1}, randomFloats(1)},
+                            {"uneven.shard_1.w", "F32", {2, 1}, randomFloats(2)}};
+  std::string all;
+  for (const auto &[shard, rows] : {std::pair{0, 5}, {1, 5}, {2, 2}}) {
+    const std::string values = randomFloats(rows * 64, shard);
+    apart.insert(apart.begin(),
+                 {fmt::format("a.shard_{}.weight", shard), "F32", {rows, 64}, values});
+    all += values;
+  }
+  write("model.safetensors", safetensors(apart));
+  write("../whole/model.safetensors", safetensors({{"a.weight", "F32", {12, 64}, all}}));
+  const Checkpoint checkpoint(root), whole(folder.path() / "whole");
+  EXPECT_EQ(checkpoint.tensors().size(), 3u);
+  const TensorInfo *table = checkpoint.find("a.weight");
+  ASSERT_NE(table, nullptr);
+  EXPECT_THAT(table->shape, ElementsAre(12, 64));
+  checkpoint.release(*table, 0, 12);
+  EXPECT_EQ(relativeError(whole, checkpoint, "a.weight"), 0);
+  const Checkpoint q8(quantizeCheckpoint(checkpoint, "q8", folder.path() / "q8"));
+  EXPECT_LT(relativeError(whole, q8, "a.weight"), 0.006);
+}
+
 TEST_F(Quantize, WritesAGgufWithItsMetadata) {
   const Checkpoint original(
       write("f32.gguf", gguf({ggufArray("tokenizer.ggml.tokens", 8, 1, ggufString("a"))},

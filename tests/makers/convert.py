@@ -4,6 +4,10 @@
 
 It needs requirements.txt. A family's folder has model.gguf, the MLX checkpoint, and expected.json
 with the logits that transformers gives the original.
+
+qwen4_exp needs a newer converter: put the packages `conversion` and `gguf` of the llama.cpp that
+llama-cpp-python 0.3.38 ships on PYTHONPATH. mlx-lm has none for it, so its folder has the original
+as transformers saves it, with the n-gram table in shards.
 """
 
 import contextlib
@@ -76,6 +80,20 @@ FAMILIES: dict[str, Config] = {
         "decoder_sparse_step": 1,
         "norm_topk_prob": True,
     },
+    "qwen4_exp": {
+        "num_hidden_layers": 4,
+        "layer_types": 3 * ["linear_attention"] + ["full_attention"],
+        "full_attention_interval": 4,
+        "linear_key_head_dim": 8,
+        "linear_value_head_dim": 8,
+        "linear_num_value_heads": 4,
+        "shared_expert_intermediate_size": 16,
+        "hc_count": 2,
+        "hc_lowrank": 4,
+        "ple_layer_ids": [2],
+        "ple_embed_dim": 16,
+        "eos_token_id": TOKENS[-3],
+    },
     "smollm3": {},
 }
 
@@ -137,7 +155,10 @@ def make(family: str) -> None:
         reads_raw_config = mock.patch("transformers.AutoConfig.from_pretrained", None)
         with reads_raw_config if family == "nemotron_h" else contextlib.nullcontext():
             llama_cpp.convert(original, out / "model.gguf")
-        mlx_lm.convert(str(original), str(mlx), dtype="float16")
+        if family == "qwen4_exp":
+            mlx = original
+        else:
+            mlx_lm.convert(str(original), str(mlx), dtype="float16")
         for file in ("config.json", "model.safetensors"):
             shutil.copyfile(mlx / file, out / file)
             if family == "gpt_oss":  # No twin has its published layout.

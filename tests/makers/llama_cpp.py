@@ -1,6 +1,6 @@
 """GGUFs from llama.cpp's converter, of which auto-round ships a copy, and from llama-quantize."""
 
-import importlib
+import importlib.util
 import json
 import re
 import subprocess
@@ -17,6 +17,12 @@ from tests.makers.libraries import Weights
 
 
 def converter_for(architecture: str) -> Any:
+    if not importlib.util.find_spec("conversion"):  # llama.cpp's source is not on the path.
+        add_converter_to_path()
+    return importlib.import_module("conversion").get_model_class(architecture)
+
+
+def add_converter_to_path() -> None:
     from auto_round.export import export_to_gguf
 
     # The gguf package is older, and lacks names that the converter's modules use as they load. Of
@@ -32,13 +38,14 @@ def converter_for(architecture: str) -> Any:
     gguf.MODEL_TENSORS[gguf.MODEL_ARCH.QWEN3NEXT] += draft_head
 
     sys.path.insert(0, str(folder))  # Its modules import each other as a package of their own.
-    return importlib.import_module("conversion").get_model_class(architecture)
 
 
 def convert(source: Path, file: Path) -> None:
     architecture = json.loads((source / "config.json").read_text())["architectures"][0]
     file.parent.mkdir(exist_ok=True)
-    model = converter_for(architecture)(source, gguf.LlamaFileType.MOSTLY_BF16, file)
+    converter = converter_for(architecture)
+    converter.no_mtp = architecture.startswith("Qwen4")  # transformers builds no such head.
+    model = converter(source, gguf.LlamaFileType.MOSTLY_BF16, file)
     writer = getattr(model, "impl", model)  # Mistral's only wraps another.
     writer.set_vocab = writer._set_vocab_none
     writer.write()

@@ -35,7 +35,8 @@ TEST_P(Biases, OfEveryLayerCountOrAreRefused) {
       continue;
     Synthetic biased = plain;
     addBias(biased, bias, {tensor.shape.begin(), tensor.shape.begin() + (isRouted ? 2 : 1)});
-    if (name.find(".k_") != name.npos) // With no RoPE it would cancel in the softmax.
+    // With no RoPE a key's would cancel in the softmax, and an indexer has no choice yet.
+    if (name.find(".k_") != name.npos || name.find(".indexer.") != name.npos)
       EXPECT_THAT(buildModel(std::array<const Checkpoint *, 1>{biased.writeFolder().get()}, "")
                       .tensorsOf(0),
                   testing::Contains(bias));

@@ -42,6 +42,12 @@ TEST(GptOss, IsExactInItsPublishedLayout) {
   expectExact(Path(Folder) / "gpt_oss", Path(Folder) / "gpt_oss/original");
 }
 
+TEST(Qwen4Exp, IsExactAsAGgufAndWithItsTableInShards) {
+  const Path folder = Path(Folder) / "qwen4_exp";
+  expectExact(folder, folder / "model.gguf");
+  expectExact(folder, folder);
+}
+
 TEST(Qwen3Next, KeepsItsMtpHeadInAGguf) {
   const Checkpoint file(Path(Folder) / "qwen3_next/model.gguf");
   EXPECT_THAT(buildModel(std::array{&file}, "mtp").tensorsOf(0),

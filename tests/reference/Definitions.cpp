@@ -54,6 +54,28 @@ Table gather(const Matrix &table, Rows rows) {
   return result;
 }
 
+static uint64_t integerAt(const Table &limbs, int64_t index) {
+  uint64_t value = 0;
+  for (int limb = 3; limb >= 0; --limb)
+    value = value * 65536 + uint64_t(limbs.values.at(4 * index + limb));
+  return value;
+}
+
+Table hashGather(const Matrix &table, const Table &tokens, const Hashes &hashes) {
+  const int64_t heads = hashes.sizes.width / 4, perLength = heads / (tokens.width - 1);
+  Table result(tokens.rows(), heads * table.columns);
+  for (int64_t row = 0; row < tokens.rows(); ++row)
+    for (int64_t head = 0; head < heads; ++head) {
+      uint64_t hash = 0;
+      for (int64_t k = 0; k < 2 + head / perLength; ++k)
+        hash ^= uint64_t(tokens[row][k]) * integerAt(hashes.multipliers, k);
+      const uint64_t id = integerAt(hashes.offsets, head) + hash % integerAt(hashes.sizes, head);
+      std::copy_n(&table.values.at(id * table.columns), table.columns,
+                  &result[row][head * table.columns]);
+    }
+  return result;
+}
+
 Table matmul(const Matrix &weight, const Table &x, const Table *ids, bool summed) {
   const int64_t chosen = ids ? ids->width : 1;
   Table result(x.rows(), weight.rows * (summed ? 1 : chosen));
@@ -126,14 +148,14 @@ Table rmsNorm(const Table &x, int64_t span, double epsilon) {
   return result;
 }
 
-Table rope(const Table &x, const Table &frequencies, int64_t distance, Rows rows) {
+Table rope(const Table &x, const Table &frequencies, int64_t distance, int64_t lag, Rows rows) {
   Table result = x;
   const int64_t size = frequencies.width;
   for (int64_t row = 0; row < x.rows(); ++row) {
     for (int64_t column = 0; column < x.width; ++column) {
       const int64_t d = column % size;
       const int64_t partner = (d / distance % 2 ? d - distance : d + distance) % size;
-      const double angle = rows[row].position * frequencies[row][d];
+      const double angle = (rows[row].position - lag) * frequencies[row][d];
       result[row][column] =
           x[row][column] * std::cos(angle) + x[row][column - d + partner] * std::sin(angle);
     }
@@ -141,17 +163,59 @@ Table rope(const Table &x, const Table &frequencies, int64_t distance, Rows rows
   return result;
 }
 
-Table conv1d(const Table &x, const Table &weights, Memories &history, Rows rows) {
+Table conv1d(const Table &x, const Table &weights, int64_t dilation, Memories &history, Rows rows) {
   Table result(x.rows(), x.width);
   const int64_t taps = weights.width / x.width;
   for (int64_t row = 0; row < x.rows(); ++row) {
     const Memory &memory = remember(history, rows[row], {x[row]});
-    for (int64_t lag = 0; lag < taps && lag <= rows[row].position; ++lag)
+    for (int64_t lag = 0; lag < taps && lag * dilation <= rows[row].position; ++lag)
       for (int64_t channel = 0; channel < x.width; ++channel)
         result[row][channel] += weights[row][channel * taps + taps - 1 - lag] *
-                                memory.positions[rows[row].position - lag][channel];
+                                memory.positions[rows[row].position - lag * dilation][channel];
   }
   return result;
+}
+
+std::vector<std::vector<double>> runScores(const Table &query, const Table &key, int64_t span,
+                                           Memories &keys, Rows rows) {
+  for (size_t row = 0; row < rows.size(); ++row)
+    remember(keys, rows[row], {key[row]});
+  std::vector<std::vector<double>> scores(rows.size());
+  for (size_t row = 0; row < rows.size(); ++row)
+    for (int64_t last = span - 1; last < rows[row].end; last += span) {
+      const double *stored = keys[rows[row].slot].positions.at(last).data();
+      double &score = scores[row].emplace_back();
+      for (int64_t first = 0; first < query.width; first += key.width)
+        score += std::max(0.0, dot(query[row].subspan(first, key.width), stored));
+    }
+  return scores;
+}
+
+static void sortBestFirst(std::vector<double> &ids, Values scores) {
+  std::ranges::sort(ids, {}, [&](double id) { return std::pair(-scores[size_t(id)], id); });
+}
+
+std::vector<double> topRuns(Values scores, int64_t count) {
+  std::vector<double> ids(std::max<size_t>(scores.size(), count));
+  std::iota(ids.begin(), ids.end(), 0);
+  if (std::ssize(scores) > count)
+    sortBestFirst(ids, scores);
+  ids.resize(count);
+  std::ranges::sort(ids);
+  return ids;
+}
+
+double runsError(Values scores, Values ids) {
+  if (scores.size() <= ids.size())
+    return std::ranges::equal(ids, topRuns(scores, std::ssize(ids))) ? 0 : INFINITY;
+  if (!std::ranges::is_sorted(ids) || ids.back() >= double(scores.size()))
+    return INFINITY;
+  std::vector<double> bestFirst(ids.begin(), ids.end());
+  sortBestFirst(bestFirst, scores);
+  Table row, choice;
+  row.append(scores);
+  choice.append(bestFirst);
+  return choiceErrors(row, choice).front();
 }
 
 constexpr int64_t Chunk = 32;
@@ -210,7 +274,10 @@ Table attend(const Table &query, const CacheShape &shape, Memories &cache, Rows 
         if (hooks.score)
           logit = hooks.score(head, rows[row].position, position, logit);
         const bool hidden = hooks.mask && !hooks.mask(head, rows[row].position, position);
-        weights.push_back(hidden ? -INFINITY : logit);
+        const int64_t run = position / hooks.span;
+        const bool skipped = hooks.runs && run < end / hooks.span &&
+                             !std::ranges::binary_search((*hooks.runs)[row], run);
+        weights.push_back(hidden || skipped ? -INFINITY : logit);
       }
       if (hooks.sinks)
         weights.push_back(hooks.sinks->values.at(head));

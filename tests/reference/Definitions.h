@@ -30,6 +30,11 @@ struct Memory {
 using Memories = std::map<int, Memory>; // By slot.
 
 Table gather(const Matrix &table, Rows rows);
+/// Its integers, from the limbs that the IR holds them as.
+struct Hashes {
+  const Table &multipliers, &sizes, &offsets;
+};
+Table hashGather(const Matrix &table, const Table &tokens, const Hashes &hashes);
 /// `ids` is null without experts.
 Table matmul(const Matrix &weight, const Table &x, const Table *ids, bool summed);
 Table matmulPerHead(const Matrix &weight, const Table &x);
@@ -40,8 +45,15 @@ Table chosenValues(const Table &x, const Table &ids, bool softmax);
 /// from the k-th largest, relative to the size of the scores. Infinite if an id comes twice.
 std::vector<double> choiceErrors(const Table &x, const Table &ids);
 Table rmsNorm(const Table &x, int64_t span, double epsilon);
-Table rope(const Table &x, const Table &frequencies, int64_t distance, Rows rows);
-Table conv1d(const Table &x, const Table &weights, Memories &history, Rows rows);
+Table rope(const Table &x, const Table &frequencies, int64_t distance, int64_t lag, Rows rows);
+Table conv1d(const Table &x, const Table &weights, int64_t dilation, Memories &history, Rows rows);
+
+/// Stores the keys, and gives each row's score for each of its whole runs.
+std::vector<std::vector<double>> runScores(const Table &query, const Table &key, int64_t span,
+                                           Memories &keys, Rows rows);
+std::vector<double> topRuns(std::span<const double> scores, int64_t count);
+/// As one of `choiceErrors`, but for ids in the order of their runs.
+double runsError(std::span<const double> scores, std::span<const double> ids);
 
 struct CacheShape {
   int64_t heads, headSize, window;
@@ -57,6 +69,8 @@ struct SoftmaxHooks {
   std::function<double(int64_t head, int64_t query, int64_t key, double product)> score;
   std::function<bool(int64_t head, int64_t query, int64_t key)> mask;
   const Table *sinks = nullptr;
+  const Table *runs = nullptr;
+  int64_t span = 1;
 };
 Table attend(const Table &query, const CacheShape &shape, Memories &cache, Rows rows,
              const SoftmaxHooks &hooks = {});

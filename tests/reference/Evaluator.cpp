@@ -140,7 +140,9 @@ private:
         matrixOf(op) = load(op);
     } else if (auto op = dyn_cast<ParameterOp>(any)) {
       const auto [checkpoint, tensor] = find(op.getCheckpoint(), op.getName());
-      setVector(op, checkpoint.readFloats(tensor));
+      const auto *limbs = reinterpret_cast<const uint16_t *>(checkpoint.map(tensor)[0].data);
+      setVector(op, op.getIntegers() ? std::vector<float>(limbs, limbs + widthOf(op))
+                                     : checkpoint.readFloats(tensor));
     } else if (auto op = dyn_cast<dec::ConstantOp>(any)) {
       setVector(op, op.getValues());
     } else if (auto op = dyn_cast<StateOp>(any)) {
@@ -156,13 +158,29 @@ private:
     return true;
   }
 
-  void choose(TopKOp op) {
-    const Table &scores = of(op.getInput());
-    Table &ids = of(op.getIds()) = topK(scores, widthOf(op.getIds()));
+  void takeGivenChoice(Table &ids) {
     if (!evaluator.givenChoices.empty()) {
       ids = std::move(evaluator.givenChoices.front());
       evaluator.givenChoices.pop_front();
     }
+  }
+
+  void choose(TopRunsOp op) {
+    const auto scores =
+        runScores(of(op.getQuery()), of(op.getKey()), op.getKeys().getType().getSpan(),
+                  update(op.getKeys(), op.getNext()), rows);
+    Table &ids = of(op.getIds());
+    for (const std::vector<double> &own : scores)
+      ids.append(topRuns(own, widthOf(op.getIds())));
+    takeGivenChoice(ids);
+    for (auto [row, worst] : llvm::enumerate(evaluator.worstChoices))
+      worst = std::max(worst, runsError(scores[row], ids[row]));
+  }
+
+  void choose(TopKOp op) {
+    const Table &scores = of(op.getInput());
+    Table &ids = of(op.getIds()) = topK(scores, widthOf(op.getIds()));
+    takeGivenChoice(ids);
     of(op.getValues()) = chosenValues(scores, ids, op.getSoftmax());
     for (auto [worst, error] : llvm::zip(evaluator.worstChoices, choiceErrors(scores, ids)))
       worst = std::max(worst, error);
@@ -171,6 +189,11 @@ private:
   bool runAnchor(Operation &any) {
     if (auto op = dyn_cast<GatherOp>(any)) {
       of(op) = gather(matrixOf(op.getTable()), rows);
+    } else if (auto op = dyn_cast<HashGatherOp>(any)) {
+      of(op) = hashGather(matrixOf(op.getTable()), of(op.getTokens()),
+                          {of(op.getMultipliers()), of(op.getSizes()), of(op.getOffsets())});
+    } else if (auto op = dyn_cast<TopRunsOp>(any)) {
+      choose(op);
     } else if (auto op = dyn_cast<MatmulOp>(any)) {
       const Matrix &weight = matrixOf(op.getWeight());
       of(op) = op.getPerHead()
@@ -204,7 +227,8 @@ private:
   }
 
   SoftmaxHooks hooksOf(AttentionOp op) {
-    SoftmaxHooks hooks{.sinks = maybe(op.getSinks())};
+    SoftmaxHooks hooks{
+        .sinks = maybe(op.getSinks()), .runs = maybe(op.getRuns()), .span = int64_t(op.getSpan())};
     if (!op.getScore().empty())
       hooks.score = [hook = pairHook(op.getScore())](double head, double query, double key,
                                                      double product) {
@@ -255,9 +279,10 @@ private:
     if (auto op = dyn_cast<RmsNormOp>(any)) {
       of(op) = rmsNorm(of(op.getInput()), op.getSpan(), op.getEpsilon().convertToFloat());
     } else if (auto op = dyn_cast<RopeOp>(any)) {
-      of(op) = rope(of(op.getInput()), of(op.getFrequencies()), op.getDistance(), rows);
+      of(op) =
+          rope(of(op.getInput()), of(op.getFrequencies()), op.getDistance(), op.getLag(), rows);
     } else if (auto op = dyn_cast<Conv1dOp>(any)) {
-      of(op.getResult()) = conv1d(of(op.getInput()), of(op.getWeights()),
+      of(op.getResult()) = conv1d(of(op.getInput()), of(op.getWeights()), op.getDilation(),
                                   update(op.getHistory(), op.getNext()), rows);
     } else if (auto op = dyn_cast<MapOp>(any)) {
       for (Operation &scalar : op.getBody()->without_terminator())
@@ -293,6 +318,8 @@ private:
       });
     } else if (isa<PositionOp>(any)) {
       fill([&](int64_t row, int64_t) { return rows[row].position; });
+    } else if (isa<TokenOp>(any)) {
+      fill([&](int64_t row, int64_t) { return rows[row].token; });
     } else if (isa<ContextOp>(any)) {
       std::ranges::fill(result.values, evaluator.context);
     } else if (auto lookup = dyn_cast<LookupOp>(any)) {

@@ -28,7 +28,8 @@ public:
   int context = 256;
   /// The entries' inputs and outputs.
   std::map<std::string, Table> exchange;
-  /// Ids for the next step's top-k ops to take, in their order, in place of their own choices.
+  /// Ids for the next step's `top_k` and `top_runs` to take, in their order, in place of their own
+  /// choices.
   std::deque<Table> givenChoices;
   /// For each row of the last step, the largest of its `choiceErrors`.
   std::vector<double> worstChoices;

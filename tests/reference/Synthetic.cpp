@@ -132,6 +132,8 @@ public:
     random.seed(hashName(name));
     if (tensor.format.isFloat())
       addFloats(name, tensor.format.encoding, tensor.shape, tensor.values);
+    else if (tensor.format.encoding == Encoding::I64)
+      addIntegers(name, tensor);
     else if (tensor.format.encoding == Encoding::Affine)
       addAffine(name, tensor);
     else if (tensor.format.encoding == Encoding::NVFP4)
@@ -153,6 +155,13 @@ private:
                  const std::vector<float> &values) {
     stored.push_back(
         {name, upperCase(Format{encoding}.name()), shape, encodeFloats(encoding, values)});
+  }
+
+  void addIntegers(const std::string &name, const SyntheticTensor &tensor) {
+    std::string bytes;
+    for (const int64_t value : tensor.integers)
+      bytes += bytesOf(value);
+    stored.push_back({name, "I64", tensor.shape, bytes});
   }
 
   void addAffine(const std::string &name, const SyntheticTensor &tensor) {
@@ -275,6 +284,11 @@ Twin loadTwin(const std::string &name) {
       SyntheticTensor &tensor = twin.checkpoint.tensors[tensorName];
       tensor.ggufName = numbered(entry.at(1));
       tensor.shape = entry.at(2).get<std::vector<int64_t>>();
+      if (entry.at(3).is_array()) {
+        tensor.format.encoding = Encoding::I64;
+        tensor.integers = entry.at(3).get<std::vector<int64_t>>();
+        continue;
+      }
       const float mean = entry.at(3);
       tensor.format.encoding = mean == 0 ? Encoding::BF16 : Encoding::F32;
       tensor.values = drawValues(tensorName, countOf(tensor), mean, entry.at(4));

@@ -14,7 +14,8 @@ struct SyntheticTensor {
   /// Of a float tensor. A quantised one is written as random blocks, with values near
   /// 1 / sqrt(columns).
   std::vector<float> values;
-  std::string ggufName; // If it differs.
+  std::string ggufName;          // If it differs.
+  std::vector<int64_t> integers; // Of a tensor of those.
 };
 
 /// mean + spread * k / 128, with k from -128 to 127 decided by the name and the index alone.
@@ -72,7 +73,10 @@ inline const std::vector<std::string> TwinModels = {"llama",
                                                     "gpt_oss",
                                                     "glm4_moe",
                                                     "glm4_moe_lite",
-                                                    "glm4_moe_lite_plain"};
+                                                    "glm4_moe_lite_plain",
+                                                    "qwen4",
+                                                    "qwen4_moe",
+                                                    "qwen4_exp"};
 
 /// One of `TwinModels`, "dflash" or "gemma4_assistant".
 Twin loadTwin(const std::string &name);

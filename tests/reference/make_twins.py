@@ -41,8 +41,17 @@ def gguf_name(name: str, architecture: str) -> str:
     return found or ""
 
 
-def describe(shapes: Shapes, architecture: str | None) -> list[list[Any]]:
-    """Name, GGUF name, shape, mean, spread, and the layer numbers that replace '#' in the names."""
+def describe(shapes: Shapes, architecture: str | None, model: Any = None) -> list[list[Any]]:
+    """Name, GGUF name, shape, mean, spread, and the layer numbers that replace '#' in the names.
+
+    The model's integers are not drawn, and stand in the place of their mean.
+    """
+    tensors = model.state_dict() if model else {}
+    integers = {
+        name: (tuple(tensor.tolist()), 0)
+        for name, tensor in tensors.items()
+        if not tensor.is_floating_point()
+    }
     layers = defaultdict(list)
     for name, shape in shapes.items():
         number = re.search(r"\.(\d+)\.", name)
@@ -50,7 +59,7 @@ def describe(shapes: Shapes, architecture: str | None) -> list[list[Any]]:
         key = (
             *(re.sub(r"\.\d+\.", ".#.", each) for each in names),
             tuple(shape),
-            *distribution(name, shape),
+            *integers.get(name, distribution(name, shape)),
         )
         layers[key].append(int(number[1]) if number else 0)
     return [[*key, numbers] for key, numbers in layers.items()]
@@ -65,7 +74,7 @@ def make_model(architecture: str | None, config: Config) -> Config:
     return {
         "config": config,
         "logits": [[round(value, 6) for value in row] for row in logits.tolist()],
-        "tensors": describe(shapes, architecture) + describe(head, None),
+        "tensors": describe(shapes, architecture, model) + describe(head, None),
     }
 
 

@@ -120,6 +120,19 @@ GLM_LITE = {
     "routed_scaling_factor": 1.8,
 }
 EXPERTS = {"num_experts": 5, "num_experts_per_tok": 3, "moe_intermediate_size": 40}
+# The twins' 24 tokens go well past the budget, and hold the end of a text.
+QWEN4 = {
+    **{key: value for key, value in QWEN35.items() if key != "mtp_num_hidden_layers"},
+    "hc_count": 3,
+    "hc_lowrank": 20,
+    "indexer_n_heads": 5,
+    "indexer_kv_heads": 1,
+    "indexer_head_dim": 32,
+    "indexer_budget": 8,
+    "indexer_compress_ratio": 4,
+    "eos_token_id": 6,
+}
+QWEN4_MOE = {**QWEN4, **EXPERTS, "shared_expert_intermediate_size": 56}
 
 
 def long_rope(pairs: int) -> Config:
@@ -357,6 +370,24 @@ MODELS: dict[str, tuple[str | None, Config]] = {
     ),
     "glm4_moe_lite": (None, GLM_LITE),
     "glm4_moe_lite_plain": (None, {**GLM_LITE, "q_lora_rank": None, "rope_interleave": False}),
+    "qwen4": (None, {**QWEN4, "model_type": "qwen4_text", "indexer_compress_ratio": 2}),
+    "qwen4_moe": (None, {**QWEN4_MOE, "model_type": "qwen4_moe_text", "norm_topk_prob": False}),
+    "qwen4_exp": (
+        None,
+        {
+            **QWEN4_MOE,
+            "model_type": "qwen4_exp_text",
+            "output_gate_type": "sigmoid",
+            "ple_layer_ids": [1],
+            "ple_embed_dim": 40,
+            "ple_conv_kernel_size": 4,
+            "ngram_size": 3,
+            "heads_per_ngram": 2,
+            "ngram_vocab_size_base": 20,
+            "make_ngram_vocab_size_divisible_by": 8,
+            "split_ngram_parts": 3,
+        },
+    ),
     "gemma3": (
         "GEMMA3",
         {

@@ -81,7 +81,7 @@ def text_tensors(model: Any) -> dict[str, torch.Tensor]:
 def fill(model: Any) -> None:
     is_tied = model.config.get_text_config().tie_word_embeddings
     for name, tensor in text_tensors(model).items():
-        if not (is_tied and name == "lm_head.weight"):
+        if tensor.is_floating_point() and not (is_tied and name == "lm_head.weight"):
             shape = list(tensor.shape)
             tensor.copy_(draw(stored(name), shape, *distribution(name, shape)))
 

@@ -17,6 +17,18 @@ constexpr int PaddedSize = paddedSize(Shape::HeadSize);
 template <typename Shape>
 constexpr int Pitch = sharedRowBytes(Shape::HeadSize) / 2;
 
+/// Whether a tile lies in a few whole pages, and not round a ring or in runs far apart.
+template <typename Shape>
+constexpr bool TilesArePaged = Shape::Window == 0 && !Shape::IsSparse;
+
+/// What a block keeps in shared memory, besides the places of its runs.
+template <typename Shape, typename Shared, int Bytes>
+MLXCEL_INLINE Shared &sharedAfterPlaces() {
+  constexpr int Offset = placesBytes(Shape::Runs::Count);
+  static_assert(Offset + sizeof(Shared) <= Bytes);
+  return *reinterpret_cast<Shared *>(sharedMemory() + Offset);
+}
+
 /// Below every score, and finite, so that the difference of two maxima is never NaN.
 constexpr float LowestScore = -3.0e38F;
 
@@ -102,7 +114,32 @@ public:
     return at(side, position, pageOf(position / CacheBlock));
   }
 
+  /// By the whole block, after the wait and before any `seenAt` of sparse attention.
+  template <int Threads>
+  MLXCEL_INLINE void findRuns(const Arguments &args, int row) const {
+    using Runs = typename Shape::Runs;
+#pragma unroll
+    for (u32 first = 0; first <= Runs::Count; first += Threads)
+      if (const u32 index = first + threadIdx.x; index <= Runs::Count) {
+        const u32 position = Runs::start(args, row, index);
+        places()[index] = pageOf(position / CacheBlock) * CacheBlock + position % CacheBlock;
+      }
+    __syncthreads();
+  }
+
+  /// As `at`, for the `index`th position that the row sees, unless `TilesArePaged`.
+  MLXCEL_INLINE auto seenAt(int side, u32 index) const {
+    if constexpr (Shape::IsSparse) {
+      const u32 place = places()[index / Shape::Runs::Span] + index % Shape::Runs::Span;
+      return at(side, place, place / CacheBlock);
+    } else {
+      return at(side, index);
+    }
+  }
+
 private:
+  static MLXCEL_INLINE u32 *places() { return reinterpret_cast<u32 *>(sharedMemory()); }
+
   u8 *start;
   u32 blocks;
   const int *table;

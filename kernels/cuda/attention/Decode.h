@@ -94,7 +94,6 @@ class Decode {
     float maxima[8][Warps];
     int levelsToMerge[Tile::MostSplits];
   };
-  static_assert(sizeof(Shared) <= Tile::SharedBytes);
 
 public:
   static MLXCEL_INLINE void run(const Arguments &args) {
@@ -104,7 +103,7 @@ public:
     const Row at{.slot = loadNow(&stored.slot),
                  .position = loadNow(&stored.position),
                  .first = loadNow(&stored.first),
-                 .end = loadNow(&stored.end)};
+                 .end = Shape::Runs::seen(loadNow(&stored.end))};
     const TableGuess<Shape, Tile::Rows> guess(args);
     const Assignment<Shape, Tile> work(at.end, kvHead, blockIdx.x / (Tile::Rows * Shape::KvHeads));
     // Idle blocks leave at once, to make room for those with work.
@@ -118,12 +117,15 @@ public:
 private:
   MLXCEL_INLINE Decode(const Arguments &args, int row, int kvHead, const Row &at,
                        const Assignment<Shape, Tile> &work)
-      : args(args), shared(*reinterpret_cast<Shared *>(sharedMemory())), row(row), kvHead(kvHead),
-        at(at), work(work), cache(args, at.slot, kvHead), cachedEnd(Appends ? at.first : at.end) {}
+      : args(args), shared(sharedAfterPlaces<Shape, Shared, Tile::SharedBytes>()), row(row),
+        kvHead(kvHead), at(at), work(work), cache(args, at.slot, kvHead),
+        cachedEnd(Appends ? at.first : at.end) {}
 
   MLXCEL_INLINE void attend(PageWindow<Shape> pages) {
-    if constexpr (Shape::Key::Width != 0 && !Appends)
+    if constexpr ((Shape::Key::Width != 0 && !Appends) || Shape::IsSparse)
       waitForPredecessor();
+    if constexpr (Shape::IsSparse)
+      cache.template findRuns<DecodeThreads>(args, row);
     // The first warps leave this to the others, or their hooks' loads would queue behind it.
 #pragma unroll 1
     for (int item = 0; item < Buffers; ++item) {
@@ -210,7 +212,7 @@ private:
 
   /// By all threads, for each item from `Buffers` on.
   MLXCEL_INLINE void fetchNext(int item, PageWindow<Shape> &pages) {
-    if (Shape::Window == 0 && item % Sides == Keys && inWindows(item) % pages.Positions == 0)
+    if (TilesArePaged<Shape> && item % Sides == Keys && inWindows(item) % pages.Positions == 0)
       pages.advance(cache);
     fetch<DecodeThreads>(item, pages);
     commitCopies();

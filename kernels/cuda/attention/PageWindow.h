@@ -44,7 +44,7 @@ private:
 /// A ring has no table, and with several rows the guess's loads cost more than they save.
 template <typename Shape, int Rows>
 class TableGuess {
-  static constexpr bool Guesses = Shape::Window == 0 && Rows == 1;
+  static constexpr bool Guesses = TilesArePaged<Shape> && Rows == 1;
   static constexpr u32 Runs = 8; // Of 32 pages.
 
 public:

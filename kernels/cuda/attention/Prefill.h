@@ -2,7 +2,8 @@
 // and put its queries in the scratch. A block takes one KV head and some of its queries, which are
 // numbered row by row and head by head. A warp takes 16 of them.
 //
-// Tile: Positions a tile, and Slices: how many warps share out the columns of a large head.
+// Tile: Positions a tile; Slices: how many warps share out the columns of a head; and RowQueries,
+// which in sparse attention pads a row's queries to whole blocks.
 #pragma once
 
 #include "kernels/cuda/attention/Tiles.h"
@@ -32,7 +33,7 @@ MLXCEL_INLINE void stageQueries(const Arguments &args, int row, int block) {
 
 template <typename Shape, typename Tile>
 class Prefill {
-  static constexpr int Group = Shape::Heads / Shape::KvHeads;
+  static constexpr int Group = Shape::Heads / Shape::KvHeads, RowQueries = Tile::RowQueries;
   static constexpr int Padded = PaddedSize<Shape>, Stride = Pitch<Shape>;
   static constexpr int Positions = Tile::Positions;
   static constexpr int Queries = PrefillThreads / 2 / Tile::Slices;
@@ -47,26 +48,27 @@ class Prefill {
     } in;
     float out[Queries][Stride];
   };
-  static_assert(sizeof(Shared) <= Tile::SharedBytes);
 
 public:
   /// The last queries see the most, so they start first.
   explicit MLXCEL_INLINE Prefill(const Arguments &args)
-      : args(args), shared(*reinterpret_cast<Shared *>(sharedMemory())),
+      : args(args), shared(sharedAfterPlaces<Shape, Shared, Tile::SharedBytes>()),
         kvHead(blockIdx.x % Shape::KvHeads),
         firstQuery((gridDim.x - 1 - blockIdx.x) / Shape::KvHeads * Queries) {}
 
   MLXCEL_INLINE void run() {
     const Cache<Shape> cache(args, args.rows[0].slot, kvHead);
-    const int firstEnd = args.rows[rowOf(0)].end, lastEnd = args.rows[rowOf(Queries - 1)].end;
+    const int firstEnd = endOf(0), lastEnd = endOf(Queries - 1);
     const int begin = firstVisible<Shape>(firstEnd);
 #pragma unroll
     for (int half = 0; half < 2; ++half)
-      end[half] = args.rows[rowOf(warpQuery() + laneIndex() / 4 + 8 * half)].end;
+      end[half] = endOf(laneQuery(half));
     clearPadding<Shape, PrefillThreads, decltype(shared.in.tiles)::Rows>(shared.in.tiles.halves[0]);
     auto pages = cache.template pagesAt<Positions>(begin);
     auto nextPages = cache.template pagesAt<Positions>(begin + Positions);
     waitForPredecessor();
+    if constexpr (Shape::IsSparse)
+      cache.template findRuns<PrefillThreads>(args, rowOf(0));
 
     const auto fetch = [&](u32 buffer, Side side, int first) {
       shared.in.tiles.template fetch<PrefillThreads>(cache, pages, buffer, side, first, lastEnd);
@@ -118,11 +120,17 @@ private:
 
   /// Queries past the piece's end repeat its last row.
   MLXCEL_INLINE int rowOf(u32 query) const {
-    const int row = (firstQuery + query) / Group;
+    const int row = (firstQuery + query) / RowQueries;
     return row < args.rowCount ? row : args.rowCount - 1;
   }
   MLXCEL_INLINE int headOf(u32 query) const {
-    return kvHead * Group + (firstQuery + query) % Group;
+    return kvHead * Group + (isPadding(query) ? 0 : (firstQuery + query) % RowQueries);
+  }
+  MLXCEL_INLINE bool isPadding(u32 query) const {
+    return RowQueries > Group && (firstQuery + query) % RowQueries >= Group;
+  }
+  MLXCEL_INLINE int endOf(u32 query) const {
+    return Shape::Runs::seen(args.rows[rowOf(query)].end);
   }
 
   MLXCEL_INLINE void fetchQueries() {
@@ -243,7 +251,8 @@ private:
 
     constexpr int Size = Shape::HeadSize;
 #pragma unroll 1
-    for (int query = warpIndex(); query < Queries && firstQuery + query < args.rowCount * Group;
+    for (int query = warpIndex();
+         query < Queries && firstQuery + query < args.rowCount * RowQueries && !isPadding(query);
          query += PrefillThreads / 32) {
       Columns<typename Shape::Epilogue, Size, 32> results(rowOf(query), headOf(query) * Size, lane);
       results.prepare(args);

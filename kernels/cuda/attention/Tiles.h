@@ -33,10 +33,11 @@ struct CodeTiles {
     const u32 thread = threadIdx.x % Threads;
     const int count = limit - first;
     const auto stored = [&](int index, u32 page) {
-      return Shape::Window != 0 ? cache.at(side, first + index)
-                                : cache.at(side, Count < CacheBlock ? first + index : index, page);
+      return !TilesArePaged<Shape>
+                 ? cache.seenAt(side, first + index)
+                 : cache.at(side, Count < CacheBlock ? first + index : index, page);
     };
-    if constexpr (Shape::Window == 0 && Threads % Pieces == 0 && Threads / Pieces <= CacheBlock &&
+    if constexpr (TilesArePaged<Shape> && Threads % Pieces == 0 && Threads / Pieces <= CacheBlock &&
                   Threads / Pieces <= Count) {
       // Within a page, a thread's pieces are constant distances apart.
       const u32 row = thread / Pieces;
@@ -53,12 +54,20 @@ struct CodeTiles {
         copyAsync(codes[buffer][i / Pieces] + i % Pieces * 16,
                   stored(i / Pieces, pages.at(i / Pieces)).codes + i % Pieces * 16);
     }
+    if constexpr (Shape::IsSparse) {
+      // A run's scales may be too few for a copy.
+#pragma unroll 4
+      for (u32 i = thread; i < Chunks * Count; i += Threads)
+        if (int(i % Count) < count)
+          scales[buffer][i / Count][i % Count] = stored(i % Count, 0).scale(i / Count);
+    } else {
 #pragma unroll 1
-    for (u32 i = thread; i < Chunks * Runs; i += Threads)
-      if (const int index = int(i % Runs * ScaleRun) - leadOf(first);
-          index < count && index < Count)
-        copyAsync(&scales[buffer][i / Runs][i % Runs * ScaleRun],
-                  &stored(index, pages.at(index)).scale(i / Runs));
+      for (u32 i = thread; i < Chunks * Runs; i += Threads)
+        if (const int index = int(i % Runs * ScaleRun) - leadOf(first);
+            index < count && index < Count)
+          copyAsync(&scales[buffer][i / Runs][i % Runs * ScaleRun],
+                    &stored(index, pages.at(index)).scale(i / Runs));
+    }
   }
 
   MLXCEL_INLINE QuantisedEntry entry(u32 buffer, int first, u32 index) {
@@ -103,7 +112,7 @@ struct Tiles<Shape, Count, Buffers, 16> {
     u16 *tile = rows(buffer);
     constexpr u32 Size = Shape::HeadSize, Run = Size % 8 == 0 ? 8 : 1, Runs = Size / Run;
     const u32 thread = threadIdx.x % Threads;
-    if constexpr (Shape::Window == 0 && Size >= 64 && Run == 8 && Threads % Runs == 0) {
+    if constexpr (TilesArePaged<Shape> && Size >= 64 && Run == 8 && Threads % Runs == 0) {
       // Within a page, a thread's pieces are constant distances apart.
       const u32 row = thread / Runs, column = thread % Runs * Run;
       u16 *to = tile + row * Pitch<Shape> + column;
@@ -123,8 +132,8 @@ struct Tiles<Shape, Count, Buffers, 16> {
       for (int i = thread; i < runs; i += Threads) {
         const u32 row = u32(i) / Runs, column = u32(i) % Runs * Run;
         u16 *to = tile + row * Pitch<Shape> + column;
-        const u16 *from = (Shape::Window != 0 ? cache.at(side, first + row)
-                                              : cache.at(side, first + row, pages.at(row))) +
+        const u16 *from = (!TilesArePaged<Shape> ? cache.seenAt(side, first + row)
+                                                 : cache.at(side, first + row, pages.at(row))) +
                           column;
         if constexpr (Run == 8)
           copyAsync(to, from);

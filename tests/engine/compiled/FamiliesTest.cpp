@@ -3,6 +3,7 @@
 #include "runtime/engine/Model.h"
 #include "runtime/engine/drafting/NetworkDrafter.h"
 #include "runtime/plan/Executor.h"
+#include "runtime/support/Environment.h"
 #include "tests/engine/Promises.h"
 #include "tests/reference/Synthetic.h"
 #include "tests/support/ExpectError.h"
@@ -17,13 +18,17 @@ std::string folderOf(const std::string &twin) {
   return loadTwin(twin).checkpoint.writeFolder()->path();
 }
 
+std::vector<std::string> familyNames() {
+  if (environmentText("MLXCEL_TEST_THOROUGH") == "1")
+    return reference::TwinModels;
+  return {"llama",   "qwen3",          "qwen3_5", "qwen3_5_moe",   "exaone4_sliding",
+          "granite", "gemma3",         "gemma4",  "phi3_long",     "qwen3_next",
+          "lfm2",    "nemotron_h_moe", "gpt_oss", "glm4_moe_lite", "qwen4_exp"};
+}
+
 class Family : public testing::TestWithParam<std::string> {};
 
-INSTANTIATE_TEST_SUITE_P(, Family,
-                         testing::Values("llama", "qwen3", "qwen3_5", "qwen3_5_moe",
-                                         "exaone4_sliding", "granite", "gemma3", "gemma4",
-                                         "phi3_long", "qwen3_next", "lfm2", "nemotron_h_moe",
-                                         "gpt_oss"),
+INSTANTIATE_TEST_SUITE_P(, Family, testing::ValuesIn(familyNames()),
                          [](const auto &info) { return info.param; });
 
 void expectBitsAreKept(const std::string &twin, const std::string &kvCache) {
@@ -54,6 +59,19 @@ TEST_P(Family, KeepsItsBitsUnderDraftsBatchesLookaheadAndReuse) {
 TEST(QuantisedCache, KeepsItsBitsToo) {
   expectBitsAreKept("gemma4", "q8");
   expectBitsAreKept("qwen3_5", "q4");
+}
+
+TEST(HashedTable, TakesNoMemoryAndStaysOffTheGpu) {
+  Model model(folderOf("qwen4_exp"), {.threads = 1, .context = 1280, .slots = 8});
+  const std::vector<Buffer> &buffers = model.engine().plan().buffers;
+  const auto isTable = [](const Buffer &buffer) {
+    return buffer.slice.tensor.ends_with("ngram_embedding.weight");
+  };
+  ASSERT_TRUE(std::ranges::any_of(buffers, isTable));
+  for (const Buffer &table : buffers | std::views::filter(isTable)) {
+    EXPECT_EQ(table.bytes, 0U);
+    EXPECT_EQ(table.onHost, model.device().target().isCuda());
+  }
 }
 
 /// Else a near tie between experts can make scores disagree with the text that was generated.

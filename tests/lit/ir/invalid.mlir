@@ -145,8 +145,8 @@ dec.entry @e {
   %x = dec.input "x" : tensor<?x16xf32>
   %h = dec.state "h" : !dec.history<16>
   %y = dec.map -> tensor<?x16xf32> {
-    // expected-error @+1 {{lag must be from 1 to 8}}
-    %r = dec.past %x lag 9 in %h : tensor<?x16xf32>, !dec.history<16>
+    // expected-error @+1 {{lag must be from 1 to 9}}
+    %r = dec.past %x lag 10 in %h : tensor<?x16xf32>, !dec.history<16>
     dec.yield %r : f32
   }
 }
@@ -441,4 +441,42 @@ dec.kernel @k {
 dec.entry @e {
   // expected-error @+1 {{can only be inside a map}}
   %c = arith.constant dense<1.0> : tensor<8xf32>
+}
+
+// -----
+
+dec.entry @e {
+  %t = dec.input "t" : tensor<?x3xf32>
+  %w = dec.weight "w" : !dec.weight<9 x 32, "bf16">
+  %n = dec.parameter "n" {integers} : tensor<12xf32>
+  // expected-error @+1 {{cannot share 3 heads among the hashes of 2 to 3 tokens}}
+  %y = dec.hash_gather %w, %t times %n mod %n plus %n : (!dec.weight<9 x 32, "bf16">, tensor<?x3xf32>, tensor<12xf32>, tensor<12xf32>, tensor<12xf32>) -> tensor<?x32xf32>
+}
+
+// -----
+
+dec.entry @e {
+  %t = dec.input "t" : tensor<?x2xf32>
+  %w = dec.weight "w" : !dec.weight<9 x 32, "bf16">
+  %n = dec.parameter "n" {integers} : tensor<4xf32>
+  // expected-error @+1 {{multipliers: expected 8 columns, found 4}}
+  %y = dec.hash_gather %w, %t times %n mod %n plus %n : (!dec.weight<9 x 32, "bf16">, tensor<?x2xf32>, tensor<4xf32>, tensor<4xf32>, tensor<4xf32>) -> tensor<?x32xf32>
+}
+
+// -----
+
+dec.entry @e {
+  %w = dec.weight "w" : !dec.weight<5000000 x 32, "bf16">
+  // expected-error @+1 {{takes a table of up to 4194304 rows}}
+  %y = dec.gather %w : (!dec.weight<5000000 x 32, "bf16">) -> tensor<?x32xf32>
+}
+
+// -----
+
+dec.entry @e {
+  %x = dec.input "x" : tensor<?x32xf32>
+  %h = dec.state "h" : !dec.history<32>
+  %taps = dec.parameter "taps" : tensor<128xf32>
+  // expected-error @+1 {{needs 1 to 3 weights a channel}}
+  %y, %next = dec.conv1d %x, %taps in %h {dilation = 4} : tensor<?x32xf32>, tensor<128xf32>, !dec.history<32>
 }

@@ -38,3 +38,29 @@ dec.entry @every_op {
   %tokens = dec.state "tokens" : !dec.tokens
   dec.sample %y with %sampler, %tokens : tensor<?x16xf32>
 }
+
+// CHECK-LABEL: dec.entry @latent_and_sparse
+// CHECK: dec.hash_gather %{{.*}} times %{{.*}} mod %{{.*}} plus
+// CHECK: {transposed}
+// CHECK: per_head
+// CHECK: {lag = 3 : i64}
+// CHECK: !dec.run_keys<32 per 4>
+// CHECK: dec.top_runs
+// CHECK: !dec.cache<latent 1 x 32, "f16">
+// CHECK: runs %{{.*}} of 4
+dec.entry @latent_and_sparse {
+  %tokens = dec.input "recent" : tensor<?x2xf32>
+  %k = dec.input "k" : tensor<?x32xf32>
+  %table = dec.weight "ngrams" : !dec.weight<300000000 x 32, "bf16">
+  %n = dec.parameter "n" {integers} : tensor<8xf32>
+  %x = dec.hash_gather %table, %tokens times %n mod %n plus %n : (!dec.weight<300000000 x 32, "bf16">, tensor<?x2xf32>, tensor<8xf32>, tensor<8xf32>, tensor<8xf32>) -> tensor<?x64xf32>
+  %w = dec.weight "w" {transposed} : !dec.weight<32 x 32, "bf16", experts 2>
+  %q = dec.matmul %w, %x per_head : (!dec.weight<32 x 32, "bf16", experts 2>, tensor<?x64xf32>) -> tensor<?x64xf32>
+  %f = dec.parameter "f" : tensor<32xf32>
+  %turned = dec.rope %k, %f distance 16 {lag = 3} : tensor<?x32xf32>, tensor<32xf32>
+  %keys = dec.state "index" : !dec.run_keys<32 per 4>
+  %runs, %keys_next = dec.top_runs %keys query %q append %turned : (!dec.run_keys<32 per 4>, tensor<?x64xf32>, tensor<?x32xf32>) -> (tensor<?x8xi32>, !dec.run_keys<32 per 4>)
+  %cache = dec.state "latents" : !dec.cache<latent 1 x 32, "f16">
+  %y, %next = dec.attention %cache query %q append %k runs %runs of 4 : (!dec.cache<latent 1 x 32, "f16">, tensor<?x64xf32>, tensor<?x32xf32>, tensor<?x8xi32>) -> (tensor<?x64xf32>, !dec.cache<latent 1 x 32, "f16">)
+  dec.output "y", %y : tensor<?x64xf32>
+}

@@ -32,6 +32,19 @@ dec.entry @conv_reads_the_past {
   dec.output "y", %y : tensor<?x16xf32>
 }
 
+// CHECK-LABEL: dec.entry @dilated_conv_skips_positions
+// CHECK: lag 6 in
+// CHECK-NEXT: dec.read
+// CHECK: lag 3 in
+// CHECK-NOT: dec.past
+dec.entry @dilated_conv_skips_positions {
+  %x = dec.input "x" : tensor<?x16xf32>
+  %history = dec.state "history" : !dec.history<16>
+  %taps = dec.parameter "taps" : tensor<48xf32>
+  %y, %next = dec.conv1d %x, %taps in %history {dilation = 3} : tensor<?x16xf32>, tensor<48xf32>, !dec.history<16>
+  dec.output "y", %y : tensor<?x16xf32>
+}
+
 // CHECK-LABEL: dec.entry @drops_unused_work_but_no_write_of_state
 // CHECK-NOT: dec.matmul
 // CHECK: dec.attention

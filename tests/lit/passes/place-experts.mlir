@@ -73,3 +73,18 @@ dec.entry @first_layer_again {
   %h = dec.matmul %w, %x experts %ids : (!dec.weight<8 x 32, "bf16", experts 4>, tensor<?x32xf32>, tensor<?x2xi32>) -> tensor<?x16xf32>
   dec.output "h", %h : tensor<?x16xf32>
 }
+
+// CHECK-LABEL: dec.entry @a_hashed_table_goes_without_its_tokens
+// CHECK-NOT: dec.host
+// CHECK: dec.token
+// CHECK: dec.hash_gather {{.*}} {dec.host}
+dec.entry @a_hashed_table_goes_without_its_tokens {
+  %tokens = dec.map -> tensor<?x2xf32> {
+    %t = dec.token
+    dec.yield %t : f32
+  }
+  %table = dec.weight "table" : !dec.weight<100 x 32, "bf16">
+  %n = dec.parameter "n" {integers} : tensor<8xf32>
+  %y = dec.hash_gather %table, %tokens times %n mod %n plus %n : (!dec.weight<100 x 32, "bf16">, tensor<?x2xf32>, tensor<8xf32>, tensor<8xf32>, tensor<8xf32>) -> tensor<?x64xf32>
+  dec.output "y", %y : tensor<?x64xf32>
+}
