@@ -56,8 +56,8 @@ Json answerFormat(const Constraint::Answer &answer) {
 class CallFormats {
 public:
   CallFormats(const Constraint &constraint, ToolSyntax syntax, std::vector<std::string> &omissions)
-      : syntax(syntax), allowsMany(constraint.allowsManyCalls && syntax != ToolSyntax::BareJson &&
-                                   syntax != ToolSyntax::Harmony) {
+      : syntax(syntax),
+        allowsMany(constraint.allowsManyCalls && text::callSyntax(syntax).allowsMany) {
     // One odd schema among an agent's many tools must not fail the request.
     const bool isForced = constraint.requiresCall && constraint.functions.size() == 1;
     for (const Json &function : constraint.functions) {
@@ -102,9 +102,7 @@ public:
 private:
   Json arguments(const Json &parameters, std::vector<std::string> *omissions) const {
     const std::string_view style = text::callSyntax(syntax).valueStyle;
-    const ArgumentLines *lines = syntax == ToolSyntax::Xml        ? &ParameterLines
-                                 : syntax == ToolSyntax::KeyValue ? &KeyValueLines
-                                                                  : nullptr;
+    const text::ArgumentLines *lines = text::callSyntax(syntax).lines;
     const Json none = {{"properties", Json::object()}};
     const Json schema = simplifySchema(
         parameters.is_null() ? none : parameters,
@@ -156,8 +154,8 @@ Json replyGrammar(const Constraint &constraint, text::ReplyFormat &reply,
 
   Json rest = constraint.answer ? headed(answerFormat(*constraint.answer)) : Json();
   // Free text among channels could call by any header, so it is kept to the final one.
-  if (reply.hasChannels && reply.callsFollowGrammar && !constraint.answer)
-    rest = headed(format::freeText({text::MessageTags.close}));
+  if (reply.channels && reply.callsFollowGrammar && !constraint.answer)
+    rest = headed(format::freeText({reply.reasoning.close}));
   if (reply.callsFollowGrammar) {
     const CallFormats calls(constraint, reply.tools, omissions);
     rest = constraint.requiresCall ? calls.alone()

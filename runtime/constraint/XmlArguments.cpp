@@ -9,6 +9,8 @@
 namespace mlxcel::constraint {
 namespace {
 
+using text::ArgumentLines;
+
 const std::string Date = R"(\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01]))";
 const std::string Time = R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?(Z|[+-][01]\d:[0-5]\d))";
 const std::pair<std::string_view, std::string> FormatPatterns[] = {
@@ -55,7 +57,8 @@ private:
   Json argument(Json key, const Json &schema) const {
     return format::sequence(
         {format::literal(lines.beforeKey), std::move(key), format::literal(lines.beforeValue),
-         value(schema, 0), format::literal(fmt::format("{}{}\n", lines.afterValue, lines.close))});
+         value(schema, 0),
+         format::literal(fmt::format("{}{}{}", lines.afterValue, lines.close, lines.lineEnd))});
   }
 
   /// A string has no quotes. Anything else is JSON.

@@ -2,6 +2,7 @@
 
 #include "runtime/text/JsonFields.h"
 #include "runtime/text/Strings.h"
+#include "runtime/text/calls/AtemCall.h"
 #include "runtime/text/calls/Literal.h"
 
 namespace mlxcel::text {
@@ -18,7 +19,8 @@ std::string_view fieldOf(std::string_view header, std::string_view sign) {
 } // namespace
 
 ChannelReader::ChannelReader(const ReplyFormat &format, std::shared_ptr<const Json> tools)
-    : tools(std::move(tools)), takesCalls(format.tools != ToolSyntax::None),
+    : channels(*format.channels), tools(std::move(tools)),
+      takesCalls(format.tools != ToolSyntax::None),
       answerFollowsGrammar(format.answerFollowsGrammar),
       part(format.thought == Thought::Open ? Part::Thought
            : format.continuesMessage       ? Part::Answer
@@ -44,8 +46,8 @@ Reply ChannelReader::finish() {
 }
 
 bool ChannelReader::readHeader() {
-  const size_t end = findText(pending, MessageTags.open);
-  if (std::min(end, pending.size() - partialMatch(pending, MessageTags.open)) > LongestHeader) {
+  const size_t end = findText(pending, MessageStart);
+  if (std::min(end, pending.size() - partialMatch(pending, MessageStart)) > LongestHeader) {
     part = Part::Answer;
     return true;
   }
@@ -53,13 +55,15 @@ bool ChannelReader::readHeader() {
     return false;
   const std::string_view header = std::string_view(pending).substr(0, end);
   std::string_view name = fieldOf(header, " to=");
+  const bool isForFunction = !name.empty() && name != channels.thoughtWord &&
+                             std::ranges::count(channels.readers, name) == 0;
   consume(name, "functions.");
   recipient = name;
-  part = takesCalls && !recipient.empty()               ? Part::Call
-         : fieldOf(header, "<|channel|>") == "analysis" ? Part::Thought
-                                                        : Part::Answer;
+  part = takesCalls && isForFunction                                     ? Part::Call
+         : fieldOf(header, channels.thoughtSign) == channels.thoughtWord ? Part::Thought
+                                                                         : Part::Answer;
   startsMessage = true;
-  pending.erase(0, end + MessageTags.open.size());
+  pending.erase(0, end + MessageStart.size());
   return true;
 }
 
@@ -68,15 +72,16 @@ bool ChannelReader::readText(Reply &news) {
     give(std::exchange(pending, {}), news);
     return false;
   }
-  const size_t end = findText(pending, MessageTags.close);
-  const size_t certain = std::min(end, pending.size() - partialMatch(pending, MessageTags.close));
+  const std::string_view messageEnd = channels.thought.close;
+  const size_t end = findText(pending, messageEnd);
+  const size_t certain = std::min(end, pending.size() - partialMatch(pending, messageEnd));
   give(std::string_view(pending).substr(0, certain), news);
   pending.erase(0, certain);
   if (end == std::string::npos)
     return false;
-  pending.erase(0, MessageTags.close.size());
-  if (part == Part::Call && !readArguments()) // The tag may lie inside one of its strings.
-    arguments += MessageTags.close;
+  pending.erase(0, messageEnd.size());
+  if (part == Part::Call && readCalls().empty()) // The tag may lie inside one of its strings.
+    callText += messageEnd;
   else
     endMessage(news);
   return true;
@@ -84,7 +89,7 @@ bool ChannelReader::readText(Reply &news) {
 
 void ChannelReader::give(std::string_view text, Reply &news) {
   if (part == Part::Call) {
-    arguments += text;
+    callText += text;
   } else if (!text.empty()) {
     const bool follows = std::exchange(part == Part::Thought ? hasThought : hasAnswer, true);
     const bool isNew = std::exchange(startsMessage, false);
@@ -94,22 +99,25 @@ void ChannelReader::give(std::string_view text, Reply &news) {
   }
 }
 
-std::optional<std::string> ChannelReader::readArguments() const {
-  std::string_view rest = arguments;
+std::vector<ToolCall> ChannelReader::readCalls() const {
+  if (callSyntax(channels.syntax).body == CallBody::Atem)
+    return readAtemCalls(callText, *tools);
+  std::string_view rest = callText;
   const Json values = readLiteral(rest, ValueSchema(parametersOf(*tools, recipient)));
-  return values.is_object() && trimSpace(rest).empty() ? std::optional(compactJson(values))
-                                                       : std::nullopt;
+  if (!values.is_object() || !trimSpace(rest).empty())
+    return {};
+  return {{recipient, compactJson(values)}};
 }
 
-/// Arguments that cannot be read stay text.
+/// A call that cannot be read stays text.
 void ChannelReader::endMessage(Reply &news) {
   if (part == Part::Call) {
     part = Part::Answer;
-    if (std::optional<std::string> json = readArguments())
-      news.toolCalls.push_back({recipient, std::move(*json)});
-    else
-      give(arguments, news);
-    arguments.clear();
+    const std::vector<ToolCall> calls = readCalls();
+    news.toolCalls.insert(news.toolCalls.end(), calls.begin(), calls.end());
+    if (calls.empty())
+      give(callText, news);
+    callText.clear();
   }
   part = Part::Header;
 }

@@ -1,11 +1,11 @@
-// Replies in gpt-oss's Harmony format: messages, each a header and a text. The header's channel
-// tells a thought from an answer, and its recipient makes the text a call's arguments.
+// Replies as gpt-oss and Muse Glimmer write them: messages, each a header and a text. The header
+// tells a thought from an answer, and a function as its recipient makes the text a call.
 #pragma once
 
 #include "runtime/text/Reply.h"
 
 #include <memory>
-#include <optional>
+#include <vector>
 
 namespace mlxcel::text {
 
@@ -24,14 +24,15 @@ private:
   bool readHeader();
   bool readText(Reply &news);
   void give(std::string_view text, Reply &news);
-  std::optional<std::string> readArguments() const;
+  std::vector<ToolCall> readCalls() const;
   void endMessage(Reply &news);
 
+  const Channels &channels;
   std::shared_ptr<const Json> tools;
   bool takesCalls, answerFollowsGrammar;
   Part part;
   std::string pending;
-  std::string recipient, arguments;
+  std::string recipient, callText;
   bool startsMessage = false, hasThought = false, hasAnswer = false;
 };
 

@@ -12,37 +12,78 @@ namespace {
 constexpr ThoughtMarkup Thoughts[] = {{"<think>", "", "</think>", "\n", "\n\n"},
                                       {"<|channel>", "thought", "<channel|>"},
                                       {"[THINK]", "", "[/THINK]", ""}};
-constexpr ThoughtMarkup AnalysisChannel{.open = "<|channel|>analysis<|message|>",
-                                        .close = MessageTags.close,
-                                        .lead = "",
-                                        .gap = "<|start|>assistant",
-                                        .answerHead = "<|channel|>final<|message|>"};
+constexpr Channels ChannelFormats[] = {{.syntax = ToolSyntax::Harmony,
+                                        .thought = {.open = "<|channel|>analysis<|message|>",
+                                                    .close = "<|end|>",
+                                                    .lead = "",
+                                                    .gap = "<|start|>assistant",
+                                                    .answerHead = "<|channel|>final<|message|>"},
+                                        .thoughtSign = "<|channel|>",
+                                        .thoughtWord = "analysis",
+                                        .token = "<|call|>",
+                                        .replyEnds = {"<|call|>", "<|return|>"}},
+                                       {.syntax = ToolSyntax::Atem,
+                                        .thought = {.open = " to=self<|message|>",
+                                                    .close = "<|eom|>",
+                                                    .lead = "",
+                                                    .gap = "<|start|>assistant",
+                                                    .answerHead = " to=user<|message|>"},
+                                        .thoughtSign = " to=",
+                                        .thoughtWord = "self",
+                                        .readers = {"user", "commentary"},
+                                        .token = MessageStart,
+                                        .replyEnds = {"<|eot|>"}}};
 /// Control tokens that are not tags by themselves.
 constexpr std::string_view OtherMarkup[] = {GemmaQuote,     MistralCallId, MistralArguments,
                                             KeyTags.open,   KeyTags.close, ValueTags.open,
                                             ValueTags.close};
-constexpr std::string_view ChannelMarkup[] = {MessageTags.open, MessageTags.close, "<|start|>",
-                                              "<|channel|>", "<|constrain|>"};
+constexpr std::string_view HeaderMarkup[] = {MessageStart, "<|start|>", "<|channel|>",
+                                             "<|constrain|>"};
 constexpr Tags AnswerTags{"<response>", "</response>"};
 
 constexpr Tags CallTags{"<tool_call>", "</tool_call>"}, MistralTags{"[TOOL_CALLS]", ""};
 constexpr std::string_view ListHead = R"([{{"name": {quoted}, "arguments": )", ListTail = "}]";
 
+constexpr ArgumentLines ParameterLines{ParameterTags.open, ">\n", "\n", ParameterTags.close};
+constexpr ArgumentLines KeyValueLines{KeyTags.open, "</arg_key>\n<arg_value>", "", ValueTags.close};
+constexpr ArgumentLines PackedLines{KeyTags.open, "</arg_key><arg_value>", "", ValueTags.close, ""};
+constexpr ArgumentLines AtemLines{AtemParameterTags.open, "\">", "", AtemParameterTags.close};
+
 /// In the order of `ToolSyntax`.
 constexpr CallSyntax Syntaxes[] = {
     {},
-    {{}, CallBody::Json, R"({{"name": {quoted}, "parameters": )", "}", "\n"},
+    {.head = R"({{"name": {quoted}, "parameters": )",
+     .tail = "}",
+     .separator = "\n",
+     .allowsMany = false},
     {CallTags, CallBody::Json, "\n{{\"name\": {quoted}, \"arguments\": ", "}\n", "\n"},
-    {CallTags, CallBody::Xml, "\n<function={name}>\n", "</function>\n", "\n", FunctionTags.open},
+    {.tags = CallTags,
+     .body = CallBody::Xml,
+     .head = "\n<function={name}>\n",
+     .tail = "</function>\n",
+     .separator = "\n",
+     .keyword = FunctionTags.open,
+     .lines = &ParameterLines},
     {{"<|tool_call>", "<tool_call|>"}, CallBody::Gemma, "call:{name}", "", "", "call:", "gemma"},
     {{"<|tool_call|>", ""}, CallBody::List, ListHead, ListTail},
     {MistralTags, CallBody::List, ListHead, ListTail},
     {MistralTags, CallBody::Named, "{name}[ARGS]"},
     {{"<|tool_call_start|>", "<|tool_call_end|>"}, CallBody::List, ListHead, ListTail},
-    {CallTags, CallBody::KeyValue, "{name}\n", "", "\n"},
-    {{"<|channel|>commentary to=functions.", ""},
-     CallBody::Json,
-     "{name} <|constrain|>json<|message|>"},
+    {.tags = CallTags,
+     .body = CallBody::KeyValue,
+     .head = "{name}\n",
+     .separator = "\n",
+     .lines = &KeyValueLines},
+    {.tags = {"<|channel|>commentary to=functions.", ""},
+     .head = "{name} <|constrain|>json<|message|>",
+     .allowsMany = false},
+    {.tags = CallTags, .body = CallBody::KeyValue, .head = "{name}", .lines = &PackedLines},
+    {{"<TOOLCALL>", "</TOOLCALL>"}, CallBody::List, ListHead, ListTail},
+    {.body = CallBody::Atem,
+     .head = " to={name}<|message|><atem:function_calls>\n<atem:invoke name=\"{name}\">\n",
+     .tail = "</atem:invoke>\n</atem:function_calls>",
+     .separator = "<|eom|><|start|>assistant",
+     .lines = &AtemLines},
 };
 
 /// A template has the first syntax whose signs are both in its source.
@@ -51,11 +92,14 @@ constexpr struct {
   std::string_view sign, otherSign;
 } Signs[] = {
     {ToolSyntax::Gemma, "<|tool_call>"},
-    {ToolSyntax::Harmony, "<|channel|>", MessageTags.open},
+    {ToolSyntax::Harmony, "<|channel|>", MessageStart},
+    {ToolSyntax::Atem, AtemCallsTags.open, MessageStart},
+    {ToolSyntax::PackedKeyValue, CallTags.open, PackedLines.beforeValue},
     {ToolSyntax::KeyValue, CallTags.open, KeyTags.open},
     {ToolSyntax::Xml, CallTags.open, FunctionTags.open},
     {ToolSyntax::TaggedJson, CallTags.open},
     {ToolSyntax::GraniteList, "<|tool_call|>", "available_tools"},
+    {ToolSyntax::NemotronList, "<TOOLCALL>"},
     {ToolSyntax::MistralNamed, MistralTags.open, MistralArguments},
     {ToolSyntax::MistralList, MistralTags.open},
     {ToolSyntax::PythonList, "<|tool_call_start|>"},
@@ -90,23 +134,26 @@ std::string ThoughtMarkup::start() const {
 ReplyFormat ReplyFormat::detect(std::string_view templateSource,
                                 std::string_view generationPrompt) {
   ReplyFormat format{.tools = detectToolSyntax(templateSource)};
-  if (format.tools == ToolSyntax::Harmony)
-    return {.reasoning = AnalysisChannel,
-            .thought = Thought::MayOpen,
-            .tools = format.tools,
-            .hasChannels = true};
+  for (const Channels &channels : ChannelFormats)
+    if (format.tools == channels.syntax)
+      return {.reasoning = channels.thought,
+              .thought = Thought::MayOpen,
+              .tools = format.tools,
+              .channels = &channels};
   for (const ThoughtMarkup &markup : Thoughts) {
     if (!contains(templateSource, markup.open) && !contains(templateSource, markup.close))
       continue;
     const size_t open = generationPrompt.rfind(markup.open);
+    const bool opens = open != std::string_view::npos;
     format.reasoning = markup;
     if (format.tools == ToolSyntax::KeyValue && !generationPrompt.ends_with('\n'))
       format.reasoning.opening = "\n";
     if (contains(templateSource, AnswerTags.open))
       format.reasoning.answer = AnswerTags;
-    format.thought = open == std::string_view::npos                          ? Thought::MayOpen
-                     : contains(generationPrompt.substr(open), markup.close) ? Thought::Closed
-                                                                             : Thought::Open;
+    format.thought = contains(generationPrompt.substr(opens ? open : 0), markup.close)
+                         ? Thought::Closed
+                     : opens ? Thought::Open
+                             : Thought::MayOpen;
   }
   return format;
 }
@@ -118,8 +165,10 @@ bool isReplyMarkup(std::string_view token) {
                             std::ranges::count(OtherMarkup, token) > 0);
 }
 
-bool isChannelMarkup(std::string_view token) {
-  return std::ranges::count(ChannelMarkup, token) > 0;
+std::span<const Channels> channelFormats() { return ChannelFormats; }
+
+bool Channels::isMarkup(std::string_view text) const {
+  return text == thought.close || std::ranges::count(HeaderMarkup, text) > 0;
 }
 
 } // namespace mlxcel::text

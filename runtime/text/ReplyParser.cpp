@@ -24,7 +24,7 @@ ReplyParser::ReplyParser(const ReplyFormat &format, std::shared_ptr<const Json> 
       state(format.thought == Thought::Open ? State::Text : State::Opening),
       inThought(format.thought == Thought::Open),
       skipsSpace((inThought || !format.reasoning.opening.empty()) && !format.continuesMessage) {
-  if (format.hasChannels)
+  if (format.channels)
     channels.emplace(format, this->tools);
 }
 

@@ -15,9 +15,9 @@ namespace mlxcel::text {
 namespace {
 
 // Checkpoints often leave these out of their lists of EOS ids.
-constexpr std::string_view TurnEnds[] = {"<|im_end|>",    "<|eot_id|>",    "<|eom_id|>",
-                                         "<end_of_turn>", "<turn|>",       "<|end|>",
-                                         "[|endofturn|]", "<|endoftext|>", "<|end_of_text|>"};
+constexpr std::string_view TurnEnds[] = {
+    "<|im_end|>", "<|eot_id|>",    "<|eom_id|>",    "<end_of_turn>",   "<turn|>",
+    "<|end|>",    "[|endofturn|]", "<|endoftext|>", "<|end_of_text|>", "<|eot|>"};
 // Gemma 4 writes this after its calls, and waits for their results.
 constexpr std::string_view AwaitsTools = "<|tool_response>";
 // A fill-in-the-middle completion ends with padding, or with the start of another file.
@@ -70,7 +70,7 @@ struct Tokenizer::Parts {
   AddedTokens rawTokens, normalizedTokens;
   StringTable pieces;
   std::vector<int32_t> turnEnds, eosIds;
-  bool hasChannels = false;
+  const Channels *channels = nullptr;
 };
 
 /// Takes the text between added tokens through the rest of the pipeline.
@@ -147,13 +147,15 @@ Tokenizer::Parts::Parts(const Checkpoint &checkpoint)
   addControl(AwaitsTools, eosIds);
   for (std::string_view text : MiddleEnds)
     addControl(text, eosIds);
-  // In Harmony a reply has several messages, and only these two end it.
-  hasChannels = rawTokens.find("<|call|>") != nullptr;
-  if (const AddedToken *end = rawTokens.find(MessageTags.close); end && hasChannels) {
-    std::erase(eosIds, end->id);
-    addControl("<|call|>", eosIds);
-    addControl("<|return|>", eosIds);
-  }
+  // With channels a reply goes on past the end of a message.
+  for (const Channels &format : channelFormats())
+    if (const AddedToken *end = rawTokens.find(format.thought.close);
+        end && rawTokens.find(format.token)) {
+      channels = &format;
+      std::erase(eosIds, end->id);
+      for (const std::string_view text : format.replyEnds)
+        addControl(text, eosIds);
+    }
   std::ranges::sort(eosIds);
   eosIds.erase(std::unique(eosIds.begin(), eosIds.end()), eosIds.end());
 }
@@ -233,7 +235,7 @@ bool Tokenizer::endsTurn(int32_t id) const {
 
 bool Tokenizer::isHidden(int32_t id) const {
   return isControl(id) && !isReplyMarkup(piece(id)) &&
-         !(parts->hasChannels && isChannelMarkup(piece(id)));
+         !(parts->channels && parts->channels->isMarkup(piece(id)));
 }
 
 const std::vector<int32_t> &Tokenizer::eosIds() const { return parts->eosIds; }

@@ -25,9 +25,12 @@ SYNTAXES = {
     "xml": "<tool_call><function=",
     "gemma": "<|tool_call>",
     "key_value": "<tool_call><arg_key>",
+    "packed_key_value": "<tool_call></arg_key><arg_value>",
+    "closed_list": "<TOOLCALL>",
     "list": "<|tool_call_start|>",
     "named": "[TOOL_CALLS][ARGS]",
     "harmony": "<|channel|><|message|>",
+    "atem": "<atem:function_calls><|message|>",
 }
 # What ends a string or a thought, in the syntaxes where no single byte does.
 MARKUP = {
@@ -36,6 +39,9 @@ MARKUP = {
     "key_value": "</arg_value>\n",
     "harmony": "<|end|>",
     "harmony's calls": "<|call|>",
+    "packed_key_value": "</arg_value>",
+    "atem": "</atem:parameter>\n",
+    "atem's thoughts": "<|eom|>",
 }
 
 
@@ -87,7 +93,7 @@ def test_every_finished_reply_fits_its_schema(dice):
 def test_every_finished_call_fits_its_schema(model, tmp_path, syntax):
     template = tmp_path / "template.jinja"
     template.write_text(f"{{# {SYNTAXES[syntax]} #}}{tiny.TEMPLATE}")
-    own = {token: 6 for token, name in enumerate(MARKUP, tiny.END + 1) if name == syntax}
+    own = {token: 6 for token, name in enumerate(MARKUP, tiny.END + 1) if name in (syntax, f"{syntax}'s thoughts")}
     finished = 0
     with serve(model, "--chat-template-file", template) as server:
         for seed in range(50):

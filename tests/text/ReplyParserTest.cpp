@@ -43,6 +43,7 @@ std::string parse(const ReplyFormat &format, std::string_view text) {
 TEST(ReplyParser, StartsInTheStateThatThePromptLeft) {
   ReplyFormat open = ReplyFormat::detect("<think>", "assistant\n<think>\n");
   ReplyFormat closed = ReplyFormat::detect("<think>", "assistant\n<think>\n\n</think>\n\n");
+  EXPECT_EQ(ReplyFormat::detect("<think>", "assistant</think>").thought, Thought::Closed);
   EXPECT_EQ(parse(open, "r</think>a"), "r|a");
   EXPECT_EQ(parse(open, "cut off </thi"), "cut off </thi|");
   EXPECT_EQ(parse(closed, "<think>r</think>a"), "r|a");
@@ -72,7 +73,8 @@ TEST(ReplyParser, ReadsTaggedJsonCalls) {
 
 TEST(ReplyParser, ReadsListsOfCalls) {
   const std::string list = R"([{"name": "f", "arguments": {"n": "5"}}, {"name": "g", "id": "a"}])";
-  for (const std::string tag : {"<|tool_call|>", "[TOOL_CALLS]", "<|tool_call_start|>"}) {
+  for (const std::string tag :
+       {"<|tool_call|>", "[TOOL_CALLS]", "<|tool_call_start|>", "<TOOLCALL>"}) {
     const ReplyFormat format = ReplyFormat::detect("available_tools" + tag, "");
     EXPECT_EQ(parse(format, "Wait." + tag + list), R"(|Wait.|f{"n":5}|g{})");
     EXPECT_EQ(parse(format, list), "|" + list);
@@ -140,6 +142,32 @@ TEST(ReplyParser, ReadsHarmonysChannels) {
               R"(r|Wait.|f{"n":5})");
     EXPECT_EQ(parse(format, header + std::string(R"(<|message|>{"n": )")), R"(|{"n": )");
   }
+}
+
+TEST(ReplyParser, ReadsMessagesByTheirRecipients) {
+  ReplyFormat format = ReplyFormat::detect("<atem:function_calls><|message|>", "");
+  const std::string next = "<|eom|><|start|>assistant", thought = " to=self<|message|>r" + next;
+  const auto call = [](const std::string &arguments) {
+    return "<atem:function_calls>\n<atem:invoke name=\"f\">\n" + arguments +
+           "</atem:invoke>\n</atem:function_calls>";
+  };
+  const auto argument = [](const std::string &key, const std::string &value) {
+    return "<atem:parameter name=\"" + key + "\">" + value + "</atem:parameter>\n";
+  };
+  const std::string toF = " to=f<|message|>";
+  EXPECT_EQ(parse(format, thought + " to=user<|message|>a"), "r|a");
+  EXPECT_EQ(parse(format, thought + " to=commentary<|message|>Wait." + next + toF +
+                              call(argument("zip", " 01\n") + argument("n", "5")) + next + toF +
+                              call("")),
+            R"(r|Wait.|f{"zip":" 01\n","n":5}|f{})");
+  EXPECT_EQ(parse(format, toF + call(argument("zip", "a</atem:parameter>b<|eom|>"))),
+            R"(||f{"zip":"a</atem:parameter>b<|eom|>"})");
+  const std::string whole = call(argument("n", "5"));
+  for (const std::string &broken : {whole.substr(0, whole.find("</atem:invoke>")), whole + "More.",
+                                    call("<atem:parameter name=\"zip\">0\n" + argument("n", "5"))})
+    EXPECT_EQ(parse(format, toF + broken), "|" + broken);
+  format.tools = ToolSyntax::None;
+  EXPECT_EQ(parse(format, thought + toF + whole), "r|" + whole);
 }
 
 TEST(ReplyParser, LeavesAnAnswerUnderAGrammarAsItIs) {

@@ -249,6 +249,16 @@ TEST(Tokenizer, EndsAReplyAtEndUnlessItHasChannels) {
   EXPECT_FALSE(harmony.isHidden(end) || harmony.isHidden(message));
 }
 
+TEST(Tokenizer, GoesOnPastAMessageToSelf) {
+  ToyModel toy;
+  const int32_t message = toy.add("<|message|>", ToyModel::Control);
+  const int32_t next = toy.add("<|eom|>", ToyModel::Control);
+  const int32_t done = toy.add("<|eot|>", ToyModel::Control);
+  const Tokenizer tokenizer(toy.asFolder());
+  EXPECT_THAT(tokenizer.eosIds(), ElementsAre(done));
+  EXPECT_FALSE(tokenizer.isHidden(next) || tokenizer.isHidden(message));
+}
+
 TEST(Tokenizer, GivesPhi3sMarkersTheSpaceAfterThem) {
   ToyModel toy(false);
   const int32_t user = toy.add("<|user|>", ToyModel::Control), letter = toy.add("a");

@@ -170,11 +170,12 @@ private:
 } // namespace
 
 std::unique_ptr<ArgumentStream> ArgumentStream::make(ToolSyntax syntax, const ValueSchema &schema) {
-  if (syntax == ToolSyntax::Xml)
+  const CallBody body = callSyntax(syntax).body;
+  if (body == CallBody::Xml)
     return std::make_unique<XmlArguments>(schema);
-  if (syntax == ToolSyntax::KeyValue)
+  if (body == CallBody::KeyValue)
     return makeKeyValueStream(schema);
-  if (syntax == ToolSyntax::Gemma)
+  if (body == CallBody::Gemma)
     return std::make_unique<GemmaArguments>();
   return std::make_unique<JsonArguments>();
 }

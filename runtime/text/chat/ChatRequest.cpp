@@ -188,6 +188,8 @@ jinja::Dict templateVariables(const Json &request, const Json &messages) {
     if (!effort.is_string())
       fail("'reasoning_effort' must be a string");
     set("reasoning_effort", toValue(effort));
+    // Muse Glimmer's name for it. That model always thinks, and has no level below this.
+    set("reasoning_strength", toValue(effort == "none" || effort == "minimal" ? "low" : effort));
     setThinking(effort != "none");
   }
   if (const Json &thinks = jsonMember(request, "enable_thinking"); !thinks.is_null()) {
