@@ -66,6 +66,17 @@ TEST_F(Fitting, WritesEarlierCallsInTheModelsSyntaxIfItsTemplateDropsThem) {
   EXPECT_EQ(prompt.reply.tools, ToolSyntax::GraniteList);
 }
 
+TEST_F(Fitting, CompletesAFunctionOnlyForATemplateThatFailsWithout) {
+  const auto shown = [&](const std::string &function) {
+    return text("{# <tool_call> #}{% for tool in tools or [] %}{{ " + function + " }}{% endfor %}" +
+                    Plain,
+                Exchange);
+  };
+  EXPECT_THAT(shown("tool.function | tojson"), testing::StartsWith(R"({"name": "f"}[)"));
+  EXPECT_THAT(shown("'//' + tool.function.description + tool.function.parameters | tojson"),
+              testing::StartsWith(R"(//{"type": "object", "properties": {}}[)"));
+}
+
 TEST_F(Fitting, ShortensCallIdsForATemplateThatRefusesOthers) {
   const std::string shown =
       text("{# [TOOL_CALLS] #}{% for m in messages %}{{ m.content }} {% for call in m.tool_calls "

@@ -174,6 +174,21 @@ Json fitTurns(Json messages, const TemplateAbilities &abilities) {
   return abilities.readsUserAfterResult ? messages : alternateAroundCalls(std::move(messages));
 }
 
+Json completeFunction(Json function) {
+  if (function["description"].is_null())
+    function["description"] = "";
+  if (function["parameters"].is_null())
+    function["parameters"] = {{"type", "object"}, {"properties", Json::object()}};
+  return function;
+}
+
+Json completeFunctions(Json request) {
+  for (Json &tool : request["tools"])
+    if (jsonMember(tool, "function").is_object())
+      tool["function"] = completeFunction(std::move(tool["function"]));
+  return request;
+}
+
 Json spellOutCalls(Json messages, ToolSyntax syntax) {
   for (Json &message : messages) {
     for (const Json &call : Json(jsonMember(message, "tool_calls"))) {

@@ -14,6 +14,11 @@ Json fitLightly(Json messages, const TemplateAbilities &abilities);
 /// So that the template neither refuses a message nor loses its text. Each `content` is a string.
 Json fitTurns(Json messages, const TemplateAbilities &abilities);
 
+/// With an empty description and no parameters, where it states none.
+Json completeFunction(Json function);
+/// The same for each function that a request offers.
+Json completeFunctions(Json request);
+
 /// For a template that does not show earlier calls. Writes them as text.
 Json spellOutCalls(Json messages, ToolSyntax syntax);
 

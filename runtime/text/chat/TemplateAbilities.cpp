@@ -1,6 +1,7 @@
 #include "runtime/text/chat/TemplateAbilities.h"
 
 #include "runtime/text/Strings.h"
+#include "runtime/text/chat/Fitting.h"
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -75,6 +76,14 @@ TemplateAbilities::TemplateAbilities(const Render &render) {
   readsUserAfterResult = !readsCalls || Trial().say("user").call(1).say("user").passes(render);
   needsShortCallIds = readsCalls && !Trial().say("user").call(1, false, "call_").passes(render);
   readsLoneResult = Trial().say("user").say("tool").passes(render);
+
+  const auto offers = [&](const Json &function) {
+    const Json tool = {{"type", "function"}, {"function", function}};
+    const Json messages = Trial().say("user").request()["messages"];
+    return !render({{"messages", messages}, {"tools", Json::array({tool})}}).empty();
+  };
+  const Json bare = {{"name", "f"}};
+  needsWholeFunctions = !offers(bare) && offers(completeFunction(bare));
 
   const auto takes = [&](std::string_view effort) {
     Json request = Trial().say("user").request();

@@ -31,6 +31,7 @@ struct TemplateAbilities {
   bool readsLoneResult = true;      // With no call just before it.
   bool readsUserAfterResult = true; // If not, it wants roles to alternate with calls left out.
   bool needsShortCallIds = false;   // Of nine letters and digits, as Mistral's are.
+  bool needsWholeFunctions = false; // With a description and parameters, which clients may omit.
 
 private:
   bool takesAnyEffort = true;
