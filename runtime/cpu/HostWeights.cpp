@@ -55,6 +55,8 @@ HostWeights::HostWeights(const Plan &plan, std::span<const Checkpoint *const> ch
       tiledBytes += wholeLines(expertBytes * buffer.slice.experts);
     else if (source.mappedFrom)
       samples[source.mappedFrom];
+    if (buffer.bytes == 0) // A hashed table, which may be larger than the memory.
+      source.expectScatteredReads();
   }
 
   // In the plan's order, so that prefetching past one matrix's end begins the next.

@@ -1,6 +1,7 @@
 #include "runtime/plan/Tensors.h"
 
 #include "runtime/support/Error.h"
+#include "runtime/support/MappedFile.h"
 #include "runtime/support/Parallel.h"
 
 #include <cstring>
@@ -81,6 +82,12 @@ WeightRows::WeightRows(const TensorSlice &slice, std::span<const Checkpoint *con
 void WeightRows::release(int64_t first, int64_t rows) const {
   if (mappedFrom)
     mappedFrom->release(tensor, first, rows);
+}
+
+void WeightRows::expectScatteredReads() const {
+  stored.forEachRun(0, count(), [&](int64_t row, int64_t rows) {
+    MappedFile::expectScatteredReads(stored[row].data, rows * stored.dataStride);
+  });
 }
 
 std::vector<float> parameterValues(const Buffer &parameter,

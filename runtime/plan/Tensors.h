@@ -25,6 +25,8 @@ public:
   int64_t count() const { return slice.experts * expertRows; }
   /// Drops the pages of some of those rows, if they are the file's.
   void release(int64_t first, int64_t rows) const;
+  /// Keeps the system from reading ahead of each row that is touched.
+  void expectScatteredReads() const;
 
   const TensorSlice &slice;
   const Checkpoint *mappedFrom = nullptr; // Null for a copy.

@@ -34,11 +34,19 @@ MappedFile::~MappedFile() {
     munmap(address, length);
 }
 
-void MappedFile::release(const std::byte *begin, size_t bytes) {
+static void advise(const std::byte *begin, size_t bytes, int advice) {
   if (bytes == 0)
     return;
   const size_t intoPage = reinterpret_cast<uintptr_t>(begin) % sysconf(_SC_PAGESIZE);
-  madvise(const_cast<std::byte *>(begin - intoPage), bytes + intoPage, MADV_DONTNEED);
+  madvise(const_cast<std::byte *>(begin - intoPage), bytes + intoPage, advice);
+}
+
+void MappedFile::release(const std::byte *begin, size_t bytes) {
+  advise(begin, bytes, MADV_DONTNEED);
+}
+
+void MappedFile::expectScatteredReads(const std::byte *begin, size_t bytes) {
+  advise(begin, bytes, MADV_RANDOM);
 }
 
 void MappedFile::dropFromPageCache() const {

@@ -25,6 +25,8 @@ public:
   /// Drops the pages of a range of some mapped file from the process. Touching them reads them
   /// again.
   static void release(const std::byte *begin, size_t bytes);
+  /// Touching a page of this range then reads only that page, and not those around it.
+  static void expectScatteredReads(const std::byte *begin, size_t bytes);
   /// Drops all its pages from the machine's cache too, but for those that other processes map.
   void dropFromPageCache() const;
 
