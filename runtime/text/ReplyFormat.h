@@ -62,6 +62,8 @@ struct CallSyntax {
   std::string_view keyword;   // Starts a body, and announces a call whose tag was left out.
   std::string_view valueStyle = "json"; // XGrammar's name for how nested values are written.
   const ArgumentLines *lines = nullptr;
+  /// Where `head` ends with the name: what always follows, and so tells it from a longer name.
+  std::string_view nameEnd;
   bool allowsMany = true; // Calls in one reply.
 };
 

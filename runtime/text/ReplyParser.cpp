@@ -352,8 +352,7 @@ bool ReplyParser::readHead() {
   for (const Json &tool : *tools) {
     const Json &function = jsonMember(tool, "function");
     const CallFrame frame(format.tools, textMember(function, "name"));
-    // In Gemma's syntax only the brace ends the name.
-    const Match match = startsWith(frame.head + (format.tools == ToolSyntax::Gemma ? "{" : ""));
+    const Match match = startsWith(frame.head + std::string(callSyntax(format.tools).nameEnd));
     isUndecided |= match == Match::Undecided;
     if (match != Match::Yes)
       continue;

@@ -36,12 +36,10 @@ SYNTAXES = {
 MARKUP = {
     "xml": "\n</parameter>\n",
     "gemma": '<|"|>',
-    "key_value": "</arg_value>\n",
+    "key_value": "</arg_value>",
     "harmony": "<|end|>",
     "harmony's calls": "<|call|>",
-    "packed_key_value": "</arg_value>",
     "atem": "</atem:parameter>\n",
-    "atem's thoughts": "<|eom|>",
 }
 
 
@@ -93,16 +91,23 @@ def test_every_finished_reply_fits_its_schema(dice):
 def test_every_finished_call_fits_its_schema(model, tmp_path, syntax):
     template = tmp_path / "template.jinja"
     template.write_text(f"{{# {SYNTAXES[syntax]} #}}{tiny.TEMPLATE}")
-    own = {token: 6 for token, name in enumerate(MARKUP, tiny.END + 1) if name in (syntax, f"{syntax}'s thoughts")}
+    own = {token: 6 for token, name in enumerate(MARKUP, tiny.END + 1) if syntax.endswith(name)}
     finished = 0
     with serve(model, "--chat-template-file", template) as server:
         for seed in range(50):
             schema = random_schema(seed, is_object=True)
-            tools = [{"type": "function", "function": {"name": "f", "parameters": schema}}]
+            # The first name starts the second, and must not be taken for it.
+            tools = [
+                {"type": "function", "function": {"name": name, "parameters": schema}}
+                for name in ("f", "fg")
+            ]
+            choice = {"type": "function", "function": {"name": "fg"}}
             # Markup takes a token for each byte here, and some syntaxes have much of it.
             fields = {"max_tokens": 1500, "logit_bias": ENDINGS | own}
-            reply = roll(server, seed, tools=tools, tool_choice="required", **fields)
+            fields["extra_body"] = {"reasoning_budget": 20} if syntax == "atem" else {}
+            reply = roll(server, seed, tools=tools, tool_choice=choice, **fields)
             for call in reply.message.tool_calls if reply.finish_reason == "tool_calls" else []:
+                assert call.function.name == "fg"
                 jsonschema.validate(json.loads(call.function.arguments), schema)
             assert not reply.message.content or reply.finish_reason == "length"
             finished += reply.finish_reason == "tool_calls"
