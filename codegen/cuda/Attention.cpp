@@ -50,6 +50,8 @@ Schedule scheduleDecode(const AttentionShape &shape, const ScheduleRequest &requ
   int buffers = request.tile("buffers", 2, 8);
   if (!std::has_single_bit(unsigned(positions)))
     fail("the tile 'positions' must be a power of two, found {}", positions);
+  while (buffers / shape.sides * positions >= kernels::attention::WindowPositions)
+    --buffers;
   const int group = shape.heads / shape.kvHeads, packs = ceilDiv(group, MmaHeads);
   const int headsPerBlock = ceilDiv(group, packs);
   const int batch = request.tile("batch", 2, 10);

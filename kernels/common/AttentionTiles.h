@@ -16,6 +16,9 @@ constexpr int sharedCodeBytes(int headSize, int bits) {
   return entryCodeBytes(headSize, bits) | 16;
 }
 
+/// A warp holds the pages of this many positions, which must span all the tiles in flight.
+constexpr int WindowPositions = 32 * CacheBlock;
+
 /// Scales are copied for this many aligned positions at a time, which fill whole 16-byte pieces.
 constexpr int ScaleRun = 8;
 

@@ -16,7 +16,7 @@ namespace mlxcel::kernels::attention {
 template <typename Shape>
 class PageWindow {
 public:
-  static constexpr int Positions = 32 * CacheBlock;
+  static constexpr int Positions = WindowPositions;
 
   MLXCEL_INLINE PageWindow(u32 block, u32 page) : block(block), page(page) {}
 
