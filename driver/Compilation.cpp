@@ -5,6 +5,7 @@
 #include "models/Registry.h"
 #include "passes/Pipeline.h"
 #include "runtime/plan/Drafting.h"
+#include "runtime/plan/Placement.h"
 #include "runtime/plan/Tensors.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
@@ -82,6 +83,8 @@ StoredPlan compileModel(const CompilerInput &input, const CompileOptions &option
   const Path &dumps = observation.dumpFolder;
   compileModules(plan, {dumps.empty() ? Path() : dumps / "kernels", spillFolder});
   PlanOrigin origin = originOf(input.checkpoints(), options);
+  if (plan.target.isCuda() && !hasHostKernels(plan))
+    origin.hostIsa.clear();
   // IR brings its drafter with it, whatever the options say.
   if (const auto style = plan.properties.find(DraftStyleProperty); style != plan.properties.end())
     origin.options.drafter = DraftStyle(style->second) == DraftStyle::Block ? "dflash" : "mtp";

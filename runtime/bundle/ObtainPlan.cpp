@@ -20,10 +20,11 @@ namespace {
 
 /// NVRTC's release is left out: asking would load it, and a cubin outlives its compiler.
 std::string planKey(const PlanOrigin &origin, const TunedTiles &tiles) {
+  const bool asksForCpu = !origin.options.target.isCuda() || origin.options.cpuExpertLayers > 0;
   return digest({archive("options", origin.options), join(origin.fingerprints, " "), origin.hostIsa,
                  origin.cudaLibrary, archive("tuning", tiles),
                  fileIdentity(findCompiler().value_or("")),
-                 origin.hostIsa.empty() ? "" : hostCompilerIdentity()});
+                 asksForCpu ? hostCompilerIdentity() : ""});
 }
 
 void keepUntilExit(std::unique_ptr<TemporaryFolder> folder) {

@@ -119,10 +119,8 @@ PlanOrigin originOf(std::span<const Checkpoint *const> checkpoints, const Compil
   PlanOrigin origin{.options = options};
   for (const Checkpoint *checkpoint : checkpoints)
     origin.fingerprints.push_back(checkpoint->fingerprint());
-  if (!options.target.isCuda())
-    origin.hostIsa = hostIsaName(options.target.isa);
-  else if (options.cpuExpertLayers > 0)
-    origin.hostIsa = hostIsaName(cpuTarget().isa);
+  // Only the compiler finds out whether a GPU's plan needs the CPU.
+  origin.hostIsa = hostIsaName(options.target.isCuda() ? cpuTarget().isa : options.target.isa);
   if (options.target.isCuda())
     origin.cudaLibrary = fileIdentity(environmentText("MLXCEL_CUDA_LIBRARY"));
   return origin;
@@ -151,7 +149,7 @@ std::string whyUnfit(const PlanOrigin &stored, const PlanOrigin &wanted) {
   // A CPU plan names its own instruction set, and so its weights' layout. The experts of a GPU's
   // plan are laid out for the best that the machine has.
   const auto matches = [&](const std::string &isa) { return hostIsaName(isa) == stored.hostIsa; };
-  if (stored.hostIsa != wanted.hostIsa &&
+  if (!stored.hostIsa.empty() && stored.hostIsa != wanted.hostIsa &&
       (has.target.isCuda() || std::ranges::none_of(cpuInstructionSets(), matches)))
     return fmt::format("its CPU kernels are for {}, not {}", printable(stored.hostIsa),
                        wanted.hostIsa);

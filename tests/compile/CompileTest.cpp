@@ -1,5 +1,6 @@
 // mlxcel-compile, its bundles and its cache, in good weather and bad.
 #include "codegen/toolchain/Toolchain.h"
+#include "runtime/bundle/PlanFile.h"
 #include "runtime/cuda/CudaDevice.h"
 #include "tests/compile/Programs.h"
 
@@ -46,9 +47,39 @@ TEST(Toolchain, ReadsEachFunctionsOwnFigures) {
   EXPECT_EQ(figures("mix"), std::tuple(40, 0, 1024));
 }
 
+bool hasNvrtc() {
+  return std::ranges::any_of(cudaLibraries(),
+                             [](auto &one) { return one.name == "NVRTC" && one.found; });
+}
+
+/// Its tiles are so small that a large GPU's ring of them could outrun the pages at hand.
+TEST_F(Programs, ANarrowLatentCacheOfCodesCompilesForALargeGpu) {
+  if (!hasNvrtc())
+    GTEST_SKIP() << "there is no NVRTC";
+  const Path latent = reference::loadTwin("glm4_moe_lite").checkpoint.writeFolder()->path();
+  const Outcome outcome = compile({latent, "--target", "sm_90", "--kv-cache", "q4"});
+  EXPECT_EQ(outcome.status, 0) << outcome.notes;
+}
+
+TEST_F(Programs, AGpusPlanNamesTheCpuOnlyIfItHasKernelsForIt) {
+  if (!hasNvrtc())
+    GTEST_SKIP() << "there is no NVRTC";
+  const auto whyUnfitElsewhere = [&](const Path &checkpoint) {
+    compile({checkpoint, "--target", "sm_89"}).json();
+    const PlanOrigin stored = parsePlan(readFile(bundle / "sm_89.plan")).origin;
+    PlanOrigin elsewhere = stored;
+    elsewhere.hostIsa = "riscv64 portable";
+    const Checkpoint file(checkpoint);
+    EXPECT_EQ(whyUnfit(stored, originOf(std::array{&file}, stored.options)), "");
+    return whyUnfit(stored, elsewhere);
+  };
+  EXPECT_EQ(whyUnfitElsewhere(model), "");
+  EXPECT_THAT(whyUnfitElsewhere(reference::loadTwin("qwen4_exp").checkpoint.writeFolder()->path()),
+              HasSubstr("its CPU kernels are for"));
+}
+
 TEST_F(Programs, UsersGpusGetFiveLaunchesALayerAndNoSpills) {
-  if (!std::ranges::any_of(cudaLibraries(),
-                           [](auto &one) { return one.name == "NVRTC" && one.found; }))
+  if (!hasNvrtc())
     GTEST_SKIP() << "there is no NVRTC";
   const Json targets =
       compile({model, "--target", "sm_89", "--target", "sm_121"}).json()["targets"];

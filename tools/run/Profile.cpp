@@ -21,10 +21,9 @@ void profile(Settings &settings) {
   options.trunkOnly = settings.isOn("trunk_only");
   engine::Model model(located, options);
   if (options.trunkOnly)
-    note("--trunk-only {}",
-         hasHostKernels(model.engine().plan())
-             ? "skips the experts on the CPU, so the model's output is meaningless"
-             : "changes nothing, since no experts are kept on the CPU");
+    note("--trunk-only {}", hasHostKernels(model.engine().plan())
+                                ? "skips the CPU's kernels, so the model's output is meaningless"
+                                : "changes nothing, since no kernel is placed on the CPU");
 
   const TokenProfile profile = profileToken(model, workload);
   if (settings.isOn("json"))

@@ -77,8 +77,8 @@ std::string profileAsText(const TokenProfile &profile) {
   add("token", "", {totals.kernels.count, totals.token(), totals.kernels.bytes});
   const std::string sides =
       hasHostKernels(profile.plan)
-          ? fmt::format("GPU trunk {:.1f} us, hand-over {:.1f} us, CPU experts {:.1f} us\n",
-                        totals.trunk(), totals.handOvers, totals.hostExperts)
+          ? fmt::format("GPU trunk {:.1f} us, hand-over {:.1f} us, CPU {:.1f} us\n", totals.trunk(),
+                        totals.handOvers, totals.hostExperts)
           : "";
   return fmt::format("{}\n{}unprofiled, a token takes {:.1f} us; the measured peak is {}/s\n",
                      table.text(), sides, profile.unprofiledMicroseconds,
