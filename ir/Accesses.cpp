@@ -15,6 +15,12 @@ Access AttentionOp::getAccess(OpOperand &operand) {
   return writtenIf(operand.get() == getCache() && getKey());
 }
 
+// The runs are looked up only after the wait.
+Access AttentionOp::getEarlyAccess(OpOperand &operand) {
+  const bool comesAfter = isFloatRows(operand.get().getType()) || operand.get() == getRuns();
+  return comesAfter ? Access::None : Access::Read;
+}
+
 Access RecurrenceOp::getAccess(OpOperand &operand) {
   return writtenIf(operand.get() == getState());
 }

@@ -112,7 +112,7 @@ def Dec_AttentionOp : Dec_AnchorOp<"attention", "attention",
     `:` functional-type(operands, results) (`score` $score^)? (`mask` $mask^)?
   }];
   let hasRegionVerifier = 1;
-  let properties = !strconcat(canReduce, getAccess, [{
+  let properties = !strconcat(canReduce, getAccess, getEarlyAccess, [{
     bool takesEpilogue() { return bool(getQuery()); }
     /// The query's heads or, with no query, the cache's.
     int64_t getHeads();
