@@ -161,12 +161,7 @@ TEST_P(AttentionHooksOn, MatchFloat64AndIgnoreOtherRows) {
     }
     compare(Mode::Score, PieceRows);
     const Table together = compare(Mode::Decode, Rows);
-    Table alone;
-    for (int row = 0; row < Rows; ++row) {
-      for (const auto &[name, values] : inputs)
-        rig.setInput(name, values.rowsFrom(row, 1));
-      alone.append(rig.decode(sequence, std::vector{0})[0]);
-    }
+    const Table alone = rig.decodeRowByRow(sequence, inputs);
     EXPECT_TRUE(isIdentical(alone, together)) << "at " << start;
   }
 }

@@ -242,6 +242,16 @@ Table Rig::decode(Sequence &sequence, std::span<const int> tokens) {
   return logits;
 }
 
+Table Rig::decodeRowByRow(Sequence &sequence, const std::map<std::string, Table> &inputs) {
+  Table logits;
+  for (int64_t row = 0; row < inputs.begin()->second.rows(); ++row) {
+    for (const auto &[name, values] : inputs)
+      setInput(name, values.rowsFrom(row, 1));
+    logits.append(decode(sequence, std::vector{0})[0]);
+  }
+  return logits;
+}
+
 void Rig::setInput(const std::string &name, const Table &values) {
   evaluator.exchange[name] = values;
   const std::vector<float> floats(values.values.begin(), values.values.end());

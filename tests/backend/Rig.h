@@ -108,6 +108,8 @@ public:
   void prefill(Sequence &sequence, std::span<const int> tokens);
   /// One step, all of whose rows stand.
   Table decode(Sequence &sequence, std::span<const int> tokens);
+  /// A step for each row of these inputs.
+  Table decodeRowByRow(Sequence &sequence, const std::map<std::string, Table> &inputs);
 
   /// Also for the evaluator.
   void setInput(const std::string &name, const Table &values);

@@ -309,18 +309,17 @@ TEST_P(Attention, MatchesFloat64AcrossSplitsAndWraps) {
       rig.setInput("v", values);
     return blankRows(sequence, count);
   };
-  std::vector<const char *> inputNames = {"q", "k", "v"};
-  inputNames.resize(GetParam().latent ? 2 : 3);
   std::map<std::string, Table> inputs;
   const auto compare = [&](Mode mode, int count) {
     const std::vector<Row> rows = draw(count, true);
     inputs = rig.evaluator.exchange;
+    inputs.erase(LogitsBuffer);
     Table got = rig.run(mode, rows);
     // Far out, the evaluator takes long over a row, so it attends with the last few only.
     const int checked = sequence.position > 3000 ? 2 : count, skipped = count - checked;
     rig.evaluator.run(rows, DraftContextEntry);
-    for (const char *input : inputNames)
-      rig.evaluator.exchange[input] = inputs.at(input).rowsFrom(skipped, checked);
+    for (const auto &[name, values] : inputs)
+      rig.evaluator.exchange[name] = values.rowsFrom(skipped, checked);
     EXPECT_TRUE(isClose(got.rowsFrom(skipped, checked),
                         rig.evaluator.run(std::span(rows).last(checked)), 4 * Float16Rounding))
         << count << " rows at " << sequence.position;
@@ -336,12 +335,7 @@ TEST_P(Attention, MatchesFloat64AcrossSplitsAndWraps) {
       sequence.prefilled(count);
     }
     const Table together = compare(Mode::Decode, MaxSequenceRows);
-    Table alone;
-    for (int row = 0; row < MaxSequenceRows; ++row) {
-      for (const char *input : inputNames)
-        rig.setInput(input, inputs.at(input).rowsFrom(row, 1));
-      alone.append(rig.decode(sequence, std::vector{0})[0]);
-    }
+    const Table alone = rig.decodeRowByRow(sequence, inputs);
     EXPECT_TRUE(isIdentical(together, alone)) << "at " << boundary;
     const int scored = boundary < 256 ? 19 : 70;
     compare(Mode::Score, scored);

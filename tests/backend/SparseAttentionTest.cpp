@@ -108,12 +108,7 @@ TEST_P(SparseAttention, MatchesFloat64PastItsBudget) {
     fillUpTo(position);
     compare(Mode::Score, 21);
     const Table together = compare(Mode::Decode, MaxSequenceRows);
-    Table alone;
-    for (int row = 0; row < MaxSequenceRows; ++row) {
-      for (const auto &[name, values] : inputs)
-        rig.setInput(name, values.rowsFrom(row, 1));
-      alone.append(rig.decode(sequence, std::vector{0})[0]);
-    }
+    const Table alone = rig.decodeRowByRow(sequence, inputs);
     EXPECT_TRUE(isIdentical(together, alone)) << "at " << position;
   }
 }
