@@ -226,8 +226,9 @@ ChatPrompt ChatTemplate::prompt(const Json &request, const Tokenizer &tokenizer)
     for (Json &message : messages)
       message["content"] = Json::array({{{"type", "text"}, {"text", message["content"]}}});
 
-  Input input = abilities.needsWholeFunctions ? variant.input(completeFunctions(request), messages)
-                                              : variant.input(request, messages);
+  Input input = abilities.needsWholeFunctions && offersTools(request)
+                    ? variant.input(completeFunctions(request), messages)
+                    : variant.input(request, messages);
   if (lacksTools)
     input.set("tools", Value::none());
   if (const std::string_view asked = textMember(request, "reasoning_effort");

@@ -42,8 +42,8 @@ class Prefill {
 
   union Shared {
     struct {
-      Tiles<Shape, Positions, 2>
-          tiles; // A buffer for each side. A latent cache's tiles take turns.
+      /// A buffer for each side. A latent cache's tiles take turns.
+      Tiles<Shape, Positions, 2> tiles;
       u16 queries[Queries][Stride];
     } in;
     float out[Queries][Stride];

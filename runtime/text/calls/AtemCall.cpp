@@ -19,7 +19,7 @@ std::optional<std::string_view> takeValue(std::string_view &text) {
   return std::nullopt;
 }
 
-/// A line that opens another argument shows that this value's closing tag was left out.
+/// A tag that opens a declared argument shows that this value's closing tag was left out.
 bool hasRunOn(std::string_view value, const ValueSchema &schema) {
   while (takeUntil(value, AtemParameterTags.open))
     if (const auto key = takeUntil(value, NameEnd); key && schema.declares(*key))

@@ -1,5 +1,4 @@
-// Muse Glimmer's calls: <atem:invoke name="f"><atem:parameter name="a">1</atem:parameter> and so
-// on.
+// Muse Glimmer's calls: <atem:invoke name="f"><atem:parameter name="a">1</atem:parameter>...
 #pragma once
 
 #include "runtime/text/calls/ToolCall.h"
