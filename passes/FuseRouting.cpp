@@ -24,10 +24,29 @@ FusionOp firstRoutedBy(FusionOp routing) {
   return first;
 }
 
+/// Such as each chosen expert's bias, which is added to its result.
+bool joinsLookupAndResult(Operation *op, FusionOp routing, FusionOp experts) {
+  const auto isFrom = [](Operation *producer) {
+    return [=](Value value) { return value.getDefiningOp() == producer; };
+  };
+  const auto isLookup = [&](Value value) {
+    auto map = value.getDefiningOp<MapOp>();
+    return map && llvm::any_of(inputsOf(map), [&](Value input) {
+             return isFrom(routing)(input) && isIdRows(input.getType());
+           });
+  };
+  const SmallVector<Value> inputs = inputsOf(op);
+  return llvm::any_of(inputs, isFrom(experts)) && llvm::any_of(inputs, isLookup);
+}
+
 Verdict canRoute(FusionOp routing, FusionOp experts) {
   for (const Value input : inputsOf(experts))
     if (input.getDefiningOp() == routing && !isIdRows(input.getType()))
       return Verdict::no("the experts' hooks read the routing weights");
+  for (Operation *user : experts->getUsers())
+    if (auto map = user->getParentOfType<MapOp>();
+        map && joinsLookupAndResult(map, routing, experts))
+      return Verdict::no("the experts' epilogue looks up by the ids");
   return canFuse({routing, experts});
 }
 

@@ -34,7 +34,8 @@ TEST(Launches, OfLayersWithExperts) {
 }
 
 TEST(Launches, OfSinksAndShortConvolutions) {
-  EXPECT_EQ(launchesOf("gpt_oss"), 2 * (Mixer + Moe) + Ends);
+  // Its routing stays apart, so that the experts' biases join their epilogue.
+  EXPECT_EQ(launchesOf("gpt_oss"), 2 * (Mixer + Moe + 1) + Ends);
   EXPECT_EQ(launchesOf("lfm2"), (2 + Mlp) + (Mixer + Mlp) + Ends);
 }
 

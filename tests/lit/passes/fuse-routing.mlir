@@ -45,6 +45,30 @@ dec.entry @stays_when_it_is_the_input {
   dec.output "h", %h : tensor<?x16xf32>
 }
 
+// CHECK-LABEL: dec.entry @stays_for_the_experts_biases
+// CHECK-COUNT-2: dec.fusion
+dec.entry @stays_for_the_experts_biases {
+  %x = dec.input "x" : tensor<?x32xf32>
+  %scores = dec.input "scores" : tensor<?x4xf32>
+  // expected-remark @+1 {{epilogue looks up by the ids}}
+  %ids, %ids_p = dec.top_k %scores softmax : (tensor<?x4xf32>) -> (tensor<?x2xi32>, tensor<?x2xf32>)
+  %h_w = dec.weight "h" : !dec.weight<1 x 32, "bf16", experts 4>
+  %h = dec.matmul %h_w, %x experts %ids : (!dec.weight<1 x 32, "bf16", experts 4>, tensor<?x32xf32>, tensor<?x2xi32>) -> tensor<?x2xf32>
+  %biases = dec.parameter "biases" : tensor<4xf32>
+  %chosen = dec.map -> tensor<?x2xf32> {
+    %id = dec.read %ids : tensor<?x2xi32>
+    %b = dec.lookup %biases[%id] : tensor<4xf32>
+    dec.yield %b : f32
+  }
+  %y = dec.map -> tensor<?x2xf32> {
+    %a = dec.read %h : tensor<?x2xf32>
+    %b = dec.read %chosen : tensor<?x2xf32>
+    %sum = arith.addf %a, %b : f32
+    dec.yield %sum : f32
+  }
+  dec.output "y", %y : tensor<?x2xf32>
+}
+
 // CHECK-LABEL: dec.entry @stays_with_no_experts
 // CHECK: dec.fusion
 // CHECK-NOT: dec.fusion
