@@ -6,13 +6,22 @@
 namespace mlxcel::cuda {
 namespace {
 
+/// The driver reserves a stack for every thread that the GPU can hold: by default 1 KiB, which
+/// makes 277 MB on an H100. It grows them for a kernel that needs more.
+constexpr size_t StackBytes = 64;
+
 thread_local bool capturing = false;
 
 } // namespace
 
 Context::Context(CUdevice device) : device(device) {
+  unsigned flags = 0;
+  int hasOtherUsers = 0;
+  driver().cuDevicePrimaryCtxGetState(device, &flags, &hasOtherUsers);
   driver().cuDevicePrimaryCtxRetain(&context, device);
   enter();
+  if (!hasOtherUsers)
+    driver().cuCtxSetLimit(CU_LIMIT_STACK_SIZE, StackBytes);
 }
 
 Context::~Context() { driver().cuDevicePrimaryCtxRelease.unchecked(device); }

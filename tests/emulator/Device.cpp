@@ -123,6 +123,12 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
   return CUDA_ERROR_INVALID_VALUE;
 }
 
+CUresult cuDevicePrimaryCtxGetState(CUdevice, unsigned *flags, int *active) {
+  *flags = 0;
+  *active = contextUsers > 0;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice) {
   ++contextUsers;
   *context = reinterpret_cast<CUcontext>(&contextUsers);
@@ -134,6 +140,8 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice) {
     faultStatus = CUDA_SUCCESS;
   return CUDA_SUCCESS;
 }
+
+CUresult cuCtxSetLimit(CUlimit, size_t) { return contextStatus(); }
 
 CUresult cuCtxGetDevice(CUdevice *device) {
   *device = 0;
