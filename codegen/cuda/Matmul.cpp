@@ -18,9 +18,7 @@ using kernels::ceilDiv;
 using kernels::roundUp;
 using kernels::TileRows;
 
-/// A warp's sums take up to half of a thread's 255 registers, so a multiprocessor holds 8 warps.
-constexpr int ResidentWarps = 8, MostWarpRows = 32;
-constexpr int MostBlockRows = 64, StripTiles = 16, MostStages = 12;
+constexpr int MostWarpRows = 32, MostBlockRows = 64, StripTiles = 16, MostStages = 12;
 
 /// How one term's blocks work.
 class TermWork {
@@ -69,7 +67,7 @@ public:
 
   /// What its busiest block has to do. A warp spends as long on its weights as on 12 rows.
   double cost() const {
-    const int perUnit = term.routing == Routed::Each ? slabs.count : slabs.count / tasks();
+    const double perUnit = double(slabs.count) / (term.routing == Routed::Each ? 1 : tasks());
     const double share = double(units()) * rowGroups() / blocks;
     return (isRouted() ? std::max(share, 1.0) : std::ceil(share)) * perUnit * warpTiles *
            (12 + warpRows()) * (slabs.columns + slabs.bytes / 4.0);
@@ -162,11 +160,18 @@ void shareBlocks(std::vector<TermWork> &terms, int blocks) {
   }
 }
 
-/// Two blocks fill each other's gaps, if each can have a deep ring and a whole strip.
-int residentBlocks(const MatmulShape &shape, const ScheduleRequest &request) {
+struct Occupancy {
+  int resident, warps; // The blocks on a multiprocessor, and each one's warps.
+};
+
+/// A warp's sums take up to half of a thread's 255 registers, so a multiprocessor holds 8 warps, or
+/// 16 with one octet of rows. Blocks fill each other's gaps, if each has a ring and a whole strip.
+Occupancy occupancyOf(const MatmulShape &shape, const ScheduleRequest &request) {
   constexpr int DeepRingBytes = 96 << 10;
   const bool hasFewRows = shape.chosen > 0 || request.rows <= MostWarpRows;
-  return hasFewRows && sharedBytesOf(request.target, 2) >= DeepRingBytes ? 2 : 1;
+  if (!hasFewRows || sharedBytesOf(request.target, 2) < DeepRingBytes)
+    return {1, 8};
+  return {request.rows <= 8 ? 4 : 2, 4};
 }
 
 } // namespace
@@ -177,7 +182,7 @@ Schedule scheduleMatmul(const MatmulShape &shape, const ScheduleRequest &request
   Schedule schedule{.includes = {"kernels/cuda/Matmul.h"}, .declarations = inputs.declarations};
   reserveScratch(schedule, int64_t(roundUp(request.rows, MostBlockRows)) * inputs.bytes);
 
-  const int resident = residentBlocks(shape, request), warps = ResidentWarps / resident;
+  const auto [resident, warps] = occupancyOf(shape, request);
   // Four tiles share the loads of inputs better, but spill a few registers at 32 rows a warp. That
   // is worth it only where arithmetic is the limit.
   const int mostWarpTiles = request.target.hasFastMemory() ? 4 : 2;

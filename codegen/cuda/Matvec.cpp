@@ -87,14 +87,19 @@ void shareBlocks(std::vector<PartWork> &parts, int blocks) {
     part.blocks = ceilDiv(part.tiles, part.tilesPerBlock());
 }
 
-/// The split that gives the busiest warp least to do. Ending a task costs a part of a slab.
+/// The split that gives the busiest warp least to do. Ending a task costs it a part of a slab. A
+/// matmul of many rows pays far more for that, and tasks of unequal length take more arithmetic, so
+/// both short and unequal tasks must win clearly.
 int bestSplit(const TermWork &term, int tiles) {
   const auto cost = [&](int split) {
-    return ceilDiv(tiles * split, term.warps) * (term.slabsPerTile / split * 4 + 1);
+    constexpr double Ending = 0.25, Handicap = 1.2;
+    const int slabs = ceilDiv(term.slabsPerTile, split);
+    return ceilDiv(tiles * split, term.warps) * (slabs + Ending) * (slabs < 3 ? Handicap : 1) *
+           (term.slabsPerTile % split ? Handicap : 1);
   };
   int best = term.matrices;
   for (int split = best; split <= std::min(term.slabsPerTile, 32); split += term.matrices)
-    if (term.slabsPerTile % split == 0 && cost(split) < cost(best))
+    if (cost(split) < cost(best))
       best = split;
   return best;
 }
@@ -157,18 +162,22 @@ public:
       schedule.scratchBytes = uint64_t(rows) * rowGroups * inputs.bytes;
       schedule.phases.push_back(inputs.stagingPhase("matmul::stageApart<Shape, Tile>(args);"));
     }
-    schedule.phases.push_back(
-        {.call = "matmul::Matvec<Shape, Tile>::run(args);",
-         .grid = {Extent{gridBlocks}, Extent{rowGroups}},
-         .threads = inputs.threads,
-         .sharedBytes = sharedBytes,
-         .blocksPerMultiprocessor = stagesApart ? 32 / block.warps : inputs.residentBlocks()});
+    schedule.phases.push_back({.call = "matmul::Matvec<Shape, Tile>::run(args);",
+                               .grid = {Extent{gridBlocks}, Extent{rowGroups}},
+                               .threads = inputs.threads,
+                               .sharedBytes = sharedBytes,
+                               .blocksPerMultiprocessor = residentBlocks(stagesApart)});
     return schedule;
   }
 
   const Block block;
 
 private:
+  /// Half the registers let the next kernel start early, but would not hold the sums of four rows.
+  int residentBlocks(bool stagesApart) const {
+    return !stagesApart ? inputs.residentBlocks() : rows < 4 ? 32 / block.warps : block.resident;
+  }
+
   int sharedLimit() const {
     return sharedBytesOf(request.target, block.resident) - StaticSharedBytes -
            (shape.topK ? 8 * shape.topK->input.width : 0);
@@ -196,8 +205,8 @@ private:
     const std::string stem = fmt::format("TermTile{}_", index);
     for (size_t t = 0; t < part.terms.size(); ++t) {
       const TermWork &term = part.terms[t];
-      const int most =
-          ceilDiv(part.tilesPerBlock() * term.split, term.warps) * term.slabsPerTile / term.split;
+      const int most = ceilDiv(part.tilesPerBlock() * term.split, term.warps) *
+                       ceilDiv(term.slabsPerTile, term.split);
       const int depth = std::min(most, std::max(ring / block.warps / term.slabBytes, 2));
       declarations +=
           constantsStruct(stem + std::to_string(t),

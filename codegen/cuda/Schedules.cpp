@@ -51,11 +51,13 @@ Schedule schedule(const TopKShape &, const ScheduleRequest &) {
 /// A matvec has a launch fewer than a matmul, but each row costs it more. Few rows share an expert.
 static int mostMatvecRows(const MatmulShape &shape, const Target &target) {
   constexpr int64_t SmallShare = 200 << 10; // Weights for each multiprocessor.
+  constexpr int64_t NarrowInput = 2048;     // Each block fetches all its rows' inputs.
   int64_t weights = 0;
   int experts = 0;
   for (const MatmulPart &part : shape.parts)
     for (const MatmulTerm &term : part.terms) {
-      weights += int64_t(term.rows) * term.columns;
+      weights += int64_t(term.rows) * term.columns * std::max<int64_t>(term.columns, NarrowInput) /
+                 NarrowInput;
       experts = std::max(experts, term.experts);
     }
   // Reading the shared ones again costs fast memory less than grouping them does.

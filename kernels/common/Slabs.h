@@ -27,6 +27,13 @@ MLXCEL_CONSTEXPR int roundUp(int value, int multiple) {
   return ceilDiv(value, multiple) * multiple;
 }
 
+/// Where a task starts, when each `Slabs` slabs are cut into `Split` tasks of nearly one length.
+template <u32 Slabs, u32 Split>
+MLXCEL_CONSTEXPR u32 taskStart(u32 task) {
+  return Slabs % Split == 0 ? task * (Slabs / Split)
+                            : task / Split * Slabs + task % Split * Slabs / Split;
+}
+
 /// Into how many groups of one expert, and up to `groupRows` rows, a step's choices may fall.
 MLXCEL_CONSTEXPR int mostExpertGroups(int choices, int experts, int groupRows) {
   const int most = experts + choices / groupRows;

@@ -53,18 +53,14 @@ MLXCEL_INLINE void copyAsync(void *to, const void *from) {
                : "memory");
 }
 
-MLXCEL_INLINE u64 streamingPolicy() {
+/// The same, to a constant `offset` from `to`, for data that is read once a token and should not
+/// push code and state out of L2. Only for grids with no third dimension.
+MLXCEL_INLINE void copyWeightsAsync(void *to, int offset, const void *from) {
   u64 policy;
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-  return policy;
-}
-
-/// The same for data that is read once a token, which should not push code and state out of L2.
-/// Only for grids with no third dimension.
-MLXCEL_INLINE void copyAsync(void *to, const void *from, u64 policy) {
   // ptxas 13.0 emits an illegal instruction when it can put part of this address in a uniform
   // register. It cannot see through an exclusive or with a zero that it does not know.
-  const u32 address = sharedAddress(to) ^ blockIdx.z;
+  const u32 address = (sharedAddress(to) ^ blockIdx.z) + offset;
   asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(address),
                "l"(from), "l"(policy)
                : "memory");

@@ -115,6 +115,14 @@ TEST_F(ManyRows, AreSummedAcrossBlocks) {
   check({{Decode, 5}, {Decode, 40}, {Prefill, 70}});
 }
 
+/// A row has 47 slabs, which no number of tasks divides.
+TEST_F(ManyRows, AreSummedInUnequalTasks) {
+  constexpr int64_t Width = int64_t(47) * 128;
+  output("dense", matmul(maker.weight("q8_0", 150, Width), input("y", Width)));
+  addExperts("mxfp4", 4, 2, Width);
+  check({{Decode, 3}, {Decode, 20}});
+}
+
 TEST_F(ManyRows, ShareQuantisedExperts) {
   addExperts("q4_k", 40, 3, 512);
   check({{Decode, 2}, {Decode, 19}, {Decode, 64}, {Prefill, 256}});

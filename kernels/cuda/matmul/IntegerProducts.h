@@ -130,9 +130,12 @@ public:
       for (int t = 0; t < Tiles; ++t)
         tiles[t].load(slabs + t * Slab::Bytes, step);
 #pragma unroll
-      for (int chunk = 0; chunk < 4; chunk += 2)
+      for (int chunk = 0; chunk < 4; chunk += 2) {
         addTwoChunks(tiles, chunk, inputs + 32 * (4 * step + chunk),
                      notes + NoteFloats * (4 * step + chunk));
+        if constexpr (Octets > 2) // Else ptxas starts the next loads so early that it spills.
+          __syncwarp();
+      }
     }
   }
 

@@ -1,5 +1,6 @@
-// For many rows: a block's items, streamed through a ring of stages in shared memory. A stage is
-// one slab of each of the strip's tiles, and then the same columns of each row's input.
+// For many rows: a block's tasks, streamed through a ring of stages in shared memory. A stage holds
+// an item, which is one slab of each of the strip's tiles, and then the same columns of each row's
+// input.
 //
 // Each warp multiplies `Tile::WarpTiles` of the tiles by `Tile::WarpRows` of the rows.
 #pragma once
@@ -17,9 +18,9 @@ class Pipeline {
 
   static MLXCEL_INLINE auto makeWork(const Arguments &args, u32 block) {
     if constexpr (Term::Routing == Routed::No)
-      return DenseWork<Term, Tile, PerStrip>(args, block);
+      return DenseWork<Term, Tile>(args, block);
     else
-      return RoutedWork<Term, Tile, PerStrip, Routing>(args, block);
+      return RoutedWork<Term, Tile, Routing>(args, block);
   }
   using Work = decltype(makeWork(Arguments(), 0));
 
@@ -32,31 +33,29 @@ public:
     WarpProduct product;
     u32 slot = 0;
 #pragma unroll 1
-    for (u32 task = work.first; task < work.end; task += PerTask) {
-      const u32 strip = task / PerStrip;
+    for (u32 task = work.first; task < work.end; ++task) {
+      const u32 strip = task / Work::Tasks;
       const bool hasWork = warp < ColumnWarps * RowWarps &&
                            firstTile(strip) + ownTile() < MatrixTiles &&
                            work.member(strip / Strips, ownRow()) >= 0;
 #pragma unroll 1
-      for (u32 slab = 0; slab < PerTask; ++slab) {
+      for (u32 slab = 0; slab < startOf(task + 1) - startOf(task); ++slab) {
         waitForCopies<Depth - 2>();
         __syncthreads();
         const u32 freed = slot == 0 ? Depth - 1 : slot - 1;
-        if (ahead.left > 0) {
-          fetchWeights(ahead, freed);
-          fetchInputs(ahead, freed);
-          advance(ahead);
-        }
-        commitCopies();
+        if (!refillsLate())
+          refill(ahead, freed);
         if (hasWork) {
           const u8 *inputs = stage(slot) + WeightBytes + ownRow() * Tile::RowPitch;
           product.add(stage(slot) + ownTile() * Slab::Bytes, inputs,
                       reinterpret_cast<const float *>(inputs + ValueBytes));
         }
+        if (refillsLate())
+          refill(ahead, freed);
         slot = slot + 1 == Depth ? 0 : slot + 1;
       }
       if (hasWork)
-        finishTask(task, product);
+        finishTask(strip, task % Work::Tasks, product);
     }
   }
 
@@ -67,7 +66,6 @@ private:
                        RowWarps = Tile::BlockRows / Tile::WarpRows;
   static constexpr u32 MatrixTiles = ceilDiv(Term::Rows, TileRows),
                        Strips = ceilDiv(MatrixTiles, Tile::BlockTiles);
-  static constexpr u32 PerTask = PerStrip / Work::Tasks;
   static constexpr u32 WeightBytes = Tile::BlockTiles * Slab::Bytes;
   // Of one row in a stage.
   static constexpr u32 ValueBytes = Slab::Columns * (AsFloats ? 4 : 1),
@@ -77,6 +75,7 @@ private:
   static MLXCEL_INLINE u8 *stage(u32 slot) {
     return sharedMemory() + slot * (WeightBytes + Tile::BlockRows * Tile::RowPitch);
   }
+  static MLXCEL_INLINE u32 startOf(u32 task) { return taskStart<PerStrip, Work::Tasks>(task); }
   static MLXCEL_INLINE u32 firstTile(u32 strip) { return strip % Strips * Tile::BlockTiles; }
   MLXCEL_INLINE u32 ownTile() const { return warp / RowWarps * WarpTiles; }
   MLXCEL_INLINE u32 ownRow() const { return warp % RowWarps * Tile::WarpRows; }
@@ -104,7 +103,8 @@ private:
 
   /// Fills all but one stage. Each commits a group, even an empty one, so that groups count items.
   MLXCEL_INLINE Cursor start() {
-    Cursor inputs = cursorAt(work.end - work.first, work.first / PerStrip, work.first % PerStrip);
+    const u32 first = startOf(work.first);
+    Cursor inputs = cursorAt(startOf(work.end) - first, first / PerStrip, first % PerStrip);
     Cursor weights = inputs;
 #pragma unroll 1
     for (u32 slot = 0; slot + 1 < Depth && weights.left > 0; ++slot, advance(weights))
@@ -121,13 +121,26 @@ private:
     return weights;
   }
 
+  /// Warps 4 apart share a scheduler. With a stage to spare, one multiplies while the other
+  /// fetches.
+  MLXCEL_INLINE bool refillsLate() const { return Depth > 2 && Warps > 4 && warp >= 4; }
+
+  MLXCEL_INLINE void refill(Cursor &ahead, u32 slot) const {
+    if (ahead.left > 0) {
+      fetchWeights(ahead, slot);
+      fetchInputs(ahead, slot);
+      advance(ahead);
+    }
+    commitCopies();
+  }
+
   MLXCEL_INLINE void fetchWeights(const Cursor &at, u32 slot) const {
 #pragma unroll
     for (int tile = 0; tile < Tile::BlockTiles; tile += Warps)
       if ((tile + Warps <= Tile::BlockTiles || tile + warp < Tile::BlockTiles) &&
           (MatrixTiles % Tile::BlockTiles == 0 || tile < at.tiles))
-        Slab::copy(stage(slot) + (tile + warp) * Slab::Bytes,
-                   operand<u8>(args, Term::WeightOperand), at.slab + tile * PerStrip);
+        Slab::copy(stage(slot) + warp * Slab::Bytes, operand<u8>(args, Term::WeightOperand),
+                   at.slab, tile);
   }
 
   MLXCEL_INLINE void fetchInputs(const Cursor &at, u32 slot) const {
@@ -158,8 +171,7 @@ private:
   }
 
   /// A thread's additions to one address keep their order. Made in memory, they take no registers.
-  MLXCEL_INLINE void finishTask(u32 item, WarpProduct &product) const {
-    const u32 strip = item / PerStrip, task = item % PerStrip / PerTask;
+  MLXCEL_INLINE void finishTask(u32 strip, u32 task, WarpProduct &product) const {
     const Destination to = work.destination(args, strip, task);
     const u32 firstRow = ownRow() + product.rowOfLane();
     const u32 firstColumn = ownTile() * TileRows + product.columnOfLane();

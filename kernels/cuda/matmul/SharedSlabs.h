@@ -2,7 +2,10 @@
 //
 //   Bytes, Columns                  Of one slab.
 //   PerTile                         The slabs of 8 rows of the matrix.
-//   copy(to, weights, slab)         Starts the copy of a slab, counted from the tensor's start.
+//   copy(to, weights, slab, tilesOn)
+//       Starts the copy of a slab, counted from the tensor's start; or of that `tilesOn` tiles
+//       further on, to as many places further on. Calls that differ only in that constant share
+//       their address arithmetic.
 #pragma once
 
 #include "kernels/cuda/Vector.h"
@@ -17,22 +20,20 @@ struct PlainSlab : Slabs<Format, Width> {
   using Base = Slabs<Format, Width>;
   static constexpr int Columns = Base::Steps * StepColumns;
 
-  static MLXCEL_INLINE void copy(u8 *to, const u8 *weights, u32 slab) {
-    copy(to, weights, slab, [](u32) { return 0; });
-  }
-
-protected:
-  /// `shift(piece)` is how many places further on a piece of 16 bytes goes.
-  template <typename Shift>
-  static MLXCEL_INLINE void copy(u8 *to, const u8 *weights, u32 slab, Shift &&shift) {
+  static MLXCEL_INLINE void copy(u8 *to, const u8 *weights, u32 slab, int tilesOn = 0) {
     constexpr int Pieces = Base::Bytes / 16;
-    const u8 *from = weights + u64(slab) * Base::Bytes + 16 * laneIndex();
-    to += 16 * laneIndex();
 #pragma unroll
     for (int first = 0; first < Pieces; first += 32)
       if (first + 32 <= Pieces || laneIndex() < Pieces % 32)
-        copyAsync(to + 16 * (first + shift(first + laneIndex())), from + 16 * first,
-                  streamingPolicy());
+        copyPiece(to + 16 * laneIndex(), weights + u64(slab) * Base::Bytes + 16 * laneIndex(),
+                  first, tilesOn);
+  }
+
+protected:
+  /// The one that lies `pieces` of 16 bytes further on, on both sides.
+  static MLXCEL_INLINE void copyPiece(u8 *to, const u8 *from, int pieces, int tilesOn) {
+    copyWeightsAsync(to, 16 * pieces + tilesOn * Base::Bytes,
+                     from + (16 * pieces + tilesOn * Base::layout().tileBytes()));
   }
 };
 
@@ -41,12 +42,22 @@ template <typename Format, int Width>
 struct QuadSlab : PlainSlab<Format, Width> {
   using Base = PlainSlab<Format, Width>;
 
-  static MLXCEL_INLINE void copy(u8 *to, const u8 *weights, u32 slab) {
-    Base::copy(to, weights, slab, [](u32 piece) {
-      constexpr u32 PerStep = Base::layout().stepBytes() / 16;
-      const u32 own = Base::Steps > 1 && piece >= PerStep ? piece - PerStep : piece;
-      return own < 32 * WholePlanes ? int(swizzled(own) - own) : 0;
-    });
+  /// The whole planes of each step, swizzled, and then what lies between and after them.
+  static MLXCEL_INLINE void copy(u8 *to, const u8 *weights, u32 slab, int tilesOn = 0) {
+    constexpr int StepPieces = Base::layout().stepBytes() / 16, PlanePieces = 32 * WholePlanes;
+    constexpr int Rest = Base::Bytes / 16 - Base::Steps * PlanePieces;
+    const u8 *from = weights + u64(slab) * Base::Bytes;
+#pragma unroll
+    for (int plane = 0; plane < Base::Steps * WholePlanes; ++plane)
+      Base::copyPiece(to + 16 * swizzled(laneIndex()), from + 16 * laneIndex(),
+                      plane % Base::Steps * StepPieces + plane / Base::Steps * 32, tilesOn);
+#pragma unroll
+    for (int first = 0; first < Rest; first += 32) {
+      const bool isPastSecond = Base::Steps > 1 && first + laneIndex() >= StepPieces - PlanePieces;
+      const u32 own = 16 * (laneIndex() + (isPastSecond ? PlanePieces : 0));
+      if (first + 32 <= Rest || laneIndex() < Rest % 32)
+        Base::copyPiece(to + own, from + own, PlanePieces + first, tilesOn);
+    }
   }
 
   /// For each chunk of a step, this lane's word of the `plane`th four.
@@ -126,14 +137,15 @@ struct FloatSlab {
   static constexpr int Columns = FloatPitch, PerTile = ceilDiv(Width, Columns);
   static constexpr int RowPieces = Columns * Format::Bytes / 16, Bytes = 16 * TileRows * RowPieces;
 
-  static MLXCEL_INLINE void copy(u8 *to, const u8 *weights, u32 slab) {
+  static MLXCEL_INLINE void copy(u8 *to, const u8 *weights, u32 slab, int tilesOn = 0) {
     const u32 row = u32(laneIndex()) / RowPieces, piece = u32(laneIndex()) % RowPieces;
     const u64 first = u64(slab / PerTile) * TileRows + row;
     const u8 *from = weights + 16 * ((first * PerTile + slab % PerTile) * RowPieces + piece);
     to += 16 * (piece / 4 * 32 + row * 4 + piece % 4);
 #pragma unroll
     for (int rows = 0; rows < TileRows; rows += 32 / RowPieces)
-      copyAsync(to + 64 * rows, from + 16 * rows * PerTile * RowPieces, streamingPolicy());
+      copyWeightsAsync(to, 64 * rows + tilesOn * Bytes,
+                       from + u64(16) * (rows + tilesOn * TileRows) * PerTile * RowPieces);
   }
 
   /// This lane's `index`th piece.

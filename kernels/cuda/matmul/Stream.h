@@ -17,8 +17,9 @@ public:
                              u32 tiles)
       : weights(operand<u8>(args, Term::WeightOperand)), ids(ids), origin(firstTile * PerTile) {
     const u32 tasks = tiles * Tile::Split;
-    first = warp * tasks / Tile::Warps * PerTask;
-    end = (warp + 1) * tasks / Tile::Warps * PerTask;
+    firstTask = warp * tasks / Tile::Warps;
+    first = startOf(firstTask);
+    end = startOf((warp + 1) * tasks / Tile::Warps);
     ring = sharedMemory() + Tile::RingOffset + warp * Tile::Depth * Slab::Bytes;
   }
 
@@ -36,27 +37,26 @@ public:
     WarpProduct product;
     u32 slot = 0;
 #pragma unroll 1
-    for (u32 task = first; task < end; task += PerTask) {
+    for (u32 task = firstTask, start = first; start < end; start += slabsOf(task++)) {
 #pragma unroll 1
-      for (u32 inTask = 0; inTask < PerTask; ++inTask) {
+      for (u32 inTask = 0; inTask < slabsOf(task); ++inTask) {
         waitForCopies<Tile::Depth - 1>();
         __syncwarp();
         const u32 column =
-            sliceStart<Term>((origin + task) / PerTile) + columnOf(task % PerTile + inTask);
+            sliceStart<Term>((origin + start) / PerTile) + columnOf(start % PerTile + inTask);
         product.add(ring + slot * Slab::Bytes,
                     Input::template values<Term::Format::MultipliesFloats>(record, column),
                     Input::notes(record, column / 32));
         if constexpr (!Tile::Resident) {
           __syncwarp();
-          fetch(task + inTask + Tile::Depth, slot);
+          fetch(start + inTask + Tile::Depth, slot);
         }
         commitCopies();
         slot = !Tile::Resident && slot + 1 == Tile::Depth ? 0 : slot + 1;
       }
       product.take([&](u32 row, u32 column, float sum) {
         row += Rows > 1 ? product.rowOfLane() : 0;
-        partials()[(task / PerTask * Rows + row) * TileRows + product.columnOfLane() + column] =
-            sum;
+        partials()[(task * Rows + row) * TileRows + product.columnOfLane() + column] = sum;
       });
     }
   }
@@ -76,8 +76,10 @@ private:
   using WarpProduct = Product<Term, Input, 1, Rows, Pitch>;
   using Slab = typename WarpProduct::Slab;
   static constexpr u32 PerTile = Slab::PerTile * (Term::Routing == Routed::Summed ? Chosen : 1);
-  static constexpr u32 PerTask = PerTile / Tile::Split;
   static constexpr u32 PerExpert = ceilDiv(Term::Rows, TileRows) * Slab::PerTile;
+
+  static MLXCEL_INLINE u32 startOf(u32 task) { return taskStart<PerTile, Tile::Split>(task); }
+  static MLXCEL_INLINE u32 slabsOf(u32 task) { return startOf(task + 1) - startOf(task); }
 
   static MLXCEL_INLINE float *partials() {
     return reinterpret_cast<float *>(sharedMemory() + Tile::PartialsOffset);
@@ -108,7 +110,8 @@ private:
   const u8 *weights;
   const int *ids;
   u8 *ring;
-  u32 origin;     // The block's first slab, among all that the term reads.
+  u32 origin; // The block's first slab, among all that the term reads.
+  u32 firstTask;
   u32 first, end; // This warp's, counted from there.
 };
 

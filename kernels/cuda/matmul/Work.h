@@ -3,9 +3,9 @@
 //
 // A strip is `Tile::BlockTiles` tiles of one matrix, for one group of rows. Its slabs are cut into
 // tasks just as for one row, and a result is its tasks' sums, added in order. A block takes a range
-// of items, each of them one slab of all a strip's tiles. Dense and routed work both have:
+// of them. Dense and routed work both have:
 //
-//   first, end                         The block's items, in whole tasks.
+//   first, end                         The block's tasks, counted through all the strips.
 //   Tasks                              Of a strip.
 //   expert(group)                      The matrix.
 //   member(group, index)               A number for the group's `index`th row, or -1.
@@ -87,7 +87,7 @@ protected:
   u32 groups, blocks;
 };
 
-template <typename Term, typename Tile, u32 PerStrip>
+template <typename Term, typename Tile>
 class DenseWork : public DenseDivision<Term, Tile> {
   using Base = DenseDivision<Term, Tile>;
 
@@ -98,13 +98,13 @@ public:
       : Base(args), ownGroup(block % this->groups),
         rows(args.rowCount - ownGroup * Tile::BlockRows) {
     const u32 own = block / this->groups;
-    first = this->firstTask(own) * (PerStrip / Base::Tasks);
-    end = own < this->blocks ? this->firstTask(own + 1) * (PerStrip / Base::Tasks) : first;
+    first = this->firstTask(own);
+    end = own < this->blocks ? this->firstTask(own + 1) : first;
   }
 
   static MLXCEL_INLINE u32 expert(u32) { return 0; }
   MLXCEL_INLINE int member(u32, u32 index) const { return index < rows ? int(index) : -1; }
-  MLXCEL_INLINE bool adds(u32 strip) const { return strip * PerStrip >= first; }
+  MLXCEL_INLINE bool adds(u32 strip) const { return strip * Base::Tasks >= first; }
 
   /// The scratch has records for whole groups. Those past the last row give sums that are dropped.
   template <typename Body>
@@ -127,7 +127,7 @@ private:
 
 /// A group is the rows that chose one expert, and a member is row * Count + choice. The sums lie as
 /// [member][column], or as [member][task][column] where the experts' results are added.
-template <typename Term, typename Tile, u32 PerStrip, typename Routing>
+template <typename Term, typename Tile, typename Routing>
 class RoutedWork {
   static constexpr bool Summed = Term::Routing == Routed::Summed;
   static constexpr u32 StripColumns = Tile::BlockTiles * TileRows;
@@ -140,8 +140,8 @@ public:
   u32 first, end;
 
   MLXCEL_INLINE RoutedWork(const Arguments &args, u32 block) {
-    constexpr u32 PerUnit = Summed ? PerStrip / Tasks : PerStrip;
-    const u32 units = groups().template form<Tile::Threads>(args) * (Strips * PerStrip / PerUnit);
+    constexpr u32 PerUnit = Summed ? 1 : Tasks;
+    const u32 units = groups().template form<Tile::Threads>(args) * (Strips * Tasks / PerUnit);
     first = u32(u64(block) * units / Tile::Blocks) * PerUnit;
     end = u32(u64(block + 1) * units / Tile::Blocks) * PerUnit;
   }

@@ -9,9 +9,9 @@ inline unsigned char *sharedMemory() { return emulator::place.dynamicShared; }
 inline void releaseSuccessor() {}
 inline void waitForPredecessor(bool = true) { emulator::noteDependencyWait(); }
 
-inline unsigned long long streamingPolicy() { return 0; }
-inline void copyAsync(void *to, const void *from, unsigned long long = 0) {
-  emulator::startCopy(to, from);
+inline void copyAsync(void *to, const void *from) { emulator::startCopy(to, from); }
+inline void copyWeightsAsync(void *to, int offset, const void *from) {
+  copyAsync(static_cast<char *>(to) + offset, from);
 }
 inline void commitCopies() { emulator::commitCopies(); }
 template <int Pending>
