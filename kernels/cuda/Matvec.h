@@ -47,6 +47,8 @@ public:
       wait();
     else if constexpr (Rows > 1)
       fetchInputs(args);
+    else if constexpr (readsFewSlices())
+      stageOwnSlices(args, wait);
     else
       stageInputs<Shape, Tile>(args, firstRow(), sharedMemory(), ownForms(),
                                blockIdx.x == storingBlock(), wait);
@@ -122,6 +124,30 @@ private:
   }
 
   static MLXCEL_INLINE int firstRow() { return Tile::RowGroups > 1 ? blockIdx.y : 0; }
+
+  using FirstTerm = At<0, typename BlockPart<0>::Terms>;
+  using FirstInput = At<0, typename Shape::Inputs>;
+
+  /// With a matrix for each head, a block needs little of the input, unless the hook needs it all.
+  static constexpr bool readsFewSlices() {
+    return Shape::Parts::Size == 1 && BlockPart<0>::Terms::Size == 1 && FirstTerm::Heads > 1 &&
+           FirstInput::Reductions == 0 && !FirstInput::Stores;
+  }
+
+  template <typename Wait>
+  static MLXCEL_INLINE void stageOwnSlices(const Arguments &args, Wait &&wait) {
+    using Own = typename BlockPart<0>::Own;
+    constexpr u32 Heads = FirstTerm::Heads, HeadTiles = Own::Tiles / Heads;
+    constexpr u32 Spanned = ceilDiv(ceilDiv(Own::Tiles, Own::Blocks) - 1, HeadTiles) + 1;
+    constexpr u32 Slices = Spanned < Heads ? Spanned : Heads;
+    const u32 head = BlockPart<0>().firstTile / HeadTiles;
+    StagedInput<FirstInput, At<0, typename Tile::Inputs>, Threads, Slices * FirstTerm::Columns>
+        input(args, firstRow(), sharedMemory(), {},
+              (head < Heads - Slices ? head : Heads - Slices) * FirstTerm::Columns);
+    wait();
+    input.load(args);
+    input.stage(args, false);
+  }
 
   /// With several rows, every block would spend longer on the inputs than on its weights. So
   /// `stageApart` runs first. It does too for an input too wide to hold, which is read where it

@@ -35,12 +35,13 @@ struct Forms {
   bool codes = true, floats = true;
 };
 
-template <typename Hook, typename Tile, int Threads>
+/// It stages `Width` columns from `origin`, which are whole slices.
+template <typename Hook, typename Tile, int Threads, int Width = Hook::Width>
 class StagedInput {
 public:
   /// Before the wait.
-  MLXCEL_INLINE StagedInput(const Arguments &args, int row, u8 *record, Forms forms)
-      : record(record), forms(forms), held(row, 0, threadIdx.x) {
+  MLXCEL_INLINE StagedInput(const Arguments &args, int row, u8 *record, Forms forms, u32 origin = 0)
+      : record(record), forms(forms), origin(origin), held(row, origin, threadIdx.x) {
     held.prepare(args);
   }
 
@@ -50,13 +51,13 @@ public:
   /// A barrier must follow.
   MLXCEL_INLINE void stage(const Arguments &args, bool stores) {
 #pragma unroll 1
-    for (int first = 0; first < Hook::Width - Rest; first += PassColumns) {
+    for (int first = 0; first < Width - Rest; first += PassColumns) {
       if (first > 0)
         held = loaded<PassColumns>(args, first);
       finish(args, held, stores);
     }
     if constexpr (Rest > 0) {
-      auto rest = loaded<Rest>(args, Hook::Width - Rest);
+      auto rest = loaded<Rest>(args, Width - Rest);
       finish(args, rest, stores);
     }
     zeroPadding();
@@ -87,7 +88,8 @@ private:
   using Layout = InputLayout<Hook, Tile>;
   static constexpr int SliceColumns = Layout::SliceColumns, NoteFloats = Layout::NoteFloats;
   static constexpr int Padding = Layout::PaddedSlice - SliceColumns;
-  static constexpr int PassColumns = Tile::PassColumns, Rest = Hook::Width % PassColumns;
+  static constexpr int PassColumns = Tile::PassColumns < Width ? Tile::PassColumns : Width;
+  static constexpr int Rest = Width % PassColumns;
   static constexpr int Run = SliceColumns % 4 == 0 ? 4 : 1, Warps = Threads / 32;
 
   MLXCEL_INLINE void zeroPadding() {
@@ -115,7 +117,7 @@ private:
 
   template <int Count>
   MLXCEL_INLINE Columns<Hook, Count, Threads, Run> loaded(const Arguments &args, int first) const {
-    Columns<Hook, Count, Threads, Run> pass(held.row, first, threadIdx.x);
+    Columns<Hook, Count, Threads, Run> pass(held.row, origin + first, threadIdx.x);
     pass.prepare(args);
     pass.load(args);
     return pass;
@@ -192,6 +194,7 @@ private:
 
   u8 *record;
   Forms forms;
+  u32 origin = 0;
   Columns<Hook, PassColumns, Threads, Run> held;
 };
 
