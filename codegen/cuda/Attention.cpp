@@ -133,7 +133,9 @@ Schedule schedulePrefill(const AttentionShape &shape, const ScheduleRequest &req
   // Each row has its own runs, so a block takes one row, and its warps share out the columns.
   if (shape.runs)
     slices = paddedSize(shape.headSize) % 64 ? 2 : 4;
-  const int queries = Threads / 2 / slices, group = shape.heads / shape.kvHeads;
+  // Two bands of queries share their loads of keys and values, but leave half as many blocks.
+  const int bands = !shape.runs && paddedSize(shape.headSize) == 128 && shape.heads >= 32 ? 2 : 1;
+  const int queries = bands * Threads / 2 / slices, group = shape.heads / shape.kvHeads;
   const int rowQueries = shape.runs ? roundUp(group, queries) : group;
   const int queryBytes = queries * sharedRowBytes(shape.headSize);
   // Codes are expanded to float16 a tile at a time.
@@ -141,7 +143,7 @@ Schedule schedulePrefill(const AttentionShape &shape, const ScheduleRequest &req
     return placesBytes(shape.runs) + tilesBytes(shape, 2, count) +
            (shape.cacheBits == 16 ? 0 : count * sharedRowBytes(shape.headSize));
   };
-  int positions = shape.headSize > 128 ? 32 : 64;
+  int positions = bands * shape.headSize > 128 ? 32 : 64;
   if (keyAndValueBytes(positions) + queryBytes > request.target.sharedBytesPerBlock)
     positions /= 2;
   // A piece has about as many blocks as the GPU runs at once. If one more fitted a multiprocessor,
@@ -157,6 +159,7 @@ Schedule schedulePrefill(const AttentionShape &shape, const ScheduleRequest &req
   const Extent blocks{.base = shape.kvHeads, .divisor = queries, .multiplier = rowQueries};
   return {.includes = {"kernels/cuda/attention/Prefill.h"},
           .declarations = constantsStruct("Tile", {{"Positions", positions},
+                                                   {"Bands", bands},
                                                    {"Slices", slices},
                                                    {"RowQueries", rowQueries},
                                                    {"SharedBytes", sharedBytes}}),

@@ -1,9 +1,9 @@
 // Flash attention over a piece of one sequence, after a phase that has appended its keys and values
 // and put its queries in the scratch. A block takes one KV head and some of its queries, which are
-// numbered row by row and head by head. A warp takes 16 of them.
+// numbered row by row and head by head. A warp takes `Bands` of 16.
 //
-// Tile: Positions a tile; Slices: how many warps share out the columns of a head; and RowQueries,
-// which in sparse attention pads a row's queries to whole blocks.
+// Tile: Positions a tile; Bands; Slices: how many warps share out the columns of a head; and
+// RowQueries, which in sparse attention pads a row's queries to whole blocks.
 #pragma once
 
 #include "kernels/cuda/attention/Tiles.h"
@@ -35,10 +35,11 @@ template <typename Shape, typename Tile>
 class Prefill {
   static constexpr int Group = Shape::Heads / Shape::KvHeads, RowQueries = Tile::RowQueries;
   static constexpr int Padded = PaddedSize<Shape>, Stride = Pitch<Shape>;
-  static constexpr int Positions = Tile::Positions;
-  static constexpr int Queries = PrefillThreads / 2 / Tile::Slices;
+  static constexpr int Positions = Tile::Positions, Bands = Tile::Bands, LaneQueries = 2 * Bands;
+  static constexpr int Queries = Bands * PrefillThreads / 2 / Tile::Slices;
   static constexpr int SliceColumns = Padded / Tile::Slices;
   static constexpr bool IsLatent = Shape::Sides == 1;
+  using Scores = float[Bands][Positions / 8][4];
 
   union Shared {
     struct {
@@ -61,8 +62,10 @@ public:
     const int firstEnd = endOf(0), lastEnd = endOf(Queries - 1);
     const int begin = firstVisible<Shape>(firstEnd);
 #pragma unroll
-    for (int half = 0; half < 2; ++half)
-      end[half] = endOf(laneQuery(half));
+    for (int own = 0; own < LaneQueries; ++own) {
+      end[own] = endOf(laneQuery(own));
+      greatest[own] = LowestScore;
+    }
     clearPadding<Shape, PrefillThreads, decltype(shared.in.tiles)::Rows>(shared.in.tiles.halves[0]);
     auto pages = cache.template pagesAt<Positions>(begin);
     auto nextPages = cache.template pagesAt<Positions>(begin + Positions);
@@ -88,7 +91,7 @@ public:
         fetch(1 - keys, Keys, first + Positions);
       nextPages = cache.template pagesAt<Positions>(first + 2 * Positions);
 
-      float scores[Positions / 8][4] = {};
+      Scores scores = {};
       score(scores, keys);
       if constexpr (Shape::Softmax::HasHooks)
         runPairHooks(scores, first);
@@ -113,9 +116,9 @@ private:
     __syncthreads();
   }
 
-  static MLXCEL_INLINE int warpQuery() { return warpIndex() / Tile::Slices * 16; }
-  /// One of the two queries whose scores this lane holds.
-  static MLXCEL_INLINE int laneQuery(int half) { return warpQuery() + laneIndex() / 4 + 8 * half; }
+  static MLXCEL_INLINE int warpQuery() { return warpIndex() / Tile::Slices * 16 * Bands; }
+  /// One of the queries whose scores this lane holds.
+  static MLXCEL_INLINE int laneQuery(int own) { return warpQuery() + laneIndex() / 4 + 8 * own; }
   static MLXCEL_INLINE int warpColumn() { return warpIndex() % Tile::Slices * SliceColumns; }
 
   /// Queries past the piece's end repeat its last row.
@@ -142,85 +145,93 @@ private:
     }
   }
 
-  MLXCEL_INLINE void score(float (&scores)[Positions / 8][4], u32 buffer) {
+  MLXCEL_INLINE void score(Scores &scores, u32 buffer) {
     const int lane = laneIndex();
 #pragma unroll 4
     for (int column = 0; column < Padded; column += 16) {
-      u32 query[4];
-      loadMatrices(query, &shared.in.queries[warpQuery() + lane % 16][column + lane / 16 * 8]);
+      u32 queries[Bands][4];
+#pragma unroll
+      for (int band = 0; band < Bands; ++band)
+        loadMatrices(
+            queries[band],
+            &shared.in.queries[warpQuery() + 16 * band + lane % 16][column + lane / 16 * 8]);
 #pragma unroll
       for (int run = 0; run < Positions / 8; run += 2) {
         u32 key[4];
         loadMatrices(key, shared.in.tiles.rows(buffer) +
                               (8 * run + lane / 16 * 8 + lane % 8) * Stride + column + (lane & 8));
-        mmaHalf(scores[run], query, key[0], key[1]);
-        mmaHalf(scores[run + 1], query, key[2], key[3]);
+#pragma unroll
+        for (int band = 0; band < Bands; ++band) {
+          mmaHalf(scores[band][run], queries[band], key[0], key[1]);
+          mmaHalf(scores[band][run + 1], queries[band], key[2], key[3]);
+        }
       }
     }
   }
 
-  MLXCEL_INLINE void runPairHooks(float (&scores)[Positions / 8][4], int first) {
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const int head = headOf(laneQuery(half)), query = args.rows[rowOf(laneQuery(half))].position;
-#pragma unroll
-      for (int run = 0; run < Positions / 8; ++run)
-#pragma unroll
-        for (int i = 0; i < 2; ++i) {
-          float &own = scores[run][2 * half + i];
-          own = Shape::Softmax::logit(args, head, query, first + 8 * run + laneIndex() % 4 * 2 + i,
-                                      own);
-        }
-    }
-  }
-
-  MLXCEL_INLINE void mask(float (&scores)[Positions / 8][4], int first) {
+  /// Calls `body(score, position)` for this lane's scores of one of its queries.
+  template <typename Body>
+  static MLXCEL_INLINE void eachScore(Scores &scores, int own, int first, Body &&body) {
 #pragma unroll
     for (int run = 0; run < Positions / 8; ++run)
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const int position = first + 8 * run + laneIndex() % 4 * 2 + i % 2;
-        if (position >= end[i / 2] || position < firstVisible<Shape>(end[i / 2]))
-          scores[run][i] = -math::infinity();
-      }
+      for (int i = 0; i < 2; ++i)
+        body(scores[own / 2][run][own % 2 * 2 + i], first + 8 * run + laneIndex() % 4 * 2 + i);
+  }
+
+  MLXCEL_INLINE void runPairHooks(Scores &scores, int first) {
+#pragma unroll
+    for (int own = 0; own < LaneQueries; ++own) {
+      const int head = headOf(laneQuery(own)), query = args.rows[rowOf(laneQuery(own))].position;
+      eachScore(scores, own, first, [&](float &score, int position) {
+        score = Shape::Softmax::logit(args, head, query, position, score);
+      });
+    }
+  }
+
+  MLXCEL_INLINE void mask(Scores &scores, int first) {
+#pragma unroll
+    for (int own = 0; own < LaneQueries; ++own)
+      eachScore(scores, own, first, [&](float &score, int position) {
+        if (position >= end[own] || position < firstVisible<Shape>(end[own]))
+          score = -math::infinity();
+      });
   }
 
   /// Turns scores into weights.
-  MLXCEL_INLINE void weigh(float (&scores)[Positions / 8][4]) {
+  MLXCEL_INLINE void weigh(Scores &scores) {
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      float best = greatest[half];
-#pragma unroll
-      for (int run = 0; run < Positions / 8; ++run)
-        best = math::max(best, math::max(scores[run][2 * half], scores[run][2 * half + 1]));
+    for (int own = 0; own < LaneQueries; ++own) {
+      float best = greatest[own];
+      eachScore(scores, own, 0, [&](float score, int) { best = math::max(best, score); });
       best = laneReduce<true, 4>(best);
-      const float shrink = math::exp(greatest[half] - best);
-      greatest[half] = best;
-      total[half] *= shrink;
+      const float shrink = math::exp(greatest[own] - best);
+      greatest[own] = best;
+      total[own] *= shrink;
+      eachScore(scores, own, 0, [&](float &score, int) {
+        score = math::exp(score - best);
+        total[own] += score;
+      });
+      // After the first few tiles a maximum seldom moves.
+      if (__any_sync(AllLanes, shrink != 1)) {
 #pragma unroll
-      for (int i = 2 * half; i < 2 * half + 2; ++i) {
-#pragma unroll
-        for (int run = 0; run < Positions / 8; ++run) {
-          scores[run][i] = math::exp(scores[run][i] - best);
-          total[half] += scores[run][i];
-        }
-#pragma unroll
-        for (int run = 0; run < SliceColumns / 8; ++run)
-          sum[run][i] *= shrink;
+        for (int i = 0; i < SliceColumns / 4; ++i)
+          sum[own / 2][i / 2][own % 2 * 2 + i % 2] *= shrink;
       }
     }
   }
 
   /// Positions from `fetched` on repeat the last, so that their zero weights meet no NaN.
-  MLXCEL_INLINE void accumulate(const float (&weights)[Positions / 8][4], u32 buffer, int fetched) {
+  MLXCEL_INLINE void accumulate(const Scores &weights, u32 buffer, int fetched) {
     const int lane = laneIndex();
 #pragma unroll
     for (int run = 0; run < Positions / 8; run += 2) {
-      u32 packed[4];
+      u32 packed[Bands][4];
 #pragma unroll
-      for (int i = 0; i < 4; ++i)
-        packed[i] =
-            packHalves(weights[run + i / 2][i % 2 * 2], weights[run + i / 2][i % 2 * 2 + 1]);
+      for (int i = 0; i < 4 * Bands; ++i) {
+        const float (&four)[4] = weights[i / 4][run + i / 2 % 2];
+        packed[i / 4][i % 4] = packHalves(four[i % 2 * 2], four[i % 2 * 2 + 1]);
+      }
       const int index = 8 * run + lane % 16;
       const u16 *values = shared.in.tiles.rows(buffer) +
                           (index < fetched ? index : fetched - 1) * Stride + warpColumn() +
@@ -229,8 +240,11 @@ private:
       for (int column = 0; column < SliceColumns; column += 16) {
         u32 value[4];
         loadMatrices<true>(value, values + column);
-        mmaHalf(sum[column / 8], packed, value[0], value[1]);
-        mmaHalf(sum[column / 8 + 1], packed, value[2], value[3]);
+#pragma unroll
+        for (int band = 0; band < Bands; ++band) {
+          mmaHalf(sum[band][column / 8], packed[band], value[0], value[1]);
+          mmaHalf(sum[band][column / 8 + 1], packed[band], value[2], value[3]);
+        }
       }
     }
   }
@@ -239,13 +253,15 @@ private:
   MLXCEL_INLINE void finish() {
     const int lane = laneIndex();
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const float scale = Shape::Softmax::normaliser(args, headOf(laneQuery(half)), greatest[half],
-                                                     laneReduce<false, 4>(total[half]));
-      float *to = &shared.out[warpQuery() + lane / 4 + 8 * half][warpColumn() + lane % 4 * 2];
+    for (int own = 0; own < LaneQueries; ++own) {
+      const float scale = Shape::Softmax::normaliser(args, headOf(laneQuery(own)), greatest[own],
+                                                     laneReduce<false, 4>(total[own]));
+      float *to = &shared.out[laneQuery(own)][warpColumn() + lane % 4 * 2];
 #pragma unroll
-      for (int run = 0; run < SliceColumns / 8; ++run)
-        storeVector<2>(to + 8 * run, {sum[run][2 * half] * scale, sum[run][2 * half + 1] * scale});
+      for (int run = 0; run < SliceColumns / 8; ++run) {
+        const float *pair = sum[own / 2][run] + own % 2 * 2;
+        storeVector<2>(to + 8 * run, {pair[0] * scale, pair[1] * scale});
+      }
     }
     __syncthreads();
 
@@ -266,11 +282,10 @@ private:
   Shared &shared;
   const int kvHead, firstQuery;
 
-  // Of the warp's queries lane / 4 and 8 + lane / 4.
-  int end[2] = {};
-  float greatest[2] = {LowestScore, LowestScore};
-  float total[2] = {};
-  float sum[SliceColumns / 8][4] = {};
+  // Of this lane's queries, two to a band.
+  int end[LaneQueries] = {};
+  float greatest[LaneQueries] = {}, total[LaneQueries] = {};
+  float sum[Bands][SliceColumns / 8][4] = {};
 };
 
 } // namespace mlxcel::kernels::attention

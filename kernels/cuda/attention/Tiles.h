@@ -109,36 +109,31 @@ struct Tiles<Shape, Count, Buffers, 16> {
   template <int Threads>
   MLXCEL_INLINE void fetch(const Cache<Shape> &cache, const TilePages<Count> &pages, u32 buffer,
                            int side, int first, int limit) {
-    u16 *tile = rows(buffer);
-    constexpr u32 Size = Shape::HeadSize, Run = Size % 8 == 0 ? 8 : 1, Runs = Size / Run;
-    const u32 thread = threadIdx.x % Threads;
-    if constexpr (TilesArePaged<Shape> && Size >= 64 && Run == 8 && Threads % Runs == 0) {
-      // Within a page, a thread's pieces are constant distances apart.
-      const u32 row = thread / Runs, column = thread % Runs * Run;
-      u16 *to = tile + row * Pitch<Shape> + column;
+    // A thread's pieces of a row are constant distances apart, and so are its rows in a page.
+    constexpr bool InPages = TilesArePaged<Shape> && Size >= 64 && Run == 8;
+    constexpr u32 RowThreads = InPages && Threads % Runs == 0 ? Runs : 8;
+    const u32 row = threadIdx.x % Threads / RowThreads, column = threadIdx.x % RowThreads * Run;
+    u16 *to = rows(buffer) + row * Pitch<Shape> + column;
+    const int remaining = limit - first - int(row);
+    if constexpr (InPages) {
+      static_assert(Threads / RowThreads <= Count);
       const u16 *from[blocksOf(Count)];
 #pragma unroll
       for (int block = 0; block < blocksOf(Count); ++block)
         from[block] = computedOnce(cache.at(side, Count < CacheBlock ? first : 0, pages.of[block]) +
-                                   thread * Run);
-      const int remaining = limit - first - int(row);
+                                   (row * Size + column));
 #pragma unroll
-      for (int i = 0; i < Count; i += Threads / Runs)
+      for (int i = 0; i < Count; i += Threads / RowThreads)
         if (i < remaining)
-          copyAsync(to + i * Pitch<Shape>, from[i / CacheBlock] + i % CacheBlock * Size);
+          copyRow<RowThreads>(to + i * Pitch<Shape>, from[i / CacheBlock] + i % CacheBlock * Size);
     } else {
-      const int runs = (limit - first < Count ? limit - first : Count) * int(Runs);
 #pragma unroll 1
-      for (int i = thread; i < runs; i += Threads) {
-        const u32 row = u32(i) / Runs, column = u32(i) % Runs * Run;
-        u16 *to = tile + row * Pitch<Shape> + column;
-        const u16 *from = (!TilesArePaged<Shape> ? cache.seenAt(side, first + row)
-                                                 : cache.at(side, first + row, pages.at(row))) +
-                          column;
-        if constexpr (Run == 8)
-          copyAsync(to, from);
-        else
-          *to = *from;
+      for (int i = 0; i < remaining && i + row < Count; i += Threads / RowThreads) {
+        const u32 position = first + i + row;
+        copyRow<RowThreads>(to + i * Pitch<Shape>,
+                            (TilesArePaged<Shape> ? cache.at(side, position, pages.at(i + row))
+                                                  : cache.seenAt(side, position)) +
+                                column);
       }
     }
   }
@@ -147,6 +142,22 @@ struct Tiles<Shape, Count, Buffers, 16> {
   MLXCEL_INLINE void open(u32, int) {}
 
   MLXCEL_INLINE u16 *rows(u32 buffer) { return halves[buffer * Count]; }
+
+private:
+  static constexpr u32 Size = Shape::HeadSize, Run = Size % 8 == 0 ? 8 : 1, Runs = Size / Run;
+
+  /// This thread's runs of a row that `RowThreads` share, from its first.
+  template <u32 RowThreads>
+  static MLXCEL_INLINE void copyRow(u16 *to, const u16 *from) {
+#pragma unroll
+    for (u32 run = 0; run < Runs; run += RowThreads)
+      if (run + RowThreads <= Runs || threadIdx.x % RowThreads < Runs - run) {
+        if constexpr (Run == 8)
+          copyAsync(to + run * Run, from + run * Run);
+        else
+          to[run] = from[run];
+      }
+  }
 };
 
 } // namespace mlxcel::kernels::attention
