@@ -127,12 +127,15 @@ LogicalResult verifyHooks(KernelOp kernel) {
 static HookShape hookShape(MapOp map) {
   const SmallVector<MapOp> hooks = hooksOf(cast<KernelOp>(map->getParentOp()));
   const auto isStored = [](Value result) { return operandIndex(result) >= 0; };
+  const bool copies = map.getNumResults() == 1 && anchorResultsOf(map).size() == 1 &&
+                      llvm::hasSingleElement(map.getBody()->without_terminator());
   return {.id = int(llvm::find(hooks, map) - hooks.begin()),
           .width = int(map.getWidth()),
           .reductions = int(llvm::range_size(map.getOps<ReduceOp>())),
           .span = int(std::max<int64_t>(map.getSpan(), 1)),
           .reads = int(llvm::range_size(map.getOps<ColumnAccess>())),
-          .stores = llvm::any_of(map.getResults(), isStored) || !map.getOps<PastOp>().empty()};
+          .stores = llvm::any_of(map.getResults(), isStored) || !map.getOps<PastOp>().empty(),
+          .copiesTo = copies ? operandIndex(map.getResult(0)) : -1};
 }
 
 static std::optional<HookShape> inputHook(Value operand) {

@@ -17,6 +17,7 @@ struct HookShape {
   int span = 1;
   int reads = 0; // Loads for one column: about the registers that it needs.
   bool stores = false;
+  int copiesTo = -1; // The operand, if all that an epilogue does is to store one result there.
 };
 
 struct MapShape {

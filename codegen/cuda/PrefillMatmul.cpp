@@ -4,7 +4,7 @@
 //   already;
 //   3. cuBLASLt multiplies, once for all the staged matrices of one input;
 //   4. routed terms multiply in a kernel of our own;
-//   5. the epilogues run on the products.
+//   5. the epilogues run on the products, but for those that cuBLASLt has put in their place.
 // Steps 2 and 3 repeat when the staged matrices outgrow `MaxStagedBytes`.
 #include "codegen/cuda/JobList.h"
 #include "codegen/cuda/Schedules.h"
@@ -26,7 +26,8 @@ constexpr int64_t MaxStagedBytes = int64_t(128) << 20;
 
 class PrefillMatmul {
 public:
-  PrefillMatmul(const MatmulShape &shape, int rows) : shape(shape), rows(rows) {}
+  PrefillMatmul(const MatmulShape &shape, const ScheduleRequest &request)
+      : shape(shape), rows(request.rows), l2Bytes(request.target.l2Bytes) {}
 
   Schedule build() {
     schedule.includes = {"kernels/cuda/TopK.h", "kernels/cuda/prefill/Experts.h"};
@@ -65,7 +66,8 @@ private:
   struct Term : MatmulTerm {
     size_t part;
     std::string type;   // In generated source.
-    int64_t offset = 0; // Of its product in the scratch,
+    int operand = -1;   // Which gets its product, if that is not left in the scratch.
+    int64_t offset = 0; // Of its product,
     int pitch = 0;      // and the floats from one row of that to the next.
   };
 
@@ -114,16 +116,28 @@ private:
     return input;
   }
 
+  /// That takes a call of its own, which costs more than a copy within L2.
+  bool goesStraightToResult(const Term &term) const {
+    return shape.parts[term.part].epilogue.copiesTo >= 0 && term.rows % TileRows == 0 &&
+           int64_t(4) * rows * term.rows > l2Bytes / 2;
+  }
+
   /// The products of one input lie side by side, so that one call can give several.
   void placeDenseProducts(int input) {
     std::vector<Term *> siblings;
     int pitch = 0;
-    for (Term &term : terms)
-      if (term.routing == Routed::No && term.input == input) {
+    for (Term &term : terms) {
+      if (term.routing != Routed::No || term.input != input)
+        continue;
+      if (goesStraightToResult(term)) {
+        term.operand = shape.parts[term.part].epilogue.copiesTo;
+        term.pitch = term.rows;
+      } else {
         siblings.push_back(&term);
         term.offset = int64_t(4) * pitch;
         pitch += roundUp(term.rows, TileRows);
       }
+    }
     const int64_t offset = reserveScratch(schedule, int64_t(4) * rows * pitch);
     for (Term *term : siblings) {
       term->offset += offset;
@@ -142,7 +156,8 @@ private:
 
   void addDense(const Term &term) {
     const int pitch = roundUp(term.columns, StepColumns);
-    Gemm gemm{.inputOffset = uint64_t(stagedInput(term).offset),
+    Gemm gemm{.resultOperand = term.operand,
+              .inputOffset = uint64_t(stagedInput(term).offset),
               .resultOffset = uint64_t(term.offset),
               .rows = roundUp(term.rows, TileRows),
               .columns = roundUp(term.columns, 8),
@@ -182,6 +197,7 @@ private:
 
   static bool continues(const Gemm &earlier, const Gemm &later) {
     return earlier.weightOperand < 0 && earlier.inputOffset == later.inputOffset &&
+           earlier.resultOperand == later.resultOperand &&
            earlier.resultOffset + 4 * earlier.rows == later.resultOffset;
   }
 
@@ -200,17 +216,20 @@ private:
       const HookShape &hook = shape.parts[part].epilogue;
       std::string products;
       for (const Term &term : terms)
-        if (term.part == part)
+        if (term.part == part && term.operand < 0)
           products +=
               fmt::format(", StoredSums<{}, {}, {}>", term.offset, term.pitch, slicesOf(term));
-      jobs.eachRow(ceilDiv(hook.width, JobList::BlockColumns),
-                   fmt::format("finishColumns<Hook{}{}>(args, row, block);", hook.id, products));
+      if (!products.empty())
+        jobs.eachRow(ceilDiv(hook.width, JobList::BlockColumns),
+                     fmt::format("finishColumns<Hook{}{}>(args, row, block);", hook.id, products));
     }
-    schedule.phases.push_back(jobs.phase(""));
+    if (!jobs.empty())
+      schedule.phases.push_back(jobs.phase(""));
   }
 
   const MatmulShape &shape;
   const int rows;
+  const int64_t l2Bytes;
   Schedule schedule;
   std::vector<Term> terms;
   std::map<std::pair<int, int>, StagedInput> inputs; // By hook and number of slices.
@@ -225,7 +244,7 @@ private:
 } // namespace
 
 Schedule schedulePrefillMatmul(const MatmulShape &shape, const ScheduleRequest &request) {
-  return PrefillMatmul(shape, request.rows).build();
+  return PrefillMatmul(shape, request).build();
 }
 
 } // namespace mlxcel::cuda

@@ -31,8 +31,8 @@ MLXCEL_FIELDS(Module, name, onHost, source, binary)
 MLXCEL_FIELDS(Extent, base, divisor, multiplier, extra)
 MLXCEL_FIELDS(Function, name, module, grid, threads, sharedBytes, registers, spillBytes,
               staticSharedBytes)
-MLXCEL_FIELDS(Gemm, weightOperand, weightOffset, inputOffset, resultOffset, rows, columns,
-              weightPitch, inputPitch, resultPitch)
+MLXCEL_FIELDS(Gemm, weightOperand, resultOperand, weightOffset, inputOffset, resultOffset, rows,
+              columns, weightPitch, inputPitch, resultPitch)
 MLXCEL_FIELDS(Phase, function, gemm)
 MLXCEL_FIELDS(Kernel, name, kind, category, key, tiles, candidates, phases, mainPhase, onHost,
               bytes, bytesPerPosition, window, weightReads)

@@ -75,10 +75,11 @@ kernels::Arguments Launcher::arguments(const Launch &launch, int rowCount) const
 
 GemmCall Launcher::gemmCall(const Gemm &gemm, const kernels::Arguments &args) const {
   std::byte *scratch = buffers.scratch();
-  const std::byte *weights =
-      gemm.weightOperand < 0 ? scratch : static_cast<std::byte *>(args.operand[gemm.weightOperand]);
-  return {&gemm, weights + gemm.weightOffset, scratch + gemm.inputOffset,
-          scratch + gemm.resultOffset, args.rowCount};
+  const auto start = [&](int operand) {
+    return operand < 0 ? scratch : static_cast<std::byte *>(args.operand[operand]);
+  };
+  return {&gemm, start(gemm.weightOperand) + gemm.weightOffset, scratch + gemm.inputOffset,
+          start(gemm.resultOperand) + gemm.resultOffset, args.rowCount};
 }
 
 void Launcher::enqueuePhases(const Kernel &kernel, kernels::Arguments &args, Queue &queue) const {

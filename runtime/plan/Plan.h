@@ -145,6 +145,7 @@ struct Function {
 /// Offsets are in bytes into the scratch; pitches are in values.
 struct Gemm {
   int weightOperand = -1; // With an operand, `weightOffset` is into that.
+  int resultOperand = -1; // Likewise.
   uint64_t weightOffset = 0, inputOffset = 0, resultOffset = 0;
   int64_t rows = 0, columns = 0;
   int64_t weightPitch = 0, inputPitch = 0, resultPitch = 0;

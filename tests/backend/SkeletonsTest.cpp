@@ -136,17 +136,44 @@ TEST(Fp8, ReachesRoutedExperts) { multiplyExperts("fp8_g32_bf16", 160, {1, 3, 45
 /// Each expert has about two thirds of the rows: every size of batch on a GPU, and several batches.
 TEST(Experts, TakeAnyShareOfAPiece) { multiplyExperts("q4_k", 256, {20, 60, 90, 130, 250}, 137); }
 
-/// A head's columns fill no whole step, and its rows no whole strip.
-TEST(PerHead, TakesEachHeadThroughItsOwnMatrix) {
-  constexpr int64_t Heads = 3, Columns = 160;
-  const std::vector<std::string> formats = {"q5_0", "bf16"};
+/// A GPU's library puts the first two in their places itself. The third is narrow, and the last has
+/// an epilogue.
+TEST(WideResult, NeedsNoCopyInALongPiece) {
+  constexpr int64_t Columns = 64, Wide = 6504;
   GraphMaker maker;
-  const Tensor x = maker.builder.input("x", Heads * Columns);
+  const Tensor x = maker.builder.input("x", Columns);
+  maker.builder.output("packed", matmul(maker.weight("q8_0", Wide, Columns), x));
+  maker.builder.output("float", matmul(maker.weight("bf16", Wide, Columns), x));
+  maker.builder.output("narrow", matmul(maker.weight("q8_0", 24, Columns), x));
+  maker.builder.output("scaled", matmul(maker.weight("q8_0", Wide, Columns), x) * 3);
+  Rig rig(finishWithLogits(maker, maker.builder.input("unused", 4)), {{512, 1}});
+
+  int inPlace = 0;
+  for (const Kernel &kernel : rig.plan.kernels)
+    for (const Phase &phase : kernel.phases)
+      inPlace += phase.gemm && phase.gemm->resultOperand >= 0;
+  EXPECT_EQ(inPlace, rig.plan.target.isCuda() ? 2 : 0);
+
+  std::mt19937 random(1);
+  const int count = std::min(300, rig.plan.target.prefillRows);
+  rig.setInput("unused", randomTable(random, count, 4));
+  rig.setInput("x", exactInInt8(random, count, Columns));
+  rig.run(Mode::Score, blankRows({}, count));
+  rig.evaluator.run(blankRows({}, count));
+  expectOutputs(rig, {"packed", "float", "narrow", "scaled"}, count, BFloat16Rounding);
+}
+
+/// A head's columns fill no whole step, and its rows no whole strip.
+void multiplyPerHead(int64_t heads, const std::vector<std::string> &formats) {
+  constexpr int64_t Columns = 160;
+  GraphMaker maker;
+  const Tensor x = maker.builder.input("x", heads * Columns);
   int64_t rows = 32;
   for (const std::string &format : formats)
     maker.builder.output(format,
-                         matmulPerHead(maker.weight(format, rows += 32, Columns, Heads), x));
-  Rig rig(finishWithLogits(maker, maker.builder.input("unused", 4)), {{512, 1}});
+                         matmulPerHead(maker.weight(format, rows += 32, Columns, heads), x));
+  Rig rig(finishWithLogits(maker, maker.builder.input("unused", 4)),
+          {.capacity = {512, 1}, .multiprocessors = 6});
 
   std::mt19937 random(1);
   const int longest = std::min(300, rig.plan.target.prefillRows);
@@ -159,6 +186,11 @@ TEST(PerHead, TakesEachHeadThroughItsOwnMatrix) {
     expectOutputs(rig, formats, count, decodes ? Summed : BFloat16Rounding);
   }
 }
+
+TEST(PerHead, TakesEachHeadThroughItsOwnMatrix) { multiplyPerHead(3, {"q5_0", "bf16"}); }
+
+/// With one matrix a block stages only its own heads' inputs, and some blocks have two heads.
+TEST(PerHead, NeedsOnlyABlocksOwnSlices) { multiplyPerHead(7, {"q5_0"}); }
 
 TEST_P(Formats, Gather) {
   constexpr int Vocabulary = 21;
@@ -348,6 +380,7 @@ INSTANTIATE_TEST_SUITE_P(
     testing::Values(AttentionCase{"grouped", 8, 2, 64, 0}, AttentionCase{"wide", 2, 1, 512, 0},
                     AttentionCase{"long_splits", 1, 1, 512, 0, "f16", 2},
                     AttentionCase{"odd", 11, 1, 21, 0}, AttentionCase{"windowed", 3, 1, 256, 300},
+                    AttentionCase{"two_bands", 35, 1, 120, 150},
                     AttentionCase{"grouped_q8", 8, 2, 64, 0, "q8_0"},
                     AttentionCase{"wide_q8", 2, 1, 512, 203, "q8_0"},
                     AttentionCase{"odd_q4", 3, 1, 21, 301, "q4_0"},
