@@ -59,11 +59,13 @@ Operand BufferBinder::bindResult(OpResult result, int rows) {
     return bind(*llvm::find_if(launch.getInputs(),
                                [&](Value input) { return input.getType() == result.getType(); }),
                 rows);
+  const uint64_t rowBytes = widthOf(result) * sizeof(float);
+  const bool isInPieces = inPieces.contains(launch);
   if (OutputOp output = outputOf(result))
-    return {exchange(output.getName(), result, rows)};
+    return {exchange(output.getName(), result, rows), 0, rowBytes, isInPieces};
 
   const uint64_t offset = (*launch.getOffsets())[result.getResultNumber()];
-  return {reserve("arena", rows * (offset + widthOf(result) * sizeof(float))), rows * offset};
+  return {reserve("arena", rows * (offset + rowBytes)), rows * offset, rowBytes, isInPieces};
 }
 
 int BufferBinder::reserve(const std::string &name, uint64_t bytes, bool onHost) {

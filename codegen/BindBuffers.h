@@ -10,6 +10,9 @@ class BufferBinder {
 public:
   explicit BufferBinder(Plan &plan) : plan(plan) {}
 
+  /// Says which launches prefill runs, before their results are bound.
+  void markPieces(llvm::ArrayRef<dec::LaunchOp> launches) { inPieces.insert_range(launches); }
+
   /// The launch's operands in a program of `rows` rows. Buffers are added, and grow, as needed.
   /// `place` decides instead of `bind`, if it is given.
   std::vector<Operand> operandsOf(dec::LaunchOp launch, dec::KernelOp kernel, int rows,
@@ -32,6 +35,7 @@ private:
   int intern(const std::string &key, mlir::Type type, Buffer buffer);
 
   Plan &plan;
+  llvm::DenseSet<mlir::Operation *> inPieces;
   bool bindsOnHost = false;
   std::map<std::string, std::pair<int, mlir::Type>> known;
 };

@@ -69,6 +69,7 @@ public:
   }
 
   void addEntry(EntryOp entry, Entry::Kind kind, int decodeRows) {
+    buffers.markPieces(launchesFor(entry, Mode::Prefill));
     // One that gives nothing out only fills state.
     if (kind != Entry::Kind::DraftContext && !entry.getOps<OutputOp>().empty())
       for (int rows = 1; rows <= std::min(decodeRows, kernels::MaxStepRows); rows *= 2)
@@ -151,6 +152,20 @@ private:
         addProgram(entry, {longest.entry, longest.mode, rows}, /*fetches=*/rows > hostRows);
   }
 
+  /// Its products must have a decode step's bits, and the logits must be the step's alone.
+  bool canJoinSteps(EntryOp entry, const Program &program) {
+    const auto isAlike = [&](LaunchOp launch) {
+      KernelOp op = kernelOf(launch);
+      return llvm::none_of(launch.getResults(), isLogits) &&
+             (op.getOps<MatmulOp>().empty() || multipliesShortPiece(op, plan.target, program.rows));
+    };
+    return plan.target.isCuda() && program.entry == Entry::Kind::Generate &&
+           program.mode == Mode::Prefill &&
+           llvm::all_of(launchesFor(entry, Mode::Prefill), isAlike) &&
+           llvm::none_of(entry.getOps<LaunchOp>(),
+                         [&](LaunchOp launch) { return isOnHost(kernelOf(launch)); });
+  }
+
   /// Gives `program` its launches.
   void addProgram(EntryOp entry, Program program, bool fetches = false) {
     const Mode mode = program.mode;
@@ -173,10 +188,11 @@ private:
       const std::vector<Operand> operands = placedOnHost
                                                 ? fetchOperands(launch, op, plan, buffers, program)
                                                 : buffers.operandsOf(launch, op, rows);
-      program.launches.push_back(
-          {kernel, operands, Launch::Run(), overlaps.addDeviceLaunch(launch)});
+      program.launches.push_back({kernel, operands, Launch::Run(), overlaps.addDeviceLaunch(launch),
+                                  overlaps.numberOf(launch)});
     }
     handOvers.prepareFor(nullptr);
+    program.joinsSteps = canJoinSteps(entry, program);
     plan.programs.push_back(std::move(program));
   }
 

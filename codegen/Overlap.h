@@ -11,6 +11,7 @@ class OverlapWriter {
 public:
   OverlapWriter(dec::EntryOp entry, const Plan &plan, const Program &program);
 
+  int numberOf(dec::LaunchOp launch) const { return int(numbers.lookup(launch)); }
   void addHostLaunch(dec::LaunchOp launch) { onHost.push_back(launch); }
   /// Says whether `launch`, which is about to join the program, may overlap its predecessor there.
   bool addDeviceLaunch(dec::LaunchOp launch);

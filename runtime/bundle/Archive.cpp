@@ -36,12 +36,12 @@ MLXCEL_FIELDS(Gemm, weightOperand, resultOperand, weightOffset, inputOffset, res
 MLXCEL_FIELDS(Phase, function, gemm)
 MLXCEL_FIELDS(Kernel, name, kind, category, key, tiles, candidates, phases, mainPhase, onHost,
               bytes, bytesPerPosition, window, weightReads)
-MLXCEL_FIELDS(Operand, buffer, offset)
+MLXCEL_FIELDS(Operand, buffer, offset, rowBytes, isInPieces)
 MLXCEL_FIELDS(Launch::Fetch, experts)
-MLXCEL_FIELDS(Launch, kernel, operands, action, overlapsPredecessor)
+MLXCEL_FIELDS(Launch, kernel, operands, action, overlapsPredecessor, number)
 MLXCEL_FIELDS(Entry::Port, role, buffer)
 MLXCEL_FIELDS(Entry, kind, inputs, outputs)
-MLXCEL_FIELDS(Program, entry, mode, rows, launches)
+MLXCEL_FIELDS(Program, entry, mode, rows, launches, joinsSteps)
 MLXCEL_FIELDS(Plan, target, contract, buffers, modules, functions, kernels, entries, programs,
               scratchBytes, properties, rewindsOneStepOnly, ringSlack, tailRows)
 MLXCEL_FIELDS(PlanOrigin, options, fingerprints, hostIsa, cudaLibrary)

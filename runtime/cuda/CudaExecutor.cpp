@@ -1,5 +1,6 @@
 // One stream carries everything. A decode program is a graph, captured once; prefill is launched
-// kernel by kernel, since its grids follow the length of the piece.
+// kernel by kernel, since its grids follow the length of the piece. So is a step that joins a
+// piece.
 #include "runtime/cuda/CudaExecutor.h"
 
 #include "runtime/cuda/HostExperts.h"
@@ -54,18 +55,22 @@ public:
   void submit(const Program &program, const Step &step) override {
     // A graph's grids are fixed, so it runs on all its rows.
     const bool isGraph = program.mode == Mode::Decode;
-    const std::vector<std::byte> packed = tables.pack(
-        step, program, capacity, isGraph ? program.rows : step.size(), sampled.nextTicket());
-    if (!step.tokenMasks.empty())
-      masks.post(maskBoard.data(), step.tokenMasks, sampled.nextTicket());
-    context.enter();
+    upload(step, program, isGraph ? program.rows : step.size());
     advancing = isGraph ? &program : nullptr;
-    realRows = step.size();
-    staging.upload(buffers.step(), packed, stream);
     if (isGraph)
       return replay(program);
     announce(program, realRows);
     launcher.enqueue(program, realRows, stream, blas.get());
+  }
+
+  void submitJoint(const JointProgram &program, const Step &piece, const Step &step) override {
+    const std::vector<std::byte> both = StepTables::packJoint(piece, step, capacity);
+    std::byte *const afterStep =
+        buffers.step() + upload(step, *program.decode, program.decode->rows);
+    advancing = nullptr;
+    staging.upload(afterStep, both, stream);
+    sampled.expect(realRows);
+    launcher.enqueue(program, piece.size(), step.size(), afterStep, stream);
   }
 
   void submitAdvanced(const Program &program) override {
@@ -150,6 +155,18 @@ public:
   }
 
 private:
+  /// Gives the size of its tables.
+  size_t upload(const Step &step, const Program &program, int rowCount) {
+    const std::vector<std::byte> packed =
+        tables.pack(step, program, capacity, rowCount, sampled.nextTicket());
+    if (!step.tokenMasks.empty())
+      masks.post(maskBoard.data(), step.tokenMasks, sampled.nextTicket());
+    context.enter();
+    realRows = step.size();
+    staging.upload(buffers.step(), packed, stream);
+    return packed.size();
+  }
+
   void captureGraphs() {
     for (const Program &program : plan.programs)
       if (program.mode == Mode::Decode)

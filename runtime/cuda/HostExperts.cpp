@@ -168,7 +168,8 @@ bool HostExperts::beforeReceive(CUstream stream) {
 /// The copies have a stream of their own, which runs ahead as far as the staging buffers let it.
 void HostExperts::fetch(const Launch &launch, void *staging, CUstream stream,
                         const std::function<void()> &relay) {
-  const auto [index, offset] = launch.operands[0];
+  const int index = launch.operands[0].buffer;
+  const uint64_t offset = launch.operands[0].offset;
   const Buffer &weight = plan.buffers[index];
   const auto &matrix = *static_cast<const kernels::cpu::Matrix *>(weights.operand(index));
   const uint64_t expertBytes = weight.bytes / weight.slice.experts, first = offset / expertBytes;

@@ -61,10 +61,14 @@ Launcher::Launcher(const Plan &plan, Capacity capacity, const DeviceBuffers &buf
   }
 }
 
-kernels::Arguments Launcher::arguments(const Launch &launch, int rowCount) const {
+kernels::Arguments Launcher::withTables(std::byte *tables, int rowCount) const {
   kernels::Arguments args = common;
   args.rowCount = rowCount;
-  StepTables::bind(args, buffers.step());
+  StepTables::bind(args, tables);
+  return args;
+}
+
+kernels::Arguments Launcher::withOperands(kernels::Arguments args, const Launch &launch) const {
   void **slot = args.operand;
   for (const Operand &operand : launch.operands) {
     std::byte *buffer = buffers.address(operand.buffer);
@@ -97,9 +101,8 @@ void Launcher::enqueuePhases(const Kernel &kernel, kernels::Arguments &args, Que
   }
 }
 
-void Launcher::enqueueLaunch(const Launch &launch, int rowCount, Queue &queue) const {
+void Launcher::enqueueLaunch(const Launch &launch, kernels::Arguments args, Queue &queue) const {
   const Kernel &kernel = plan.kernels[launch.kernel];
-  kernels::Arguments args = arguments(launch, rowCount);
   queue.endsInOurKernel &= launch.overlapsPredecessor;
   if (launch.is<Launch::Send>()) {
     args.scratch = host->deviceLink();
@@ -120,9 +123,25 @@ void Launcher::enqueueLaunch(const Launch &launch, int rowCount, Queue &queue) c
 
 void Launcher::enqueue(const Program &program, int rowCount, CUstream stream, Blas *blas) const {
   Queue queue{stream, blas};
+  const kernels::Arguments step = withTables(buffers.step(), rowCount);
   for (const Launch &launch : program.launches)
     if (const Kernel &kernel = plan.kernels[launch.kernel]; !kernel.onHost)
-      naming(kernel.name, [&] { enqueueLaunch(launch, rowCount, queue); });
+      naming(kernel.name, [&] { enqueueLaunch(launch, withOperands(step, launch), queue); });
+}
+
+void Launcher::enqueue(const JointProgram &program, int pieceRows, int stepRows,
+                       std::byte *jointTables, CUstream stream) const {
+  Queue queue{stream, nullptr};
+  const kernels::Arguments step = withTables(buffers.step(), program.decode->rows);
+  const kernels::Arguments both = withTables(jointTables, pieceRows + stepRows);
+  kernels::Arguments piece = both;
+  piece.rowCount = pieceRows;
+  for (const JointLaunch &each : program.launches) {
+    using enum JointLaunch::Rows;
+    const kernels::Arguments &rows = each.rows == Both ? both : each.rows == Piece ? piece : step;
+    naming(plan.kernels[each.launch.kernel].name,
+           [&] { enqueueLaunch(each.launch, withOperands(rows, each.launch), queue); });
+  }
 }
 
 std::vector<GemmCall> Launcher::gemmCalls() const {
@@ -131,7 +150,8 @@ std::vector<GemmCall> Launcher::gemmCalls() const {
     for (const Launch &launch : program.launches)
       for (const Phase &phase : plan.kernels[launch.kernel].phases)
         if (phase.gemm)
-          calls.push_back(gemmCall(*phase.gemm, arguments(launch, program.rows)));
+          calls.push_back(gemmCall(*phase.gemm,
+                                   withOperands(withTables(buffers.step(), program.rows), launch)));
   return calls;
 }
 

@@ -3,6 +3,7 @@
 #include "runtime/cuda/Blas.h"
 #include "runtime/cuda/DeviceBuffers.h"
 #include "runtime/cuda/SampledTokens.h"
+#include "runtime/plan/JointProgram.h"
 
 namespace mlxcel::cuda {
 
@@ -17,6 +18,9 @@ public:
 
   /// `blas` is for a program with `Gemm` phases.
   void enqueue(const Program &program, int rowCount, CUstream stream, Blas *blas) const;
+  /// The step's tables lie where they always do, and those of all the rows at `jointTables`.
+  void enqueue(const JointProgram &program, int pieceRows, int stepRows, std::byte *jointTables,
+               CUstream stream) const;
   /// Each of the plan's products, at its program's full rows.
   std::vector<GemmCall> gemmCalls() const;
 
@@ -28,9 +32,10 @@ private:
     bool endsInOurKernel = false;
   };
 
-  void enqueueLaunch(const Launch &launch, int rowCount, Queue &queue) const;
+  void enqueueLaunch(const Launch &launch, kernels::Arguments args, Queue &queue) const;
   void enqueuePhases(const Kernel &kernel, kernels::Arguments &args, Queue &queue) const;
-  kernels::Arguments arguments(const Launch &launch, int rowCount) const;
+  kernels::Arguments withTables(std::byte *tables, int rowCount) const;
+  kernels::Arguments withOperands(kernels::Arguments args, const Launch &launch) const;
   GemmCall gemmCall(const Gemm &gemm, const kernels::Arguments &args) const;
 
   const Plan &plan;

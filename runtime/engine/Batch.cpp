@@ -141,30 +141,72 @@ PrefillPiece Batch::nextPiece(const Generation &generation) const {
   return piece;
 }
 
-void Batch::publish(const Generation &generation) {
+/// All that it has read. Texts may part from it at `from` or later.
+void Batch::publish(const Generation &generation, int from) {
   const int end = std::min(engine.length(*generation.sequence()), generation.prefillPlan.length());
-  prefixes.publish(generation, end, std::ranges::any_of(waiting, [&](const Generation &follower) {
-                     return prefixes.sharedPrefill(generation, follower) == end;
+  prefixes.publish(generation, from, end,
+                   std::ranges::any_of(waiting, [&](const Generation &follower) {
+                     const int shared = prefixes.sharedPrefill(generation, follower);
+                     return shared >= from && shared <= end;
                    }));
 }
 
 void Batch::prefill(Generation &generation, const PrefillPiece &piece) {
+  runHeldPiece();
   const Sequence sequence = *generation.sequence();
+  // Scores are reported before the first step, and without a reply there is none.
+  if (!generation.request.scoreFrom && generation.tokensLeft() > 0 &&
+      engine.canJoin(int(piece.tokens.size()), 1)) {
+    engine.hold(sequence, piece);
+    held = {&generation, piece};
+    return;
+  }
   if (!generation.scores(piece.end() - 1))
     engine.prefill(sequence, piece);
   else
     engine.score(sequence, piece.tokens, [&](int position, std::span<const float> logits) {
       generation.scorePrompt(position, logits);
     });
+  takePiece(generation, piece);
+}
+
+void Batch::runHeldPiece() {
+  if (const std::optional<HeldPiece> own = std::exchange(held, {})) {
+    engine.runHeldPiece();
+    takePiece(*own->generation, own->piece);
+  }
+}
+
+void Batch::takePiece(Generation &generation, const PrefillPiece &piece) {
   decoder.follow(generation, piece);
   if (generation.isDone())
     return;
-  publish(generation);
+  publish(generation, piece.end());
   if (prefillLeft(generation) == 0)
     generation.finishPrefill();
 }
 
+/// State goes back within a step, so a piece that shares one is published after it, as a tail is.
+void Batch::step(std::vector<Generation *> stepping, std::span<Generation *const> tails,
+                 bool isSteady) {
+  stepping.insert(stepping.end(), tails.begin(), tails.end());
+  if (held && !decoder.canJoin(*held, stepping))
+    runHeldPiece();
+  const std::optional<HeldPiece> joined = std::exchange(held, {});
+  if (joined)
+    decoder.stepWith(*joined, stepping);
+  else if (!stepping.empty())
+    decoder.step(stepping, isSteady);
+
+  if (joined && !joined->generation->hasFailed())
+    publish(*joined->generation, joined->piece.end());
+  for (const Generation *generation : tails)
+    if (!generation->hasFailed() && (!joined || generation != joined->generation))
+      publish(*generation, generation->tailStart() + 1);
+}
+
 void Batch::runRound() {
+  held.reset();                    // After a failure.
   std::vector<Generation *> tails; // Whose turn has come. The decode step reads them.
   const auto active = [&](bool isReading) {
     std::vector<Generation *> found;
@@ -190,6 +232,7 @@ void Batch::runRound() {
     const PrefillPiece piece = nextPiece(next);
     budget -= int(piece.tokens.size());
     if (budget < 0) {
+      runHeldPiece();
       // Else an asynchronous device would be handed a whole prompt before a cancellation is seen.
       engine.executor().finish();
       break;
@@ -201,13 +244,7 @@ void Batch::runRound() {
       prefill(next, piece);
   }
 
-  std::vector<Generation *> stepping = active(false);
-  stepping.insert(stepping.end(), tails.begin(), tails.end());
-  if (!stepping.empty())
-    decoder.step(stepping, active(true).empty());
-  for (const Generation *generation : tails)
-    if (!generation->hasFailed())
-      publish(*generation);
+  step(active(false), tails, active(true).empty());
 }
 
 void Batch::release(const Generation &generation) {

@@ -39,8 +39,11 @@ private:
   void admit(Generations::iterator generation);
   bool isAtTail(const Generation &generation) const;
   PrefillPiece nextPiece(const Generation &generation) const;
-  void publish(const Generation &generation);
+  void publish(const Generation &generation, int from);
   void prefill(Generation &generation, const PrefillPiece &piece);
+  void takePiece(Generation &generation, const PrefillPiece &piece);
+  void runHeldPiece();
+  void step(std::vector<Generation *> stepping, std::span<Generation *const> tails, bool isSteady);
 
   Engine &engine;
   PrefixCache prefixes;
@@ -48,6 +51,7 @@ private:
   PrefillOrder order;
   int rowsAhead;                 // Past a sequence's length, that one round may write.
   std::vector<bool> isSuspended; // By slot.
+  std::optional<HeldPiece> held; // Only within a round.
 };
 
 } // namespace mlxcel::engine

@@ -46,18 +46,32 @@ void Decoder::step(std::span<Generation *const> batch, bool isSteady) {
     freshRows = 0;
 }
 
+bool Decoder::canJoin(const HeldPiece &held, std::span<Generation *const> batch) const {
+  size_t rows = 0;
+  for (const Generation *generation : batch)
+    rows += unread(*generation).size();
+  return engine.canJoin(int(held.piece.tokens.size()), int(rows));
+}
+
+void Decoder::stepWith(const HeldPiece &held, std::span<Generation *const> batch) {
+  stepTogether(batch, false, &held);
+  if (batch.size() > 1)
+    freshRows = 0;
+}
+
 /// Does for a tail's rows before the last what is done for a piece.
-void Decoder::takeTail(Generation &generation, int firstRow, int knownRows) {
+void Decoder::takeTail(Generation &generation, int firstRow, int knownRows, int pieceRows) {
   for (int row = 0; row < knownRows; ++row)
     if (const int position = generation.tailStart() + row; generation.scores(position))
       generation.scorePrompt(position, engine.logits(firstRow + row));
   if (drafter)
-    drafter->follow({*generation.sequence(), generation.tokens(), knownRows, firstRow});
+    drafter->follow({*generation.sequence(), generation.tokens(), knownRows, pieceRows + firstRow});
   if (!generation.isDone())
     generation.finishPrefill();
 }
 
-void Decoder::stepTogether(std::span<Generation *const> batch, bool mayLookAhead) {
+void Decoder::stepTogether(std::span<Generation *const> batch, bool mayLookAhead,
+                           const HeldPiece *held) {
   std::vector<StepInput> inputs;
   for (Generation *generation : batch) {
     const std::span rows = unread(*generation);
@@ -65,9 +79,13 @@ void Decoder::stepTogether(std::span<Generation *const> batch, bool mayLookAhead
     mayLookAhead = mayLookAhead && generation->tokensLeft() > 1;
   }
   const std::vector<int32_t> sampled = engine.step(inputs, mayLookAhead);
+  // The piece's hidden states come before the step's.
+  const int pieceRows = held ? int(held->piece.tokens.size()) : 0;
+  if (held)
+    follow(*held->generation, held->piece);
   for (int row = 0, index = 0; Generation *generation : batch) {
     if (const int knownRows = inputs[index++].knownRows) {
-      takeTail(*generation, row, knownRows);
+      takeTail(*generation, row, knownRows, pieceRows);
       row += knownRows;
     }
     if (!generation->isDone())
@@ -75,7 +93,7 @@ void Decoder::stepTogether(std::span<Generation *const> batch, bool mayLookAhead
     ++row;
   }
   freshRows = engine.hasQueuedStep() ? 0 : 1;
-  firstFreshRow = int(sampled.size()) - 1;
+  firstFreshRow = pieceRows + int(sampled.size()) - 1;
 }
 
 void Decoder::stepAlone(Generation &generation) {

@@ -6,6 +6,12 @@
 
 namespace mlxcel::engine {
 
+/// A piece that the engine holds for the next step.
+struct HeldPiece {
+  Generation *generation;
+  PrefillPiece piece;
+};
+
 /// Takes generations one step further: together, or one alone with drafts.
 class Decoder {
 public:
@@ -15,6 +21,10 @@ public:
   /// fit the first step follow in further ones. `isSteady` says that nothing else will run before
   /// the next call.
   void step(std::span<Generation *const> batch, bool isSteady);
+  /// Whether one step takes them all, and can share its pass with the piece.
+  bool canJoin(const HeldPiece &held, std::span<Generation *const> batch) const;
+  /// That step.
+  void stepWith(const HeldPiece &held, std::span<Generation *const> batch);
   /// Shows the drafter a piece that was just prefilled.
   void follow(const Generation &generation, const PrefillPiece &piece);
   /// Call it when a generation starts.
@@ -22,8 +32,9 @@ public:
 
 private:
   std::span<const int32_t> unread(const Generation &generation) const;
-  void takeTail(Generation &generation, int firstRow, int knownRows);
-  void stepTogether(std::span<Generation *const> batch, bool mayLookAhead);
+  void takeTail(Generation &generation, int firstRow, int knownRows, int pieceRows);
+  void stepTogether(std::span<Generation *const> batch, bool mayLookAhead,
+                    const HeldPiece *held = nullptr);
   void stepAlone(Generation &generation);
   int verify(Generation &generation, std::span<const int32_t> drafts);
 

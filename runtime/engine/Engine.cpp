@@ -63,6 +63,7 @@ bool Engine::takesFilters() const { return TokenMasks(compiled).areTaken(); }
 
 Executor &Engine::executor() {
   undoQueuedStep();
+  runHeldPiece();
   return *backEnd;
 }
 
@@ -79,6 +80,8 @@ Sequence Engine::open() {
 }
 
 void Engine::close(Sequence sequence) {
+  if (heldPiece && heldPiece->rows[0].slot == sequence)
+    heldPiece.reset();
   SequenceState &state = states[sequence];
   // The queued step may still write its pages, but does so before their next user can.
   state.pages.assign({});
@@ -171,21 +174,40 @@ PrefillPlan Engine::planPrefill(const Prompt &prompt) const {
   return {prompt, mostRows(Mode::Prefill), hasMomentaryState(), compiled.tailRows};
 }
 
-void Engine::runPiece(Mode mode, Sequence sequence, std::span<const int32_t> tokens) {
-  const Program &piece = program(mode, int(tokens.size()));
+Step Engine::appendPiece(Mode mode, Sequence sequence, std::span<const int32_t> tokens) {
+  std::ignore =
+      program(mode, int(tokens.size())); // Too long a piece is refused while nothing has changed.
   StepBuilder builder;
   addSegment(builder, sequence, tokens);
   writeTokens(sequence, length(sequence), tokens);
-  backEnd->submit(piece, builder.step());
   begin(sequence, int(tokens.size()));
   append(sequence, tokens);
   states[sequence].cursor.committed = length(sequence);
+  return builder.step();
+}
+
+void Engine::submitPiece(Mode mode, const Step &piece) {
+  backEnd->submit(program(mode, piece.size()), piece);
 }
 
 void Engine::prefill(Sequence sequence, const PrefillPiece &piece) {
+  hold(sequence, piece);
+  runHeldPiece();
+}
+
+void Engine::runHeldPiece() {
+  if (const std::optional<Step> piece = std::exchange(heldPiece, {}))
+    submitPiece(Mode::Prefill, *piece);
+}
+
+bool Engine::canJoin(int pieceRows, int stepRows) const {
+  return joinPrograms(compiled, pieceRows, stepRows).has_value();
+}
+
+void Engine::hold(Sequence sequence, const PrefillPiece &piece) {
   if (piece.first != length(sequence))
     fail("a piece at position {} cannot follow {} tokens", piece.first, length(sequence));
-  runPiece(Mode::Prefill, sequence, piece.tokens);
+  heldPiece = appendPiece(Mode::Prefill, sequence, piece.tokens);
   std::vector<int> &cuts = states[sequence].transcript.cuts;
   if (piece.first == (cuts.empty() ? 0 : cuts.back()))
     cuts.push_back(piece.end());
@@ -195,7 +217,7 @@ void Engine::score(Sequence sequence, std::span<const int32_t> tokens, const Log
   const int most = std::max(1, mostRows(Mode::Score));
   while (!tokens.empty()) {
     const int first = length(sequence), rows = std::min(most, int(tokens.size()));
-    runPiece(Mode::Score, sequence, tokens.first(rows));
+    submitPiece(Mode::Score, appendPiece(Mode::Score, sequence, tokens.first(rows)));
     for (int row = 0; row < rows; ++row)
       visit(first + row, logits(row));
     tokens = tokens.subspan(rows);
@@ -262,6 +284,16 @@ void Engine::maskQueuedStep(std::span<const StepInput> inputs) {
   }
 }
 
+bool Engine::submitStep(const Program &decode, const Step &step) {
+  const auto joint =
+      heldPiece ? joinPrograms(compiled, heldPiece->size(), step.size()) : std::nullopt;
+  if (joint)
+    backEnd->submitJoint(*joint, *std::exchange(heldPiece, {}), step);
+  else
+    executor().submit(decode, step);
+  return !joint;
+}
+
 std::vector<int32_t> Engine::step(std::span<const StepInput> inputs, bool lookAhead) {
   const bool wasQueued = isQueued(inputs);
   StepBuilder builder;
@@ -276,15 +308,14 @@ std::vector<int32_t> Engine::step(std::span<const StepInput> inputs, bool lookAh
   }
   const Program &decode = program(Mode::Decode, builder.step().size());
 
-  if (!wasQueued)
-    executor().submit(decode, builder.step());
+  const bool canAdvance = wasQueued || submitStep(decode, builder.step());
   queued.clear();
   for (const StepInput &input : inputs) {
     begin(input.sequence, int(input.tokens.size()));
     append(input.sequence, input.tokens);
   }
 
-  lookAhead = lookAhead && prepareLookahead(inputs);
+  lookAhead = lookAhead && canAdvance && prepareLookahead(inputs);
   if (lookAhead)
     backEnd->submitAdvanced(decode);
   std::vector<int32_t> sampled = backEnd->collect();

@@ -55,7 +55,7 @@ public:
   int mostRows(Mode mode) const { return compiled.mostRows(Entry::Kind::Generate, mode); }
   const Plan &plan() const { return compiled; }
   bool takesFilters() const;
-  /// For drafters and profiles. A queued step is undone first.
+  /// For drafters and profiles. A queued step is undone first, and a held piece is run.
   Executor &executor();
   state::PagePool &pagePool() { return pool; }
   state::SnapshotStore &snapshotStore() { return snapshots; }
@@ -83,6 +83,12 @@ public:
   PrefillPlan planPrefill(const Prompt &prompt) const;
   /// Appends a piece, which starts at the sequence's length. It may return before the work is done.
   void prefill(Sequence sequence, const PrefillPiece &piece);
+  /// Whether a piece and the step after it can share one pass over the weights.
+  bool canJoin(int pieceRows, int stepRows) const;
+  /// Appends a piece, but leaves its work to the next `step`, if that can join it, or to the next
+  /// use of the executor. Until then, nothing may copy the sequence's state or let its pages go.
+  void hold(Sequence sequence, const PrefillPiece &piece);
+  void runHeldPiece();
   /// Prefills any number of tokens, and shows `visit` the logits after each.
   void score(Sequence sequence, std::span<const int32_t> tokens, const LogitsVisitor &visit);
 
@@ -137,7 +143,10 @@ private:
   void writeTokens(Sequence sequence, int first, std::span<const int32_t> tokens);
   void begin(Sequence sequence, int rowCount);
   void append(Sequence sequence, std::span<const int32_t> tokens);
-  void runPiece(Mode mode, Sequence sequence, std::span<const int32_t> tokens);
+  Step appendPiece(Mode mode, Sequence sequence, std::span<const int32_t> tokens);
+  void submitPiece(Mode mode, const Step &piece);
+  /// Gives false if it joined a piece.
+  bool submitStep(const Program &decode, const Step &step);
   bool isQueued(std::span<const StepInput> inputs) const;
   bool isReported(const StepInput &input) const;
   int likeliest(const StepInput &input) const;
@@ -158,6 +167,7 @@ private:
   std::vector<int32_t> suppressed;
   std::deque<SequenceState> states;
   std::vector<QueuedRow> queued;
+  std::optional<Step> heldPiece;
   std::vector<float> hostLogits;
   std::vector<TokenLogprobs> stepLogprobs;
 };

@@ -146,12 +146,12 @@ void PrefixCache::insert(const Generation &generation, int length, bool withSnap
   tree.insert(text, engine.pages(sequence), withSnapshot ? store.take(sequence, cursor) : nullptr);
 }
 
-void PrefixCache::publish(const Generation &generation, int length, bool isAwaited) {
+void PrefixCache::publish(const Generation &generation, int from, int length, bool isAwaited) {
   if (!options.enabled)
     return;
   // State goes back within a decode step, so one snapshot serves every fork in a tail.
   bool hasFork = false;
-  for (int at = std::min(length, generation.tailStart() + 1); at <= length; ++at)
+  for (int at = from; at <= length; ++at)
     hasFork = hasFork || isLikelyFork(generation, at);
   insert(generation, length, isAwaited || (engine.hasMomentaryState() && hasFork));
 }

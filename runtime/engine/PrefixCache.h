@@ -18,8 +18,9 @@ public:
   int sharedPrefill(const Generation &leader, const Generation &follower) const;
 
   /// Offers the prompt's first `length` tokens to later requests. Call it after each piece, and
-  /// after the tail. `isAwaited` says that one of them parts from it there.
-  void publish(const Generation &generation, int length, bool isAwaited);
+  /// after the tail. Its state can still go back to `from`, and `isAwaited` says that one of them
+  /// parts from it between the two.
+  void publish(const Generation &generation, int from, int length, bool isAwaited);
 
   /// Closes the sequence, and keeps its text unless it has failed.
   void release(const Generation &generation);

@@ -70,11 +70,13 @@ std::map<int, Words> activationsOf(const Stepper &gpu, const Stepper &cpu) {
 
   std::map<int, Words> activations;
   for (const Launch &launch : cpu.launches()) {
-    for (const auto [index, offset] : launch.operands) {
+    for (const Operand &operand : launch.operands) {
+      const int index = operand.buffer;
       const Buffer &buffer = cpu.plan.buffers[index];
       if (buffer.kind != Buffer::Kind::Arena && buffer.kind != Buffer::Kind::Exchange)
         continue;
-      const uint64_t end = buffer.rowBytes ? buffer.rowBytes : offset + WidestActivationBytes;
+      const uint64_t end =
+          buffer.rowBytes ? buffer.rowBytes : operand.offset + WidestActivationBytes;
       const uint64_t bytes = std::min({end, buffer.bytes, gpu.plan.buffers[index].bytes});
       activations[index].resize(std::max(activations[index].size(), bytes / sizeof(float)));
     }

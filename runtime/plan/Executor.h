@@ -1,8 +1,9 @@
 // What the engine needs of a back end. An executor knows plans and steps, and nothing of sequences.
 #pragma once
 
-#include "runtime/plan/Plan.h"
+#include "runtime/plan/JointProgram.h"
 #include "runtime/plan/Step.h"
+#include "runtime/support/Error.h"
 
 #include <functional>
 #include <memory>
@@ -32,6 +33,12 @@ public:
   /// Queues a program. The page table must hold the pages that the step's rows see. A step with
   /// masks must wait until the last such step is collected.
   virtual void submit(const Program &program, const Step &step) = 0;
+  /// Queues a piece and then a decode step, which is collected but not advanced. In the exchange
+  /// buffers that pieces fill, the step's rows follow the piece's. Only a GPU's plans have such
+  /// programs.
+  virtual void submitJoint(const JointProgram &, const Step & /*piece*/, const Step & /*step*/) {
+    fail("this device runs a piece and a decode step apart");
+  }
   /// Queues the decode program just submitted again, on the rows as its sampler advanced them.
   virtual void submitAdvanced(const Program &program) = 0;
   /// Rows that had masks need new ones when they are advanced. Give them once the step before is

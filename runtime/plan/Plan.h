@@ -179,6 +179,9 @@ struct Kernel {
 struct Operand {
   int buffer = 0;
   uint64_t offset = 0;
+  /// Of activations, whose offset is then a multiple of the program's rows.
+  uint64_t rowBytes = 0;
+  bool isInPieces = false; // Whether prefill computes them too.
 };
 
 struct Launch {
@@ -201,6 +204,7 @@ struct Launch {
   Action action;
   /// Whether a GPU may start it while the launch before it still runs.
   bool overlapsPredecessor = true;
+  int number = 0; // Among its entry's launches.
 
   template <typename Wanted>
   bool is() const {
@@ -239,6 +243,8 @@ struct Program {
   Mode mode = Mode::Decode;
   int rows = 1;
   std::vector<Launch> launches;
+  /// Whether a piece may share its pass with a decode step: see JointProgram.h.
+  bool joinsSteps = false;
 };
 
 struct Plan {

@@ -6,6 +6,20 @@
 
 namespace mlxcel {
 
+Step concatenate(Step first, const Step &second) {
+  const int before = first.size();
+  for (kernels::Segment segment : second.segments) {
+    segment.firstRow += before;
+    first.segments.push_back(segment);
+  }
+  for (const int parent : second.parents)
+    first.parents.push_back(parent < 0 ? parent : before + parent);
+  std::ranges::copy(second.rows, std::back_inserter(first.rows));
+  std::ranges::copy(second.ropePositions, std::back_inserter(first.ropePositions));
+  first.tokenMasks.clear();
+  return first;
+}
+
 StepBuilder &StepBuilder::add(Start start, std::span<const int32_t> tokens) {
   if (tokens.empty())
     fail("a segment has at least one row");

@@ -26,6 +26,9 @@ struct Step {
   int size() const { return int(rows.size()); }
 };
 
+/// The rows of one and then of the other, without their masks.
+Step concatenate(Step first, const Step &second);
+
 /// Makes every step, so that its tables agree with each other.
 class StepBuilder {
 public:

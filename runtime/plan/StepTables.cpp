@@ -10,11 +10,26 @@ namespace {
 constexpr uint64_t BytesPerRow =
     sizeof(Row) + sizeof(kernels::Segment) + sizeof(kernels::RopePosition) + sizeof(int);
 
+std::vector<std::byte> layOut(const Step &step, int rowCount, int ticket) {
+  std::vector<std::byte> packed(rowCount * BytesPerRow);
+  kernels::Arguments tables{.rowCount = rowCount};
+  StepTables::bind(tables, packed.data());
+  for (int row = 0; row < rowCount; ++row) {
+    tables.rows[row] = row < step.size() ? step.rows[row] : Row{.slot = -1, .end = 1};
+    tables.rows[row].ticket = ticket;
+  }
+  std::ranges::copy(step.segments, tables.segments);
+  std::ranges::copy(step.ropePositions, tables.ropePositions);
+  std::ranges::copy(step.parents, tables.parents);
+  return packed;
+}
+
 } // namespace
 
 StepTables::StepTables(const Plan &plan) : contract(plan.contract) {
   for (const Program &program : plan.programs)
-    largest = std::max(largest, program.rows * BytesPerRow);
+    largest = std::max(largest, (program.rows + (program.joinsSteps ? contract.sampledStride : 0)) *
+                                    BytesPerRow);
 }
 
 void StepTables::checkRows(std::span<const Row> rows, Capacity capacity) {
@@ -45,18 +60,14 @@ std::vector<std::byte> StepTables::pack(const Step &step, const Program &program
     if (decodes && segment.rows > contract.sequenceRows)
       fail("a sequence has at most {} rows in a step, not {}", contract.sequenceRows, segment.rows);
   checkRows(step.rows, capacity);
+  return layOut(step, rowCount, ticket);
+}
 
-  std::vector<std::byte> packed(rowCount * BytesPerRow);
-  kernels::Arguments tables{.rowCount = rowCount};
-  bind(tables, packed.data());
-  for (int row = 0; row < rowCount; ++row) {
-    tables.rows[row] = row < step.size() ? step.rows[row] : Row{.slot = -1, .end = 1};
-    tables.rows[row].ticket = ticket;
-  }
-  std::ranges::copy(step.segments, tables.segments);
-  std::ranges::copy(step.ropePositions, tables.ropePositions);
-  std::ranges::copy(step.parents, tables.parents);
-  return packed;
+std::vector<std::byte> StepTables::packJoint(const Step &piece, const Step &step,
+                                             Capacity capacity) {
+  const Step both = concatenate(piece, step);
+  checkRows(both.rows, capacity);
+  return layOut(both, both.size(), 0);
 }
 
 } // namespace mlxcel

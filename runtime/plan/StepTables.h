@@ -12,12 +12,15 @@ class StepTables {
 public:
   explicit StepTables(const Plan &plan);
 
-  /// Room for a step of any of the plan's programs.
+  /// Room for a step of any of the plan's programs, or for both tables of a joint one.
   uint64_t mostBytes() const { return largest; }
 
   /// Pads `step` to `rowCount` rows. An `Error` unless `program` and `capacity` can take it.
   std::vector<std::byte> pack(const Step &step, const Program &program, Capacity capacity,
                               int rowCount, int ticket) const;
+
+  /// The piece's rows and then the step's, whose own tables `pack` makes.
+  static std::vector<std::byte> packJoint(const Step &piece, const Step &step, Capacity capacity);
 
   /// An `Error` if a row is outside the slots or the context.
   static void checkRows(std::span<const Row> rows, Capacity capacity);

@@ -102,7 +102,8 @@ TEST(Engine, RefusesToGoBackFurtherThanItsStateCan) {
 }
 
 TEST(Scheduler, EachTokenIsOneStepAndAllButTheFirstAreQueuedAhead) {
-  const Request request = requestOf(randomTokens(9, 1), 20, seeded(1));
+  // Too long a piece to join the first step, which would then not look ahead.
+  const Request request = requestOf(randomTokens(ToyJointRows + 1, 1), 20, seeded(1));
   Rig ahead;
   const Tokens tokens = ahead.cold(request).completion.tokens;
   EXPECT_EQ(std::pair(ahead.device.steps, ahead.device.stepsAhead), std::pair(20, 19));

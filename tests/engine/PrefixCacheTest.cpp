@@ -140,7 +140,7 @@ TEST(PrefixCache, KeepsNoMoreThanCacheRamAndSaysWhyItMissed) {
     trace(scheduler, chat.nextTurn());
     trace(scheduler, requestOf(Tokens(290, 55), 5));
     Request request = chat.nextTurn();
-    EXPECT_EQ(trace(scheduler, request).completion.cachedTokens, cacheRam ? 140 : 0);
+    EXPECT_EQ(trace(scheduler, request).completion.cachedTokens, cacheRam ? 142 : 0);
     request.prompt.tokens[100] = 55;
     trace(scheduler, request);
     const std::string log = testing::internal::GetCapturedStderr();
@@ -160,7 +160,7 @@ TEST(PrefixCache, ShortRequestsDoNotPushOutALongConversationsSnapshots) {
   trace(scheduler, chat.nextTurn());
   for (int side = 0; side < 40; ++side)
     trace(scheduler, requestOf(randomTokens(60, 1000 + side), 5));
-  EXPECT_EQ(trace(scheduler, chat.nextTurn()).completion.cachedTokens, 800);
+  EXPECT_EQ(trace(scheduler, chat.nextTurn()).completion.cachedTokens, 802);
 }
 
 } // namespace

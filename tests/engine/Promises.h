@@ -155,6 +155,40 @@ inline void expectTailsChangeNothing(Engine &engine, const text::Tokenizer &toke
     expectSame(tails[length], traceCold(engine, tokenizer, arrival(length)));
 }
 
+/// Prompts of a short piece, with a tail or without, arrive beside a running reply. Asking for
+/// their scores too makes them run apart from the step.
+inline void expectJoiningChangesNothing(Engine &engine, const text::Tokenizer &tokenizer) {
+  const Prompt prompts[] = {{randomTokens(18, 1)},
+                            {randomTokens(41, 2), {36}},
+                            {randomTokens(62, 3)},
+                            {randomTokens(75, 4), {70}}};
+  const Request running = traced(requestOf({31}, 12, seeded(1)));
+  const auto arrival = [&](size_t index) {
+    Request request = traced(requestOf({}, 3, seeded(index)));
+    request.prompt = prompts[index];
+    return request;
+  };
+
+  Scheduler scheduler(engine, tokenizer, {.prefixes = {.enabled = false}});
+  Trace beside;
+  std::vector<Trace> joined(std::size(prompts));
+  Listener listener = beside.listener();
+  listener.onToken = [&, index = size_t(0),
+                      record = listener.onToken](const TokenEvent &event) mutable {
+    record(event);
+    if (index < joined.size())
+      scheduler.submit(arrival(index), joined[index].listener());
+    ++index;
+  };
+  scheduler.complete(running, listener);
+  expectSame(beside, traceCold(engine, tokenizer, running));
+  for (size_t index = 0; index < joined.size(); ++index) {
+    Request apart = arrival(index);
+    apart.scoreFrom = int(apart.prompt.tokens.size());
+    expectSame(joined[index], traceCold(engine, tokenizer, apart));
+  }
+}
+
 /// A chat whose template, like a reasoning model's, does not keep a reply as it was generated.
 struct Conversation {
   explicit Conversation(unsigned seed, int messageLength = 70) : seed(seed), length(messageLength) {

@@ -66,6 +66,28 @@ TEST_P(Tails, ShareAStepWithDecodeRowsAndChangeNoBit) {
   EXPECT_EQ(rig.device.widestStep, 1 + ToyTailRows);
 }
 
+TEST_P(Tails, JoinAShortPieceWithTheOtherRowsAndChangeNoBit) {
+  Rig rig(GetParam(), {200, 4});
+  rig.device.roundsByPiece = true;
+  expectJoiningChangesNothing(rig.engine, *rig.tokenizer);
+  EXPECT_GE(rig.device.jointSteps, 3);
+}
+
+TEST_P(Tails, ThatJoinedAPieceLeaveItsEndToBeReused) {
+  Rig rig(GetParam());
+  Scheduler scheduler(rig.engine, *rig.tokenizer);
+  const auto turn = [](int32_t last) {
+    Request request = traced(requestOf(randomTokens(70, 1) + Tokens{last, 8, 9}, 9));
+    request.prompt.boundaries = {70};
+    return request;
+  };
+  scheduler.complete(turn(1));
+  EXPECT_EQ(rig.device.jointSteps, 1);
+  const Trace again = trace(scheduler, turn(2));
+  EXPECT_EQ(again.completion.cachedTokens, 70);
+  expectSame(again, fresh(GetParam(), turn(2)));
+}
+
 TEST_P(Tails, ThatFindTheStepFullTakeAnotherInTheSameRound) {
   Rig rig(GetParam(), {200, 8});
   rig.device.roundsByPiece = true;

@@ -47,6 +47,15 @@ public:
     run(program);
   }
 
+  void submitJoint(const JointProgram &program, const Step &piece, const Step &step) override {
+    require(piece.size() + step.size() <= program.piece->rows,
+            "all the rows fit the piece's program");
+    ++device.jointSteps;
+    submit(*program.piece, piece);
+    submit(*program.decode, step);
+    last = nullptr;
+  }
+
   void submitAdvanced(const Program &program) override {
     require(&program == last, "only the last program advances");
     ++device.stepsAhead;
@@ -264,6 +273,8 @@ Plan toyPlan(ToyState state) {
   for (const int rows : {1, 2, 4, 8})
     plan.programs.push_back({.rows = rows});
   plan.programs.push_back({.mode = Mode::Prefill, .rows = ToyPrefillRows});
+  if (state != ToyState::Contiguous)
+    plan.programs.push_back({.mode = Mode::Prefill, .rows = ToyJointRows, .joinsSteps = true});
   plan.programs.push_back({.mode = Mode::Score, .rows = ScoreRows});
   plan.properties = {{"vocabulary", ToyVocabulary}, {"context", 4096}};
   plan.rewindsOneStepOnly = state == ToyState::Recurrent;

@@ -12,6 +12,7 @@ enum class ToyState : uint8_t { Paged, Ring, Recurrent, Contiguous };
 
 constexpr int ToyVocabulary = 61;
 constexpr int ToyPrefillRows = 96;
+constexpr int ToyJointRows = 80; // Of a piece and a step that share a pass.
 constexpr int ToyTailRows = 6;
 constexpr uint64_t ToyPageBytes = kernels::CacheBlock * sizeof(uint64_t);
 /// Reading it makes a row's logits NaN. It is never sampled.
@@ -32,7 +33,7 @@ public:
   /// A buffer that grows gets no more memory than this.
   uint64_t mostCommitted = UINT64_MAX;
 
-  int programs = 0, steps = 0, stepsAhead = 0, prefilledRows = 0, widestStep = 0;
+  int programs = 0, steps = 0, stepsAhead = 0, jointSteps = 0, prefilledRows = 0, widestStep = 0;
   std::vector<Row> submitted; // The last that the host gave.
   int extraRows = 0;          // Of decode segments, beyond one each: tails and drafts.
 

@@ -47,6 +47,7 @@ void expectBitsAreKept(const std::string &twin, const std::string &kvCache) {
   expectDraftsChangeNothing(engine, model.tokenizer(), requestOf({1}, 60, seeded(1)));
   expectBatchesChangeNothing(engine, model.tokenizer(), true);
   expectTailsChangeNothing(engine, model.tokenizer());
+  expectJoiningChangesNothing(engine, model.tokenizer());
   expectLookaheadIsUndone(engine);
   expectReuseChangesNothing(engine, model.tokenizer(), 2);
 }
@@ -121,6 +122,19 @@ TEST(Tails, TakeOneStepAndHaveTheSameBitsWhateverRowsThePlanIsFor) {
       EXPECT_EQ(narrow.device().driverCalls().at("graph_launches") - before, 1U);
       EXPECT_EQ(narrow.device().driverCalls().at("kernel_launches"), kernels);
     }
+  }
+}
+
+TEST(ShortPrompts, TakeOnePassOnAGpu) {
+  for (const char *twin : {"qwen3_5_moe", "lfm2"}) {
+    SCOPED_TRACE(twin);
+    Model model(folderOf(twin), {.threads = 1, .context = 256, .slots = 4});
+    if (!model.device().target().isCuda())
+      GTEST_SKIP() << "this needs a GPU or the emulator";
+    const uint64_t before = model.device().driverCalls().at("graph_launches");
+    traceCold(model.engine(), model.tokenizer(), requestOf(randomTokens(61, 1), 1));
+    EXPECT_EQ(model.device().driverCalls().at("graph_launches"), before);
+    expectJoiningChangesNothing(model.engine(), model.tokenizer());
   }
 }
 
@@ -239,6 +253,40 @@ TEST_P(Network, DraftsAlikeWhereverATailLayInItsStep) {
     return std::vector(logits.begin(), logits.end());
   };
   EXPECT_EQ(draftLogits(1), draftLogits(0));
+}
+
+TEST_P(Network, DraftsAlikeAfterAPieceThatJoinedItsStep) {
+  const auto &[name, drafter] = GetParam();
+  const DraftOptions draft{"", drafter.empty() ? "" : folderOf(drafter), 3, false};
+  Model model(folderOf(name), {.threads = 1, .context = 1280, .draft = draft});
+  Engine &engine = model.engine();
+  ASSERT_EQ(engine.canJoin(40, 5), model.device().target().isCuda());
+
+  /// Keeps the drafter's logits in its first round.
+  struct Watcher : NetworkDrafter {
+    explicit Watcher(Engine &engine) : NetworkDrafter(engine), watched(engine) {}
+    std::vector<int32_t> propose(const DraftContext &context, int count) override {
+      std::vector<int32_t> drafts = NetworkDrafter::propose(context, count);
+      if (logits.empty())
+        std::ranges::copy(watched.logits(0), std::back_inserter(logits));
+      return drafts;
+    }
+    Engine &watched;
+    std::vector<float> logits;
+  };
+  const auto draftLogits = [&](bool isApart) {
+    Watcher watcher(engine);
+    Request request = requestOf(randomTokens(45, 1), 4);
+    request.prompt.boundaries = {40};
+    if (isApart)
+      request.scoreFrom = 45;
+    Scheduler(engine, model.tokenizer(),
+              {.prefixes = {.enabled = false}, .drafter = &watcher, .adaptiveDrafts = false})
+        .complete(request);
+    return watcher.logits;
+  };
+  EXPECT_THAT(draftLogits(false),
+              testing::AllOf(testing::Not(testing::IsEmpty()), draftLogits(true)));
 }
 
 TEST(Drafters, ThatDoNotFitAreRefused) {
