@@ -1,7 +1,8 @@
 """Compares checkpoints on a GPU with their twins: the same models, in another format.
 
-Fails where one gets less of the bandwidth than its twin, or takes much more memory than its files.
-Memory is all that the GPU has in use beyond what it had before, so run nothing else on it.
+Fails where one gets less of the bandwidth than its twin, or takes much more memory than its files
+and its state. Memory is all that the GPU has in use beyond what it had before, so run nothing else
+on it.
 """
 
 import argparse
@@ -13,6 +14,7 @@ from bench import engines, reports
 
 LEAST_SHARE, MOST_MEMORY = 0.95, 1.15
 POLL_SECONDS = 0.05
+CONTEXT = 1280  # The reply fills it, so the KV cache has a known size.
 
 
 def gpu_bytes_in_use() -> int:
@@ -25,9 +27,20 @@ def file_bytes(model: Path) -> int:
     return sum(file.stat().st_size for file in files)
 
 
+def cache_bytes(model: Path, compiler: Path) -> int:
+    """What a full context takes beyond the shortest."""
+
+    def planned(context: int) -> int:
+        report = engines.run_json(compiler, model, "--check", "--json", "-c", context)
+        (target,) = report["targets"].values()
+        return int(target["device_bytes"])
+
+    return planned(CONTEXT) - planned(1)
+
+
 def peak_gpu_bytes(model: Path, program: Path) -> int:
     """Of a reply to a long prompt. `bench` would add the buffer in which it measures bandwidth."""
-    request = ["-p", "word " * 500, "-n", 128, "--ignore-eos", "--draft-kind", "none", "--json"]
+    request = ["-p", "word " * 500, "-c", CONTEXT, "--ignore-eos", "--draft-kind", "none", "--json"]
     peak = before = gpu_bytes_in_use()
     with ThreadPoolExecutor(1) as pool:
         reply = pool.submit(engines.run, program, "-m", model, "--device", "cuda", *request)
@@ -70,8 +83,13 @@ def main() -> None:
             if share < LEAST_SHARE:
                 misses.append(f"speed of {model.name} in a batch of {batch}")
         peak = peak_gpu_bytes(model, arguments.programs / "mlxcel-run")
-        memory = peak / file_bytes(model)
-        rows[-1] |= {"Peak memory, GB": f"{peak / 1e9:.2f}", "Over its files": f"{memory:.3f}"}
+        cache = cache_bytes(model, arguments.programs / "mlxcel-compile")
+        memory = (peak - cache) / file_bytes(model)
+        rows[-1] |= {
+            "Peak memory, GB": f"{peak / 1e9:.2f}",
+            "KV cache, GB": f"{cache / 1e9:.2f}",
+            "The rest, over its files": f"{memory:.3f}",
+        }
         if memory > MOST_MEMORY:
             misses.append(f"memory of {model.name}")
     print(reports.markdown(rows), end="")

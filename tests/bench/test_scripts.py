@@ -49,18 +49,23 @@ class Scripts(unittest.TestCase):
         timing = '{"decode_tok_s": 9, "prefill_ms": 1, "device": "", "bandwidth_share": %s}'
         meter = self.program("tools/nvidia-smi", 0)
         meter.write_text(f"#!/bin/sh\ncat {used}\n")
+        # A context's cache takes 2 MiB.
+        self.program("ours/mlxcel-compile", 0).write_text(
+            '#!/bin/sh\necho "{\\"targets\\": {\\"sm_90\\": '
+            '{\\"device_bytes\\": $((($5 > 1) << 21))}}}"\n'
+        )
         path = f"{meter.parent}:{os.environ['PATH']}"
         for share, mebibytes, miss in [(0.48, 11, ""), (0.47, 11, "speed"), (0.48, 12, "memory")]:
             used.write_text("100")
             program.write_text(
                 f'#!/bin/sh\ncase "$*" in\n--version) echo 1;;\n'
                 f"*twin.gguf*) echo '{timing % 0.5}';;\nbench*) echo '{timing % share}';;\n"
-                f"*) echo {100 + mebibytes} >{used}.new; mv {used}.new {used};;\nesac\n"
+                f"*) echo {102 + mebibytes} >{used}.new; mv {used}.new {used};;\nesac\n"
             )
             with mock.patch.dict(os.environ, PATH=path):
                 pair = ["--pair", model, "twin.gguf", "--batch", 1]
                 done = self.script("formats", *pair, "--programs", program.parent)
-            self.assertIn(f"| {2 * share:.3f} | 0.01 | {mebibytes / 10:.3f} |", done.stdout)
+            self.assertIn(f"| {2 * share:.3f} | 0.01 | 0.00 | {mebibytes / 10:.3f} |", done.stdout)
             self.assertEqual(done.returncode, bool(miss), done.stderr)
             self.assertIn(miss, done.stderr)
 
