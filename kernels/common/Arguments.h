@@ -61,7 +61,7 @@ struct LogprobReport {
 
 struct Arguments {
   Row *rows;
-  int rowCount;                // Padding included. Prefill has no padding, and one segment.
+  int rowCount;                // Padding included, of which prefill has none.
   int context;                 // The most positions of a sequence: a multiple of `CacheBlock`.
   void *scratch;               // Lives from a kernel's first phase to its last.
   u32 *counters;               // `CounterCount` words. Zero before each launch, and left so.

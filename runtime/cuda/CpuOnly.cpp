@@ -13,6 +13,8 @@ CudaDevices listCudaDevices() { return {{}, Reason}; }
 
 std::unique_ptr<Device> openCudaDevice(int, std::optional<uint64_t>, int) { throw Error(Reason); }
 
+void claimCudaContexts() {}
+
 std::vector<CudaLibrary> cudaLibraries() { return {{"driver", false, Reason}}; }
 
 CudaBinary compileCuda(const CudaSource &, std::span<const CudaSource>,

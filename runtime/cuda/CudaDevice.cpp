@@ -138,6 +138,8 @@ std::unique_ptr<Device> openCudaDevice(int ordinal, std::optional<uint64_t> memo
   return std::make_unique<cuda::CudaDevice>(ordinal, memoryCap, hostThreads);
 }
 
+void claimCudaContexts() { cuda::Context::areOursAlone = true; }
+
 std::vector<CudaLibrary> cudaLibraries() {
   const auto probe = [](const char *name, std::string (*describe)()) -> CudaLibrary {
     try {

@@ -27,6 +27,10 @@ CudaDevices listCudaDevices();
 std::unique_ptr<Device> openCudaDevice(int ordinal = 0, std::optional<uint64_t> memoryCap = {},
                                        int hostThreads = 0);
 
+/// Says that nothing else in this process runs CUDA kernels. GPUs that are opened from then on keep
+/// less memory for threads' stacks, which another program's recursive kernels might overflow.
+void claimCudaContexts();
+
 struct CudaLibrary {
   std::string name; // "driver", "NVRTC", "cuBLASLt" or "CUPTI"
   bool found = false;

@@ -70,6 +70,12 @@ public:
     advancing = nullptr;
     staging.upload(afterStep, both, stream);
     sampled.expect(realRows);
+    if (const std::shared_ptr<Trace> trace = tracing.lock()) {
+      Program &launched = trace->joint.emplace_back();
+      for (const JointLaunch &each : program.launches)
+        launched.launches.push_back(each.launch);
+      trace->submitted.push_back(&launched);
+    }
     launcher.enqueue(program, piece.size(), step.size(), afterStep, stream);
   }
 

@@ -24,7 +24,6 @@ struct Driver {
   MLXCEL_SYMBOL(cuDeviceGetName);
   MLXCEL_SYMBOL(cuDeviceGetAttribute);
   MLXCEL_SYMBOL(cuDeviceTotalMem);
-  MLXCEL_SYMBOL(cuDevicePrimaryCtxGetState);
   MLXCEL_SYMBOL(cuDevicePrimaryCtxRetain);
   MLXCEL_SYMBOL(cuDevicePrimaryCtxRelease);
   MLXCEL_SYMBOL(cuCtxSetCurrent);

@@ -15,13 +15,10 @@ thread_local bool capturing = false;
 } // namespace
 
 Context::Context(CUdevice device) : device(device) {
-  unsigned flags = 0;
-  int hasOtherUsers = 0;
-  driver().cuDevicePrimaryCtxGetState(device, &flags, &hasOtherUsers);
   driver().cuDevicePrimaryCtxRetain(&context, device);
   enter();
-  if (!hasOtherUsers)
-    driver().cuCtxSetLimit(CU_LIMIT_STACK_SIZE, StackBytes);
+  if (areOursAlone)
+    driver().cuCtxSetLimit.unchecked(CU_LIMIT_STACK_SIZE, StackBytes);
 }
 
 Context::~Context() { driver().cuDevicePrimaryCtxRelease.unchecked(device); }

@@ -30,6 +30,9 @@ public:
   Context(const Context &) = delete;
   Context &operator=(const Context &) = delete;
 
+  /// See `claimCudaContexts`.
+  static inline bool areOursAlone = false;
+
   /// Every thread calls this before it calls the driver.
   void enter() const { driver().cuCtxSetCurrent.unchecked(context); }
 

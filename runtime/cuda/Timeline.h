@@ -4,11 +4,13 @@
 #include "runtime/plan/Executor.h"
 
 #include <chrono>
+#include <deque>
 
 namespace mlxcel::cuda {
 
 struct Trace {
   std::vector<const Program *> submitted;
+  std::deque<Program> joint; // The launches of each joint program among those.
   std::vector<KernelRun> kernels;
   /// For each hand-over, when each of the CPU's phases began, then when the last ended.
   std::vector<std::vector<std::chrono::steady_clock::time_point>> handOvers;

@@ -141,7 +141,8 @@ PrefillPiece Batch::nextPiece(const Generation &generation) const {
   return piece;
 }
 
-/// All that it has read. Texts may part from it at `from` or later.
+/// Offers later requests all of the prompt that has been read. Places before `from` at which they
+/// might part from it have been seen to.
 void Batch::publish(const Generation &generation, int from) {
   const int end = std::min(engine.length(*generation.sequence()), generation.prefillPlan.length());
   prefixes.publish(generation, from, end,
@@ -206,7 +207,7 @@ void Batch::step(std::vector<Generation *> stepping, std::span<Generation *const
 }
 
 void Batch::runRound() {
-  held.reset();                    // After a failure.
+  held.reset();                    // The last round may have thrown while it held one.
   std::vector<Generation *> tails; // Whose turn has come. The decode step reads them.
   const auto active = [&](bool isReading) {
     std::vector<Generation *> found;

@@ -23,7 +23,7 @@ public:
   void step(std::span<Generation *const> batch, bool isSteady);
   /// Whether one step takes them all, and can share its pass with the piece.
   bool canJoin(const HeldPiece &held, std::span<Generation *const> batch) const;
-  /// That step.
+  /// Runs such a step, and shows the drafter the piece. Its generation must be in the batch.
   void stepWith(const HeldPiece &held, std::span<Generation *const> batch);
   /// Shows the drafter a piece that was just prefilled.
   void follow(const Generation &generation, const PrefillPiece &piece);

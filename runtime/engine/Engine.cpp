@@ -284,14 +284,15 @@ void Engine::maskQueuedStep(std::span<const StepInput> inputs) {
   }
 }
 
-bool Engine::submitStep(const Program &decode, const Step &step) {
-  const auto joint =
-      heldPiece ? joinPrograms(compiled, heldPiece->size(), step.size()) : std::nullopt;
-  if (joint)
-    backEnd->submitJoint(*joint, *std::exchange(heldPiece, {}), step);
-  else
-    executor().submit(decode, step);
-  return !joint;
+bool Engine::tryJoining(const Step &step) {
+  if (!heldPiece)
+    return false;
+  const std::optional<JointProgram> joint = joinPrograms(compiled, heldPiece->size(), step.size());
+  if (joint) {
+    backEnd->submitJoint(*joint, *heldPiece, step);
+    heldPiece.reset();
+  }
+  return joint.has_value();
 }
 
 std::vector<int32_t> Engine::step(std::span<const StepInput> inputs, bool lookAhead) {
@@ -308,14 +309,16 @@ std::vector<int32_t> Engine::step(std::span<const StepInput> inputs, bool lookAh
   }
   const Program &decode = program(Mode::Decode, builder.step().size());
 
-  const bool canAdvance = wasQueued || submitStep(decode, builder.step());
+  const bool isJoint = tryJoining(builder.step());
+  if (!wasQueued && !isJoint)
+    executor().submit(decode, builder.step());
   queued.clear();
   for (const StepInput &input : inputs) {
     begin(input.sequence, int(input.tokens.size()));
     append(input.sequence, input.tokens);
   }
 
-  lookAhead = lookAhead && canAdvance && prepareLookahead(inputs);
+  lookAhead = lookAhead && !isJoint && prepareLookahead(inputs);
   if (lookAhead)
     backEnd->submitAdvanced(decode);
   std::vector<int32_t> sampled = backEnd->collect();

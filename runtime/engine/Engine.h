@@ -145,8 +145,8 @@ private:
   void append(Sequence sequence, std::span<const int32_t> tokens);
   Step appendPiece(Mode mode, Sequence sequence, std::span<const int32_t> tokens);
   void submitPiece(Mode mode, const Step &piece);
-  /// Gives false if it joined a piece.
-  bool submitStep(const Program &decode, const Step &step);
+  /// Submits the step together with the held piece, if there is one that it can join.
+  bool tryJoining(const Step &step);
   bool isQueued(std::span<const StepInput> inputs) const;
   bool isReported(const StepInput &input) const;
   int likeliest(const StepInput &input) const;

@@ -123,12 +123,6 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
   return CUDA_ERROR_INVALID_VALUE;
 }
 
-CUresult cuDevicePrimaryCtxGetState(CUdevice, unsigned *flags, int *active) {
-  *flags = 0;
-  *active = contextUsers > 0;
-  return CUDA_SUCCESS;
-}
-
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice) {
   ++contextUsers;
   *context = reinterpret_cast<CUcontext>(&contextUsers);

@@ -140,6 +140,7 @@ TEST(PrefixCache, KeepsNoMoreThanCacheRamAndSaysWhyItMissed) {
     trace(scheduler, chat.nextTurn());
     trace(scheduler, requestOf(Tokens(290, 55), 5));
     Request request = chat.nextTurn();
+    // Both messages, and the two tokens of the tail that the next turn repeats.
     EXPECT_EQ(trace(scheduler, request).completion.cachedTokens, cacheRam ? 142 : 0);
     request.prompt.tokens[100] = 55;
     trace(scheduler, request);
@@ -160,7 +161,7 @@ TEST(PrefixCache, ShortRequestsDoNotPushOutALongConversationsSnapshots) {
   trace(scheduler, chat.nextTurn());
   for (int side = 0; side < 40; ++side)
     trace(scheduler, requestOf(randomTokens(60, 1000 + side), 5));
-  EXPECT_EQ(trace(scheduler, chat.nextTurn()).completion.cachedTokens, 802);
+  EXPECT_EQ(trace(scheduler, chat.nextTurn()).completion.cachedTokens, 2 * 400 + 2);
 }
 
 } // namespace

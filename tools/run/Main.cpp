@@ -1,3 +1,4 @@
+#include "runtime/cuda/CudaDevice.h"
 #include "tools/run/Command.h"
 #include "tools/run/PromptFlags.h"
 
@@ -36,5 +37,6 @@ Command mainCommand() {
 } // namespace mlxcel
 
 int main(int argc, char **argv) {
+  mlxcel::claimCudaContexts();
   return mlxcel::runTool({mlxcel::mainCommand(), mlxcel::commands()}, argc, argv);
 }

@@ -138,6 +138,16 @@ TEST(ShortPrompts, TakeOnePassOnAGpu) {
   }
 }
 
+TEST(ShortPrompts, LeaveTheStepsAfterThemToBeProfiled) {
+  Model model(folderOf("lfm2"), {.threads = 1, .context = 256, .slots = 4});
+  Engine &engine = model.engine();
+  const auto timelines =
+      engine.executor().profile(*engine.plan().find(Entry::Kind::Generate, Mode::Decode), [&] {
+        traceCold(engine, model.tokenizer(), requestOf(randomTokens(41, 1), 4));
+      });
+  EXPECT_EQ(timelines.size(), engine.canJoin(40, 1) ? 3U : 4U);
+}
+
 class Paged : public testing::TestWithParam<std::string> {};
 INSTANTIATE_TEST_SUITE_P(, Paged, testing::Values("llama", "qwen3_5"),
                          [](const auto &info) { return info.param; });
