@@ -7,6 +7,7 @@
 #include "runtime/plan/Drafting.h"
 #include "runtime/plan/Placement.h"
 #include "runtime/plan/Tensors.h"
+#include "runtime/support/DumpFile.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 
@@ -51,7 +52,7 @@ Plan planModel(const CompilerInput &input, const CompileOptions &options, const 
   int dumps = 0;
   const auto dump = [&](std::string_view name, const IrModule &module) {
     if (!folder.empty())
-      publishFile(folder / fmt::format("{:02}-{}.mlir", dumps++, name), module.print());
+      publishDump(folder / fmt::format("{:02}-{}.mlir", dumps++, name), module.print());
   };
   IrModule module = input.ir();
   dump("input", module);
@@ -61,7 +62,7 @@ Plan planModel(const CompilerInput &input, const CompileOptions &options, const 
     *observation.finalIr = module.print();
   if (!folder.empty()) {
     annotateKernels(module, observation.figures);
-    publishFile(folder / "final.mlir", module.print());
+    publishDump(folder / "final.mlir", module.print());
   }
   // IR may have been edited, or dumped before its checkpoint changed.
   for (const char *property : {"vocabulary", "context"})

@@ -4,6 +4,7 @@
 #include "runtime/bundle/Binaries.h"
 #include "runtime/bundle/CompileCache.h"
 #include "runtime/support/Digest.h"
+#include "runtime/support/DumpFile.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Parallel.h"
 
@@ -32,13 +33,13 @@ CompiledModule compileModule(const Module &module, const Toolchain &toolchain,
   const bool dumps = !options.dumpFolder.empty();
   const std::string dumpStem = options.dumpFolder / fileStem(module);
   if (dumps)
-    publishFile(dumpStem + extensions.source, module.source);
+    publishDump(dumpStem + extensions.source, module.source);
   else if (std::optional<CompiledModule> cached = findCachedModule(key))
     return *cached;
 
   const Compiled compiled = toolchain.compile(module, dumps);
   if (dumps && !compiled.listing.empty())
-    publishFile(dumpStem + extensions.listing, compiled.listing);
+    publishDump(dumpStem + extensions.listing, compiled.listing);
   if (auto cached = cacheModule(key, compiled.binary, extensions.binary, compiled.log))
     return *cached;
   return {storeBinary(spillFolder(options), compiled.binary, extensions.binary), compiled.log};

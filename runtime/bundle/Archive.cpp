@@ -47,7 +47,7 @@ MLXCEL_FIELDS(Plan, target, contract, buffers, modules, functions, kernels, entr
 MLXCEL_FIELDS(PlanOrigin, options, fingerprints, hostIsa, cudaLibrary)
 MLXCEL_FIELDS(StoredPlan, origin, plan, ir)
 MLXCEL_FIELDS(CompiledModule, binary, log)
-MLXCEL_FIELDS(CompileJob, checkpoints, options, tiles, dumpFolder, figures)
+MLXCEL_FIELDS(CompileJob, checkpoints, options, tiles, dumpFolder, figures, irFile)
 
 std::string sealEnvelope(std::string_view kind, int version, std::string_view fields) {
   return fmt::format("mlxcel {} {}\n{}\n{}", kind, version, digest({fields}), fields);

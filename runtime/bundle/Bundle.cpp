@@ -189,6 +189,14 @@ Plan readBundledPlan(const Bundle &bundle, const PlanOrigin &wanted) {
        wanted.options.target.deviceName(), join(reasons, "; "));
 }
 
+Path bundledIr(const Bundle &bundle, const Target &target) {
+  for (size_t index = 0; index < std::min(bundle.planFiles.size(), bundle.irFiles.size()); ++index)
+    if (const std::string &file = bundle.planFiles[index];
+        file.substr(0, file.find_first_of("-.")) == target.deviceName())
+      return bundle.folder / Path(bundle.irFiles[index]).filename();
+  return {};
+}
+
 void writeBundle(Bundle bundle, std::span<const StoredPlan> plans) {
   try {
     writeFiles(bundle, plans);

@@ -30,6 +30,9 @@ Bundle readBundle(const Path &folder);
 /// An `Error` says why none of its plans fits.
 Plan readBundledPlan(const Bundle &bundle, const PlanOrigin &wanted);
 
+/// The IR of the first plan for this device. Empty if the bundle keeps none.
+Path bundledIr(const Bundle &bundle, const Target &target);
+
 /// It replaces an earlier bundle, which works until then,
 /// and leaves other files in the folder alone.
 void writeBundle(Bundle bundle, std::span<const StoredPlan> plans);

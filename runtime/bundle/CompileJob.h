@@ -12,6 +12,7 @@ struct CompileJob {
   /// If set, gets the last pass's IR with `figures` beside the kernels they name, and the source.
   std::string dumpFolder;
   std::map<std::string, std::string> figures;
+  std::string irFile; // If set, it is compiled in place of the model's own IR.
 };
 
 /// A job is handed over in a folder, as `mlxcel-compile --job FOLDER`. The compiler leaves the plan

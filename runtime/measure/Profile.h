@@ -11,15 +11,16 @@ struct TokenProfile {
   const Program &program;
   std::vector<TimedStage> stages;
   std::vector<TimedPhase> timeline; // Of the token halfway through.
+  double noise = 0;                 // Of a whole token.
   double unprofiledMicroseconds = 0;
   double bandwidth = 0; // Bytes a second.
 };
 
 TokenProfile profileToken(engine::Model &model, const Workload &workload);
 
-/// The compiler builds the IR again with the tiles that ran, and writes `figures` into it, each
-/// beside the kernel that it names.
-void dumpAnnotatedIr(engine::Model &model, const std::map<std::string, std::string> &figures,
-                     const Path &folder);
+/// The compiler builds the IR that ran again, and writes `figures` into it, each beside the kernel
+/// that it names. `bundle` is the model's, if it was one.
+void dumpAnnotatedIr(engine::Model &model, const Path &bundle,
+                     const std::map<std::string, std::string> &figures, const Path &folder);
 
 } // namespace mlxcel

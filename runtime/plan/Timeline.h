@@ -12,7 +12,12 @@ struct TimedStage : Stage {
   double busy = 0;
   /// Before it, with nothing running.
   double gap = 0;
+  /// How far its time moves from token to token, as `spread` gives it.
+  double noise = 0;
 };
+
+/// The same for all of a token.
+double tokenNoise(std::span<const std::vector<TimedPhase>> runs);
 
 /// `runs` is from `Executor::profile`. Each phase of each launch gives its median over them.
 std::vector<TimedStage> timeStages(const Plan &plan, const Program &program, int64_t position,

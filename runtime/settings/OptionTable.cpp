@@ -148,6 +148,8 @@ Table makeTable() {
        flagOnly},
       {"--dump-ir", FileName, "DIR", "Write the fused IR with each kernel's figures beside it", {},
        flagOnly},
+      {"--against", FileName, "OLD.json", "Give each kernel's change since an earlier profile --json", {},
+       flagOnly},
   };
 
   table[OptionGroup::Compile] = {

@@ -22,7 +22,9 @@ constexpr int DefaultTuningSeconds = 120;
 
 void serveJob(const Path &folder) {
   const CompileJob job = readJob(folder);
-  const CompilerInput input(job.checkpoints, job.options.drafter);
+  const CompilerInput input =
+      job.irFile.empty() ? CompilerInput(job.checkpoints, job.options.drafter)
+                         : CompilerInput(Path(job.irFile), job.checkpoints.at(ModelCheckpoint));
   publishFile(folder / JobPlanFile,
               serializePlan(compileModel(input, job.options, job.tiles,
                                          {job.dumpFolder, job.figures}, folder)));

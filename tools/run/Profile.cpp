@@ -4,6 +4,7 @@
 #include "tools/cli/Output.h"
 #include "tools/run/Command.h"
 #include "tools/run/ModelFlags.h"
+#include "tools/run/ProfileChanges.h"
 #include "tools/run/ProfileReport.h"
 #include "tools/run/WorkloadFlags.h"
 
@@ -14,8 +15,22 @@ namespace {
 
 constexpr int DefaultNewTokens = 32;
 
+void print(const TokenProfile &profile, const std::optional<KernelTimes> &earlier, bool asJson) {
+  Json json = profileAsJson(profile);
+  const KernelTimes times = KernelTimes::of(json);
+  if (!asJson)
+    return printText(profileAsText(profile) +
+                     (earlier ? '\n' + changesAsText(*earlier, times) : ""));
+  if (earlier)
+    json["changes"] = changesAsJson(*earlier, times);
+  printJson(json);
+}
+
 void profile(Settings &settings) {
   const Workload workload = readWorkload(settings, DefaultNewTokens);
+  const std::optional<KernelTimes> earlier =
+      settings.has("against") ? std::optional(KernelTimes::read(settings.path("against")))
+                              : std::nullopt;
   const LocatedModel located = locateModel(settings);
   engine::LoadOptions options = workload.fit(loadOptions(settings));
   options.trunkOnly = settings.isOn("trunk_only");
@@ -26,16 +41,13 @@ void profile(Settings &settings) {
                                 : "changes nothing, since no kernel is placed on the CPU");
 
   const TokenProfile profile = profileToken(model, workload);
-  if (settings.isOn("json"))
-    printJson(profileAsJson(profile));
-  else
-    printText(profileAsText(profile));
+  print(profile, earlier, settings.isOn("json"));
   if (settings.has("trace"))
     publishFile(std::filesystem::absolute(settings.path("trace")), profileAsTrace(profile));
   if (settings.has("dump_ir")) {
     const Path folder = settings.path("dump_ir");
-    dumpAnnotatedIr(model, figuresByKernel(profile), folder);
-    note("wrote {}, and each kernel's source beside it", (folder / "final.mlir").string());
+    dumpAnnotatedIr(model, located.bundle, figuresByKernel(profile), folder);
+    note("wrote the IR and each kernel's source to {}", folder.string());
   }
 }
 
@@ -45,7 +57,8 @@ Command profileCommand() {
   return {"profile",
           "Time each kernel of a decoded token",
           {"mlxcel-run profile -m model.gguf",
-           "mlxcel-run profile -m model.gguf --trace token.json --dump-ir dump"},
+           "mlxcel-run profile -m model.gguf --trace token.json --dump-ir dump",
+           "mlxcel-run profile -m edited.mlxcel --against before.json"},
           join({optionsOf(OptionGroup::Model), workloadFlags(DefaultNewTokens),
                 optionsOf(OptionGroup::Profile)}),
           profile};

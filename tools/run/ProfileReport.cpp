@@ -95,6 +95,7 @@ Json profileAsJson(const TokenProfile &profile) {
                        {"category", kernel.category},
                        {"count", stage.count},
                        {"microseconds", stage.busy / stage.count},
+                       {"noise_microseconds", stage.noise / stage.count},
                        {"bytes", stage.bytes},
                        {"bandwidth_share", costOf(stage).bytesPerSecond() / profile.bandwidth},
                        {"tiles", kernel.tiles}});
@@ -109,6 +110,7 @@ Json profileAsJson(const TokenProfile &profile) {
           {"hand_over_microseconds", totals.handOvers},
           {"cpu_experts_microseconds", totals.hostExperts},
           {"token_microseconds", totals.token()},
+          {"token_noise_microseconds", profile.noise},
           {"unprofiled_microseconds", profile.unprofiledMicroseconds},
           {"bandwidth_bytes_s", profile.bandwidth}};
 }

@@ -1,0 +1,84 @@
+"""The loop of docs/profiling.md: dump, edit, compile, profile, edit again, and compare."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from tiny import PROGRAM, refusal, result, run
+
+SHORT = ["--prompt-tokens", 8, "-n", 6]
+
+
+def compiled(source, bundle):
+    command = [Path(PROGRAM).with_name("mlxcel-compile"), source, "--target", "cpu", "-o", bundle]
+    subprocess.run(command, check=True, capture_output=True)
+    return bundle
+
+
+def set_batch(dump, value):
+    dump.write_text(re.sub(r"\bbatch = \d+", f"batch = {value}", dump.read_text()))
+
+
+def batches(dump):
+    return set(re.findall(r"\bbatch = (\d+)", dump.read_text()))
+
+
+def rename_head(dump, name):
+    dump.write_text(dump.read_text().replace("@lm_head_norm_matvec", f"@{name}"))
+
+
+def test_a_dump_shows_what_ran_and_keeps_every_edit(model, tmp_path):
+    folder, bundle, first = tmp_path / "dump", tmp_path / "edited.mlxcel", tmp_path / "first.json"
+    final, beside = folder / "final.mlir", folder / "final.new.mlir"
+    result("profile", model, *SHORT, "--dump-ir", folder)
+    result("profile", model, *SHORT, "--dump-ir", folder)
+    assert not beside.exists()
+
+    set_batch(final, 16)
+    rename_head(final, "first_head")
+    source = next((folder / "kernels").glob("*.cpp"))
+    source.write_text(source.read_text() + "// A note.\n")
+    edits = {file: file.read_bytes() for file in (final, source)}
+    profile = result("profile", compiled(final, bundle), *SHORT, "--dump-ir", folder)
+    first.write_text(json.dumps(profile))
+    assert {file: file.read_bytes() for file in edits} == edits
+    assert batches(beside) == {"16"}
+    assert re.search(r"@first_head\b.*% of a token", beside.read_text())
+
+    beside.write_text(beside.read_text().replace("@first_head", "@second_head"))
+    again = result(
+        "profile", compiled(beside, bundle), *SHORT, "--dump-ir", folder, "--against", first
+    )
+    assert "@second_head" in (folder / "final.new.new.mlir").read_text()
+    changes = {row["name"]: row for row in again["changes"]}
+    assert (changes["first_head"]["verdict"], changes["second_head"]["verdict"]) == ("gone", "new")
+    assert changes["token"]["before_microseconds"] == profile["token_microseconds"]
+    assert changes["token"]["after_microseconds"] == again["token_microseconds"]
+
+
+@pytest.mark.parametrize(
+    ("time", "noise", "verdict"),
+    [(1e9, None, "faster"), (1e9, 2e9, "within noise"), (-1e9, 0, "slower")],
+)
+def test_a_change_is_judged_against_the_noise(model, tmp_path, time, noise, verdict):
+    kernel = {"name": "lm_head_norm_matvec", "count": 1, "microseconds": time}
+    if noise is not None:
+        kernel["noise_microseconds"] = noise
+    stranger = {"name": "\x1b[2J", "count": 2, "microseconds": 1}
+    old = tmp_path / "old.json"
+    profile = {"kernels": [stranger, kernel], "token_microseconds": 1}
+    old.write_text(json.dumps(profile), encoding="utf-16")  # As PowerShell redirects.
+    text = run("profile", "-m", model, *SHORT, "--against", old).stdout.decode()
+    assert re.search(rf"^kernel +verdict.*\nlm_head_norm_matvec +{verdict} ", text, re.MULTILINE)
+    assert "\x1b" not in text
+
+
+@pytest.mark.parametrize(
+    "text", ["[]", '{"kernels": []}', '{"kernels": [1], "token_microseconds": 1}']
+)
+def test_another_file_is_refused_by_name(model, tmp_path, text):
+    (tmp_path / "old.json").write_text(text)
+    error = refusal(1, "profile", "-m", model, "--against", tmp_path / "old.json")
+    assert "old.json is not what `profile --json` prints" in error
