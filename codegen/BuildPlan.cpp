@@ -42,6 +42,12 @@ bool isLogits(Value value) {
   return output && output.getName() == LogitsBuffer;
 }
 
+/// From an origin such as "layers.3.norm: rms_norm; layers.3.mlp: matmul silu".
+std::string lastScopeOf(LaunchOp launch) {
+  const StringRef origin = launch.getOrigin().value_or("");
+  return origin.substr(origin.rfind(';') + 1).split(':').first.trim().str();
+}
+
 bool writesState(KernelOp kernel) {
   const auto check = [](Operation *op) {
     auto attention = dyn_cast<AttentionOp>(op);
@@ -189,7 +195,8 @@ private:
                                                 ? fetchOperands(launch, op, plan, buffers, program)
                                                 : buffers.operandsOf(launch, op, rows);
       program.launches.push_back({kernel, operands, Launch::Run(), overlaps.addDeviceLaunch(launch),
-                                  overlaps.numberOf(launch)});
+                                  overlaps.numberOf(launch),
+                                  mode == Mode::Decode ? lastScopeOf(launch) : ""});
     }
     handOvers.prepareFor(nullptr);
     program.joinsSteps = canJoinSteps(entry, program);

@@ -7,6 +7,7 @@
 #include "codegen/Traffic.h"
 #include "ir/Hooks.h"
 #include "ir/Placement.h"
+#include "ir/ValueNames.h"
 #include "kernels/common/State.h"
 #include "passes/tiles/Tiles.h"
 #include "runtime/support/Error.h"
@@ -54,13 +55,16 @@ std::string printFunction(const std::string &name, const ScheduledPhase &phase,
 /// One module's text and functions, as its skeletons are added.
 class ModuleWriter {
 public:
-  ModuleWriter(Plan &plan, Kernel &kernel) : plan(plan), kernel(kernel) {}
+  ModuleWriter(Plan &plan, Kernel &kernel, std::string heading = "")
+      : plan(plan), kernel(kernel), heading(std::move(heading)) {}
 
   void add(const std::string &name, const std::string &hooks, const KernelShape &shape,
-           const ScheduleRequest &request) {
+           const OperandNames &operands, const ScheduleRequest &request) {
     const Schedule schedule =
         request.target.isCuda() ? scheduleForCuda(shape, request) : scheduleForCpu(shape, request);
-    add(name, fmt::format("{}\nusing Shape = {};\n\n", hooks, printShape(shape, request.target)),
+    add(name,
+        fmt::format("{}\n{}using Shape = {};\n\n", operands.declaration(), hooks,
+                    printShape(shape, request.target, operands)),
         schedule, request.target);
   }
 
@@ -91,7 +95,7 @@ public:
 
   /// Modes whose source is equal share a module.
   void finish(const std::string &name) {
-    const std::string source = includes + text;
+    const std::string source = heading + includes + text;
     const auto module = int(
         llvm::find_if(plan.modules, [&](const Module &other) { return other.source == source; }) -
         plan.modules.begin());
@@ -105,28 +109,46 @@ public:
 private:
   Plan &plan;
   Kernel &kernel;
+  std::string heading;
   std::string includes =
       "#include \"kernels/common/Formats.h\"\n#include \"kernels/common/Shapes.h\"\n";
   std::string text;
   llvm::StringSet<> printed;
 };
 
+std::string headingOf(KernelOp op) {
+  std::string heading = fmt::format("// The {} skeleton, with hooks as in kernels/common/Hook.h.\n",
+                                    skeletonOf(op).str());
+  const StringRef origin = firstLaunchOf(op).getOrigin().value_or("");
+  if (!origin.empty())
+    heading += "// Its first launch computes:\n";
+  for (const StringRef scope : llvm::split(origin, "; "))
+    if (!scope.empty())
+      heading += fmt::format("//   {}\n", asComment(scope));
+  return heading;
+}
+
 void writeModule(KernelOp op, const ScheduleRequest &request, Plan &plan, Kernel &kernel) {
-  ModuleWriter module(plan, kernel);
-  std::string hooks = printPairHooks(op);
-  for (auto [id, map] : llvm::enumerate(hooksOf(op)))
-    hooks += printHook(map, int(id), !request.prefill);
-  module.add(kernel.name, hooks, shapeOf(op), request);
+  ModuleWriter module(plan, kernel, headingOf(op));
+  const OperandNames operands(op);
+  std::string hooks = printPairHooks(op, operands);
+  for (const MapOp map : hooksOf(op))
+    hooks += printHook(map, operands, !request.prefill);
+  module.add(kernel.name, hooks, shapeOf(op), operands, request);
 
   SetVector<Value> histories;
   for (MapOp map : hooksOf(op))
     for (PastOp past : map.getOps<PastOp>())
       if (request.prefill && histories.insert(past.getHistory())) {
-        const MapShape shape{{.width = int(widthOf(past.getTensor())), .reads = 1, .stores = true},
+        const MapShape shape{{.name = RememberHookName,
+                              .width = int(widthOf(past.getTensor())),
+                              .reads = 1,
+                              .stores = true},
                              kernels::MaxLag};
         const Tiles tiles = candidateTiles(shape, request.target).front();
         module.add(fmt::format("{}_history{}", kernel.name, histories.size()),
-                   printRememberHook(past, 0), shape, {request.target, tiles, true, request.rows});
+                   printRememberHook(past, operands), shape, operands,
+                   {request.target, tiles, true, request.rows});
       }
 
   module.finish(request.isShortPiece ? fmt::format("{}.prefill{}", kernel.name, request.rows)

@@ -13,10 +13,10 @@ using namespace mlxcel::dec;
 namespace mlxcel {
 namespace {
 
-std::string remember(PastOp past, const std::string &column) {
+std::string remember(PastOp past, const std::string &column, const OperandNames &operands) {
   return fmt::format("History<{}>::remember({}, args.rows[row], {}, {});",
-                     widthOf(past.getTensor()), printPointer(past.getHistory(), "float"), column,
-                     printElement(past.getTensor(), column));
+                     widthOf(past.getTensor()), operands.pointer(past.getHistory(), "float"),
+                     column, operands.element(past.getTensor(), column));
 }
 
 std::optional<QuadIndex> quadOf(Value tensor, AffineMap columns) {
@@ -40,7 +40,8 @@ enum class Stage { Prepare, Load, Compute };
 
 class HookPrinter {
 public:
-  explicit HookPrinter(MapOp map) : map(map), anchors(anchorResultsOf(map)) {
+  HookPrinter(MapOp map, const OperandNames &operands)
+      : map(map), operands(operands), anchors(anchorResultsOf(map)) {
     for (Operation &op : map.getBody()->without_terminator()) {
       numbers[&op] = int(numbers.size());
       stages[&op] = stageOf(&op);
@@ -49,7 +50,7 @@ public:
     }
   }
 
-  std::string print(int id, bool remembers) {
+  std::string print(bool remembers) {
     std::string members, prepare, load;
     for (Operation &op : map.getBody()->without_terminator())
       if (isMember(&op))
@@ -58,36 +59,42 @@ public:
     begin(Stage::Prepare);
     for (PastOp past : map.getOps<PastOp>())
       line("values.{} = {}::recall({}, args.rows[row], {}, {});", name(past), historyOf(past),
-           printPointer(past.getHistory(), "float"), past.getLag(), columnOf(past));
+           operands.pointer(past.getHistory(), "float"), past.getLag(), columnOf(past));
     prepare = keepMembers();
     begin(Stage::Load);
     load = keepMembers();
     const std::string store = printStore(remembers);
 
-    std::string text = fmt::format(
-        "struct Hook{} {{\n"
-        "  static constexpr int Width = {}, Reductions = {}, Span = {};\n"
-        "  static constexpr bool Stores = {};\n"
-        "  struct Values {{\n{}    float reduced[{}], anchor[{}];\n  }};\n",
-        id, map.getWidth(), reductions.size(), std::max<int64_t>(map.getSpan(), 1), !store.empty(),
-        members, std::max<size_t>(reductions.size(), 1), std::max<size_t>(anchors.size(), 1));
-    const std::string byQuad = "  template <bool Quad = false>\n";
-    text += byQuad + columnFunction("prepare", "Values", prepare);
-    text += byQuad + columnFunction("load", "Values", load);
+    std::string text =
+        fmt::format("struct {} : IdleHook {{\n"
+                    "  static constexpr int Width = {}, Reductions = {}, Span = {};\n"
+                    "  static constexpr bool Stores = {};\n"
+                    "  struct Values {{\n{}    float reduced[{}], anchor[{}];\n  }};\n",
+                    hookName(map), map.getWidth(), reductions.size(),
+                    std::max<int64_t>(map.getSpan(), 1), !store.empty(), members,
+                    std::max<size_t>(reductions.size(), 1), std::max<size_t>(anchors.size(), 1));
+    const char *const byQuad = "  template <bool Quad = false>\n";
+    text += columnFunction(byQuad, "prepare", "Values", prepare);
+    text += columnFunction(byQuad, "load", "Values", load);
     text += printReductions();
     if (anchors.empty()) {
       begin(Stage::Compute);
       line("return {};", use(map.getBody()->back().getOperand(0)));
       text += "  static MLXCEL_INLINE float value(const Values &values) {\n" + body + "  }\n";
     }
-    return text + columnFunction("store", "const Values", store) + "};\n";
+    return text + columnFunction("", "store", "const Values", store) + "};\n\n";
   }
 
 private:
-  static std::string columnFunction(const char *name, const char *values, const std::string &body) {
-    return fmt::format("  static MLXCEL_INLINE void {}(const Arguments &args, int row, int column, "
-                       "{} &values, int lane = 0) {{{}}}\n",
-                       name, values, body.empty() ? "" : "\n" + body + "  ");
+  /// Nothing for an empty one, which `IdleHook` has.
+  static std::string columnFunction(const char *head, const char *name, const char *values,
+                                    const std::string &body) {
+    return body.empty()
+               ? ""
+               : fmt::format(
+                     "{}  static MLXCEL_INLINE void {}(const Arguments &args, int row, int column, "
+                     "{} &values, int lane = 0) {{\n{}  }}\n",
+                     head, name, values, body);
   }
 
   Stage stageOf(Operation *op) {
@@ -114,7 +121,15 @@ private:
            });
   }
 
-  std::string name(Operation *op) { return "v" + std::to_string(numbers[op]); }
+  /// What it reads or does, and its place in the map.
+  std::string name(Operation *op) {
+    auto access = dyn_cast<ColumnAccess>(op);
+    const std::string stem = !access || isa<PastOp>(op) ? op->getName().stripDialect().str()
+                             : llvm::is_contained(anchors, access.getAccessed())
+                                 ? "result"
+                                 : operands.variableFor(access.getAccessed());
+    return fmt::format("{}_{}", stem, numbers[op]);
+  }
 
   void begin(Stage next) {
     stage = next;
@@ -155,21 +170,21 @@ private:
         return fmt::format("values.anchor[{}]", anchor - anchors.begin());
       if (const auto quad = quadOf(read.getTensor(), read.getColumns());
           quad && read.getType().isF32())
-        return fmt::format("adjacent<Quad>(&{}, {})", printElement(read.getTensor(), quad->start),
-                           quad->lane);
-      return printElement(read.getTensor(), printIndex(read.getColumns()));
+        return fmt::format("adjacent<Quad>(&{}, {})",
+                           operands.element(read.getTensor(), quad->start), quad->lane);
+      return operands.element(read.getTensor(), printIndex(read.getColumns()));
     }
     if (auto past = dyn_cast<PastOp>(op))
       return fmt::format("{}::past({}, args.rows, row, {}, {}, values.{})", historyOf(past),
-                         printPointer(past.getTensor(), "float"), past.getLag(), columnOf(past),
+                         operands.pointer(past.getTensor(), "float"), past.getLag(), columnOf(past),
                          name(op));
     if (auto lookup = dyn_cast<LookupOp>(op)) {
       std::string column = use(lookup.getId());
       if (lookup.getOffset())
         column = fmt::format("u32({}) * {}U + u32({})", column, uint32_t(lookup.getStride()),
                              use(lookup.getOffset()));
-      return printElement(lookup.getTensor(), fmt::format("u32({0}) < {1} ? {0} : {1}", column,
-                                                          widthOf(lookup.getTensor()) - 1));
+      return operands.element(lookup.getTensor(), fmt::format("u32({0}) < {1} ? {0} : {1}", column,
+                                                              widthOf(lookup.getTensor()) - 1));
     }
     if (auto index = dyn_cast<IndexOp>(op))
       return fmt::format("float({})", printIndex(index.getColumns()));
@@ -177,6 +192,8 @@ private:
   }
 
   std::string printReductions() {
+    if (reductions.empty())
+      return "";
     unsigned maxima = 0;
     std::string terms;
     for (auto [k, reduce] : llvm::enumerate(reductions)) {
@@ -196,15 +213,16 @@ private:
     begin(Stage::Compute);
     for (auto [result, scalar] : llvm::zip(map.getResults(), map.getBody()->back().getOperands()))
       if (operandIndex(result) >= 0)
-        line("{} = {};", printElement(result, "column"), use(scalar));
+        line("{} = {};", operands.element(result, "column"), use(scalar));
     DenseSet<std::pair<Value, AffineMap>> written;
     for (PastOp past : map.getOps<PastOp>())
       if (remembers && written.insert({past.getHistory(), past.getColumns()}).second)
-        line("{}", remember(past, printIndex(past.getColumns())));
+        line("{}", remember(past, printIndex(past.getColumns()), operands));
     return body;
   }
 
   MapOp map;
+  const OperandNames &operands;
   SmallVector<Value> anchors;
   SmallVector<ReduceOp> reductions;
   DenseMap<Operation *, int> numbers;
@@ -217,17 +235,18 @@ private:
 
 } // namespace
 
-std::string printHook(MapOp map, int id, bool remembers) {
-  return HookPrinter(map).print(id, remembers);
+std::string printHook(MapOp map, const OperandNames &operands, bool remembers) {
+  return HookPrinter(map, operands).print(remembers);
 }
 
-std::string printRememberHook(PastOp past, int id) {
-  return fmt::format("struct Hook{} : StoreOnlyHook<{}> {{\n"
+std::string printRememberHook(PastOp past, const OperandNames &operands) {
+  return fmt::format("struct {} : StoreOnlyHook<{}> {{\n"
                      "  static MLXCEL_INLINE void store(const Arguments &args, int row, int "
                      "column, const Values &, int = 0) {{\n"
                      "    if (row >= MaxLag || row >= args.rowCount)\n      return;\n"
                      "    row = args.rowCount - 1 - row;\n    {}\n  }}\n}};\n",
-                     id, widthOf(past.getTensor()), remember(past, "column"));
+                     RememberHookName, widthOf(past.getTensor()),
+                     remember(past, "column", operands));
 }
 
 } // namespace mlxcel

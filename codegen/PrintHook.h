@@ -2,15 +2,16 @@
 // text.
 #pragma once
 
-#include "ir/Dec.h"
+#include "codegen/OperandNames.h"
 
 namespace mlxcel {
 
 /// With `remembers`, its `store` also writes the histories that it reads. That is safe for a decode
 /// step's few rows; a prefill piece could overwrite entries that its first rows have yet to read.
-std::string printHook(dec::MapOp map, int id, bool remembers);
+std::string printHook(dec::MapOp map, const OperandNames &operands, bool remembers);
 
+constexpr const char *RememberHookName = "RememberHook";
 /// A hook that only writes the last rows of `past`'s input to its history, for after a prefill.
-std::string printRememberHook(dec::PastOp past, int id);
+std::string printRememberHook(dec::PastOp past, const OperandNames &operands);
 
 } // namespace mlxcel

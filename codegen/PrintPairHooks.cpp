@@ -10,7 +10,8 @@ using namespace mlxcel::dec;
 
 namespace mlxcel {
 
-static std::string printPairHook(const char *name, Region &region, int64_t heads) {
+static std::string printPairHook(const char *name, Region &region, int64_t heads,
+                                 const OperandNames &operands) {
   if (region.empty())
     return "";
   DenseMap<Value, std::string> names;
@@ -33,10 +34,10 @@ static std::string printPairHook(const char *name, Region &region, int64_t heads
     }
     auto read = dyn_cast<ReadOp>(op);
     const std::string definition =
-        read ? printElement(read.getTensor(), printIndex(read.getColumns()))
+        read ? operands.element(read.getTensor(), printIndex(read.getColumns()))
              : printArithmetic(&op, nameOf);
     const Value result = op.getResult(0);
-    names[result] = fmt::format("v{}", count++);
+    names[result] = fmt::format("{}{}", op.getName().stripDialect().str(), count++);
     body += fmt::format("    const {} {} = {};\n", typeName(result.getType()), nameOf(result),
                         definition);
   }
@@ -49,11 +50,11 @@ static std::string printPairHook(const char *name, Region &region, int64_t heads
                      name, heads, typeName(yielded.getType()), parameters, body, nameOf(yielded));
 }
 
-std::string printPairHooks(KernelOp kernel) {
+std::string printPairHooks(KernelOp kernel, const OperandNames &operands) {
   std::string text;
   for (AttentionOp op : kernel.getOps<AttentionOp>()) {
-    text += printPairHook("ScoreHook", op.getScore(), op.getHeads());
-    text += printPairHook("MaskHook", op.getMask(), op.getHeads());
+    text += printPairHook("ScoreHook", op.getScore(), op.getHeads(), operands);
+    text += printPairHook("MaskHook", op.getMask(), op.getHeads(), operands);
   }
   return text;
 }

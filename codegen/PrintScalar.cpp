@@ -99,15 +99,4 @@ const char *typeName(Type type) {
   return type.isF32() ? "float" : type.isInteger(1) ? "bool" : "int";
 }
 
-std::string printPointer(Value operand, const char *element) {
-  return fmt::format("operand<{}>(args, {})", element, operandIndex(operand));
-}
-
-std::string printElement(Value tensor, const std::string &column) {
-  const std::string base = printPointer(tensor, typeName(getElementTypeOrSelf(tensor)));
-  return isVector(tensor.getType())
-             ? fmt::format("{}[{}]", base, column)
-             : fmt::format("({} + i64(row) * {})[{}]", base, widthOf(tensor), column);
-}
-
 } // namespace mlxcel

@@ -16,10 +16,4 @@ std::string printConstant(mlir::arith::ConstantOp op);
 
 const char *typeName(mlir::Type type);
 
-/// A kernel's operand, as a pointer to `element`.
-std::string printPointer(mlir::Value operand, const char *element);
-
-/// A column of a kernel's operand: of row `row`, unless it is the same for every row.
-std::string printElement(mlir::Value tensor, const std::string &column);
-
 } // namespace mlxcel

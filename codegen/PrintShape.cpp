@@ -1,88 +1,174 @@
 #include "codegen/PrintShape.h"
 
 #include "kernels/common/Arguments.h"
+#include "runtime/support/Text.h"
 
 #include <fmt/core.h>
 
 namespace mlxcel {
 namespace {
 
-std::string hook(const std::optional<HookShape> &shape) {
-  return shape ? fmt::format("Hook{}", shape->id) : "Absent";
+/// Of a template. Hooks and operands go by their names, and so need no label.
+struct Argument {
+  Argument(std::string text) : text(std::move(text)) {}
+  Argument(const std::optional<HookShape> &hook) : text(hook ? hook->name : "Absent") {}
+  Argument(const HookShape &hook) : text(hook.name) {}
+  Argument(const char *label, auto value) : text(fmt::format("/*{}=*/{}", label, value)) {}
+
+  std::string text;
+};
+
+std::string instance(const char *name, const std::vector<Argument> &arguments,
+                     const char *gap = " ") {
+  std::vector<std::string> texts;
+  texts.reserve(arguments.size());
+  for (const Argument &argument : arguments)
+    texts.push_back(argument.text);
+  return fmt::format("{}<{}>", name, join(texts, std::string(",") + gap));
 }
 
-std::string print(const MapShape &shape, const Target &) {
-  return fmt::format("MapShape<{}>", hook(shape.body));
-}
+class ShapePrinter {
+public:
+  ShapePrinter(const Target &target, const OperandNames &operands)
+      : target(target), operands(operands) {}
 
-std::string print(const GatherShape &shape, const Target &) {
-  return fmt::format("GatherShape<{}, {}, {}, {}>", shape.format.decoder(), shape.tableOperand,
-                     shape.rows, hook(shape.epilogue));
-}
+  std::string operator()(const MapShape &shape) const { return instance("MapShape", {shape.body}); }
 
-std::string print(const HashGatherShape &shape, const Target &) {
-  return fmt::format("HashGatherShape<{}, {}, {}, {}, {}, {}, {}, {}>", hook(shape.input),
-                     hook(shape.epilogue), shape.tableOperand, shape.rows, shape.heads,
-                     shape.multipliersOperand, shape.sizesOperand, shape.offsetsOperand);
-}
-
-std::string print(const TopKShape &shape, const Target &) {
-  return fmt::format("TopKShape<{}, {}, {}, {}, {}>", hook(shape.input), shape.count, shape.softmax,
-                     shape.idsOperand, shape.valuesOperand);
-}
-
-std::string print(const MatmulShape &shape, const Target &target) {
-  constexpr const char *Routings[] = {"No", "Each", "Summed"};
-  std::string inputs, parts;
-  for (const HookShape &input : shape.inputs)
-    inputs += (inputs.empty() ? "" : ", ") + hook(input);
-  for (const MatmulPart &part : shape.parts) {
-    parts += ",\n    Part<" + hook(part.epilogue);
-    for (const MatmulTerm &term : part.terms)
-      parts += fmt::format(", Term<{}, {}, {}, {}, {}, {}, Routed::{}, {}>", term.format.decoder(),
-                           term.weightOperand, term.experts, term.rows, term.columns, term.input,
-                           Routings[int(term.routing)], term.heads);
-    parts += ">";
+  std::string operator()(const GatherShape &shape) const {
+    return instance("GatherShape", {std::string(shape.format.decoder()),
+                                    operands.at(shape.tableOperand),
+                                    {"Rows", shape.rows},
+                                    shape.epilogue});
   }
-  const std::string routing =
-      shape.topK     ? print(*shape.topK, target)
-      : shape.chosen ? fmt::format("StoredRouting<{}, {}>", shape.chosen, shape.idsOperand)
-                     : "NoRouting";
-  return fmt::format("MatmulShape<List<{}>, {}{}>", inputs, routing, parts);
-}
 
-std::string print(const TopRunsShape &shape, const Target &) {
-  return fmt::format("TopRunsShape<{}, {}, {}, {}, {}, {}>", hook(shape.query), hook(shape.key),
-                     shape.keysOperand, shape.idsOperand, shape.count, shape.span);
-}
+  std::string operator()(const HashGatherShape &shape) const {
+    return instance("HashGatherShape",
+                    {shape.input,
+                     shape.epilogue,
+                     operands.at(shape.tableOperand),
+                     {"Rows", shape.rows},
+                     {"Heads", shape.heads},
+                     operands.at(shape.multipliersOperand),
+                     operands.at(shape.sizesOperand),
+                     operands.at(shape.offsetsOperand)},
+                    Lines);
+  }
 
-std::string print(const AttentionShape &shape, const Target &target) {
-  return fmt::format(
-      "AttentionShape<{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, SoftmaxShape<{}, {}, {}>, "
-      "RunsShape<{}, {}, {}>>",
-      hook(shape.query), hook(shape.key), hook(shape.value), hook(shape.epilogue),
-      shape.cacheOperand, shape.cacheBits, shape.sides, shape.heads, shape.kvHeads, shape.headSize,
-      shape.window, kernels::ringBlocks(shape.window, target.prefillRows),
-      shape.hasScore ? "ScoreHook" : "Absent", shape.hasMask ? "MaskHook" : "Absent",
-      shape.sinksOperand, shape.runsOperand, shape.runs, shape.span);
-}
+  std::string operator()(const TopKShape &shape) const {
+    return instance("TopKShape", {shape.input,
+                                  {"Count", shape.count},
+                                  {"Softmax", shape.softmax},
+                                  operands.at(shape.idsOperand),
+                                  operands.at(shape.valuesOperand)});
+  }
 
-std::string print(const RecurrenceShape &shape, const Target &) {
-  return fmt::format("RecurrenceShape<{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}>",
-                     hook(shape.query), hook(shape.key), hook(shape.value), hook(shape.decay),
-                     hook(shape.rate), hook(shape.epilogue), shape.stateOperand, shape.keyHeads,
-                     shape.heads, shape.keySize, shape.valueSize, shape.tiledHeads);
-}
+  std::string operator()(const MatmulShape &shape) const {
+    std::vector<Argument> arguments = {instance("List", {shape.inputs.begin(), shape.inputs.end()}),
+                                       routing(shape)};
+    for (const MatmulPart &part : shape.parts) {
+      std::vector<Argument> members = {part.epilogue};
+      for (const MatmulTerm &each : part.terms)
+        members.emplace_back(term(each));
+      arguments.emplace_back(instance("Part", members, "\n         "));
+    }
+    return instance("MatmulShape", arguments, Lines);
+  }
 
-std::string print(const SampleShape &shape, const Target &) {
-  return fmt::format("SampleShape<{}, {}, {}, {}>", shape.logitsOperand, shape.vocabulary,
-                     shape.settingsOperand, shape.tokensOperand);
-}
+  std::string operator()(const TopRunsShape &shape) const {
+    return instance("TopRunsShape",
+                    {shape.query,
+                     shape.key,
+                     operands.at(shape.keysOperand),
+                     operands.at(shape.idsOperand),
+                     {"Count", shape.count},
+                     {"Span", shape.span}},
+                    Lines);
+  }
+
+  std::string operator()(const AttentionShape &shape) const {
+    const std::string softmax =
+        instance("SoftmaxShape", {{"Score", shape.hasScore ? "ScoreHook" : "Absent"},
+                                  {"Mask", shape.hasMask ? "MaskHook" : "Absent"},
+                                  {"Sinks", operands.at(shape.sinksOperand)}});
+    const std::string runs = instance(
+        "RunsShape",
+        {{"Ids", operands.at(shape.runsOperand)}, {"Count", shape.runs}, {"Span", shape.span}});
+    return instance("AttentionShape",
+                    {shape.query,
+                     shape.key,
+                     shape.value,
+                     shape.epilogue,
+                     operands.at(shape.cacheOperand),
+                     {"CacheBits", shape.cacheBits},
+                     {"Sides", shape.sides},
+                     {"Heads", shape.heads},
+                     {"KvHeads", shape.kvHeads},
+                     {"HeadSize", shape.headSize},
+                     {"Window", shape.window},
+                     {"RingBlocks", kernels::ringBlocks(shape.window, target.prefillRows)},
+                     softmax,
+                     runs},
+                    Lines);
+  }
+
+  std::string operator()(const RecurrenceShape &shape) const {
+    return instance("RecurrenceShape",
+                    {shape.query,
+                     shape.key,
+                     shape.value,
+                     shape.decay,
+                     shape.rate,
+                     shape.epilogue,
+                     operands.at(shape.stateOperand),
+                     {"KeyHeads", shape.keyHeads},
+                     {"Heads", shape.heads},
+                     {"KeySize", shape.keySize},
+                     {"ValueSize", shape.valueSize},
+                     {"Tiled", shape.tiledHeads}},
+                    Lines);
+  }
+
+  std::string operator()(const SampleShape &shape) const {
+    return instance("SampleShape",
+                    {operands.at(shape.logitsOperand),
+                     {"Vocabulary", shape.vocabulary},
+                     {"Settings", operands.at(shape.settingsOperand)},
+                     {"Tokens", operands.at(shape.tokensOperand)}},
+                    Lines);
+  }
+
+private:
+  static constexpr const char *Lines = "\n    ";
+
+  std::string routing(const MatmulShape &shape) const {
+    if (shape.topK)
+      return (*this)(*shape.topK);
+    return shape.chosen
+               ? instance("StoredRouting", {{"Count", shape.chosen}, operands.at(shape.idsOperand)})
+               : "NoRouting";
+  }
+
+  std::string term(const MatmulTerm &term) const {
+    constexpr const char *Routings[] = {"Routed::No", "Routed::Each", "Routed::Summed"};
+    return instance("Term", {std::string(term.format.decoder()),
+                             operands.at(term.weightOperand),
+                             {"Experts", term.experts},
+                             {"Rows", term.rows},
+                             {"Columns", term.columns},
+                             {"Input", term.input},
+                             std::string(Routings[int(term.routing)]),
+                             {"Heads", term.heads}});
+  }
+
+  const Target &target;
+  const OperandNames &operands;
+};
 
 } // namespace
 
-std::string printShape(const KernelShape &shape, const Target &target) {
-  return std::visit([&](const auto &anchor) { return print(anchor, target); }, shape);
+std::string printShape(const KernelShape &shape, const Target &target,
+                       const OperandNames &operands) {
+  return std::visit(ShapePrinter(target, operands), shape);
 }
 
 } // namespace mlxcel

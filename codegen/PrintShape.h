@@ -1,5 +1,6 @@
 #pragma once
 
+#include "codegen/OperandNames.h"
 #include "ir/KernelShape.h"
 #include "runtime/plan/Target.h"
 
@@ -7,7 +8,8 @@
 
 namespace mlxcel {
 
-/// The shape as a type of kernels/common/Shapes.h.
-std::string printShape(const KernelShape &shape, const Target &target);
+/// The shape as a type of kernels/common/Shapes.h, with its arguments labelled.
+std::string printShape(const KernelShape &shape, const Target &target,
+                       const OperandNames &operands);
 
 } // namespace mlxcel

@@ -2,10 +2,12 @@
 
 #include "ir/CacheFormats.h"
 #include "ir/Placement.h"
+#include "ir/ValueNames.h"
 #include "kernels/common/Arguments.h"
 #include "runtime/support/Digest.h"
 
 #include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <utility>
@@ -124,12 +126,20 @@ LogicalResult verifyHooks(KernelOp kernel) {
   return success();
 }
 
+std::string hookName(MapOp hook) {
+  const StringRef role = roleOf(hook);
+  const auto earlier = llvm::count_if(hook->getBlock()->getOps<MapOp>(), [&](MapOp other) {
+    return other->isBeforeInBlock(hook) && roleOf(other) == role;
+  });
+  return llvm::convertToCamelFromSnakeCase(role, /*capitalizeFirst=*/true) + "Hook" +
+         (earlier ? std::to_string(earlier + 1) : "");
+}
+
 static HookShape hookShape(MapOp map) {
-  const SmallVector<MapOp> hooks = hooksOf(cast<KernelOp>(map->getParentOp()));
   const auto isStored = [](Value result) { return operandIndex(result) >= 0; };
   const bool copies = map.getNumResults() == 1 && anchorResultsOf(map).size() == 1 &&
                       llvm::hasSingleElement(map.getBody()->without_terminator());
-  return {.id = int(llvm::find(hooks, map) - hooks.begin()),
+  return {.name = hookName(map),
           .width = int(map.getWidth()),
           .reductions = int(llvm::range_size(map.getOps<ReduceOp>())),
           .span = int(std::max<int64_t>(map.getSpan(), 1)),

@@ -9,8 +9,10 @@ namespace mlxcel::dec {
 /// That the kernel is an anchor with hooks which its skeleton can run.
 mlir::LogicalResult verifyHooks(KernelOp kernel);
 
-/// Its maps in order, which `HookShape::id` indexes.
+/// Its maps in order.
 llvm::SmallVector<MapOp> hooksOf(KernelOp kernel);
+/// "QueryHook", or "EpilogueHook2" for the second of its role.
+std::string hookName(MapOp hook);
 
 /// The anchors' results that a map reads, in the order of its `anchor[]`. None for an input hook.
 llvm::SmallVector<mlir::Value> anchorResultsOf(MapOp map);

@@ -5,13 +5,14 @@
 #include "runtime/checkpoint/Format.h"
 
 #include <optional>
+#include <string>
 #include <variant>
 #include <vector>
 
 namespace mlxcel {
 
 struct HookShape {
-  int id = 0; // Its struct is `Hook<id>` in generated source.
+  std::string name; // Of its struct in generated source.
   int width = 0;
   int reductions = 0;
   int span = 1;

@@ -1,6 +1,7 @@
 #include "ir/Module.h"
 
 #include "ir/Dec.h"
+#include "ir/ValueNames.h"
 #include "runtime/support/Error.h"
 
 #include "mlir/IR/Verifier.h"
@@ -54,7 +55,10 @@ IrModule IrModule::parse(std::string_view text, std::string_view name) {
 std::string IrModule::print() const {
   std::string text;
   llvm::raw_string_ostream stream(text);
-  op().print(stream, OpPrintingFlags().assumeVerified());
+  // A copy, as passes need the locations that the ops have.
+  OwningOpRef<ModuleOp> named = op().clone();
+  dec::locateByName(*named);
+  named->print(stream, OpPrintingFlags().assumeVerified().printNameLocAsPrefix());
   return text + '\n';
 }
 

@@ -98,7 +98,8 @@ def Dec_KernelOp : Dec_Op<"kernel", [IsolatedFromAbove, SingleBlock, Symbol,
 }
 
 def Dec_LaunchOp : Dec_Op<"launch", [HasParent<"EntryOp">,
-                                     DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+                                     DeclareOpInterfaceMethods<SymbolUserOpInterface>,
+                                     DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmResultNames"]>]> {
   let summary = "Runs a kernel";
   let description = [{
     `offsets` places each result in the arena, in bytes a row; -1 stands for state, which is

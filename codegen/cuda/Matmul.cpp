@@ -214,7 +214,7 @@ Schedule scheduleMatmul(const MatmulShape &shape, const ScheduleRequest &request
     }
     const HookShape &hook = shape.parts[part].epilogue;
     epilogues.eachRow(ceilDiv(hook.width, JobList::BlockColumns),
-                      fmt::format("finishColumns<Hook{}{}>(args, row, block);", hook.id, readers));
+                      fmt::format("finishColumns<{}{}>(args, row, block);", hook.name, readers));
   }
   schedule.declarations +=
       fmt::format("struct Tile {{\n{}  using Terms = {};\n  using TermTiles = {};\n}};\n"

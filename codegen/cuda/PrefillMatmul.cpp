@@ -107,8 +107,8 @@ private:
     input.type = fmt::format("Input{}", inputs.size() - 1);
     input.offset =
         reserveScratch(schedule, int64_t(2) * rows * slices * roundUp(term.columns, StepColumns));
-    schedule.declarations += fmt::format("using {} = prefill::StagedInput<Hook{}, {}, {}>;\n",
-                                         input.type, hook.id, input.offset, slices);
+    schedule.declarations += fmt::format("using {} = prefill::StagedInput<{}, {}, {}>;\n",
+                                         input.type, hook.name, input.offset, slices);
     const bool reducesRow = hook.reductions && hook.span == hook.width;
     staging.eachRow(reducesRow ? 1 : ceilDiv(hook.width, JobList::BlockColumns),
                     input.type + "::stage(args, row, block);");
@@ -221,7 +221,7 @@ private:
               fmt::format(", StoredSums<{}, {}, {}>", term.offset, term.pitch, slicesOf(term));
       if (!products.empty())
         jobs.eachRow(ceilDiv(hook.width, JobList::BlockColumns),
-                     fmt::format("finishColumns<Hook{}{}>(args, row, block);", hook.id, products));
+                     fmt::format("finishColumns<{}{}>(args, row, block);", hook.name, products));
     }
     if (!jobs.empty())
       schedule.phases.push_back(jobs.phase(""));

@@ -72,18 +72,29 @@ MLXCEL_INLINE float adjacent(const float *start, int lane) {
   return start[lane];
 }
 
+/// The functions that a hook leaves out do nothing.
+struct IdleHook {
+  template <bool Quad = false, typename Values>
+  static MLXCEL_INLINE void prepare(const Arguments &, int, int, Values &, int = 0) {}
+  template <bool Quad = false, typename Values>
+  static MLXCEL_INLINE void load(const Arguments &, int, int, Values &, int = 0) {}
+  static constexpr bool isMax(int) { return false; }
+  template <int K, typename Values>
+  static MLXCEL_INLINE float term(const Values &) {
+    return 0;
+  }
+  template <typename Values>
+  static MLXCEL_INLINE void store(const Arguments &, int, int, const Values &, int = 0) {}
+};
+
 /// All of a hook but its `store`.
 template <int Columns>
-struct StoreOnlyHook {
+struct StoreOnlyHook : IdleHook {
   static constexpr int Width = Columns, Reductions = 0, Span = 1;
   static constexpr bool Stores = true;
   struct Values {
     float reduced[1], anchor[1];
   };
-  template <bool Quad = false>
-  static MLXCEL_INLINE void prepare(const Arguments &, int, int, Values &, int = 0) {}
-  template <bool Quad = false>
-  static MLXCEL_INLINE void load(const Arguments &, int, int, Values &, int = 0) {}
 };
 
 /// The CPU's runtime passes real rows only.

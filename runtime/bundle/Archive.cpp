@@ -38,7 +38,7 @@ MLXCEL_FIELDS(Kernel, name, kind, category, key, tiles, candidates, phases, main
               bytes, bytesPerPosition, window, weightReads)
 MLXCEL_FIELDS(Operand, buffer, offset, rowBytes, isInPieces)
 MLXCEL_FIELDS(Launch::Fetch, experts)
-MLXCEL_FIELDS(Launch, kernel, operands, action, overlapsPredecessor, number)
+MLXCEL_FIELDS(Launch, kernel, operands, action, overlapsPredecessor, number, scope)
 MLXCEL_FIELDS(Entry::Port, role, buffer)
 MLXCEL_FIELDS(Entry, kind, inputs, outputs)
 MLXCEL_FIELDS(Program, entry, mode, rows, launches, joinsSteps)

@@ -204,7 +204,8 @@ struct Launch {
   Action action;
   /// Whether a GPU may start it while the launch before it still runs.
   bool overlapsPredecessor = true;
-  int number = 0; // Among its entry's launches.
+  int number = 0;    // Among its entry's launches.
+  std::string scope; // Of the last ops in it, such as "layers.3.mlp". Only in decode programs.
 
   template <typename Wanted>
   bool is() const {

@@ -82,3 +82,32 @@ def test_another_file_is_refused_by_name(model, tmp_path, text):
     (tmp_path / "old.json").write_text(text)
     error = refusal(1, "profile", "-m", model, "--against", tmp_path / "old.json")
     assert "old.json is not what `profile --json` prints" in error
+
+
+def test_a_trace_names_layers_and_a_dump_names_its_values(model, tmp_path):
+    result("profile", model, *SHORT, "--trace", tmp_path / "token.json", "--dump-ir", tmp_path)
+    events = json.loads((tmp_path / "token.json").read_text())["traceEvents"]
+    scopes = [event["args"]["scope"] for event in events if event["name"] == "self_attn_attention"]
+    assert scopes
+    assert scopes == [f"layers.{layer}.self_attn" for layer in range(len(scopes))]
+
+    ir = (tmp_path / "final.mlir").read_text()
+    assert re.search(r"dec.launch @self_attn_attention\(%self_attn_q_proj_out\b", ir)
+    assert "%query = dec.map" in ir
+    source = (tmp_path / "kernels" / "self_attn_attention.cpp").read_text()
+    assert re.search(r"AttentionShape<QueryHook,\s+KeyHook,\s+ValueHook,", source)
+    assert "Operand::SelfAttnQProjOut" in source
+    assert re.search(r"/\*HeadSize=\*/\d+", source)
+    assert ") {}" not in source
+
+
+def test_any_text_in_a_dump_stays_out_of_the_generated_code(model, tmp_path):
+    result("profile", model, *SHORT, "--dump-ir", tmp_path)
+    final = tmp_path / "final.mlir"
+    text = final.read_text().replace('from "', r'from "\0A#error one\0D#error two \\; ')
+    for layer, name in enumerate(["int", r"*/ \0A#error"]):
+        text = text.replace(f'"layers.{layer}.cache"', f'"{name}"')
+    final.write_text(text)
+    bundle = compiled(final, tmp_path / "edited.mlxcel")
+    replies = [result("generate", each, "-p", "Hi", "-n", 4)["tokens"] for each in (bundle, model)]
+    assert replies[0] == replies[1]

@@ -154,9 +154,14 @@ std::string profileAsTrace(const TokenProfile &profile) {
                       {"dur", timed.end - timed.start},
                       {"pid", 1},
                       {"tid", lane - laneEnds.begin() + 1},
-                      {"args", {{"launch", timed.launch}, {"bytes", stage.bytes}}}});
+                      {"args",
+                       {{"scope", profile.program.launches[timed.launch].scope},
+                        {"launch", timed.launch},
+                        {"bytes", stage.bytes}}}});
   }
-  return Json{{"traceEvents", std::move(events)}, {"displayTimeUnit", "ns"}}.dump() + '\n';
+  return Json{{"traceEvents", std::move(events)}, {"displayTimeUnit", "ns"}}.dump(
+             -1, ' ', false, Json::error_handler_t::replace) +
+         '\n';
 }
 
 } // namespace mlxcel
