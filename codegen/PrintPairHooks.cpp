@@ -37,7 +37,7 @@ static std::string printPairHook(const char *name, Region &region, int64_t heads
         read ? operands.element(read.getTensor(), printIndex(read.getColumns()))
              : printArithmetic(&op, nameOf);
     const Value result = op.getResult(0);
-    names[result] = fmt::format("{}{}", op.getName().stripDialect().str(), count++);
+    names[result] = fmt::format("{}_{}", op.getName().stripDialect().str(), count++);
     body += fmt::format("    const {} {} = {};\n", typeName(result.getType()), nameOf(result),
                         definition);
   }

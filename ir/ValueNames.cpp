@@ -65,7 +65,7 @@ std::string nameOf(Value value) {
       .Case([&](LaunchOp launch) {
         return nameOfResult(launch, cast<OpResult>(value).getResultNumber());
       })
-      .Default([](Operation *) { return "constants"; });
+      .Default([](Operation *op) { return op->getName().stripDialect().str(); });
 }
 
 StringRef roleIn(Operation *anchor, Value input) {

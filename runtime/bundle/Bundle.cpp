@@ -172,29 +172,24 @@ Bundle readBundle(const Path &folder) {
   }
 }
 
-Plan readBundledPlan(const Bundle &bundle, const PlanOrigin &wanted) {
+BundledPlan readBundledPlan(const Bundle &bundle, const PlanOrigin &wanted) {
   std::vector<std::string> reasons;
-  for (const std::string &file : bundle.planFiles) {
+  for (size_t index = 0; index < bundle.planFiles.size(); ++index) {
+    const std::string &file = bundle.planFiles[index];
     try {
       StoredPlan stored = parsePlan(readFile(bundle.folder / Path(file).filename()));
       if (const std::string why = whyUnfit(stored.origin, wanted); !why.empty())
         fail("{}", why);
       locateBinaries(stored.plan, std::array{bundle.folder / BinariesFolder});
-      return std::move(stored.plan);
+      const bool hasIr = index < bundle.irFiles.size();
+      return {std::move(stored.plan), stored.origin.options,
+              hasIr ? bundle.folder / Path(bundle.irFiles[index]).filename() : Path()};
     } catch (const Error &error) {
       reasons.push_back(fmt::format("{}: {}", printable(file), error.what()));
     }
   }
   fail("{} has no plan for this run on {} ({})", bundle.folder.string(),
        wanted.options.target.deviceName(), join(reasons, "; "));
-}
-
-Path bundledIr(const Bundle &bundle, const Target &target) {
-  for (size_t index = 0; index < std::min(bundle.planFiles.size(), bundle.irFiles.size()); ++index)
-    if (const std::string &file = bundle.planFiles[index];
-        file.substr(0, file.find_first_of("-.")) == target.deviceName())
-      return bundle.folder / Path(bundle.irFiles[index]).filename();
-  return {};
 }
 
 void writeBundle(Bundle bundle, std::span<const StoredPlan> plans) {

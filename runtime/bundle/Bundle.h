@@ -27,11 +27,14 @@ bool isBundle(const Path &path);
 /// `model.checkpoint` is the first that exists of the places where it may be, and else empty.
 Bundle readBundle(const Path &folder);
 
-/// An `Error` says why none of its plans fits.
-Plan readBundledPlan(const Bundle &bundle, const PlanOrigin &wanted);
+struct BundledPlan {
+  Plan plan;
+  CompileOptions options; // Those that it was compiled with.
+  Path irFile;            // Empty if the bundle keeps none.
+};
 
-/// The IR of the first plan for this device. Empty if the bundle keeps none.
-Path bundledIr(const Bundle &bundle, const Target &target);
+/// An `Error` says why none of its plans fits.
+BundledPlan readBundledPlan(const Bundle &bundle, const PlanOrigin &wanted);
 
 /// It replaces an earlier bundle, which works until then,
 /// and leaves other files in the folder alone.

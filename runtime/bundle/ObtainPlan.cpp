@@ -91,7 +91,7 @@ Plan obtainPlan(std::span<const Checkpoint *const> checkpoints, const CompileOpt
     try {
       PlanOrigin enough = origin;
       enough.options.decodeRows = neededRows.value_or(options.decodeRows);
-      Plan plan = readBundledPlan(opened, enough);
+      Plan plan = readBundledPlan(opened, enough).plan;
       // The widest decode step sizes a GPU's mailbox.
       std::erase_if(plan.programs, [&](const Program &program) {
         return program.mode == Mode::Decode &&

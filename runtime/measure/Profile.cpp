@@ -4,9 +4,26 @@
 #include "runtime/bundle/CompileJob.h"
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/engine/Engine.h"
+#include "runtime/support/Error.h"
 #include "runtime/support/Log.h"
 
 namespace mlxcel {
+
+/// Makes the job compile what the bundle's plan came from, if that plan is the one that ran.
+static void followBundle(const Bundle &bundle, const engine::Model &model, CompileJob &job) {
+  std::optional<BundledPlan> ran;
+  try {
+    ran = readBundledPlan(bundle, originOf(model.checkpoints(), model.compileOptions()));
+  } catch (const Error &) {
+    return; // The run compiled the checkpoint, as the job will.
+  }
+  job.options.fuse = ran->options.fuse;
+  if (bundle.isFromIr)
+    job.irFile = ran->irFile;
+  if (bundle.isFromIr && job.irFile.empty())
+    note("warning: {} keeps no copy of its IR, so this dump is the checkpoint's, without any edit",
+         bundle.folder.string());
+}
 
 TokenProfile profileToken(engine::Model &model, const Workload &workload) {
   const Plan &plan = model.engine().plan();
@@ -37,14 +54,8 @@ void dumpAnnotatedIr(engine::Model &model, const Path &bundle,
     job.checkpoints.push_back(checkpoint->path());
   for (const Kernel &kernel : plan.kernels)
     job.tiles[kernel.key] = kernel.tiles;
-  // Such a bundle has one plan for each device, and a run takes that or none.
-  if (const Bundle opened = bundle.empty() ? Bundle() : readBundle(bundle); opened.isFromIr) {
-    job.irFile = bundledIr(opened, plan.target);
-    if (job.irFile.empty())
-      note(
-          "warning: {} keeps no copy of its IR, so this dump is the checkpoint's, without any edit",
-          bundle.string());
-  }
+  if (!bundle.empty())
+    followBundle(readBundle(bundle), model, job);
   runJob(job, TemporaryFolder().path());
 }
 

@@ -16,7 +16,7 @@ struct TimedStage : Stage {
   double noise = 0;
 };
 
-/// The same for all of a token.
+/// How far a whole token's time moves from one to the next.
 double tokenNoise(std::span<const std::vector<TimedPhase>> runs);
 
 /// `runs` is from `Executor::profile`. Each phase of each launch gives its median over them.

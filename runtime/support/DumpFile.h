@@ -6,8 +6,9 @@
 
 namespace mlxcel {
 
-/// Replaces an earlier dump, but no other file. Beside one of those it writes NAME.new.EXTENSION,
-/// and says so. `text` must be in a language with `//` comments.
+/// Replaces an untouched dump, and writes NAME.new.EXTENSION beside an edited one. A file with no
+/// digest, as from 0.1.0, first becomes NAME.old.EXTENSION. `text`'s language must have `//`
+/// comments.
 void publishDump(const Path &file, std::string_view text);
 
 } // namespace mlxcel

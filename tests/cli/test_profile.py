@@ -11,9 +11,9 @@ from tiny import PROGRAM, refusal, result, run
 SHORT = ["--prompt-tokens", 8, "-n", 6]
 
 
-def compiled(source, bundle):
+def compiled(source, bundle, *flags):
     command = [Path(PROGRAM).with_name("mlxcel-compile"), source, "--target", "cpu", "-o", bundle]
-    subprocess.run(command, check=True, capture_output=True)
+    subprocess.run([*command, *flags], check=True, capture_output=True)
     return bundle
 
 
@@ -56,6 +56,20 @@ def test_a_dump_shows_what_ran_and_keeps_every_edit(model, tmp_path):
     assert (changes["first_head"]["verdict"], changes["second_head"]["verdict"]) == ("gone", "new")
     assert changes["token"]["before_microseconds"] == profile["token_microseconds"]
     assert changes["token"]["after_microseconds"] == again["token_microseconds"]
+
+
+def test_an_unfused_bundle_dumps_its_own_kernels_and_an_unknown_file_is_kept(model, tmp_path):
+    bundle, final = compiled(model, tmp_path / "b.mlxcel", "--no-fuse"), tmp_path / "final.mlir"
+    for text in "first", "second":
+        final.write_text(text)
+        ran = result("profile", bundle, *SHORT, "--dump-ir", tmp_path)["kernels"]
+    dumped = re.findall(r"dec.kernel @(\w+)", final.read_text())
+    assert len(dumped) > 10
+    assert set(dumped) <= {kernel["name"] for kernel in ran}
+    assert [(tmp_path / f"final.{old}.mlir").read_text() for old in ("old", "old.old")] == [
+        "first",
+        "second",
+    ]
 
 
 @pytest.mark.parametrize(

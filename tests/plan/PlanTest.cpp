@@ -184,7 +184,7 @@ TEST_F(Stored, ABundleFindsItsCheckpointMovedAloneOrTogether) {
   EXPECT_EQ(moved.model.checkpoint, root / "away é/weights");
   EXPECT_THAT(moved.model.settings.run.at("stop"), testing::ElementsAre("a", "b"));
 
-  const Path binary = readBundledPlan(moved, stored.origin).modules[0].binary;
+  const Path binary = readBundledPlan(moved, stored.origin).plan.modules[0].binary;
   EXPECT_EQ(binary.parent_path(), root / "away é/b/kernels");
   publishFile(binary, "damaged");
   EXPECT_ERROR(readBundledPlan(moved, stored.origin), "missing or damaged");
