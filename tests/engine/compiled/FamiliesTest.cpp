@@ -277,7 +277,7 @@ TEST_P(Network, DraftsAlikeAfterAPieceThatJoinedItsStep) {
     explicit Watcher(Engine &engine) : NetworkDrafter(engine), watched(engine) {}
     std::vector<int32_t> propose(const DraftContext &context, int count) override {
       std::vector<int32_t> drafts = NetworkDrafter::propose(context, count);
-      if (logits.empty())
+      if (logits.empty() && !drafts.empty())
         std::ranges::copy(watched.logits(0), std::back_inserter(logits));
       return drafts;
     }
