@@ -26,6 +26,21 @@ Path spillFolder(const ToolchainOptions &options) {
   return folder.path();
 }
 
+void dumpHeaders(const Plan &plan, const Path &folder) {
+  std::string sources;
+  for (const Module &module : plan.modules)
+    sources += module.source;
+  for (const EmbeddedHeader &header : includedHeaders(sources))
+    publishDump(folder / DumpedHeadersFolder / header.name, header.text);
+}
+
+/// The command comes last, so that lines have the numbers that the binary gives them.
+std::string sourceToDump(const Module &module, const Toolchain &toolchain) {
+  const std::string file = fileStem(module) + toolchain.extensions().source;
+  return fmt::format("{}\n// In its folder, this file compiles with:\n//   {}", module.source,
+                     toolchain.commandFor(file));
+}
+
 CompiledModule compileModule(const Module &module, const Toolchain &toolchain,
                              const ToolchainOptions &options) {
   const std::string key = moduleKey(module, toolchain);
@@ -33,7 +48,7 @@ CompiledModule compileModule(const Module &module, const Toolchain &toolchain,
   const bool dumps = !options.dumpFolder.empty();
   const std::string dumpStem = options.dumpFolder / fileStem(module);
   if (dumps)
-    publishDump(dumpStem + extensions.source, module.source);
+    publishDump(dumpStem + extensions.source, sourceToDump(module, toolchain));
   else if (std::optional<CompiledModule> cached = findCachedModule(key))
     return *cached;
 
@@ -49,7 +64,9 @@ CompiledModule compileModule(const Module &module, const Toolchain &toolchain,
 
 void compileModules(Plan &plan, const ToolchainOptions &options) {
   const Target &target = plan.target;
-  const auto gpu = target.isCuda() ? makeCudaToolchain(target) : nullptr;
+  if (!options.dumpFolder.empty())
+    dumpHeaders(plan, options.dumpFolder);
+  const auto gpu = target.isCuda() ? makeCudaToolchain(target, options.dumpFolder) : nullptr;
   const auto cpu = makeCpuToolchain(target.isCuda() ? cpuTarget() : target);
   const auto isForGpu = [&](const Module &module) { return gpu && !module.onHost; };
 

@@ -7,7 +7,8 @@
 namespace mlxcel {
 
 struct ToolchainOptions {
-  /// If set, gets each module's source and its PTX or assembly.
+  /// If set, gets each module's source, its PTX or assembly, and the headers. A GPU's binaries then
+  /// refer to those lines.
   Path dumpFolder;
   /// Takes the binaries that the cache cannot. By default, a folder that lasts as long as the
   /// process.

@@ -30,6 +30,10 @@ public:
     return {readFile(binary), withListing ? readFile(listing) : ""};
   }
 
+  std::string commandFor(const std::string &file) const override {
+    return fmt::format("c++ -c {} -I {} {}", join(flags, " "), DumpedHeadersFolder, file);
+  }
+
 private:
   void run(const Module &module, std::initializer_list<std::string> arguments) const {
     std::vector<std::string> command = hostCompiler();

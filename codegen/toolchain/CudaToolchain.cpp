@@ -3,6 +3,7 @@
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 
+#include <algorithm>
 #include <charconv>
 
 namespace mlxcel {
@@ -10,10 +11,13 @@ namespace {
 
 class CudaToolchain : public Toolchain {
 public:
-  explicit CudaToolchain(const Target &target)
-      : architecture(target.isa), nvrtc(nvrtcIdentity()),
+  CudaToolchain(const Target &target, const Path &dumpFolder)
+      : architecture(target.isa), nvrtc(nvrtcIdentity()), dumpFolder(dumpFolder),
         options{"-std=c++20", "--fmad=false", "--ftz=true", "-default-device",
-                fmt::format("-DMLXCEL_DEPENDENT_LAUNCH={}", int(target.dependentLaunch))} {}
+                fmt::format("-DMLXCEL_DEPENDENT_LAUNCH={}", int(target.dependentLaunch))} {
+    if (!dumpFolder.empty())
+      options.emplace_back("-lineinfo");
+  }
 
   Extensions extensions() const override { return {".cu", ".ptx", ".cubin"}; }
 
@@ -24,14 +28,37 @@ public:
   Compiled compile(const Module &module, bool) const override {
     std::vector<CudaSource> headers;
     for (const EmbeddedHeader &header : includedHeaders(module.source))
-      headers.push_back({std::string(header.name), std::string(header.text)});
+      headers.push_back({std::string(header.name),
+                         located(header.text, Path(DumpedHeadersFolder) / header.name)});
+    const std::string file = fileStem(module) + ".cu";
     CudaBinary binary =
-        compileCuda({fileStem(module) + ".cu", module.source}, headers, options, architecture);
+        compileCuda({file, located(module.source, file)}, headers, options, architecture);
     return {std::move(binary.cubin), std::move(binary.ptx), std::move(binary.log)};
   }
 
+  std::string commandFor(const std::string &file) const override {
+    // nvcc's nearest to NVRTC's option, as the headers' unmarked functions are all constexpr.
+    std::vector<std::string> own = options;
+    std::ranges::replace(own, "-default-device", "--expt-relaxed-constexpr");
+    return fmt::format("nvcc -cubin -arch={} {} -I {} {}", architecture, join(own, " "),
+                       DumpedHeadersFolder, file);
+  }
+
 private:
+  /// NVRTC would else take each file to be in the working directory.
+  std::string located(std::string_view text, const Path &file) const {
+    if (dumpFolder.empty())
+      return std::string(text);
+    std::string path = std::filesystem::absolute(dumpFolder / file);
+    // These could end the string, here or in the PTX. Nsight then asks where the file is.
+    std::ranges::replace_if(
+        path, [](unsigned char letter) { return letter < ' ' || letter == '"' || letter == '\\'; },
+        '_');
+    return fmt::format("#line 1 \"{}\"\n{}", path, text);
+  }
+
   std::string architecture, nvrtc;
+  Path dumpFolder;
   std::vector<std::string> options;
 };
 
@@ -47,8 +74,8 @@ int numberBefore(std::string_view text, std::string_view unit) {
 
 } // namespace
 
-std::unique_ptr<Toolchain> makeCudaToolchain(const Target &target) {
-  return std::make_unique<CudaToolchain>(target);
+std::unique_ptr<Toolchain> makeCudaToolchain(const Target &target, const Path &dumpFolder) {
+  return std::make_unique<CudaToolchain>(target, dumpFolder);
 }
 
 void readPtxasFigures(std::string_view log, Function &function) {

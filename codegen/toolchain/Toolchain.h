@@ -3,10 +3,14 @@
 
 #include "kernels/Embedded.h"
 #include "runtime/plan/Plan.h"
+#include "runtime/support/File.h"
 
 #include <memory>
 
 namespace mlxcel {
+
+/// Within a dump's folder of source.
+constexpr const char *DumpedHeadersFolder = "include";
 
 struct Compiled {
   std::string binary;
@@ -27,9 +31,13 @@ public:
   virtual std::string identity() const = 0;
   /// Several threads may compile at once.
   virtual Compiled compile(const Module &module, bool withListing) const = 0;
+  /// A shell command that compiles such a source file by itself, in its dump's folder.
+  virtual std::string commandFor(const std::string &file) const = 0;
 };
 
-std::unique_ptr<Toolchain> makeCudaToolchain(const Target &target);
+/// Given the folder that their source is dumped in, binaries say which line of those files each
+/// instruction is from, for Nsight Compute.
+std::unique_ptr<Toolchain> makeCudaToolchain(const Target &target, const Path &dumpFolder);
 std::unique_ptr<Toolchain> makeCpuToolchain(const Target &target);
 
 /// Fills in the function's registers, spills and static shared memory, if the log has them.
