@@ -77,7 +77,8 @@ public:
     text += fmt::format("\nnamespace mlxcel::kernels::{}_kernel {{\n\n{}{}", name, definitions,
                         schedule.declarations);
     for (const ScheduledPhase &phase : schedule.phases) {
-      if (name == kernel.name && phase.suffix.empty() && !phase.gemm)
+      // The last such, which is a library's product if all the results go straight in place.
+      if (name == kernel.name && phase.suffix.empty())
         kernel.mainPhase = int(kernel.phases.size());
       if (phase.gemm) {
         kernel.phases.push_back({.gemm = phase.gemm});
@@ -173,7 +174,7 @@ int emitKernel(KernelOp op, const Target &target, KernelUse use, Plan &plan) {
     fail("kernel {}: {}", kernel.name, error.what());
   }
   kernel.candidates = candidateTiles(shapeOf(op), target);
-  countTraffic(op, target, kernel);
+  countTraffic(op, target, target.isCuda() && use.prefill && !use.isShortPiece, kernel);
   plan.kernels.push_back(std::move(kernel));
   return int(plan.kernels.size()) - 1;
 }

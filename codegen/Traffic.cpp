@@ -62,7 +62,24 @@ StateLayout layoutOf(Type state, const Target &target) {
       .Case([](TokensType) { return StateLayout{Flat, {}, kernels::CacheBlock * sizeof(int)}; });
 }
 
-void countTraffic(KernelOp op, const Target &target, Kernel &kernel) {
+static void countMatmul(MatmulOp matmul, const Target &target, bool expandsWeights,
+                        Kernel &kernel) {
+  TensorSlice chosen = sliceOf(matmul.getWeight().getType());
+  Work &work = kernel.work;
+  if (matmul.getIds()) {
+    work.expertShare = double(widthOf(matmul.getIds())) / double(chosen.experts);
+    chosen.experts = widthOf(matmul.getIds());
+    work.expertBytes += weightBytes(chosen, true, target);
+  }
+  kernel.bytes += weightBytes(chosen, true, target);
+  (expandsWeights || chosen.format.multipliesFloats() ? work.floatProducts
+                                                      : work.integerProducts) +=
+      chosen.experts * chosen.rows * chosen.columns;
+  kernel.category = matmul.getIds() || kernel.category == "experts" ? "experts" : "projections";
+}
+
+void countTraffic(KernelOp op, const Target &target, bool expandsWeights, Kernel &kernel) {
+  Work &work = kernel.work;
   for (const Value argument : op.getBody()->getArguments())
     if (isVector(argument.getType()))
       kernel.bytes += widthOf(argument) * sizeof(float);
@@ -70,7 +87,7 @@ void countTraffic(KernelOp op, const Target &target, Kernel &kernel) {
       uint64_t lags = 0;
       for (Operation *user : argument.getUsers())
         lags = std::max(lags, cast<PastOp>(user).getLag());
-      kernel.bytes += (lags + 1) * history.getWidth() * sizeof(float);
+      work.sequenceBytes += (lags + 1) * history.getWidth() * sizeof(float);
     }
 
   kernel.category = "maps";
@@ -78,39 +95,41 @@ void countTraffic(KernelOp op, const Target &target, Kernel &kernel) {
     llvm::TypeSwitch<Operation *>(anchor)
         .Case([&](GatherOp gather) {
           const TensorSlice table = sliceOf(gather.getTable().getType());
-          kernel.bytes += weightBytes(table, false, target) / table.rows;
+          work.rowBytes += weightBytes(table, false, target) / table.rows;
           kernel.category = "embedding";
         })
         .Case([&](HashGatherOp gather) {
           const TensorSlice table = sliceOf(gather.getTable().getType());
-          kernel.bytes += gather.getHeads() * (weightBytes(table, false, target) / table.rows);
+          work.rowBytes += gather.getHeads() * (weightBytes(table, false, target) / table.rows);
           kernel.category = "embedding";
         })
-        .Case([&](MatmulOp matmul) {
-          TensorSlice chosen = sliceOf(matmul.getWeight().getType());
-          if (matmul.getIds())
-            chosen.experts = widthOf(matmul.getIds());
-          kernel.bytes += weightBytes(chosen, true, target);
-          kernel.category =
-              matmul.getIds() || kernel.category == "experts" ? "experts" : "projections";
-        })
+        .Case([&](MatmulOp matmul) { countMatmul(matmul, target, expandsWeights, kernel); })
         .Case([&](TopKOp) { kernel.category = "experts"; })
         .Case([&](TopRunsOp choice) {
           kernel.bytesPerPosition = blockBytes(choice.getKeys().getType()) / kernels::CacheBlock;
+          work.productsPerPosition =
+              widthOf(choice.getQuery()) / choice.getKeys().getType().getSpan();
           kernel.category = "attention";
         })
         .Case([&](AttentionOp attention) {
           const CacheType cache = attention.getCache().getType();
-          kernel.bytes += positionBytes(cache);
+          work.rowBytes += positionBytes(cache);
           kernel.bytesPerPosition = attention.getQuery() ? positionBytes(cache) : 0;
+          if (attention.getQuery())
+            work.productsPerPosition =
+                widthOf(attention.getQuery()) + widthOf(attention.getResult());
           kernel.window = std::get<AttentionShape>(shapeOf(op)).mostSeen();
           kernel.category = "attention";
         })
         .Case([&](RecurrenceOp recurrence) {
-          kernel.bytes += 2 * matrixBytes(recurrence.getState().getType());
+          const uint64_t bytes = matrixBytes(recurrence.getState().getType());
+          work.sequenceBytes += 2 * bytes;
+          // The update and the query use each value of the state, and with a rate so does the key.
+          work.floatProducts += (recurrence.getRate() ? 3 : 2) * (bytes / sizeof(float));
           kernel.category = "recurrence";
         })
         .Case([&](SampleOp) { kernel.category = "sampling"; });
+  kernel.bytes += work.rowBytes + work.sequenceBytes;
 }
 
 } // namespace mlxcel

@@ -1,4 +1,4 @@
-// How many bytes weights and state take, and how many of them a kernel moves.
+// How many bytes weights and state take, how many of them a kernel moves, and its arithmetic.
 #pragma once
 
 #include "ir/Dec.h"
@@ -11,7 +11,8 @@ uint64_t weightBytes(const TensorSlice &slice, bool multiplied, const Target &ta
 
 StateLayout layoutOf(mlir::Type state, const Target &target);
 
-/// Sets the kernel's bytes, and the category that profiles add them under.
-void countTraffic(dec::KernelOp op, const Target &target, Kernel &kernel);
+/// Sets the kernel's bytes and work, and the category that profiles add them under. With
+/// `expandsWeights`, quantised ones are multiplied as floats.
+void countTraffic(dec::KernelOp op, const Target &target, bool expandsWeights, Kernel &kernel);
 
 } // namespace mlxcel

@@ -2,6 +2,9 @@
 
 #include "codegen/BuildPlan.h"
 #include "codegen/toolchain/CompileModules.h"
+#include "driver/Description.h"
+#include "driver/Explanation.h"
+#include "driver/ProgramListing.h"
 #include "models/Registry.h"
 #include "passes/Pipeline.h"
 #include "runtime/plan/Drafting.h"
@@ -10,6 +13,8 @@
 #include "runtime/support/DumpFile.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
+
+#include <nlohmann/json.hpp>
 
 namespace mlxcel {
 
@@ -56,13 +61,19 @@ Plan planModel(const CompilerInput &input, const CompileOptions &options, const 
   };
   IrModule module = input.ir();
   dump("input", module);
-  runPipeline(module, options, tiles, {.afterPass = dump, .explain = observation.explain});
+  runPipeline(module, options, tiles, {.afterPass = dump});
+  if (observation.explain)
+    observation.explain(explanationAsText(recordFusion(input.ir(), module, options)));
   Plan plan = buildPlan(module, options);
+  if (observation.describe)
+    observation.describe(describePlan(plan, module, recordFusion(input.ir(), module, options)));
   if (observation.finalIr)
     *observation.finalIr = module.print();
   if (!folder.empty()) {
     annotateKernels(module, observation.figures);
     publishDump(folder / "final.mlir", module.print());
+    for (const Program &program : plan.programs)
+      publishDump(folder / "programs" / (nameOf(program) + ".txt"), listProgram(plan, program));
   }
   // IR may have been edited, or dumped before its checkpoint changed.
   for (const char *property : {"vocabulary", "context"})

@@ -4,6 +4,7 @@
 #include "ir/Module.h"
 #include "runtime/bundle/CompileCache.h"
 #include "runtime/checkpoint/Checkpoint.h"
+#include "runtime/support/Json.h"
 
 #include <functional>
 
@@ -30,11 +31,14 @@ private:
 };
 
 struct Observation {
-  /// Gets the IR after each pass, and the last again as final.mlir.
+  /// Gets the IR after each pass, the last again as final.mlir, and a listing of each program.
   Path dumpFolder;
   /// Text to show in final.mlir, by kernel.
   std::map<std::string, std::string> figures;
-  std::function<void(std::string_view line)> explain;
+  /// Gets what fusion decided, as text.
+  std::function<void(std::string_view text)> explain;
+  /// Gets what driver/Description.h says.
+  std::function<void(const Json &)> describe;
   /// Gets the IR that code generation reads.
   std::string *finalIr = nullptr;
 };

@@ -52,14 +52,34 @@ IrModule IrModule::parse(std::string_view text, std::string_view name) {
   return result;
 }
 
-std::string IrModule::print() const {
+/// A copy, as passes need the locations that the ops have.
+static OwningOpRef<ModuleOp> withNamedValues(ModuleOp module) {
+  OwningOpRef<ModuleOp> named = module.clone();
+  dec::locateByName(*named);
+  return named;
+}
+
+static std::string textOf(Operation *op) {
   std::string text;
   llvm::raw_string_ostream stream(text);
-  // A copy, as passes need the locations that the ops have.
-  OwningOpRef<ModuleOp> named = op().clone();
-  dec::locateByName(*named);
-  named->print(stream, OpPrintingFlags().assumeVerified().printNameLocAsPrefix());
+  OpPrintingFlags flags;
+  // Else a nested op's printer numbers every value of the module.
+  flags.useLocalScope(op->getParentOp() != nullptr);
+  op->print(stream, flags.assumeVerified().printNameLocAsPrefix());
   return text + '\n';
+}
+
+std::string IrModule::print() const { return textOf(*withNamedValues(op())); }
+
+std::map<std::string, PrintedKernel> IrModule::printKernels() const {
+  std::map<std::string, PrintedKernel> kernels;
+  OwningOpRef<ModuleOp> named = withNamedValues(op());
+  for (dec::KernelOp kernel : named->getOps<dec::KernelOp>()) {
+    dec::LaunchOp launch = dec::firstLaunchOf(kernel);
+    kernels[kernel.getSymName().str()] = {textOf(kernel),
+                                          launch ? launch.getOrigin().value_or("").str() : ""};
+  }
+  return kernels;
 }
 
 void IrModule::verify() const {

@@ -1,6 +1,7 @@
 // A module of `dec` IR with its MLIR context, for code that should not include MLIR.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -14,6 +15,11 @@ class ModuleOp;
 
 namespace mlxcel {
 
+struct PrintedKernel {
+  std::string text;
+  std::string origin; // The `from` of its first launch.
+};
+
 class IrModule {
 public:
   IrModule();
@@ -24,6 +30,8 @@ public:
   /// Parses and verifies. `name` is for messages.
   static IrModule parse(std::string_view text, std::string_view name);
   std::string print() const;
+  /// By name.
+  std::map<std::string, PrintedKernel> printKernels() const;
   void verify() const;
 
   /// The paths of the checkpoints that its weights name, so that a dump can be compiled.

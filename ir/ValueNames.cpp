@@ -51,10 +51,7 @@ std::string nameOfResult(LaunchOp launch, unsigned index) {
   auto matmul = anchors.front().getDefiningOp<MatmulOp>();
   if (!matmul)
     return skeletonOf(kernel).str() + "_out";
-  const std::string matrix = nameOf(launch.getInputs()[operandIndex(matmul.getWeight())]);
-  StringRef stem = matrix;
-  stem.consume_back("_weight");
-  return stem.str() + "_out";
+  return nameOfProduct(launch.getInputs()[operandIndex(matmul.getWeight())]);
 }
 
 /// Of a value in an entry.
@@ -97,6 +94,13 @@ Location named(StringRef name, MLIRContext *context) {
 void LaunchOp::getAsmResultNames(OpAsmSetValueNameFn setName) {
   for (const OpResult result : getResults())
     setName(result, nameOf(result));
+}
+
+std::string nameOfProduct(Value weight) {
+  const std::string matrix = nameOf(weight);
+  StringRef stem = matrix;
+  stem.consume_back("_weight");
+  return stem.str() + "_out";
 }
 
 StringRef roleOf(MapOp hook) {

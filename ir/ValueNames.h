@@ -10,6 +10,9 @@ namespace mlxcel::dec {
 /// What a map of a kernel is for: "query", "input", "epilogue" and so on.
 llvm::StringRef roleOf(MapOp hook);
 
+/// "attn_qkv_out", for a `dec.weight` of an entry.
+std::string nameOfProduct(mlir::Value weight);
+
 /// Null if nothing launches it.
 LaunchOp firstLaunchOf(KernelOp kernel);
 

@@ -1,6 +1,5 @@
 #include "passes/Pipeline.h"
 
-#include "passes/Origin.h"
 #include "passes/Passes.h"
 #include "runtime/support/Error.h"
 
@@ -42,15 +41,8 @@ passesFor(const CompileOptions &options, const std::map<std::string, Tiles> &tun
 void runPipeline(IrModule &module, const CompileOptions &options,
                  const std::map<std::string, Tiles> &tuned, const PipelineObserver &observer) {
   MLIRContext *context = module.op().getContext();
-  const ScopedDiagnosticHandler remarks(context, [&](Diagnostic &diagnostic) {
-    if (diagnostic.getSeverity() != DiagnosticSeverity::Remark)
-      return failure();
-    observer.explain(dec::originOf(diagnostic.getLocation()) + ": " + diagnostic.str());
-    return success();
-  });
-
   module.verify();
-  for (std::unique_ptr<Pass> &pass : passesFor(options, tuned, bool(observer.explain))) {
+  for (std::unique_ptr<Pass> &pass : passesFor(options, tuned, observer.explains)) {
     const StringRef flag = pass->getArgument();
     PassManager manager(context, ModuleOp::getOperationName());
     // Verifying evaluates every index map, so it waits until equal layers have merged.

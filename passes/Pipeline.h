@@ -12,8 +12,8 @@ namespace mlxcel {
 struct PipelineObserver {
   /// After each pass, by its flag's name: "dec-fuse-epilogues".
   std::function<void(std::string_view pass, const IrModule &module)> afterPass;
-  /// Each decision to fuse, and each refusal with its reason.
-  std::function<void(std::string_view line)> explain;
+  /// Whether passes give each decision to fuse, and each refusal with its reason, as a remark.
+  bool explains = false;
 };
 
 /// Takes IR from any stage: what is already fused stays so. Tiles that the IR holds for this target

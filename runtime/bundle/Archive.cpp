@@ -34,8 +34,10 @@ MLXCEL_FIELDS(Function, name, module, grid, threads, sharedBytes, registers, spi
 MLXCEL_FIELDS(Gemm, weightOperand, resultOperand, weightOffset, inputOffset, resultOffset, rows,
               columns, weightPitch, inputPitch, resultPitch)
 MLXCEL_FIELDS(Phase, function, gemm)
+MLXCEL_FIELDS(Work, rowBytes, sequenceBytes, expertBytes, expertShare, floatProducts,
+              integerProducts, productsPerPosition)
 MLXCEL_FIELDS(Kernel, name, kind, category, key, tiles, candidates, phases, mainPhase, onHost,
-              bytes, bytesPerPosition, window, weightReads)
+              bytes, bytesPerPosition, window, weightReads, work)
 MLXCEL_FIELDS(Operand, buffer, offset, rowBytes, isInPieces)
 MLXCEL_FIELDS(Launch::Fetch, experts)
 MLXCEL_FIELDS(Launch, kernel, operands, action, overlapsPredecessor, number, scope)
@@ -47,7 +49,7 @@ MLXCEL_FIELDS(Plan, target, contract, buffers, modules, functions, kernels, entr
 MLXCEL_FIELDS(PlanOrigin, options, fingerprints, hostIsa, cudaLibrary)
 MLXCEL_FIELDS(StoredPlan, origin, plan, ir)
 MLXCEL_FIELDS(CompiledModule, binary, log)
-MLXCEL_FIELDS(CompileJob, checkpoints, options, tiles, dumpFolder, figures, irFile)
+MLXCEL_FIELDS(CompileJob, checkpoints, options, tiles, dumpFolder, figures, irFile, describes)
 
 std::string sealEnvelope(std::string_view kind, int version, std::string_view fields) {
   return fmt::format("mlxcel {} {}\n{}\n{}", kind, version, digest({fields}), fields);

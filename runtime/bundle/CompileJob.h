@@ -12,12 +12,15 @@ struct CompileJob {
   /// If set, gets the last pass's IR with `figures` beside the kernels they name, and the source.
   std::string dumpFolder;
   std::map<std::string, std::string> figures;
-  std::string irFile; // If set, it is compiled in place of the model's own IR.
+  std::string irFile;     // If set, it is compiled in place of the model's own IR.
+  bool describes = false; // Then it leaves `JobDescriptionFile` in place of the plan.
 };
 
 /// A job is handed over in a folder, as `mlxcel-compile --job FOLDER`. The compiler leaves the plan
 /// there, and any binaries that the cache could not take.
 constexpr const char *JobPlanFile = "plan";
+/// The kernels' IR and source, and the ops that they came from: see driver/Description.h.
+constexpr const char *JobDescriptionFile = "description.json";
 CompileJob readJob(const Path &folder);
 
 /// mlxcel-compile beside the running program, in `../../bin` as in a build tree, or on the PATH.

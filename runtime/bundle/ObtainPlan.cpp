@@ -83,15 +83,17 @@ LocatedModel locateModel(std::string_view model, const ResolveOptions &options) 
   return {std::move(bundle.model), bundle.folder};
 }
 
-Plan obtainPlan(std::span<const Checkpoint *const> checkpoints, const CompileOptions &options,
-                const Path &bundle, std::optional<int> neededRows) {
+ObtainedPlan obtainPlan(std::span<const Checkpoint *const> checkpoints,
+                        const CompileOptions &options, const Path &bundle,
+                        std::optional<int> neededRows) {
   const PlanOrigin origin = originOf(checkpoints, options);
   if (!bundle.empty()) {
     const Bundle opened = readBundle(bundle);
     try {
       PlanOrigin enough = origin;
       enough.options.decodeRows = neededRows.value_or(options.decodeRows);
-      Plan plan = readBundledPlan(opened, enough).plan;
+      BundledPlan bundled = readBundledPlan(opened, enough);
+      Plan &plan = bundled.plan;
       // The widest decode step sizes a GPU's mailbox.
       std::erase_if(plan.programs, [&](const Program &program) {
         return program.mode == Mode::Decode &&
@@ -102,7 +104,8 @@ Plan obtainPlan(std::span<const Checkpoint *const> checkpoints, const CompileOpt
         note("note: the bundle is tiled for {} SMs and this GPU has {}; compiling here may be "
              "faster",
              plan.target.multiprocessors, options.target.multiprocessors);
-      return plan;
+      return {std::move(plan),
+              BundledSource{bundled.options.fuse, opened.isFromIr, bundled.irFile}};
     } catch (const Error &error) {
       if (opened.isFromIr)
         fail("{}; compile its IR again{}", error.what(),
@@ -116,10 +119,10 @@ Plan obtainPlan(std::span<const Checkpoint *const> checkpoints, const CompileOpt
   CompileJob job{.options = options, .tiles = cachedTiles(options.target)};
   const std::string key = planKey(origin, job.tiles);
   if (std::optional<Plan> cached = findCachedPlan(key))
-    return std::move(*cached);
+    return {std::move(*cached)};
   for (const Checkpoint *checkpoint : checkpoints)
     job.checkpoints.push_back(checkpoint->path());
-  return compile(job, key);
+  return {compile(job, key)};
 }
 
 } // namespace mlxcel

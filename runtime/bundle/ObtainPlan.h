@@ -18,10 +18,23 @@ struct LocatedModel : ModelSource {
 /// `resolveModel`, which also takes a bundle.
 LocatedModel locateModel(std::string_view model, const ResolveOptions &options = {});
 
+/// What a bundle's plan was compiled from.
+struct BundledSource {
+  bool fuse = true;
+  bool isFromIr = false;
+  Path irFile; // Empty if the bundle keeps none.
+};
+
+struct ObtainedPlan {
+  Plan plan;
+  std::optional<BundledSource> bundled; // Nothing if it is the checkpoints' own.
+};
+
 /// From `bundle` if it has a plan that fits, else from the cache, else by running mlxcel-compile.
 /// `checkpoints` are the model's and then, if it has its own, the drafter's. With `neededRows`, a
 /// bundle that decodes that many rows will do, whatever the options say.
-Plan obtainPlan(std::span<const Checkpoint *const> checkpoints, const CompileOptions &options,
-                const Path &bundle = {}, std::optional<int> neededRows = {});
+ObtainedPlan obtainPlan(std::span<const Checkpoint *const> checkpoints,
+                        const CompileOptions &options, const Path &bundle = {},
+                        std::optional<int> neededRows = {});
 
 } // namespace mlxcel

@@ -1,7 +1,7 @@
 #include "runtime/cpu/CpuDevice.h"
 
-#include "runtime/cpu/Bandwidth.h"
 #include "runtime/cpu/CpuExecutor.h"
+#include "runtime/cpu/Probes.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Memory.h"
@@ -38,6 +38,10 @@ public:
 
   double measureReadBytesPerSecond() override {
     return cpu::measureReadBytesPerSecond(pool, std::min<uint64_t>(availableBytes() / 4, 1 << 30));
+  }
+
+  double measureFloatProductsPerSecond() override {
+    return cpu::measureFloatProductsPerSecond(pool, own.isa);
   }
 
   std::map<std::string, uint64_t> driverCalls() const override { return {}; }

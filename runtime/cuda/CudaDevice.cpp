@@ -1,6 +1,7 @@
 #include "runtime/cuda/CudaDevice.h"
 
 #include "runtime/checkpoint/Checkpoint.h"
+#include "runtime/cuda/Arithmetic.h"
 #include "runtime/cuda/Bandwidth.h"
 #include "runtime/cuda/CudaExecutor.h"
 #include "runtime/cuda/MemoryBudget.h"
@@ -83,6 +84,11 @@ public:
   double measureReadBytesPerSecond() override {
     context.enter();
     return measureReadBandwidth(info.target, availableBytes());
+  }
+
+  double measureFloatProductsPerSecond() override {
+    context.enter();
+    return measureProductRate(context, availableBytes());
   }
 
   std::map<std::string, uint64_t> driverCalls() const override { return driver().callCounts(); }

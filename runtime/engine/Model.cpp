@@ -45,6 +45,7 @@ struct Model::Parts {
   Parts(const LocatedModel &located, const LoadOptions &options);
 
   void obtainPlans(const Path &bundle, const LoadOptions &options);
+  void obtainOwnPlan(const Path &bundle);
   void offloadExperts(const Path &bundle, const LoadOptions &options);
   state::MemoryOffer memoryOffer() const;
   state::MemoryWishes memoryWishes(const LoadOptions &options) const;
@@ -65,6 +66,7 @@ struct Model::Parts {
   CompileOptions compileOptions;
   int neededRows = 1; // Of a decode step. `compileOptions` may wish for more.
   Plan plan;
+  std::optional<BundledSource> bundled;
   std::optional<Plan> smallModelPlan;
   std::unique_ptr<Engine> engine;
   std::unique_ptr<Drafter> drafter;
@@ -117,18 +119,24 @@ void Model::Parts::obtainPlans(const Path &bundle, const LoadOptions &options) {
                     .drafter = draft.network,
                     .cpuExpertLayers = target.isCuda() ? options.cpuExpertLayers.value_or(0) : 0,
                     .kvCache = options.kvCache};
-  plan = obtainPlan(checkpoints, compileOptions, bundle, neededRows);
+  obtainOwnPlan(bundle);
   if (draft.kind == DraftChoice::Kind::SmallModel) {
     const Checkpoint *const small = draft.checkpoint.get();
     CompileOptions forOneSequence = compileOptions;
     forOneSequence.decodeRows = std::min(neededRows, kernels::MaxSequenceRows);
     forOneSequence.tailRows = 1;
-    smallModelPlan = obtainPlan({&small, 1}, forOneSequence);
+    smallModelPlan = obtainPlan({&small, 1}, forOneSequence).plan;
   }
   if (target.isCuda() && !target.sharesHostMemory && !options.cpuExpertLayers)
     offloadExperts(bundle, options);
   if (options.trunkOnly)
     dropHostLaunches(plan);
+}
+
+void Model::Parts::obtainOwnPlan(const Path &bundle) {
+  ObtainedPlan obtained = obtainPlan(checkpoints, compileOptions, bundle, neededRows);
+  plan = std::move(obtained.plan);
+  bundled = std::move(obtained.bundled);
 }
 
 state::MemoryOffer Model::Parts::memoryOffer() const {
@@ -167,7 +175,7 @@ void Model::Parts::offloadExperts(const Path &bundle, const LoadOptions &options
     if (!more)
       break;
     layers += more;
-    plan = obtainPlan(checkpoints, compileOptions, bundle, neededRows);
+    obtainOwnPlan(bundle);
   }
   if (layers)
     note("the GPU has {} available, so the experts of {} of {} layers stay on the CPU (--n-cpu-moe "
@@ -202,6 +210,7 @@ const std::string &Model::name() const { return parts->name; }
 const Checkpoint &Model::checkpoint() const { return parts->checkpoint; }
 std::span<const Checkpoint *const> Model::checkpoints() const { return parts->checkpoints; }
 const CompileOptions &Model::compileOptions() const { return parts->compileOptions; }
+const std::optional<BundledSource> &Model::bundledSource() const { return parts->bundled; }
 const text::Tokenizer &Model::tokenizer() const { return *parts->tokenizer; }
 const text::ChatTemplate &Model::chatTemplate() const { return parts->chatTemplate; }
 const constraint::Compiler &Model::grammars() const { return *parts->grammars; }

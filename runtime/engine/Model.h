@@ -61,6 +61,8 @@ public:
   /// The model's, then its drafter's if that is part of the plan.
   std::span<const Checkpoint *const> checkpoints() const;
   const CompileOptions &compileOptions() const;
+  /// Nothing unless its plan is a bundle's.
+  const std::optional<BundledSource> &bundledSource() const;
   const text::Tokenizer &tokenizer() const;
   const text::ChatTemplate &chatTemplate() const;
   const constraint::Compiler &grammars() const;

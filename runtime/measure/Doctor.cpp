@@ -45,12 +45,12 @@ std::vector<KernelCheck> checkModel(const LocatedModel &located,
                               .fuse = options.fuse,
                               .decodeRows = 1,
                               .kvCache = options.kvCache};
-  Plan gpuPlan = obtainPlan(checkpoints, forGpu, located.bundle);
+  Plan gpuPlan = obtainPlan(checkpoints, forGpu, located.bundle).plan;
   const auto cpu = engine::openDevice("cpu", options.threads);
   CompileOptions forCpu = forGpu;
   forCpu.target = cpu->target();
   forCpu.target.fuseRouting = gpuPlan.target.fuseRouting;
-  Plan cpuPlan = obtainPlan(checkpoints, forCpu, located.bundle);
+  Plan cpuPlan = obtainPlan(checkpoints, forCpu, located.bundle).plan;
   return checkKernels({*gpu, std::move(gpuPlan)}, {*cpu, std::move(cpuPlan)}, checkpoints);
 }
 

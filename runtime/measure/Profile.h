@@ -1,26 +1,38 @@
-// Where a decoded token's time goes.
+// Where the time of a decoded token goes, or that of a prompt.
 #pragma once
 
 #include "runtime/measure/Workload.h"
+#include "runtime/plan/Floor.h"
 #include "runtime/plan/Timeline.h"
 
 namespace mlxcel {
 
-struct TokenProfile {
-  const Plan &plan;
-  const Program &program;
-  std::vector<TimedStage> stages;
-  std::vector<TimedPhase> timeline; // Of the token halfway through.
-  double noise = 0;                 // Of a whole token.
-  double unprofiledMicroseconds = 0;
-  double bandwidth = 0; // Bytes a second.
+/// One run of a stage, in microseconds since the first began.
+struct StageRun {
+  int stage = 0; // In `Profile::stages`.
+  int launch = 0;
+  std::string scope;
+  double start = 0, end = 0;
 };
 
-TokenProfile profileToken(engine::Model &model, const Workload &workload);
+struct Profile {
+  const Plan &plan;
+  Mode mode;
+  std::vector<const Program *> programs; // A token's, or each piece's.
+  std::vector<TimedStage> stages;
+  std::map<int, Floor> floors;    // By kernel, of all its launches.
+  std::vector<StageRun> timeline; // Of the run halfway through, in the order of their starts.
+  double noise = 0;               // Of the whole.
+  double unprofiledMicroseconds = 0;
+  Peaks peaks;
 
-/// The compiler builds the IR that ran again, and writes `figures` into it, each beside the kernel
-/// that it names. `bundle` is the model's, if it was one.
-void dumpAnnotatedIr(engine::Model &model, const Path &bundle,
-                     const std::map<std::string, std::string> &figures, const Path &folder);
+  /// What was profiled.
+  const char *subject() const { return mode == Mode::Decode ? "token" : "prompt"; }
+};
+
+Profile profileToken(engine::Model &model, const Workload &workload, int hostThreads);
+
+/// The pieces of one sequence's prompt, without the decode step that follows them.
+Profile profilePrompt(engine::Model &model, int tokens, int runs, int hostThreads);
 
 } // namespace mlxcel

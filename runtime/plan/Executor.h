@@ -80,6 +80,8 @@ public:
   /// What `load` would take of it, with every buffer grown to its limit.
   virtual uint64_t requiredBytes(const Plan &plan, Capacity capacity) const = 0;
   virtual double measureReadBytesPerSecond() = 0;
+  /// Multiply-adds of the floats that its matrix kernels use.
+  virtual double measureFloatProductsPerSecond() = 0;
   /// The process's calls to the driver, by the names of `generate --profile`. None on the CPU.
   virtual std::map<std::string, uint64_t> driverCalls() const = 0;
 

@@ -14,6 +14,12 @@ std::optional<Entry::Kind> entryKindNamed(std::string_view name) {
   return std::nullopt;
 }
 
+const char *entryName(Entry::Kind kind) {
+  return kind == Entry::Kind::Generate ? MainEntry
+         : kind == Entry::Kind::Draft  ? DraftEntry
+                                       : DraftContextEntry;
+}
+
 Entry::Port::Role portRoleNamed(std::string_view name) {
   using enum Entry::Port::Role;
   return name == LogitsBuffer        ? Logits

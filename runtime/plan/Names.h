@@ -7,6 +7,7 @@ namespace mlxcel {
 
 /// Nothing for an entry that the engine would never run.
 std::optional<Entry::Kind> entryKindNamed(std::string_view name);
+const char *entryName(Entry::Kind kind);
 
 Entry::Port::Role portRoleNamed(std::string_view name);
 

@@ -157,6 +157,19 @@ struct Phase {
   std::optional<Gemm> gemm;
 };
 
+/// How a kernel's cost grows with a step's rows, for its floor in a profile. All 0 in older plans.
+struct Work {
+  // These are parts of `Kernel::bytes`. The rest of those is read once, whatever the rows.
+  uint64_t rowBytes = 0;      // Each row has its own: of a table, or of a cache.
+  uint64_t sequenceBytes = 0; // Each sequence has its own state.
+  uint64_t expertBytes = 0;   // Of the experts that one row chooses,
+  double expertShare = 0;     // which are this share of them all.
+
+  // One row's multiply-adds. Those of hooks are too few to count.
+  uint64_t floatProducts = 0, integerProducts = 0;
+  uint64_t productsPerPosition = 0; // More float ones for each position that it attends to.
+};
+
 /// A `dec.kernel`, scheduled for one mode. Its phases run in order, on the same arguments.
 struct Kernel {
   std::string name;     // As in the IR.
@@ -174,6 +187,7 @@ struct Kernel {
   /// How often a GPU loads a dense weight, at the most rows: once for each group of rows, which run
   /// side by side so that L2 may serve all but the first; or twice where it is expanded.
   int weightReads = 1;
+  Work work;
 };
 
 struct Operand {

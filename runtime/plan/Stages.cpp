@@ -8,8 +8,7 @@ namespace mlxcel {
 namespace {
 
 uint64_t bytesAt(const Kernel &kernel, int64_t position) {
-  const int64_t behind = kernel.window ? std::min(position, kernel.window - 1) : position;
-  return kernel.bytes + kernel.bytesPerPosition * behind;
+  return kernel.bytes + kernel.bytesPerPosition * positionsBehind(kernel, position);
 }
 
 std::string phaseName(const Plan &plan, const Kernel &kernel, const Phase &phase) {
@@ -17,6 +16,10 @@ std::string phaseName(const Plan &plan, const Kernel &kernel, const Phase &phase
 }
 
 } // namespace
+
+int64_t positionsBehind(const Kernel &kernel, int64_t position) {
+  return kernel.window ? std::min(position, kernel.window - 1) : position;
+}
 
 std::vector<Stage> stagesOf(const Plan &plan, const Program &program, int64_t position) {
   std::vector<int> counts(plan.kernels.size());
@@ -30,11 +33,12 @@ std::vector<Stage> stagesOf(const Plan &plan, const Program &program, int64_t po
     for (size_t index = 0; count && index < kernel.phases.size(); ++index) {
       const Phase &phase = kernel.phases[index];
       const bool isMain = int(index) == kernel.mainPhase;
-      stages.push_back({.name = isMain ? kernel.name : phaseName(plan, kernel, phase),
-                        .kernel = launch.kernel,
-                        .phase = int(index),
-                        .count = count,
-                        .bytes = isMain ? bytesAt(kernel, position) : 0});
+      stages.push_back(
+          {.name = isMain && !phase.gemm ? kernel.name : phaseName(plan, kernel, phase),
+           .kernel = launch.kernel,
+           .phase = int(index),
+           .count = count,
+           .bytes = isMain ? bytesAt(kernel, position) : 0});
     }
   }
   return stages;
@@ -45,6 +49,22 @@ uint64_t tokenBytes(const Plan &plan, const Program &program, int64_t position) 
   for (const Launch &launch : program.launches)
     bytes += bytesAt(plan.kernels[launch.kernel], position);
   return bytes;
+}
+
+int moduleOf(const Plan &plan, const Kernel &kernel) {
+  const auto own =
+      std::ranges::find_if(kernel.phases, [](const Phase &phase) { return !phase.gemm; });
+  return plan.functions[own->function].module;
+}
+
+std::string scopeOf(const Plan &plan, const Program &program, const Launch &launch) {
+  const Program *decode = plan.find(program.entry, Mode::Decode);
+  if (!decode || !launch.is<Launch::Run>() || plan.kernels[launch.kernel].onHost)
+    return "";
+  const auto twin = std::ranges::find_if(decode->launches, [&](const Launch &other) {
+    return other.number == launch.number && !other.scope.empty();
+  });
+  return twin == decode->launches.end() ? "" : twin->scope;
 }
 
 const Program &decodeProgram(const Plan &plan, int rows) {

@@ -144,6 +144,10 @@ Table makeTable() {
   table[OptionGroup::Profile] = {
       {"--trunk-only", Switch, "", "Time the GPU's side without the experts on the CPU", {},
        flagOnly},
+      {"--prefill", Switch, "", "Profile the reading of the prompt, in place of a token", {},
+       flagOnly},
+      {"--html", FileName, "FILE", "Write a page with each kernel's time, floor, IR and source", {},
+       flagOnly},
       {"--trace", FileName, "FILE", "Write one token's timeline, which Perfetto opens", {},
        flagOnly},
       {"--dump-ir", FileName, "DIR", "Write the fused IR with each kernel's figures beside it", {},

@@ -59,6 +59,10 @@ std::string dumpJsonFile(Json value) {
   return value.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
+std::string compactJson(const Json &value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
 const Json &jsonMember(const Json &object, std::string_view key) {
   static const Json Null;
   const auto found = object.find(std::string(key));

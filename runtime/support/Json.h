@@ -29,6 +29,9 @@ Json readJsonFile(const Path &path);
 /// Text that `readJsonFile` reads back equal. `Json::dump` would write infinities as null.
 std::string dumpJsonFile(Json value);
 
+/// On one line. Bytes that are not UTF-8 become U+FFFD.
+std::string compactJson(const Json &value);
+
 /// Null when `object` lacks the key or is no object.
 const Json &jsonMember(const Json &object, std::string_view key);
 

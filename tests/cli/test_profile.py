@@ -2,19 +2,12 @@
 
 import json
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
-from tiny import PROGRAM, refusal, result, run
+from tiny import WIDTH, compiled, refusal, result, run
 
 SHORT = ["--prompt-tokens", 8, "-n", 6]
-
-
-def compiled(source, bundle, *flags):
-    command = [Path(PROGRAM).with_name("mlxcel-compile"), source, "--target", "cpu", "-o", bundle]
-    subprocess.run([*command, *flags], check=True, capture_output=True)
-    return bundle
 
 
 def set_batch(dump, value):
@@ -125,3 +118,54 @@ def test_any_text_in_a_dump_stays_out_of_the_generated_code(model, tmp_path):
     bundle = compiled(final, tmp_path / "edited.mlxcel")
     replies = [result("generate", each, "-p", "Hi", "-n", 4)["tokens"] for each in (bundle, model)]
     assert replies[0] == replies[1]
+
+
+def test_a_floor_counts_bytes_and_arithmetic_for_every_row(model: Path) -> None:
+    def mlp(*flags: object) -> dict[str, float]:
+        profile = result("profile", model, *SHORT, *flags)
+        above = [
+            max(0, row["microseconds"] - row["floor_microseconds"]) for row in profile["floors"]
+        ]
+        assert above == sorted(above, reverse=True)
+        row = next(row for row in profile["floors"] if row["name"] == "mlp_norm_matvec")
+        memory = 1e6 * row["bytes"] / profile["bandwidth_bytes_s"]
+        arithmetic = 1e6 * row["flops"] / profile["peak_flops_s"]
+        assert row["floor_microseconds"] == pytest.approx(max(memory, arithmetic))
+        return row
+
+    one, three = mlp(), mlp("--batch", 3)
+    assert (one["flops"], three["flops"]) == (2 * 2 * WIDTH**2, 3 * 2 * 2 * WIDTH**2)
+    # Gate, up and the norm's weights once, and each row's input and result.
+    assert one["bytes"] == 4 * (2 * WIDTH**2 + WIDTH + 2 * WIDTH)
+    assert three["bytes"] == one["bytes"] + 2 * 4 * 2 * WIDTH
+
+
+def test_a_prompt_is_profiled_piece_by_piece(model: Path, tmp_path: Path) -> None:
+    flags = ["--prefill", "--prompt-tokens", 300, "--runs", 2]
+    profile = result("profile", model, *flags, "--trace", tmp_path / "trace.json")
+    floors = {row["name"]: row for row in profile["floors"]}
+    # Pieces of 256 and 44 rows, which stop at the one layer's cache.
+    assert {name: row["count"] for name, row in floors.items()} == dict.fromkeys(
+        ["embed_tokens_gather", "self_attn_norm_matvec", "self_attn_attention"], 2
+    )
+    assert floors["self_attn_norm_matvec"]["flops"] == 300 * 2 * 3 * WIDTH**2
+    assert floors["self_attn_attention"]["flops"] == sum(range(301)) * 2 * 2 * WIDTH
+    busy = sum(row["microseconds"] for row in floors.values())
+    assert busy + profile["gap_microseconds"] == pytest.approx(profile["prompt_microseconds"])
+
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    first, second = (event for event in events if event["name"] == "self_attn_attention")
+    assert first["args"]["scope"] == "layers.0.self_attn"
+    assert second["ts"] >= first["ts"] + first["dur"]
+
+    earlier = tmp_path / "prompt.json"
+    earlier.write_text(json.dumps(profile))
+    text = run("profile", "-m", model, *flags, "--against", earlier).stdout.decode()
+    assert "in 2 pieces" in text
+    assert re.search(r"^prompt +(faster|slower|within noise) ", text, re.MULTILINE)
+    assert "compare it with --prefill" in refusal(1, "profile", "-m", model, "--against", earlier)
+
+
+@pytest.mark.parametrize("flags", [["--prefill", "--batch", "2"], ["--runs", "3"]])
+def test_a_flag_of_the_other_mode_is_refused(model: Path, flags: list[str]) -> None:
+    assert flags[-2] in refusal(2, "profile", "-m", model, *flags)

@@ -85,6 +85,13 @@ def result(command, model, *flags, stdin=b""):
     return json.loads(done.stdout)
 
 
+def compiled(source: Path, bundle: Path, *flags: str | Path) -> Path:
+    compiler = Path(PROGRAM).with_name("mlxcel-compile")
+    arguments = (source, "--target", "cpu", "-o", bundle, *flags)
+    subprocess.run([compiler, *map(str, arguments)], check=True, capture_output=True)
+    return bundle
+
+
 def refusal(status, *arguments):
     """The one error message, which must come with this status and with no result."""
     done = run(*arguments)

@@ -45,6 +45,7 @@ public:
   uint64_t availableBytes() const override { return available; }
   uint64_t requiredBytes(const Plan &plan, Capacity capacity) const override;
   double measureReadBytesPerSecond() override { return 1; }
+  double measureFloatProductsPerSecond() override { return 1; }
   std::map<std::string, uint64_t> driverCalls() const override { return {}; }
   std::unique_ptr<Executor> load(const Plan &plan, std::span<const Checkpoint *const>,
                                  Capacity capacity) override;

@@ -21,9 +21,7 @@ void printText(std::string_view text) {
   fail("cannot write to standard output: {}", std::strerror(errno));
 }
 
-void printJson(const Json &value) {
-  printText(value.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n');
-}
+void printJson(const Json &value) { printText(compactJson(value) + '\n'); }
 
 bool usesColour(int descriptor) {
   return isatty(descriptor) && environmentText("NO_COLOR").empty() &&

@@ -25,9 +25,15 @@ void serveJob(const Path &folder) {
   const CompilerInput input =
       job.irFile.empty() ? CompilerInput(job.checkpoints, job.options.drafter)
                          : CompilerInput(Path(job.irFile), job.checkpoints.at(ModelCheckpoint));
-  publishFile(folder / JobPlanFile,
-              serializePlan(compileModel(input, job.options, job.tiles,
-                                         {job.dumpFolder, job.figures}, folder)));
+  const auto describe = [&](const Json &description) {
+    publishFile(folder / JobDescriptionFile, compactJson(description));
+  };
+  if (job.describes)
+    planModel(input, job.options, job.tiles, {.describe = describe});
+  else
+    publishFile(folder / JobPlanFile,
+                serializePlan(compileModel(input, job.options, job.tiles,
+                                           {job.dumpFolder, job.figures}, folder)));
 }
 
 /// What to compile, and the bundle that it will become.
@@ -156,10 +162,8 @@ Observation observationOf(const Settings &settings, const std::string &dumpName)
   Observation observation;
   if (settings.has("dump_ir"))
     observation.dumpFolder = settings.path("dump_ir") / dumpName;
-  if (settings.isOn("explain_fusion") && settings.isOn("json"))
-    observation.explain = logLine;
-  else if (settings.isOn("explain_fusion"))
-    observation.explain = [](std::string_view line) { printText(std::string(line) + '\n'); };
+  if (settings.isOn("explain_fusion"))
+    observation.explain = settings.isOn("json") ? logLine : printText;
   return observation;
 }
 

@@ -1,10 +1,13 @@
+#include "runtime/bundle/CompileJob.h"
 #include "runtime/engine/Engine.h"
+#include "runtime/measure/Recompile.h"
 #include "runtime/plan/Placement.h"
 #include "runtime/support/Log.h"
 #include "tools/cli/Output.h"
 #include "tools/run/Command.h"
 #include "tools/run/ModelFlags.h"
 #include "tools/run/ProfileChanges.h"
+#include "tools/run/ProfilePage.h"
 #include "tools/run/ProfileReport.h"
 #include "tools/run/WorkloadFlags.h"
 
@@ -14,23 +17,41 @@ namespace mlxcel {
 namespace {
 
 constexpr int DefaultNewTokens = 32;
+constexpr int DefaultPromptRuns = 5;
 
-void print(const TokenProfile &profile, const std::optional<KernelTimes> &earlier, bool asJson) {
-  Json json = profileAsJson(profile);
-  const KernelTimes times = KernelTimes::of(json);
-  if (!asJson)
-    return printText(profileAsText(profile) +
-                     (earlier ? '\n' + changesAsText(*earlier, times) : ""));
-  if (earlier)
-    json["changes"] = changesAsJson(*earlier, times);
-  printJson(json);
+std::optional<KernelTimes> readEarlier(const Settings &settings) {
+  if (!settings.has("against"))
+    return {};
+  const KernelTimes earlier = KernelTimes::read(settings.path("against"));
+  if (const bool isPrompt = earlier.whole.name == "prompt"; isPrompt != settings.isOn("prefill"))
+    fail("{} is the profile of a {}, so compare it {} --prefill", settings.path("against").string(),
+         earlier.whole.name, isPrompt ? "with" : "without");
+  return earlier;
+}
+
+Profile measure(engine::Model &model, const Workload &workload, const Settings &settings) {
+  const auto threads = int(settings.integer("threads").value_or(0));
+  if (!settings.isOn("prefill"))
+    return profileToken(model, workload, threads);
+  return profilePrompt(model, workload.promptTokens,
+                       int(settings.integer("runs").value_or(DefaultPromptRuns)), threads);
+}
+
+/// A bundle runs without the compiler, and then its page has the figures alone.
+Json descriptionOf(engine::Model &model) {
+  if (findCompiler())
+    return describeKernels(model);
+  note("note: mlxcel-compile is not installed, so the page has no IR, source or graphs");
+  return {};
 }
 
 void profile(Settings &settings) {
   const Workload workload = readWorkload(settings, DefaultNewTokens);
-  const std::optional<KernelTimes> earlier =
-      settings.has("against") ? std::optional(KernelTimes::read(settings.path("against")))
-                              : std::nullopt;
+  if (settings.isOn("prefill") && workload.batch > 1)
+    throw UsageError("--prefill profiles one sequence's prompt, so --batch does not apply");
+  if (settings.has("runs") && !settings.isOn("prefill"))
+    throw UsageError("--runs is for --prefill: a token's profile is over the -n tokens");
+  const std::optional<KernelTimes> earlier = readEarlier(settings);
   const LocatedModel located = locateModel(settings);
   engine::LoadOptions options = workload.fit(loadOptions(settings));
   options.trunkOnly = settings.isOn("trunk_only");
@@ -40,13 +61,33 @@ void profile(Settings &settings) {
                                 ? "skips the CPU's kernels, so the model's output is meaningless"
                                 : "changes nothing, since no kernel is placed on the CPU");
 
-  const TokenProfile profile = profileToken(model, workload);
-  print(profile, earlier, settings.isOn("json"));
+  const Profile profile = measure(model, workload, settings);
+  Json json = {{"model", model.name()},
+               {"device", model.device().description()},
+               {"prompt_tokens", workload.promptTokens},
+               {"batch", workload.batch}};
+  json.update(profileAsJson(profile));
+  std::string text = profileAsText(profile);
+  if (earlier) {
+    const KernelTimes times = KernelTimes::of(json);
+    json["changes"] = changesAsJson(*earlier, times);
+    text += '\n' + changesAsText(*earlier, times);
+  }
+  if (settings.isOn("json"))
+    printJson(json);
+  else
+    printText(text);
+
+  if (settings.has("html")) {
+    publishFile(std::filesystem::absolute(settings.path("html")),
+                profileAsPage(profile, json, descriptionOf(model)));
+    note("wrote {}", settings.path("html").string());
+  }
   if (settings.has("trace"))
     publishFile(std::filesystem::absolute(settings.path("trace")), profileAsTrace(profile));
   if (settings.has("dump_ir")) {
     const Path folder = settings.path("dump_ir");
-    dumpAnnotatedIr(model, located.bundle, figuresByKernel(profile), folder);
+    dumpAnnotatedIr(model, figuresByKernel(profile), folder);
     note("wrote the IR and each kernel's source to {}", folder.string());
   }
 }
@@ -55,12 +96,15 @@ void profile(Settings &settings) {
 
 Command profileCommand() {
   return {"profile",
-          "Time each kernel of a decoded token",
-          {"mlxcel-run profile -m model.gguf",
+          "Time each kernel of a decoded token, or of a prompt",
+          {"mlxcel-run profile -m model.gguf --html token.html",
+           "mlxcel-run profile -m model.gguf --prefill --prompt-tokens 2048",
            "mlxcel-run profile -m model.gguf --trace token.json --dump-ir dump",
            "mlxcel-run profile -m edited.mlxcel --against before.json"},
-          join({optionsOf(OptionGroup::Model), workloadFlags(DefaultNewTokens),
-                optionsOf(OptionGroup::Profile)}),
+          join({optionsOf(OptionGroup::Model),
+                workloadFlags(DefaultNewTokens),
+                optionsOf(OptionGroup::Profile),
+                {optionWithKey("runs").withHelp("With --prefill: timed prompts (default 5)")}}),
           profile};
 }
 

@@ -45,8 +45,8 @@ std::vector<Change> changesOf(const KernelTimes &before, const KernelTimes &afte
     add(time, &Change::after);
   std::ranges::sort(changes, std::greater(),
                     [](const Change &change) { return std::abs(change.microseconds()); });
-  changes.push_back({"token", before.token.microseconds, after.token.microseconds,
-                     before.token.noise + after.token.noise});
+  changes.push_back({after.whole.name, before.whole.microseconds, after.whole.microseconds,
+                     before.whole.noise + after.whole.noise});
   return changes;
 }
 
@@ -54,8 +54,9 @@ std::vector<Change> changesOf(const KernelTimes &before, const KernelTimes &afte
 
 // The profiles of 0.1.0 give no noise.
 KernelTimes KernelTimes::of(const Json &profile) {
-  KernelTimes times{.token = {"token", profile.at("token_microseconds"),
-                              profile.value("token_noise_microseconds", 0.0)}};
+  const std::string subject = profile.contains("prompt_microseconds") ? "prompt" : "token";
+  KernelTimes times{.whole = {subject, profile.at(subject + "_microseconds"),
+                              profile.value(subject + "_noise_microseconds", 0.0)}};
   for (const Json &kernel : profile.at("kernels")) {
     const double count = kernel.at("count");
     times.kernels.push_back({kernel.at("name"), count * kernel.at("microseconds").get<double>(),

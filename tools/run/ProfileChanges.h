@@ -11,17 +11,17 @@ namespace mlxcel {
 struct KernelTimes {
   struct Time {
     std::string name;
-    double microseconds = 0, noise = 0; // A token's, over all the kernel's launches.
+    double microseconds = 0, noise = 0; // Over all the kernel's launches.
   };
   std::vector<Time> kernels;
-  Time token;
+  Time whole; // Its name is "token" or "prompt".
 
   static KernelTimes of(const Json &profile);
   /// An `Error` unless the file is such a profile.
   static KernelTimes read(const Path &file);
 };
 
-/// The largest changes first, and then the whole token's.
+/// The largest changes first, and then the whole's.
 Json changesAsJson(const KernelTimes &before, const KernelTimes &after);
 std::string changesAsText(const KernelTimes &before, const KernelTimes &after);
 

@@ -6,11 +6,11 @@
 
 namespace mlxcel {
 
-std::string profileAsText(const TokenProfile &profile);
-Json profileAsJson(const TokenProfile &profile);
+std::string profileAsText(const Profile &profile);
+Json profileAsJson(const Profile &profile);
 /// Its timeline, in the Trace Event format.
-std::string profileAsTrace(const TokenProfile &profile);
+std::string profileAsTrace(const Profile &profile);
 /// A line for each kernel, by its name in the IR.
-std::map<std::string, std::string> figuresByKernel(const TokenProfile &profile);
+std::map<std::string, std::string> figuresByKernel(const Profile &profile);
 
 } // namespace mlxcel

@@ -92,6 +92,7 @@ public:
   uint64_t availableBytes() const override { notForwarded(); }
   uint64_t requiredBytes(const Plan &, Capacity) const override { notForwarded(); }
   double measureReadBytesPerSecond() override { notForwarded(); }
+  double measureFloatProductsPerSecond() override { notForwarded(); }
   std::map<std::string, uint64_t> driverCalls() const override { return {}; }
 
   std::unique_ptr<Executor> load(const Plan &plan, std::span<const Checkpoint *const> checkpoints,
