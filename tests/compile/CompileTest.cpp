@@ -47,11 +47,6 @@ TEST(Toolchain, ReadsEachFunctionsOwnFigures) {
   EXPECT_EQ(figures("mix"), std::tuple(40, 0, 1024));
 }
 
-bool hasNvrtc() {
-  return std::ranges::any_of(cudaLibraries(),
-                             [](auto &one) { return one.name == "NVRTC" && one.found; });
-}
-
 /// Its tiles are so small that a large GPU's ring of them could outrun the pages at hand.
 TEST_F(Programs, ANarrowLatentCacheOfCodesCompilesForALargeGpu) {
   if (!hasNvrtc())

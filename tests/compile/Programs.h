@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/bundle/CompileJob.h"
+#include "runtime/cuda/CudaDevice.h"
 #include "runtime/support/Process.h"
 #include "tests/reference/Synthetic.h"
 #include "tests/support/ScopedEnvironment.h"
@@ -18,6 +19,11 @@ using Words = std::vector<std::string>;
 inline Words operator+(Words words, const Words &more) {
   words.insert(words.end(), more.begin(), more.end());
   return words;
+}
+
+inline bool hasNvrtc() {
+  return std::ranges::any_of(cudaLibraries(),
+                             [](auto &one) { return one.name == "NVRTC" && one.found; });
 }
 
 struct Outcome {
