@@ -138,5 +138,5 @@ def test_markup_in_any_name_stays_text(browser: Chrome, tmp_path: Path) -> None:
     assert closing + ".self_attn" in texts(browser, "#timeline .scope")
     row_of(browser, "self_attn_attention").click()
     assert closing in tab(browser, "Ops")
-    assert "<img src=x onerror" in tab(browser, "Source")
+    assert "<!  <script>" in tab(browser, "Source")  # A comment keeps only harmless signs.
     assert not find(browser, "img")
