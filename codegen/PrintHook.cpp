@@ -236,7 +236,9 @@ private:
 } // namespace
 
 std::string printHook(MapOp map, const OperandNames &operands, bool remembers) {
-  return HookPrinter(map, operands).print(remembers);
+  const std::optional<StringRef> label = map.getLabel();
+  return (label ? fmt::format("// Computes: {}\n", asComment(*label)) : "") +
+         HookPrinter(map, operands).print(remembers);
 }
 
 std::string printRememberHook(PastOp past, const OperandNames &operands) {

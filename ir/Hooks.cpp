@@ -272,7 +272,10 @@ KernelShape shapeOf(KernelOp kernel) {
 std::string keyOf(KernelOp kernel) {
   std::string text;
   llvm::raw_string_ostream stream(text);
-  kernel->print(stream, OpPrintingFlags().assumeVerified().useLocalScope());
+  OwningOpRef<KernelOp> unlabelled = kernel.clone();
+  for (MapOp map : unlabelled->getOps<MapOp>())
+    map.removeLabelAttr();
+  unlabelled->getOperation()->print(stream, OpPrintingFlags().assumeVerified().useLocalScope());
   // The first line holds the name and the attributes.
   return digest({std::string_view(text).substr(text.find('\n')), isOnHost(kernel) ? "host" : ""});
 }

@@ -26,7 +26,7 @@ int operandIndex(mlir::Value value);
 
 KernelShape shapeOf(KernelOp kernel);
 
-/// A digest of what the kernel computes: not of its name or its tiles.
+/// A digest of what the kernel computes: not of its name, its labels or its tiles.
 std::string keyOf(KernelOp kernel);
 
 } // namespace mlxcel::dec

@@ -9,7 +9,7 @@ def Dec_MapOp : Dec_Op<"map", [SingleBlock, NoRegionArguments, RecursiveMemoryEf
   let summary = "Runs its region for each column of each row";
   let description = [{
     The region holds `arith`, `math` and the scalar ops below, whose index maps take the column as
-    `d0`. A view is a map that only reads. `label` is for people: "silu".
+    `d0`. A view is a map that only reads. `label` is for people: "silu", or all that were fused into it.
   }];
   let arguments = (ins OptionalAttr<StrAttr>:$label);
   let results = (outs Variadic<Dec_Rows>:$results);

@@ -1,5 +1,5 @@
 // rms_norm(x) -> map { x * rsqrt(reduce(x * x) ...) }, and so on for every named op.
-// Locations keep the names, so that a kernel can say which ops it came from.
+// Labels and locations keep the names, so that a kernel can say which ops it came from.
 #include "passes/Origin.h"
 #include "passes/Passes.h"
 
@@ -27,7 +27,9 @@ struct Decompose : impl::DecomposeBase<Decompose> {
       op.setLoc(withOpName(op.getLoc(), nameOf(op)));
       if (auto named = dyn_cast<Decomposable>(op)) {
         OpBuilder builder(&op);
-        op.replaceAllUsesWith(named.decompose(builder));
+        const SmallVector<Value> results = named.decompose(builder);
+        results.front().getDefiningOp<MapOp>().setLabel(nameOf(op));
+        op.replaceAllUsesWith(results);
         op.erase();
       }
     }

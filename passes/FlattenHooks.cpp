@@ -7,6 +7,7 @@
 
 #include "llvm/ADT/EquivalenceClasses.h"
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 
@@ -38,17 +39,27 @@ public:
     builder.setInsertionPoint(before);
     auto map = MapOp::create(
         builder, before->getLoc(),
-        SmallVector<Type>(results.size(), rowsType(fusion.getContext(), width)), StringAttr());
+        SmallVector<Type>(results.size(), rowsType(fusion.getContext(), width)), label());
     map.getRegion().push_back(body.release());
     return map;
   }
 
 private:
+  /// "conv1d silu l2_norm": those of the maps that went into it, in their order.
+  StringAttr label() {
+    SmallVector<StringRef> labels;
+    for (MapOp map : fusion.getOps<MapOp>())
+      if (inlined.contains(map) && map.getLabel())
+        labels.push_back(*map.getLabel());
+    return labels.empty() ? StringAttr() : builder.getStringAttr(llvm::join(labels, " "));
+  }
+
   Value element(Value tensor, AffineExpr index) {
     auto map = tensor.getDefiningOp<MapOp>();
     if (!map || map->getParentOp() != fusion)
       return share(ReadOp::create(builder, fusion.getLoc(), getElementTypeOrSelf(tensor), tensor,
                                   AffineMap::get(1, 0, index)));
+    inlined.insert(map);
     if (index == column)
       inlinedWhole.insert(map);
     return scalar(map.getBody()->back().getOperand(cast<OpResult>(tensor).getResultNumber()),
@@ -96,7 +107,7 @@ private:
   AffineExpr column;
   SmallVector<Value> results;
   DenseMap<std::pair<Value, AffineExpr>, Value> scalars;
-  DenseSet<Operation *> inlinedWhole;
+  DenseSet<Operation *> inlined, inlinedWhole;
 };
 
 using Stores = SmallVector<OpOperand *>;

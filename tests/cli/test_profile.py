@@ -100,9 +100,10 @@ def test_a_trace_names_layers_and_a_dump_names_its_values(model, tmp_path):
 
     ir = (tmp_path / "final.mlir").read_text()
     assert re.search(r"dec.launch @self_attn_attention\(%self_attn_q_proj_out\b", ir)
-    assert "%query = dec.map" in ir
+    assert '%query = dec.map "rope scale"' in ir
     source = (tmp_path / "kernels" / "self_attn_attention.cpp").read_text()
     assert re.search(r"AttentionShape<QueryHook,\s+KeyHook,\s+ValueHook,", source)
+    assert "// Computes: rope scale\nstruct QueryHook" in source
     assert "Operand::SelfAttnQProjOut" in source
     assert re.search(r"/\*HeadSize=\*/\d+", source)
     assert ") {}" not in source
@@ -112,6 +113,7 @@ def test_any_text_in_a_dump_stays_out_of_the_generated_code(model, tmp_path):
     result("profile", model, *SHORT, "--dump-ir", tmp_path)
     final = tmp_path / "final.mlir"
     text = final.read_text().replace('from "', r'from "\0A#error one\0D#error two \\; ')
+    text = text.replace('dec.map "', r'dec.map "\0A#error three \\')
     for layer, name in enumerate(["int", r"*/ \0A#error"]):
         text = text.replace(f'"layers.{layer}.cache"', f'"{name}"')
     final.write_text(text)

@@ -1,6 +1,7 @@
 // RUN: mlxcel-opt %s --dec-decompose --dec-form-kernels --dec-merge-siblings --dec-fuse-epilogues --dec-fuse-prologues --dec-flatten-hooks | FileCheck %s
 
 // CHECK-LABEL: dec.entry @shares_the_norm_of_a_rope_pair
+// CHECK: dec.map "rms_norm rope"
 // CHECK: dec.reduce
 // CHECK-NOT: dec.reduce
 // CHECK: dec.attention
