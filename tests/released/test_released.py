@@ -155,6 +155,15 @@ class CpuBundles(Bundles, WithFrozenFiles):
         self.assertEqual([row["prompt_tokens"] for row in rows], ["16", "20"])
         self.assertNotIn(None, [*rows[1], *rows[1].values()])
 
+    def test_a_profile_has_floors_from_bytes_alone_and_a_page_without_code(self) -> None:
+        page = self.folder / "page.html"
+        for mode in [], ["--prefill"]:
+            flags = ["--prompt-tokens", 20, "-n", 4, "--html", page, *mode]
+            floors = self.frozen.run("profile", "cpu", "moe", *flags)["floors"]
+            self.assertEqual({kernel["flops"] for kernel in floors}, {0})
+            self.assertGreater(sum(kernel["floor_microseconds"] for kernel in floors), 0)
+            self.assertIn('"code":{}', page.read_text(encoding="utf-8"))
+
 
 class CudaBundles(Bundles, WithFrozenFiles):
     target = "sm_90"

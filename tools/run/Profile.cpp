@@ -22,7 +22,7 @@ constexpr int DefaultPromptRuns = 5;
 std::optional<KernelTimes> readEarlier(const Settings &settings) {
   if (!settings.has("against"))
     return {};
-  const KernelTimes earlier = KernelTimes::read(settings.path("against"));
+  KernelTimes earlier = KernelTimes::read(settings.path("against"));
   if (const bool isPrompt = earlier.whole.name == "prompt"; isPrompt != settings.isOn("prefill"))
     fail("{} is the profile of a {}, so compare it {} --prefill", settings.path("against").string(),
          earlier.whole.name, isPrompt ? "with" : "without");
