@@ -17,7 +17,8 @@ void JobList::eachRow(int64_t blocks, const std::string &call) {
 ScheduledPhase JobList::phase(std::string suffix, int sharedBytes,
                               int blocksPerMultiprocessor) const {
   return {.suffix = std::move(suffix),
-          .call = "Jobs jobs(args);" + calls,
+          .call = (begin == Begin::Early ? "Jobs jobs(args, Begin::Early);" : "Jobs jobs(args);") +
+                  calls,
           .grid = {Extent{.base = blocksPerRow, .divisor = 1, .extra = fixedBlocks}},
           .threads = Threads,
           .sharedBytes = sharedBytes,

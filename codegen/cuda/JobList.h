@@ -11,6 +11,11 @@ public:
   /// The columns of an element-wise job that one block takes.
   static constexpr int BlockColumns = 4 * Threads;
 
+  /// As in kernels/cuda/Jobs.h.
+  enum class Begin { AfterWait, Early };
+  JobList() = default;
+  explicit JobList(Begin begin) : begin(begin) {}
+
   /// `call` is a statement, with `block` in scope.
   void once(int64_t blocks, const std::string &call);
   /// The same for each row, with `row` in scope too.
@@ -21,6 +26,7 @@ public:
                        int blocksPerMultiprocessor = 1) const;
 
 private:
+  Begin begin = Begin::AfterWait;
   std::string calls;
   int64_t fixedBlocks = 0, blocksPerRow = 0;
 };

@@ -65,11 +65,12 @@ public:
   /// Whether more blocks would have anything to do.
   bool isDivisible() const { return blocks / rowGroups() < units(); }
 
-  /// What its busiest block has to do. A warp spends as long on its weights as on 12 rows.
+  /// What its busiest block has to do. A warp spends as long on its weights as on 12 rows, and
+  /// on its inputs as on half a tile.
   double cost() const {
     const double perUnit = double(slabs.count) / (term.routing == Routed::Each ? 1 : tasks());
     const double share = double(units()) * rowGroups() / blocks;
-    return (isRouted() ? std::max(share, 1.0) : std::ceil(share)) * perUnit * warpTiles *
+    return (isRouted() ? std::max(share, 1.0) : std::ceil(share)) * perUnit * (warpTiles + 0.5) *
            (12 + warpRows()) * (slabs.columns + slabs.bytes / 4.0);
   }
 
@@ -77,7 +78,7 @@ public:
   std::string declare(const std::string &name, const ScheduledPhase &phase, int recordBytes,
                       Schedule &schedule) {
     const auto floats = [&](int64_t count) { return reserveScratch(schedule, 4 * count); };
-    sumsOffset = floats(int64_t(rows) * pitch());
+    sumsOffset = floats(int64_t(roundUp(rows, blockRows)) * pitch());
     const int64_t looseOffset =
         floats(isRouted() ? 0 : int64_t(blocks) * split * blockRows * blockTiles * TileRows);
     return constantsStruct(name, {{"FirstBlock", phase.grid[0].base},
@@ -160,19 +161,52 @@ void shareBlocks(std::vector<TermWork> &terms, int blocks) {
   }
 }
 
+/// One way to spread a kernel over the GPU.
 struct Occupancy {
   int resident, warps; // The blocks on a multiprocessor, and each one's warps.
+  int warpTiles;       // At most.
 };
 
 /// A warp's sums take up to half of a thread's 255 registers, so a multiprocessor holds 8 warps, or
-/// 16 with one octet of rows. Blocks fill each other's gaps, if each has a ring and a whole strip.
-Occupancy occupancyOf(const MatmulShape &shape, const ScheduleRequest &request) {
+/// more with fewer sums. Blocks fill each other's gaps, if each has a ring and a whole strip. Four
+/// tiles share the loads of inputs better than two, but spill a few registers at 32 rows a warp.
+/// That is worth it only where arithmetic is the limit.
+std::vector<Occupancy> occupanciesOf(const MatmulShape &shape, const ScheduleRequest &request) {
   constexpr int DeepRingBytes = 96 << 10;
   const bool hasFewRows = shape.chosen > 0 || request.rows <= MostWarpRows;
-  if (!hasFewRows || sharedBytesOf(request.target, 2) < DeepRingBytes)
-    return {1, 8};
-  return {request.rows <= 8 ? 4 : 2, 4};
+  Occupancy wide{1, 8, 4}, narrow{1, 8, 2};
+  if (hasFewRows && sharedBytesOf(request.target, 2) >= DeepRingBytes) {
+    wide = {request.rows <= 8 ? 4 : 2, 4, 4};
+    narrow = {request.rows <= 16 ? 4 : 3, 4, 2};
+  }
+  if (!request.target.hasFastMemory())
+    return {{wide.resident, wide.warps, 2}};
+  return shape.chosen ? std::vector{wide} : std::vector{wide, narrow};
 }
+
+/// The terms of a kernel, with the blocks shared out among them.
+struct Division {
+  Occupancy occupancy;
+  std::vector<TermWork> terms;
+  double cost = 0; // Of the busiest multiprocessor.
+
+  Division(const MatmulShape &shape, const ScheduleRequest &request, const InputRecord &inputs,
+           const OrderOfSums &order, Occupancy occupancy)
+      : occupancy(occupancy) {
+    const Target &target = request.target;
+    for (const MatmulPart &part : shape.parts)
+      for (const MatmulTerm &term : part.terms)
+        terms.emplace_back(shape, term, inputs, order.splits[terms.size()], request.rows)
+            .fit(occupancy.warps, occupancy.warpTiles, sharedBytesOf(target, occupancy.resident));
+    shareBlocks(terms, target.multiprocessors * occupancy.resident);
+    int blocks = 0;
+    for (const TermWork &term : terms) {
+      blocks += term.blocks;
+      cost = std::max(cost, term.cost());
+    }
+    cost *= ceilDiv(blocks, target.multiprocessors);
+  }
+};
 
 } // namespace
 
@@ -182,22 +216,16 @@ Schedule scheduleMatmul(const MatmulShape &shape, const ScheduleRequest &request
   Schedule schedule{.includes = {"kernels/cuda/Matmul.h"}, .declarations = inputs.declarations};
   reserveScratch(schedule, int64_t(roundUp(request.rows, MostBlockRows)) * inputs.bytes);
 
-  const auto [resident, warps] = occupancyOf(shape, request);
-  // Four tiles share the loads of inputs better, but spill a few registers at 32 rows a warp. That
-  // is worth it only where arithmetic is the limit.
-  const int mostWarpTiles = request.target.hasFastMemory() ? 4 : 2;
-  std::vector<TermWork> terms;
-  for (const MatmulPart &part : shape.parts)
-    for (const MatmulTerm &term : part.terms)
-      terms.emplace_back(shape, term, inputs, order.splits[terms.size()], request.rows)
-          .fit(warps, mostWarpTiles, sharedBytesOf(request.target, resident));
-  shareBlocks(terms, request.target.multiprocessors * resident);
+  std::vector<Division> divisions;
+  for (const Occupancy occupancy : occupanciesOf(shape, request))
+    divisions.emplace_back(shape, request, inputs, order, occupancy);
+  auto &[occupancy, terms, cost] = *std::ranges::min_element(divisions, {}, &Division::cost);
 
   ScheduledPhase multiply{.call = "Skeleton::multiply(args);",
                           .grid = {Extent{0}},
-                          .threads = 32 * warps,
-                          .blocksPerMultiprocessor = resident};
-  JobList epilogues;
+                          .threads = 32 * occupancy.warps,
+                          .blocksPerMultiprocessor = occupancy.resident};
+  JobList epilogues(JobList::Begin::Early);
   size_t index = 0;
   for (size_t part = 0; part < shape.parts.size(); ++part) {
     std::string readers;

@@ -50,20 +50,14 @@ Schedule schedule(const TopKShape &, const ScheduleRequest &) {
 
 /// A matvec has a launch fewer than a matmul, but each row costs it more. Few rows share an expert.
 static int mostMatvecRows(const MatmulShape &shape, const Target &target) {
-  constexpr int64_t SmallShare = 200 << 10; // Weights for each multiprocessor.
-  constexpr int64_t NarrowInput = 2048;     // Each block fetches all its rows' inputs.
-  int64_t weights = 0;
+  if (!shape.chosen)
+    return 4;
   int experts = 0;
   for (const MatmulPart &part : shape.parts)
-    for (const MatmulTerm &term : part.terms) {
-      weights += int64_t(term.rows) * term.columns * std::max<int64_t>(term.columns, NarrowInput) /
-                 NarrowInput;
+    for (const MatmulTerm &term : part.terms)
       experts = std::max(experts, term.experts);
-    }
   // Reading the shared ones again costs fast memory less than grouping them does.
-  if (shape.chosen)
-    return target.hasFastMemory() ? std::clamp(experts / (2 * shape.chosen), 8, 16) : 8;
-  return weights <= SmallShare * target.multiprocessors ? 8 : 4;
+  return target.hasFastMemory() ? std::clamp(experts / (2 * shape.chosen), 8, 16) : 8;
 }
 
 /// Such matrices are small, and the library would take a call for each.

@@ -29,7 +29,8 @@ struct StoredSums {
   }
 };
 
-/// Each of `Products` has a `read` like that above, and is one of the hook's anchors.
+/// Each of `Products` has a `read` like that above, and is one of the hook's anchors. The job may
+/// begin early, as it reads only those after its wait.
 template <typename Hook, typename... Products>
 MLXCEL_INLINE void finishColumns(const Arguments &args, int row, int block) {
   constexpr int Run = Hook::Width % 4 == 0 ? 4 : 1;
@@ -41,6 +42,8 @@ MLXCEL_INLINE void finishColumns(const Arguments &args, int row, int block) {
     Columns<Hook, Run, 1> results(row, column, 0);
     results.prepare(args);
     results.load(args);
+    finishPreparing();
+    waitForPredecessor();
     const Vector<float, Run> products[] = {Products::template read<Run>(args, row, column)...};
     results.each([&](auto &result, u32 c) {
 #pragma unroll

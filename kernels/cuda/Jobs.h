@@ -8,11 +8,22 @@ namespace mlxcel::kernels {
 constexpr int JobThreads = 256;
 constexpr int JobWarps = JobThreads / 32;
 
+/// Jobs that begin `Early` wait by themselves, and the next kernel may start at once and fetch its
+/// weights. Their predecessor must therefore be a phase of their own kernel.
+enum class Begin { AfterWait, Early };
+
 class Jobs {
 public:
-  explicit MLXCEL_INLINE Jobs(const Arguments &args) : args(args), block(blockIdx.x) {
-    waitForPredecessor();
+  explicit MLXCEL_INLINE Jobs(const Arguments &args, Begin begin = Begin::AfterWait)
+      : args(args), block(blockIdx.x) {
+    if (begin == Begin::Early)
+      releaseSuccessor();
+    else
+      waitForPredecessor();
   }
+
+  /// For blocks that had no job.
+  MLXCEL_INLINE ~Jobs() { waitForPredecessor(); }
 
   /// Gives `work(block)` the next `Blocks` blocks.
   template <int Blocks, typename Work>

@@ -5,8 +5,8 @@
 //              leaves its sums in the scratch.
 //   finish     `finishColumns` adds up what is left to add, and runs the epilogues.
 //
-// The first and the last move few bytes. `multiply` fills its rings meanwhile, so memory stays
-// busy.
+// The first and the last move few bytes. Both let their successor start at once, so the next
+// `multiply` fills its rings as soon as this one's blocks leave, and memory stays busy.
 #pragma once
 
 #include "kernels/cuda/Epilogue.h"

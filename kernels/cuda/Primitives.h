@@ -24,9 +24,10 @@ MLXCEL_INLINE void releaseSuccessor() {
 /// Every kernel calls this on every path before it reads an activation or writes anything that
 /// its predecessor uses. The successor is released only afterwards, so before its own wait a
 /// kernel may rely on all but its immediate predecessor having finished. What it touches
-/// by then, its op declares (`Overlapping` in ir/Interfaces.td). Only `matmul::stageApart` releases
-/// earlier, since its successor is always its own product. A block with nothing to do may leave
-/// without this call, if another block makes it.
+/// by then, its op declares (`Overlapping` in ir/Interfaces.td). A matmul's first and last phases
+/// release earlier. Then a third launch may be under way, but it is that matmul's product, which
+/// writes only the scratch. A block with nothing to do may leave without this call, if another
+/// block makes it.
 MLXCEL_INLINE void waitForPredecessor(bool release = true) {
 #if MLXCEL_DEPENDENT_LAUNCH
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -78,6 +79,12 @@ MLXCEL_INLINE void prefetchToL2(const void *address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+/// `prefetch.global.L1` gains nothing over L2's, and a load that nothing uses is dropped. So this
+/// copies a word through L1 to `sink`, in shared memory, which nothing else may use.
+MLXCEL_INLINE void prefetchToL1(const void *address, u32 *sink) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(sharedAddress(sink)), "l"(address));
+}
+
 /// A load that stays where it is written. ptxas moves a plain one down to its use. Within a block's
 /// scope it is cached as a plain one is.
 MLXCEL_INLINE int loadNow(const int *address) {
@@ -92,6 +99,8 @@ MLXCEL_INLINE T *computedOnce(T *address) {
   asm volatile("" : "+l"(address));
   return address;
 }
+
+MLXCEL_INLINE void assume(bool fact) { __builtin_assume(fact); }
 
 /// Aligned words that another running block may be writing. Each pair is whole, old or new.
 MLXCEL_INLINE void loadCoherent(u32 (&words)[4], const u32 *from) {
@@ -113,6 +122,12 @@ MLXCEL_INLINE void storeCoherent(u32 *to, u32 first, u32 second) {
   asm volatile("{ .reg .b64 a; mov.b64 a, {%1,%2}; st.relaxed.gpu.global.b64 [%0], a; }" ::"l"(to),
                "r"(first), "r"(second)
                : "memory");
+}
+
+/// `atomicAdd` to global memory, which waits for no answer. Where the compiler cannot tell which
+/// memory an address is in, its own `atomicAdd` tries it, and waits to hear whether that worked.
+MLXCEL_INLINE void addToGlobal(float *total, float value) {
+  asm volatile("red.global.add.f32 [%0], %1;" ::"l"(total), "f"(value) : "memory");
 }
 
 /// Flags shared with the CPU. What was written before the store is seen after the load.

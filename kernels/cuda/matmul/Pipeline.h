@@ -37,7 +37,7 @@ public:
       const u32 strip = task / Work::Tasks;
       const bool hasWork = warp < ColumnWarps * RowWarps &&
                            firstTile(strip) + ownTile() < MatrixTiles &&
-                           work.member(strip / Strips, ownRow()) >= 0;
+                           work.isReal(strip / Strips, ownRow());
 #pragma unroll 1
       for (u32 slab = 0; slab < startOf(task + 1) - startOf(task); ++slab) {
         waitForCopies<Depth - 2>();
@@ -179,13 +179,13 @@ private:
     const auto eachSum = [&](auto &&keep) {
       product.take([&](u32 row, u32 column, float sum) {
         const int member = work.member(strip / Strips, firstRow + row);
-        if (member >= 0 &&
+        if (Work::keeps(member) &&
             (Term::Rows % (WarpTiles * TileRows) == 0 || firstColumn + column < columns))
           keep(to.start + (member * to.pitch + firstColumn) + column, sum);
       });
     };
     if (task > 0 && work.adds(strip))
-      eachSum([](float *total, float sum) { atomicAdd(total, sum); });
+      eachSum([](float *total, float sum) { addToGlobal(total, sum); });
     else
       eachSum([](float *total, float sum) { *total = sum; });
   }

@@ -8,7 +8,9 @@
 //   first, end                         The block's tasks, counted through all the strips.
 //   Tasks                              Of a strip.
 //   expert(group)                      The matrix.
-//   member(group, index)               A number for the group's `index`th row, or -1.
+//   isReal(group, index)               Whether the group has an `index`th row.
+//   member(group, index)               A number for that row.
+//   keeps(member)                      Whether the scratch has a place for its sums.
 //   withInput(args, group, first, more, body)
 //                                      Calls `body(record, slice)` for row `first + more`.
 //   adds(strip)                        Whether the block may add up the strip's tasks.
@@ -103,10 +105,12 @@ public:
   }
 
   static MLXCEL_INLINE u32 expert(u32) { return 0; }
-  MLXCEL_INLINE int member(u32, u32 index) const { return index < rows ? int(index) : -1; }
+  MLXCEL_INLINE bool isReal(u32, u32 index) const { return index < rows; }
+  static MLXCEL_INLINE int member(u32, u32 index) { return int(index); }
+  static MLXCEL_INLINE bool keeps(int) { return true; }
   MLXCEL_INLINE bool adds(u32 strip) const { return strip * Base::Tasks >= first; }
 
-  /// The scratch has records for whole groups. Those past the last row give sums that are dropped.
+  /// The scratch has records and sums for whole groups, so rows past the last need no test.
   template <typename Body>
   MLXCEL_INLINE void withInput(const Arguments &args, u32, u32 first, u32 more, Body &&body) const {
     body(scratchAt<u8>(args, (firstRow() + more) * Tile::RecordBytes) + first * Tile::RecordBytes,
@@ -148,6 +152,8 @@ public:
 
   static MLXCEL_INLINE u32 expert(u32 group) { return groups().experts[group]; }
   static MLXCEL_INLINE int member(u32 group, u32 index) { return groups().members[group][index]; }
+  static MLXCEL_INLINE bool isReal(u32 group, u32 index) { return keeps(member(group, index)); }
+  static MLXCEL_INLINE bool keeps(int member) { return member >= 0; }
   static MLXCEL_INLINE bool adds(u32) { return !Summed; }
 
   template <typename Body>

@@ -26,6 +26,9 @@ void loadCoherent(unsigned (&words)[Count], const unsigned *from) {
 }
 inline void finishPreparing() {}
 inline void prefetchToL2(const void *) {}
+inline void prefetchToL1(const void *address, unsigned *sink) {
+  __builtin_memcpy(sink, address, sizeof *sink);
+}
 inline int loadNow(const int *address) { return *address; }
 
 template <typename T>
@@ -33,9 +36,16 @@ T *computedOnce(T *address) {
   return address;
 }
 
+inline void assume(bool fact) {
+  if (!fact)
+    __builtin_trap();
+}
+
 inline void storeCoherent(unsigned *to, unsigned first, unsigned second) {
   *reinterpret_cast<uint2 *>(to) = {first, second};
 }
+
+inline void addToGlobal(float *total, float value) { atomicAdd(total, value); }
 
 inline unsigned long long loadAcquire(const unsigned long long *flag) {
   emulator::pause();
