@@ -174,7 +174,7 @@ int emitKernel(KernelOp op, const Target &target, KernelUse use, Plan &plan) {
     fail("kernel {}: {}", kernel.name, error.what());
   }
   kernel.candidates = candidateTiles(shapeOf(op), target);
-  countTraffic(op, target, target.isCuda() && use.prefill && !use.isShortPiece, kernel);
+  countTraffic(op, target, use, kernel);
   plan.kernels.push_back(std::move(kernel));
   return int(plan.kernels.size()) - 1;
 }

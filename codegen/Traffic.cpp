@@ -78,7 +78,9 @@ static void countMatmul(MatmulOp matmul, const Target &target, bool expandsWeigh
   kernel.category = matmul.getIds() || kernel.category == "experts" ? "experts" : "projections";
 }
 
-void countTraffic(KernelOp op, const Target &target, bool expandsWeights, Kernel &kernel) {
+void countTraffic(KernelOp op, const Target &target, KernelUse use, Kernel &kernel) {
+  const bool expandsWeights = target.isCuda() && use.prefill && !use.isShortPiece;
+  const int stepsPerStore = target.isCuda() && !use.prefill ? kernels::StatePeriod : 1;
   Work &work = kernel.work;
   for (const Value argument : op.getBody()->getArguments())
     if (isVector(argument.getType()))
@@ -123,7 +125,7 @@ void countTraffic(KernelOp op, const Target &target, bool expandsWeights, Kernel
         })
         .Case([&](RecurrenceOp recurrence) {
           const uint64_t bytes = matrixBytes(recurrence.getState().getType());
-          work.sequenceBytes += 2 * bytes;
+          work.sequenceBytes += bytes + bytes / stepsPerStore;
           // The update and the query use each value of the state, and with a rate so does the key.
           work.floatProducts += (recurrence.getRate() ? 3 : 2) * (bytes / sizeof(float));
           kernel.category = "recurrence";

@@ -1,6 +1,7 @@
 // How many bytes weights and state take, how many of them a kernel moves, and its arithmetic.
 #pragma once
 
+#include "codegen/EmitKernel.h"
 #include "ir/Dec.h"
 #include "runtime/plan/Plan.h"
 
@@ -11,8 +12,7 @@ uint64_t weightBytes(const TensorSlice &slice, bool multiplied, const Target &ta
 
 StateLayout layoutOf(mlir::Type state, const Target &target);
 
-/// Sets the kernel's bytes and work, and the category that profiles add them under. With
-/// `expandsWeights`, quantised ones are multiplied as floats.
-void countTraffic(dec::KernelOp op, const Target &target, bool expandsWeights, Kernel &kernel);
+/// Sets the kernel's bytes and work, and the category that profiles add them under.
+void countTraffic(dec::KernelOp op, const Target &target, KernelUse use, Kernel &kernel);
 
 } // namespace mlxcel

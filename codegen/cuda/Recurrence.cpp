@@ -15,9 +15,11 @@ using kernels::ceilDiv;
 using kernels::roundUp;
 
 constexpr int StateThreads = 256;
+constexpr int SinkBytes = 4 * StateThreads; // For `prefetchToL1`.
 constexpr int MaxKeySize = 512;
 /// Of a block.
 constexpr int MostSlots = 8;
+constexpr int MostParkingRows = 16;
 
 /// How blocks share out the state.
 struct Division {
@@ -42,16 +44,19 @@ Schedule scheduleDecode(const RecurrenceShape &shape, const Division &division,
         .phases = {{.call = fmt::format("recurrence::decodeOne<Shape, {}>(args);", division.lanes),
                     .grid = {blocks},
                     .threads = StateThreads + 128,
-                    .sharedBytes = division.inputBytes,
+                    .sharedBytes = division.inputBytes + SinkBytes,
                     .blocksPerMultiprocessor = blocksPerMultiprocessor}}};
 
   const int stateBytes = 4 * division.columns * roundUp(shape.keySize, 4 * division.lanes);
   int slots = std::clamp(request.target.sharedBytesPerMultiprocessor / 3 / stateBytes, 1,
                          std::min(request.rows, MostSlots));
+  // With many rows, most blocks start when the wait is long over.
+  const bool parks = request.rows <= MostParkingRows;
   const auto window = [&] { return std::min(slots + kernels::MaxSequenceRows - 1, request.rows); };
   const auto sharedBytes = [&] {
-    return slots * stateBytes + window() * (division.inputBytes + 4 * division.columns) +
-           request.rows * int(sizeof(kernels::Row));
+    return (parks ? slots : 1) * stateBytes +
+           window() * (division.inputBytes + 4 * division.columns) +
+           request.rows * int(sizeof(kernels::Row)) + 2 * SinkBytes;
   };
   while (slots > 1 && sharedBytes() > sharedBytesOf(request.target, blocksPerMultiprocessor))
     --slots;
@@ -60,6 +65,7 @@ Schedule scheduleDecode(const RecurrenceShape &shape, const Division &division,
                                                    {"Lanes", division.lanes},
                                                    {"Slots", slots},
                                                    {"Window", window()},
+                                                   {"Parks", parks},
                                                    {"SharedBytes", sharedBytes()}}),
           .phases = {{.call = "recurrence::DecodeMany<Shape, Tile>::run(args);",
                       .grid = {blocks, Extent{ceilDiv(request.rows, slots)}},
@@ -108,6 +114,7 @@ Schedule schedulePrefill(const RecurrenceShape &shape, const Division &division,
   hooks.eachRow(ceilDiv(shape.keyHeads, JobList::Warps), "Staging::stageKeys(args, row, block);");
   hooks.eachRow(ceilDiv(shape.heads, JobList::Warps), "Staging::stageValues(args, row, block);");
   hooks.eachRow(ceilDiv(shape.heads, JobList::Threads), "Staging::stageGates(args, row, block);");
+  epilogue.once(int64_t(shape.heads) * division.blocksPerHead, "Staging::blankLog(args, block);");
   epilogue.eachRow(ceilDiv(width, JobList::BlockColumns),
                    fmt::format("finishColumns<Shape::Epilogue, "
                                "StoredSums<Tile::Results, {}>>(args, row, block);",

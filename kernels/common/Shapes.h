@@ -210,7 +210,7 @@ struct AttentionShape {
 /// `first - pending`, and is zero when that is 0. Decode replays the `pending` logged (k, decay,
 /// d), stores S, then runs its own rows in registers and logs them at position % LogRing.
 /// Replaying gives the very bits that running did. Prefill replays, runs its rows and stores S
-/// after them.
+/// after them. A target may keep S further back, and make up for that from its log.
 ///
 /// A slot holds `StateFloats` of S then `LogFloats` of log, each in the target's own order.
 template <typename QueryHook, typename KeyHook, typename ValueHook, typename DecayHook,

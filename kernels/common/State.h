@@ -15,11 +15,16 @@ constexpr int MaxSequenceRows = 16;
 /// How many positions back a convolution may read.
 constexpr int MaxLag = 9;
 
+/// A GPU stores a recurrent state only at multiples of this many positions. Replaying the rest
+/// from the log costs far less than writing the state back at every step.
+constexpr int StatePeriod = 4;
+
 // These are rings of positions, long enough that what a step reads never meets what it writes.
 /// A convolution's inputs: the step's own, and those that its first row reads.
 constexpr int HistoryRing = MaxLag + MaxSequenceRows;
-/// A recurrence's updates: the step's own, and the last step's, which it replays.
-constexpr int LogRing = 2 * MaxSequenceRows;
+/// A recurrence's updates: the step's own, and those that it replays. These are the last step's,
+/// and on a GPU up to `StatePeriod - 1` before them.
+constexpr int LogRing = 2 * MaxSequenceRows + StatePeriod;
 
 constexpr int blocksOf(int positions) { return (positions + CacheBlock - 1) / CacheBlock; }
 
@@ -53,7 +58,9 @@ constexpr bool isRunSpan(i64 span) { return span > 0 && CacheBlock % span == 0; 
 constexpr u64 runKeysBytes(u64 size, int span) { return 2 * size * (CacheBlock / span); }
 
 /// A piece appends all its keys before it attends, so a window's ring needs this much more room.
-constexpr int ringSlack(int prefillRows) { return prefillRows > LogRing ? prefillRows : LogRing; }
+constexpr int ringSlack(int prefillRows) {
+  return prefillRows > 2 * MaxSequenceRows ? prefillRows : 2 * MaxSequenceRows;
+}
 
 constexpr int ringBlocks(int window, int prefillRows) {
   return window ? blocksOf(window + ringSlack(prefillRows)) : 0;

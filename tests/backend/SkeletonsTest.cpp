@@ -463,6 +463,46 @@ TEST_P(Recurrence, ReadsPiecesOfAnyLength) {
   }
 }
 
+/// A GPU stores its state only at some positions, and replays the rest from a ring.
+TEST_P(Recurrence, KeepsItsBitsWhereverStepsBeginAndHoweverManyRowsStand) {
+  constexpr int Size = 64, Rounds = 12;
+  GraphMaker maker;
+  const Tensor x = maker.builder.input("x", Size), gate = sigmoid(slice(x, 0, 1) + 4);
+  const ir::Recurrence inputs{x, l2Norm(x, 1e-6F, Size), x, gate, GetParam() ? gate : Tensor()};
+  ir::State state = maker.builder.recurrentState("state", 1, Size, Size);
+  Rig rig(finishWithLogits(maker, recurrence(inputs, state)), {{256, 2}});
+
+  std::mt19937 random(8);
+  for (int prompt = 0; prompt <= kernels::StatePeriod + 1; ++prompt) {
+    rig.poison();
+    Sequence drafted{.slot = 0}, plain{.slot = 1};
+    if (prompt > 0) {
+      rig.setInput("x", randomTable(random, prompt, Size));
+      rig.evaluator.run(blankRows(plain, prompt));
+      for (Sequence *sequence : {&drafted, &plain}) {
+        rig.run(Mode::Score, blankRows(*sequence, prompt));
+        sequence->prefilled(prompt);
+      }
+    }
+    for (int round = 0; round < Rounds; ++round) {
+      const int rows = random() % 2 ? MaxSequenceRows : 1 + int(random() % 5);
+      const int kept = random() % 2 ? rows : int(random() % rows);
+      const Table input = randomTable(random, rows, Size);
+      rig.setInput("x", input);
+      const Table together = rig.run(Mode::Decode, blankRows(drafted, rows));
+      drafted.keep(kept);
+      for (int row = 0; row < kept; ++row) {
+        rig.setInput("x", input.rowsFrom(row, 1));
+        const Table expected = rig.evaluator.run(blankRows(plain, 1));
+        const Table alone = rig.decode(plain, std::vector{0});
+        ASSERT_TRUE(isClose(alone, expected, Summed)) << prompt << ", " << plain.position;
+        ASSERT_TRUE(isIdentical(together.rowsFrom(row, 1), alone))
+            << prompt << ", " << plain.position;
+      }
+    }
+  }
+}
+
 /// The long segment starts late in a GPU block's slots, so the block has more results than threads.
 TEST_P(Recurrence, GivesTheLongestSegmentItsOwnBitsAmongOthers) {
   constexpr int Size = 64, Others = 3, Rows = Others + MaxSequenceRows;

@@ -1,10 +1,10 @@
 // The recurrence for a step of several rows, with the very bits of DecodeOne.h. A block serves the
-// same columns of several slots, so that many slots are under way before the wait. Until then it
-// brings their states up to date and parks them in shared memory. That frees the registers of all
-// its warps for the hooks. Its two halves then take the slots in turn.
+// same columns of several slots, so that many slots are under way before the wait. All its warps
+// evaluate the hooks, and its two halves then take the slots in turn.
 //
 // Tile: Rows, Lanes a column, and Slots: a block has those that begin within that many rows. Their
-// rows then lie within `Window`.
+// rows then lie within `Window`. If it `Parks`, it brings the states up to date before the wait and
+// keeps them in shared memory. Otherwise they are on their way to L2 during the hooks.
 #pragma once
 
 #include "kernels/cuda/recurrence/Inputs.h"
@@ -18,10 +18,11 @@ class DecodeMany {
   using Epilogue = typename Shape::Epilogue;
 
   struct Shared {
-    typename State::Run parked[Tile::Slots][State::Runs][StateThreads];
+    typename State::Run parked[Tile::Parks ? Tile::Slots : 1][State::Runs][StateThreads];
     Inputs<Shape, State::PerBlock> inputs[Tile::Window];
     float outputs[Tile::Window][State::PerBlock];
     Row rows[Tile::Rows];
+    u32 sinks[32 * Warps];
   };
   static_assert(sizeof(Shared) <= Tile::SharedBytes);
 
@@ -35,15 +36,14 @@ public:
     Arguments args = launched;
     args.rows = shared.rows;
 
-    eachOwnSlot(args, [&](const Row &at, int, State &state) { state.prefetch(at); });
-    eachOwnSlot(args, [&](const Row &at, int row, State &state) {
-      state.restore(at);
-      if (at.pending > 0)
-        state.save();
+    eachOwnSlot(args, [&](const Row &at, int, State &state) { state.prefetch(at, shared.sinks); });
+    if constexpr (Tile::Parks)
+      eachOwnSlot(args, [&](const Row &at, int row, State &state) {
+        state.restore(at, storedPosition(at.first));
 #pragma unroll
-      for (int r = 0; r < State::Runs; ++r)
-        parked(shared, row, r) = state.state.runs[r];
-    });
+        for (int r = 0; r < State::Runs; ++r)
+          parked(shared, row, r) = state.state.runs[r];
+      });
 
     // The last warps come first, as the first have the most state to restore.
     const State columns(args, 0, blockIdx.x);
@@ -76,9 +76,13 @@ public:
     __syncthreads();
 
     eachOwnSlot(args, [&](const Row &at, int row, State &state) {
+      if constexpr (Tile::Parks) {
 #pragma unroll
-      for (int r = 0; r < State::Runs; ++r)
-        state.state.runs[r] = parked(shared, row, r);
+        for (int r = 0; r < State::Runs; ++r)
+          state.state.runs[r] = parked(shared, row, r);
+      } else {
+        state.restore(at, storedPosition(at.first));
+      }
 #pragma unroll 1
       for (int position = at.first; row < end && args.rows[row].slot == at.slot; ++row) {
         const float output = decodeRow(state, shared.inputs[row - first], position++);

@@ -1,5 +1,5 @@
-// The recurrence for a step of one row. Before the wait a block's first warps load the state,
-// replay the log and store it, while the others prepare the hooks. After it only the hooks'
+// The recurrence for a step of one row. Before the wait a block's first warps load the state and
+// replay the log, while the others prepare the hooks. After it only the hooks'
 // activations, one barrier and the row's own update remain.
 #pragma once
 
@@ -20,7 +20,11 @@ MLXCEL_INLINE void decodeOne(const Arguments &launched) {
   at.first = at.position;
   args.rows = &at;
 
-  auto &inputs = *reinterpret_cast<Inputs<Shape, State::PerBlock> *>(sharedMemory());
+  struct Shared {
+    Inputs<Shape, State::PerBlock> inputs;
+    u32 sinks[StateThreads];
+  };
+  auto &[inputs, sinks] = *reinterpret_cast<Shared *>(sharedMemory());
   State state(args, at.slot, blockIdx.x);
   const bool holdsState = threadIdx.x < StateThreads;
   const bool finishes = holdsState && State::lane() == 0 && state.exists();
@@ -28,12 +32,10 @@ MLXCEL_INLINE void decodeOne(const Arguments &launched) {
   typename Epilogue::Values result;
 
   if (holdsState) {
-    state.prefetch(at);
+    state.prefetch(at, sinks);
     if (finishes)
       Epilogue::prepare(args, 0, column, result);
-    state.restore(at);
-    if (at.pending > 0)
-      state.save();
+    state.restore(at, storedPosition(at.first));
     waitForPredecessor();
     if (finishes)
       Epilogue::load(args, 0, column, result);

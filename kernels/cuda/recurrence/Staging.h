@@ -65,11 +65,17 @@ public:
   static MLXCEL_INLINE void settleState(const Arguments &args, int block) {
     static_assert(JobThreads == StateThreads);
     const Row at = args.rows[0];
-    if (at.first > 0 && at.pending == 0)
-      return;
-    Column<Shape, Tile::Lanes> state(args, at.slot, block);
-    state.restore(at);
-    state.save();
+    if (at.first == 0 || storedPosition(at.first - at.pending) < at.first)
+      Column<Shape, Tile::Lanes>(args, at.slot, block).restore(at, at.first);
+  }
+
+  /// The scan has stored the state as of the piece's end, so a replay must add nothing to it.
+  static MLXCEL_INLINE void blankLog(const Arguments &args, int block) {
+    const Row at = args.rows[0];
+    const Column<Shape, Tile::Lanes> state(args, at.slot, block);
+    const int end = at.first + args.rowCount;
+    for (int position = storedPosition(end); position < end; ++position)
+      state.log(position, {}, /*decay=*/1, /*delta=*/0);
   }
 
 private:

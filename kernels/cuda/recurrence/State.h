@@ -1,6 +1,10 @@
 // The recurrent state on a GPU: [head][value column][key]. Columns are independent, so `Lanes`
 // lanes hold one in registers, and a block holds adjacent columns of one head. The log is the keys,
 // then the deltas, then the decays, each as [position % LogRing][head].
+//
+// The stored state lags: it stands at the last multiple of `StatePeriod` that is not past
+// `first - pending`. A prefill piece may end anywhere, so it logs updates that change nothing from
+// that multiple to its end.
 #pragma once
 
 #include "kernels/common/Shapes.h"
@@ -17,6 +21,8 @@ MLXCEL_INLINE float *stateOf(const Arguments &args, int slot) {
   return operand<float>(args, Shape::StateOperand) +
          u64(slot) * (Shape::StateFloats + Shape::LogFloats);
 }
+
+MLXCEL_INLINE int storedPosition(u32 position) { return position / StatePeriod * StatePeriod; }
 
 template <typename Shape, int Lanes>
 class Column {
@@ -55,39 +61,44 @@ public:
     return part;
   }
 
-  /// Asks for all that `restore` will read, so that its misses overlap.
-  MLXCEL_INLINE void prefetch(const Row &row) const {
-    if (!exists())
-      return;
-    for (int key = 8 * lane(); key < KeySize; key += 8 * Lanes)
+  /// Asks for all that `restore` will read, so that its misses overlap. A replay takes one update
+  /// after another, so those come as near as L1. `sinks` has a word for each thread.
+  MLXCEL_INLINE void prefetch(const Row &row, u32 *sinks) const {
+    constexpr int Sector = 8; // Floats.
+    for (int key = Sector * lane(); key < KeySize && exists(); key += Sector * Lanes)
       prefetchToL2(home() + key);
+    const int own = Sector * laneIndex();
+    const auto fetch = [&](const float *from) { prefetchToL1(from, sinks + threadIdx.x); };
 #pragma unroll 1
-    for (int position = row.first - row.pending; position < row.first; ++position) {
-      if (const int key = threadIdx.x % StateThreads * 8; key < KeySize)
-        prefetchToL2(loggedKey(position) + key);
-      if (lane() < 2)
-        prefetchToL2(lane() ? loggedDecay(position) : loggedDelta(position));
+    for (int position = storedPosition(row.first - row.pending) + threadIdx.x % StateThreads / 32;
+         position < row.first; position += StateThreads / 32) {
+      for (int key = own; key < KeySize; key += 32 * Sector)
+        fetch(loggedKey(position) + key);
+      const bool hasDeltas = own < PerBlock && firstColumn + own < ValueSize;
+      fetch(hasDeltas ? loggedDelta(position, firstColumn + own) : loggedDecay(position));
     }
   }
 
-  /// Loads the state and brings it to the step's first position.
-  MLXCEL_INLINE void restore(const Row &row) {
+  /// Loads the state and brings it to the step's first position. On the way it stores it as of
+  /// position `kept`, unless that is what it loaded.
+  MLXCEL_INLINE void restore(const Row &row, int kept) {
     if (!exists())
       return;
-    if (row.first > row.pending)
+    const bool isEmpty = row.first == row.pending;
+    const int loaded = storedPosition(row.first - row.pending);
+    if (!isEmpty)
       state = read(home());
 #pragma unroll 1
-    for (int position = row.first - row.pending; position < row.first; ++position) {
+    for (int position = loaded;; ++position) {
+      if (position == kept && (isEmpty || kept > loaded))
+        write(home(), state);
+      if (position == row.first)
+        return;
       const Part key = read(loggedKey(position));
-      const float delta = *loggedDelta(position);
+      const float delta = *loggedDelta(position, index());
       fade(*loggedDecay(position));
       add(key, delta);
     }
-  }
-
-  MLXCEL_INLINE void save() const {
-    if (exists())
-      write(home(), state);
   }
 
   /// Takes one position in, and gives its delta.
@@ -109,7 +120,7 @@ public:
 
   MLXCEL_INLINE void log(int position, const Part &key, float decay, float delta) const {
     if (lane() == 0 && exists())
-      *loggedDelta(position) = delta;
+      *loggedDelta(position, index()) = delta;
     if (index() == 0) {
       write(loggedKey(position), key);
       if (lane() == 0)
@@ -156,9 +167,8 @@ private:
   MLXCEL_INLINE float *loggedKey(int position) const {
     return memory + Shape::StateFloats + entry(position) * KeySize;
   }
-  MLXCEL_INLINE float *loggedDelta(int position) const {
-    return memory + Shape::StateFloats + Entries * KeySize +
-           (entry(position) * ValueSize + index());
+  MLXCEL_INLINE float *loggedDelta(int position, int column) const {
+    return memory + Shape::StateFloats + Entries * KeySize + (entry(position) * ValueSize + column);
   }
   MLXCEL_INLINE float *loggedDecay(int position) const {
     return memory + Shape::StateFloats + Entries * (KeySize + ValueSize) + entry(position);
