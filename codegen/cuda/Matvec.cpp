@@ -154,9 +154,10 @@ public:
         .includes = {"kernels/cuda/Matvec.h"},
         .declarations =
             fmt::format("{}{}struct Tile {{\n{}  static constexpr int Rows = {}, RowGroups = {};\n"
-                        "  static constexpr bool HoldsInputs = {};\n  using Parts = {};\n}};\n",
+                        "  static constexpr bool HoldsInputs = {}, FillsEarly = {};\n  using Parts "
+                        "= {};\n}};\n",
                         inputs.declarations, declarations, inputs.tileMembers(), rows, rowGroups,
-                        block.holdsInputs, numberedList("PartTile", parts.size()))};
+                        block.holdsInputs, fillsEarly(), numberedList("PartTile", parts.size()))};
     const bool stagesApart = rows > 1 || !block.holdsInputs;
     if (stagesApart) {
       schedule.scratchBytes = uint64_t(rows) * rowGroups * inputs.bytes;
@@ -173,6 +174,16 @@ public:
   const Block block;
 
 private:
+  /// Whether the rings are filled before the wait: see kernels/cuda/Matvec.h. That pays where a
+  /// block starts well before it. One that finds its multiprocessor full until then does so only
+  /// after small kernels, which are what small dense matrices follow.
+  bool fillsEarly() const {
+    if (rows * rowGroups > 1 || !block.holdsInputs)
+      return true;
+    const bool leavesRoom = block.resident < inputs.residentBlocks() || block.resident == 1;
+    return request.target.dependentLaunch && (leavesRoom || (ringsHoldAll && !shape.chosen));
+  }
+
   /// Half the registers let the next kernel start early, but would not hold the sums of four rows.
   int residentBlocks(bool stagesApart) const {
     return !stagesApart ? inputs.residentBlocks() : rows < 4 ? 32 / block.warps : block.resident;
@@ -208,6 +219,7 @@ private:
       const int most = ceilDiv(part.tilesPerBlock() * term.split, term.warps) *
                        ceilDiv(term.slabsPerTile, term.split);
       const int depth = std::min(most, std::max(ring / block.warps / term.slabBytes, 2));
+      ringsHoldAll &= depth == most;
       declarations +=
           constantsStruct(stem + std::to_string(t),
                           {{"FirstWarp", term.firstWarp},
@@ -234,6 +246,7 @@ private:
 
   std::string declarations;
   int cursor = 0, sharedBytes = 0, gridBlocks = 0;
+  bool ringsHoldAll = true;
 };
 
 /// A wide input leaves room for fewer rings, and a wider one stays out of shared memory.

@@ -1,10 +1,14 @@
 // The matmul skeleton for one row or a few, which fit a block's shared memory whole. Matmul.h gives
 // the same bits for more.
 //
-// Grid x is cut among the parts. A block starts copying its weights to shared memory, waits for its
-// predecessor, stages the inputs, multiplies, and runs the epilogue with a thread for each result.
-// On small matrices the copies are done by the time the wait ends, so a token pays only for what
-// follows it. A block takes `Tile::Rows` rows; with experts that is one, and grid y counts them.
+// Grid x is cut among the parts. A block starts fetching its weights, waits for its predecessor,
+// stages the inputs, multiplies, and runs the epilogue with a thread for each result. A block takes
+// `Tile::Rows` rows; with experts that is one, and grid y counts them.
+//
+// If it `FillsEarly`, it copies weights to its rings before the wait, and a small matrix is on chip
+// when that ends. But a multiprocessor's loads return in order, so inputs wait behind copies that
+// are still on their way. Otherwise it only asks L2 for the weights, and fills its rings once the
+// inputs' loads have started.
 #pragma once
 
 #include "kernels/cuda/TopK.h"
@@ -22,39 +26,27 @@ public:
       return waitForPredecessor();
 
     const int warp = uniformWarpIndex();
-    const auto start = [&] {
-      ownPart(
-          [&](auto part) { ownTerm(args, ids, warp, part, [](auto &stream) { stream.start(); }); });
+    const auto eachStream = [&](auto &&body) {
+      ownPart([&](auto part) { ownTerm(args, ids, warp, part, body); });
     };
-    if constexpr (Chosen > 0 && !Chooses) {
-      // See TopK for why these need no wait.
-      if (threadIdx.x < Chosen)
-        ids[threadIdx.x] =
-            __ldcg(operand<int>(args, Routing::IdsOperand) + firstRow() * Chosen + threadIdx.x);
-      __syncthreads();
-    }
-    if constexpr (!Chooses)
-      start();
-    const auto wait = [&] {
-      if constexpr (Chooses) {
-        route(args, warp, ids, start);
-      } else {
+    const auto fillRings = [&] { eachStream([](auto &stream) { stream.start(); }); };
+    if constexpr (Chooses) {
+      route(args, warp, ids, fillRings);
+    } else {
+      readIds(args, ids);
+      const auto wait = [&] {
         finishPreparing();
         waitForPredecessor();
+      };
+      if constexpr (Tile::FillsEarly) {
+        fillRings();
+        takeInputs(args, wait, [] {});
+      } else {
+        eachStream([](auto &stream) { stream.prefetch(); });
+        takeInputs(args, wait, fillRings);
       }
-    };
-    if constexpr (!Tile::HoldsInputs)
-      wait();
-    else if constexpr (Rows > 1)
-      fetchInputs(args);
-    else if constexpr (readsFewSlices())
-      stageOwnSlices(args, wait);
-    else
-      stageInputs<Shape, Tile>(args, firstRow(), sharedMemory(), ownForms(),
-                               blockIdx.x == storingBlock(), wait);
-    __syncthreads();
-    if constexpr (Chooses)
-      releaseSuccessor();
+      __syncthreads();
+    }
     ownPart([&](auto part) { multiply(args, ids, warp, part); });
   }
 
@@ -134,8 +126,26 @@ private:
            FirstInput::Reductions == 0 && !FirstInput::Stores;
   }
 
-  template <typename Wait>
-  static MLXCEL_INLINE void stageOwnSlices(const Arguments &args, Wait &&wait) {
+  /// Calls `wait`, and `afterLoads` when no load of an input is left to start.
+  template <typename Wait, typename AfterLoads>
+  static MLXCEL_INLINE void takeInputs(const Arguments &args, Wait &&wait,
+                                       AfterLoads &&afterLoads) {
+    if constexpr (!Tile::HoldsInputs || Rows > 1) {
+      wait();
+      if constexpr (Tile::HoldsInputs)
+        fetchInputs(args);
+      afterLoads();
+    } else if constexpr (readsFewSlices()) {
+      stageOwnSlices(args, wait, afterLoads);
+    } else {
+      stageInputs<Shape, Tile>(args, firstRow(), sharedMemory(), ownForms(),
+                               blockIdx.x == storingBlock(), wait, afterLoads);
+    }
+  }
+
+  template <typename Wait, typename AfterLoads>
+  static MLXCEL_INLINE void stageOwnSlices(const Arguments &args, Wait &&wait,
+                                           AfterLoads &&afterLoads) {
     using Own = typename BlockPart<0>::Own;
     constexpr u32 Heads = FirstTerm::Heads, HeadTiles = Own::Tiles / Heads;
     constexpr u32 Spanned = ceilDiv(ceilDiv(Own::Tiles, Own::Blocks) - 1, HeadTiles) + 1;
@@ -146,7 +156,7 @@ private:
               (head < Heads - Slices ? head : Heads - Slices) * FirstTerm::Columns);
     wait();
     input.load(args);
-    input.stage(args, false);
+    input.stage(args, false, afterLoads);
   }
 
   /// With several rows, every block would spend longer on the inputs than on its weights. So
@@ -159,25 +169,38 @@ private:
   /// Plain loads, since waiting for a copy would wait for all the weights before it.
   static MLXCEL_INLINE void fetchInputs(const Arguments &args) {
     const auto *from = reinterpret_cast<const uint4 *>(stagedApart(args));
-    waitForPredecessor();
 #pragma unroll 6
     for (int piece = threadIdx.x; piece < Rows * Tile::RecordBytes / 16; piece += Threads)
       reinterpret_cast<uint4 *>(sharedMemory())[piece] = from[piece];
   }
 
-  /// Waits for the predecessor, leaves the row's experts in `ids`, and calls `start`. The last warp
-  /// chooses, since it is the least likely to have input to stage.
-  template <typename Start>
-  static MLXCEL_INLINE void route(const Arguments &args, int warp, int *ids, Start &&start) {
+  /// Of experts that an earlier kernel chose. See TopK for why these need no wait.
+  static MLXCEL_INLINE void readIds(const Arguments &args, int *ids) {
+    if constexpr (Chosen > 0) {
+      if (threadIdx.x < Chosen)
+        ids[threadIdx.x] =
+            __ldcg(operand<int>(args, Routing::IdsOperand) + firstRow() * Chosen + threadIdx.x);
+      __syncthreads();
+    }
+  }
+
+  /// Takes the inputs, and meanwhile leaves the row's experts in `ids` and fills the rings. The
+  /// last warp chooses, since it is the least likely to have input to stage.
+  template <typename Fill>
+  static MLXCEL_INLINE void route(const Arguments &args, int warp, int *ids, Fill &&fillRings) {
     const bool chooser = warp == Threads / 32 - 1;
     TopK<Routing> choice(args, firstRow());
-    waitForPredecessor(false);
-    if (chooser)
-      choice.choose(args, ids);
+    const auto choose = [&] {
+      if (chooser)
+        choice.choose(args, ids);
+      __syncthreads();
+      fillRings();
+      if (chooser && blockIdx.x == 0)
+        choice.store(args, ids);
+    };
+    takeInputs(args, [&] { waitForPredecessor(false); }, choose);
     __syncthreads();
-    start();
-    if (chooser && blockIdx.x == 0)
-      choice.store(args, ids);
+    releaseSuccessor();
   }
 
   template <typename Part>

@@ -48,16 +48,20 @@ public:
   /// After it.
   MLXCEL_INLINE void load(const Arguments &args) { held.load(args); }
 
-  /// A barrier must follow.
-  MLXCEL_INLINE void stage(const Arguments &args, bool stores) {
+  /// Calls `afterLoads` once its last loads have started. A barrier must follow.
+  template <typename AfterLoads>
+  MLXCEL_INLINE void stage(const Arguments &args, bool stores, AfterLoads &&afterLoads) {
 #pragma unroll 1
     for (int first = 0; first < Width - Rest; first += PassColumns) {
       if (first > 0)
         held = loaded<PassColumns>(args, first);
+      if (first + PassColumns == Width)
+        afterLoads();
       finish(args, held, stores);
     }
     if constexpr (Rest > 0) {
       auto rest = loaded<Rest>(args, Width - Rest);
+      afterLoads();
       finish(args, rest, stores);
     }
     zeroPadding();
@@ -198,20 +202,23 @@ private:
   Columns<Hook, PassColumns, Threads, Run> held;
 };
 
-/// Prepares every input, calls `wait`, starts all their loads, then writes them to `record`.
-template <typename Shape, typename Tile, int I = 0, typename Wait>
+/// Prepares every input, calls `wait`, starts all their loads, then writes them to `record`. It
+/// calls `afterLoads` when no load is left to start.
+template <typename Shape, typename Tile, int I = 0, typename Wait, typename AfterLoads>
 MLXCEL_INLINE void stageInputs(const Arguments &args, int row, u8 *record, Forms forms, bool stores,
-                               Wait &&wait) {
+                               Wait &&wait, AfterLoads &&afterLoads) {
   if constexpr (I == Shape::Inputs::Size) {
     wait();
   } else {
     StagedInput<At<I, typename Shape::Inputs>, At<I, typename Tile::Inputs>, Tile::InputThreads>
         input(args, row, record, forms);
-    stageInputs<Shape, Tile, I + 1>(args, row, record, forms, stores, [&] {
+    const auto waitAndLoad = [&] {
       wait();
       input.load(args);
-    });
-    input.stage(args, stores);
+    };
+    // The later inputs are written first.
+    stageInputs<Shape, Tile, I + 1>(args, row, record, forms, stores, waitAndLoad, [] {});
+    input.stage(args, stores, afterLoads);
   }
 }
 

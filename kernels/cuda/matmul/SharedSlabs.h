@@ -6,6 +6,7 @@
 //       Starts the copy of a slab, counted from the tensor's start; or of that `tilesOn` tiles
 //       further on, to as many places further on. Calls that differ only in that constant share
 //       their address arithmetic.
+//   prefetch(weights, slab)         Asks L2 for it.
 #pragma once
 
 #include "kernels/cuda/Vector.h"
@@ -13,6 +14,9 @@
 #include "kernels/cuda/Weights.h"
 
 namespace mlxcel::kernels::matmul {
+
+/// What one request brings to L2.
+constexpr int PrefetchBytes = 64;
 
 /// As it lies in the tensor, for lanes that each decode a chunk of their own.
 template <typename Format, int Width>
@@ -27,6 +31,13 @@ struct PlainSlab : Slabs<Format, Width> {
       if (first + 32 <= Pieces || laneIndex() < Pieces % 32)
         copyPiece(to + 16 * laneIndex(), weights + u64(slab) * Base::Bytes + 16 * laneIndex(),
                   first, tilesOn);
+  }
+
+  static MLXCEL_INLINE void prefetch(const u8 *weights, u32 slab) {
+#pragma unroll
+    for (int first = 0; first < Base::Bytes; first += 32 * PrefetchBytes)
+      if (const int own = first + PrefetchBytes * laneIndex(); own < Base::Bytes)
+        prefetchToL2(weights + u64(slab) * Base::Bytes + own);
   }
 
 protected:
@@ -146,6 +157,14 @@ struct FloatSlab {
     for (int rows = 0; rows < TileRows; rows += 32 / RowPieces)
       copyWeightsAsync(to, 64 * rows + tilesOn * Bytes,
                        from + u64(16) * (rows + tilesOn * TileRows) * PerTile * RowPieces);
+  }
+
+  static MLXCEL_INLINE void prefetch(const u8 *weights, u32 slab) {
+    constexpr u32 RowBytes = 16 * RowPieces, PerRow = RowBytes / PrefetchBytes;
+    const u64 row = u64(slab / PerTile) * TileRows + laneIndex() / PerRow;
+    if (laneIndex() < TileRows * PerRow)
+      prefetchToL2(weights + (row * PerTile + slab % PerTile) * RowBytes +
+                   laneIndex() % PerRow * PrefetchBytes);
   }
 
   /// This lane's `index`th piece.

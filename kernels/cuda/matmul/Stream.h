@@ -32,6 +32,13 @@ public:
     }
   }
 
+  /// Asks L2 for what `start` will copy. Asking for more delays the inputs.
+  MLXCEL_INLINE void prefetch() const {
+#pragma unroll 1
+    for (u32 item = first; item < first + Tile::Depth && item < end; ++item)
+      Slab::prefetch(weights, slabOf(item));
+  }
+
   /// Leaves each task's sums in shared memory.
   MLXCEL_INLINE void run(u8 *record) {
     WarpProduct product;
