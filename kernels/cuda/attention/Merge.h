@@ -19,6 +19,10 @@ class Partials {
   static constexpr int RecordWords = 4 + 4 * Quads, TicketWord = 2;
   static constexpr int HeadWords = Tile::Records * RecordWords;
   static constexpr u32 Batch = Tile::Batch;
+  /// A thread merges a share of a head. Each round of shares is a trip to L2, so in the widest
+  /// heads, whose blocks have registers to spare, a share is two quads.
+  static constexpr int ShareQuads = Quads > 128 && Quads % 2 == 0 ? 2 : 1;
+  static constexpr int Shares = Quads / ShareQuads;
   static_assert(Shape::Heads * HeadWords <= MailboxWordsPerRow);
 
   /// Result `index` of a level of `count`, whose records begin at `start`.
@@ -75,8 +79,8 @@ public:
 #pragma unroll 1
     for (Node node = leaf; levels > 0; --levels, node = node.parent()) {
 #pragma unroll 1
-      for (u32 i = threadIdx.x; i < u32(heads * Quads); i += Threads)
-        mergeQuad(args, node, i / Quads, i % Quads * 4);
+      for (u32 i = threadIdx.x; i < u32(heads * Shares); i += Threads)
+        mergeShare(args, node, i / Shares, i % Shares * 4);
       __syncthreads();
       if (threadIdx.x < heads * Batch)
         storeVector<4>(at(threadIdx.x / Batch, node.batch() + threadIdx.x % Batch), {});
@@ -97,74 +101,90 @@ private:
     return atomicAdd(at(0, node.batch()) + TicketWord, 1U);
   }
 
-  static MLXCEL_INLINE void receive(const u32 *record, const u32 *quad, u32 expected,
-                                    u32 (&weights)[Batch][2], u32 (&values)[Batch][4]) {
+  /// What a batch's records hold of one share.
+  struct Received {
+    u32 weights[Batch][2], values[ShareQuads][Batch][4];
+  };
+
+  static MLXCEL_INLINE int quadStart(int column, int quad) { return column + quad * 4 * Shares; }
+
+  static MLXCEL_INLINE void receive(const u32 *record, int column, u32 expected, Received &to) {
     bool arrived;
     do {
       arrived = true;
 #pragma unroll
       for (u32 i = 0; i < Batch; ++i) {
-        loadCoherent(weights[i], record + i * RecordWords);
-        loadCoherent(values[i], quad + i * RecordWords);
+        loadCoherent(to.weights[i], record + i * RecordWords);
+#pragma unroll
+        for (int quad = 0; quad < ShareQuads; ++quad)
+          loadCoherent(to.values[quad][i], record + i * RecordWords + 4 + quadStart(column, quad));
       }
 #pragma unroll
-      for (u32 i = 0; i < Batch; ++i)
-        arrived &=
-            (i >= expected) | ((weights[i][0] != 0) & (values[i][0] != 0) & (values[i][2] != 0));
+      for (u32 i = 0; i < Batch; ++i) {
+        bool isWhole = to.weights[i][0] != 0;
+#pragma unroll
+        for (const auto &values : to.values)
+          isWhole &= (values[i][0] != 0) & (values[i][2] != 0);
+        arrived &= (i >= expected) | isWhole;
+      }
     } while (!arrived);
   }
 
-  MLXCEL_INLINE void mergeQuad(const Arguments &args, const Node &node, int head,
-                               int column) const {
+  MLXCEL_INLINE void mergeShare(const Arguments &args, const Node &node, int head,
+                                int column) const {
     using Epilogue = typename Shape::Epilogue;
-    const int start = (firstHead + head) * Shape::HeadSize + column;
-    const auto exists = [&](int c) {
-      return Shape::HeadSize % 4 == 0 || column + c < Shape::HeadSize;
-    };
-    typename Epilogue::Values results[4];
+    typename Epilogue::Values results[ShareQuads][4];
+    const auto eachResult = [&](auto &&body) {
 #pragma unroll
-    for (int c = 0; c < 4; ++c)
-      if (exists(c)) {
-        Epilogue::prepare(args, row, start + c, results[c]);
-        Epilogue::load(args, row, start + c, results[c]);
-      }
+      for (int quad = 0; quad < ShareQuads; ++quad)
+#pragma unroll
+        for (int c = 0; c < 4; ++c)
+          if (const int own = quadStart(column, quad) + c;
+              Shape::HeadSize % 4 == 0 || own < Shape::HeadSize)
+            body((firstHead + head) * Shape::HeadSize + own, quad, c);
+    };
+    eachResult([&](int place, int quad, int c) {
+      Epilogue::prepare(args, row, place, results[quad][c]);
+      Epilogue::load(args, row, place, results[quad][c]);
+    });
 
-    u32 *record = at(head, node.batch()), *quad = record + 4 + column;
-    u32 weights[Batch][2], values[Batch][4];
-    receive(record, quad, node.siblings(), weights, values);
-    float maxima[Batch], greatest = LowestScore, total = 0, sum[4] = {};
+    u32 *record = at(head, node.batch());
+    Received received;
+    receive(record, column, node.siblings(), received);
+    float maxima[Batch], greatest = LowestScore, total = 0, sums[ShareQuads][4] = {};
 #pragma unroll
     for (u32 i = 0; i < Batch; ++i) {
-      maxima[i] = math::asFloat(weights[i][1] ^ math::asBits(LowestScore));
+      maxima[i] = math::asFloat(received.weights[i][1] ^ math::asBits(LowestScore));
       greatest = math::max(greatest, maxima[i]);
     }
 #pragma unroll
     for (u32 i = 0; i < Batch; ++i) {
-      const float share = math::exp(maxima[i] - greatest);
-      total = math::fma(share, math::asFloat(weights[i][0]), total);
+      const float weight = math::exp(maxima[i] - greatest);
+      total = math::fma(weight, math::asFloat(received.weights[i][0]), total);
 #pragma unroll
-      for (int c = 0; c < 4; ++c)
-        sum[c] = math::fma(share, math::asFloat(values[i][c]), sum[c]);
+      for (int c = 0; c < 4 * ShareQuads; ++c)
+        sums[c / 4][c % 4] =
+            math::fma(weight, math::asFloat(received.values[c / 4][i][c % 4]), sums[c / 4][c % 4]);
     }
 
     if (node.isTop()) {
       const float scale = Shape::Softmax::normaliser(args, firstHead + head, greatest, total);
-#pragma unroll
-      for (int c = 0; c < 4; ++c)
-        if (exists(c)) {
-          results[c].anchor[0] = sum[c] * scale;
-          Epilogue::store(args, row, start + c, results[c]);
-        }
+      eachResult([&](int place, int quad, int c) {
+        results[quad][c].anchor[0] = sums[quad][c] * scale;
+        Epilogue::store(args, row, place, results[quad][c]);
+      });
     } else {
       u32 *parent = at(head, node.parent().record());
-      postValues(parent, column, sum[0], sum[1]);
-      postValues(parent, column + 2, sum[2], sum[3]);
+#pragma unroll
+      for (int c = 0; c < 4 * ShareQuads; c += 2)
+        postValues(parent, quadStart(column, c / 4) + c % 4, sums[c / 4][c % 4],
+                   sums[c / 4][c % 4 + 1]);
       if (column == 0)
         postWeights(parent, total, greatest);
     }
 #pragma unroll
-    for (u32 i = 0; i < Batch; ++i)
-      storeVector<4>(quad + i * RecordWords, {});
+    for (u32 i = 0; i < Batch * ShareQuads; ++i)
+      storeVector<4>(record + i % Batch * RecordWords + 4 + quadStart(column, i / Batch), {});
   }
 
   u32 *words;
