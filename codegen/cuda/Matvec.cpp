@@ -174,14 +174,17 @@ public:
   const Block block;
 
 private:
-  /// Whether the rings are filled before the wait: see kernels/cuda/Matvec.h. That pays where a
-  /// block starts well before it. One that finds its multiprocessor full until then does so only
-  /// after small kernels, which are what small dense matrices follow.
+  /// Whether the rings are filled before the wait: see kernels/cuda/Matvec.h. That pays where
+  /// blocks can start well before it, or have so little to copy that their inputs are not held up.
   bool fillsEarly() const {
+    constexpr int64_t LittleBytes = 40 << 10; // For each multiprocessor.
     if (rows * rowGroups > 1 || !block.holdsInputs)
       return true;
-    const bool leavesRoom = block.resident < inputs.residentBlocks() || block.resident == 1;
-    return request.target.dependentLaunch && (leavesRoom || (ringsHoldAll && !shape.chosen));
+    int64_t bytes = 0;
+    for (const PartWork &part : parts)
+      bytes += part.tiles * part.tileBytes();
+    const bool isLittle = !shape.chosen && bytes <= LittleBytes * request.target.multiprocessors;
+    return request.target.dependentLaunch && (block.resident == 1 || isLittle);
   }
 
   /// Half the registers let the next kernel start early, but would not hold the sums of four rows.
@@ -219,7 +222,6 @@ private:
       const int most = ceilDiv(part.tilesPerBlock() * term.split, term.warps) *
                        ceilDiv(term.slabsPerTile, term.split);
       const int depth = std::min(most, std::max(ring / block.warps / term.slabBytes, 2));
-      ringsHoldAll &= depth == most;
       declarations +=
           constantsStruct(stem + std::to_string(t),
                           {{"FirstWarp", term.firstWarp},
@@ -246,7 +248,6 @@ private:
 
   std::string declarations;
   int cursor = 0, sharedBytes = 0, gridBlocks = 0;
-  bool ringsHoldAll = true;
 };
 
 /// A wide input leaves room for fewer rings, and a wider one stays out of shared memory.
