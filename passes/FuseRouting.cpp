@@ -43,6 +43,10 @@ Verdict canRoute(FusionOp routing, FusionOp experts) {
   for (const Value input : inputsOf(experts))
     if (input.getDefiningOp() == routing && !isIdRows(input.getType()))
       return Verdict::no("the experts' hooks read the routing weights");
+  // IR that was dumped after its epilogues were fused has the lookup inside already.
+  for (Operation *user : routing->getUsers())
+    if (experts->isProperAncestor(user) && !isa<MatmulOp>(user))
+      return Verdict::no("the experts' hooks look up by the ids");
   for (Operation *user : experts->getUsers())
     if (auto map = user->getParentOfType<MapOp>();
         map && joinsLookupAndResult(map, routing, experts))

@@ -69,6 +69,29 @@ dec.entry @stays_for_the_experts_biases {
   dec.output "y", %y : tensor<?x2xf32>
 }
 
+// CHECK-LABEL: dec.entry @stays_for_biases_that_are_fused
+// CHECK-COUNT-2: dec.fusion
+dec.entry @stays_for_biases_that_are_fused {
+  %x = dec.input "x" : tensor<?x32xf32>
+  %scores = dec.input "scores" : tensor<?x4xf32>
+  // expected-remark @+1 {{hooks look up by the ids}}
+  %ids, %ids_p = dec.top_k %scores softmax : (tensor<?x4xf32>) -> (tensor<?x2xi32>, tensor<?x2xf32>)
+  %h_w = dec.weight "h" : !dec.weight<1 x 32, "bf16", experts 4>
+  %biases = dec.parameter "biases" : tensor<4xf32>
+  %y = dec.fusion -> tensor<?x2xf32> {
+    %h = dec.matmul %h_w, %x experts %ids : (!dec.weight<1 x 32, "bf16", experts 4>, tensor<?x32xf32>, tensor<?x2xi32>) -> tensor<?x2xf32>
+    %biased = dec.map -> tensor<?x2xf32> {
+      %a = dec.read %h : tensor<?x2xf32>
+      %id = dec.read %ids : tensor<?x2xi32>
+      %b = dec.lookup %biases[%id] : tensor<4xf32>
+      %sum = arith.addf %a, %b : f32
+      dec.yield %sum : f32
+    }
+    dec.yield %biased : tensor<?x2xf32>
+  }
+  dec.output "y", %y : tensor<?x2xf32>
+}
+
 // CHECK-LABEL: dec.entry @stays_with_no_experts
 // CHECK: dec.fusion
 // CHECK-NOT: dec.fusion
