@@ -117,9 +117,13 @@ private:
   llvm::StringSet<> printed;
 };
 
-std::string headingOf(KernelOp op) {
+std::string headingOf(KernelOp op, const Tiles &tiles) {
   std::string heading = fmt::format("// The {} skeleton, with hooks as in kernels/common/Hook.h.\n",
                                     skeletonOf(op).str());
+  if (!hooksOf(op).empty())
+    heading += "// A hook gives the `Width` columns of a row, and reduces over runs of `Span`.\n";
+  for (const auto &[name, value] : tiles)
+    heading += fmt::format("// Decode's tile `{}` is {}.\n", asComment(name), value);
   const StringRef origin = firstLaunchOf(op).getOrigin().value_or("");
   if (!origin.empty())
     heading += "// Its first launch computes:\n";
@@ -130,7 +134,7 @@ std::string headingOf(KernelOp op) {
 }
 
 void writeModule(KernelOp op, const ScheduleRequest &request, Plan &plan, Kernel &kernel) {
-  ModuleWriter module(plan, kernel, headingOf(op));
+  ModuleWriter module(plan, kernel, headingOf(op, request.tiles));
   const OperandNames operands(op);
   std::string hooks = printPairHooks(op, operands);
   for (const MapOp map : hooksOf(op))
