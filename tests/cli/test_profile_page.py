@@ -78,6 +78,7 @@ def test_the_rows_are_the_kernels_by_time_to_win(
 
 def test_a_click_leads_to_ops_ir_and_source(browser: Chrome, model: Path, tmp_path: Path) -> None:
     show(browser, model, tmp_path, "--dump-ir", tmp_path)
+    assert "× mlp_gate_proj, × mlp_up_proj" in row_of(browser, "mlp_norm_matvec").text
     row_of(browser, "mlp_norm_matvec").click()
     assert "%silu = silu(%mlp_gate_proj_out)" in tab(browser, "Ops")
     ir = tab(browser, "Fused IR")

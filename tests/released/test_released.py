@@ -35,6 +35,9 @@ CONTROL_TOKEN = re.compile(r"<[|\w]{3,}>")  # A completion leaves these out.
 
 
 class WithFrozenFiles(unittest.TestCase):
+    folder: Path
+    frozen: Frozen
+
     @classmethod
     def setUpClass(cls):
         cls.folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))

@@ -81,3 +81,15 @@ function rankClass(name) {
   const rank = worstKernels.findIndex((kernel) => kernel.name === name);
   return rank < 0 ? "unranked" : `rank${rank + 1}`;
 }
+
+/** @param {Op} op */
+const titleOf = (op) => (op.name === "matmul" ? `× ${op.result.replace(/_out$/, "")}` : op.name);
+
+/**
+ * "top_k, × ffn_gate_exps", since a kernel's name does not say which matrices it multiplies by.
+ * @param {string} name
+ */
+function anchorsOf(name) {
+  const launch = profile.layers.flatMap((layer) => layer.launches).find((each) => each.kernel === name);
+  return (launch?.ops ?? []).filter((op) => op.role === "anchor").map(titleOf).join(", ");
+}

@@ -75,7 +75,7 @@ function showFacts(kernel, stages) {
       `${percent(kernel.microseconds / wholeTime)} of the ${profile.subject}`,
     Bytes: cost(kernel.bytes, "B", kernel.memory_microseconds),
     Arithmetic: cost(kernel.flops, "FLOP", kernel.arithmetic_microseconds),
-    Tiles: tiles.join(", ") || "none",
+    [profile.subject === "token" ? "Tiles" : "Decode’s tiles"]: tiles.join(", ") || "none",
   };
   part("#facts").replaceChildren(
     ...Object.entries(facts).flatMap(([name, text]) => [html("dt", {}, name), html("dd", {}, text)]),

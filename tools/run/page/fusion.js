@@ -21,9 +21,6 @@ function labelled(lines, inputs, looks) {
   return { lines, inputs: [...new Set(inputs)], width, height, x: 0, y: 0, ...looks };
 }
 
-/** @param {Op} op */
-const titleOf = (op) => (op.name === "matmul" ? `× ${op.result.replace(/_out$/, "")}` : op.name);
-
 /** @param {string[]} words */
 function wrapped(words) {
   /** @type {string[]} */

@@ -18,6 +18,12 @@ function showHeadline() {
     `Unprofiled, the whole takes ${duration(profile.unprofiled_microseconds)}.`;
 }
 
+/** @param {Kernel} kernel */
+function anchorsLine(kernel) {
+  const text = anchorsOf(kernel.name);
+  return html("p", { class: "anchors", title: text }, text);
+}
+
 /**
  * @param {Kernel} kernel
  * @param {number} rank
@@ -34,6 +40,7 @@ function card(kernel, rank) {
       "article",
       { class: rankClass(kernel.name) },
       html("h3", { class: "name" }, html("span", { class: "rank" }, String(rank + 1)), kernel.name),
+      anchorsLine(kernel),
       html("p", {}, html("strong", {}, duration(timeToWin(kernel))), ` to win, ${share}`),
       html("p", { class: "aside" }, launches),
     ),
@@ -55,6 +62,7 @@ function showKernels() {
       "tr",
       { class: rankClass(kernel.name) },
       html("td", { class: "name" }, kernel.name),
+      html("td", {}, anchorsLine(kernel)),
       chartCell([
         { kind: "above", from: 0, to: toWin },
         { kind: "floor", from: toWin, to: kernel.microseconds / longest },
