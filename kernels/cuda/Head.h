@@ -15,14 +15,17 @@ struct Head {
   /// Waits for the predecessor, once everything that does not depend on it is done.
   MLXCEL_INLINE Head(const Arguments &args, int row, int head)
       : columns(row, head * Size, laneIndex()) {
-    // Hooks divide a column by the size to find their way in a head. Told the answers, the compiler
-    // also drops the side of a concatenation that a run never takes.
+    // Hooks divide a column by the size to find their way in a head, and the compiler sees through
+    // that only for a power of two. Told the answers, it also drops the side of a concatenation
+    // that a run never takes.
+    if constexpr ((Size & (Size - 1)) != 0) {
 #pragma unroll
-    for (int r = 0; r < decltype(columns)::Runs && (Size & (Size - 1)) != 0; ++r)
-      if (const u32 offset = columns.offset(r), column = columns.first + offset; columns.holds(r)) {
-        assume(column / Size == u32(head));
-        assume(column % Size == offset);
-      }
+      for (int r = 0; r < decltype(columns)::Runs; ++r)
+        if (const u32 offset = columns.offset(r); columns.holds(r)) {
+          assume((columns.first + offset) / Size == u32(head));
+          assume((columns.first + offset) % Size == offset);
+        }
+    }
     columns.prepare(args);
     finishPreparing();
     waitForPredecessor();

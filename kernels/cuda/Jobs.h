@@ -9,7 +9,8 @@ constexpr int JobThreads = 256;
 constexpr int JobWarps = JobThreads / 32;
 
 /// Jobs that begin `Early` wait by themselves, and the next kernel may start at once and fetch its
-/// weights. Their predecessor must therefore be a phase of their own kernel.
+/// weights. Their predecessor must therefore be a phase of their own kernel, which releases them
+/// only after its wait and writes only the scratch.
 enum class Begin { AfterWait, Early };
 
 class Jobs {

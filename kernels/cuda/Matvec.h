@@ -5,10 +5,10 @@
 // stages the inputs, multiplies, and runs the epilogue with a thread for each result. A block takes
 // `Tile::Rows` rows; with experts that is one, and grid y counts them.
 //
-// If it `FillsEarly`, it copies weights to its rings before the wait, and a small matrix is on chip
-// when that ends. But a multiprocessor's loads return in order, so inputs wait behind copies that
-// are still on their way. Otherwise it only asks L2 for the weights, and fills its rings once the
-// inputs' loads have started.
+// A block that `FillsEarly` copies weights to its rings before the wait, so a small matrix is on
+// chip when that ends. But a multiprocessor's loads return in order, and inputs wait behind copies
+// that are still on their way. So any other block only asks L2 for its weights before the wait, and
+// fills its rings once the inputs' loads have started.
 #pragma once
 
 #include "kernels/cuda/TopK.h"

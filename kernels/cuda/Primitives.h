@@ -21,13 +21,15 @@ MLXCEL_INLINE void releaseSuccessor() {
 #endif
 }
 
-/// Every kernel calls this on every path before it reads an activation or writes anything that
-/// its predecessor uses. The successor is released only afterwards, so before its own wait a
-/// kernel may rely on all but its immediate predecessor having finished. What it touches
-/// by then, its op declares (`Overlapping` in ir/Interfaces.td). A matmul's first and last phases
-/// release earlier. Then a third launch may be under way, but it is that matmul's product, which
-/// writes only the scratch. A block with nothing to do may leave without this call, if another
-/// block makes it.
+/// Every kernel calls this on every path before it reads what its predecessor writes, or writes
+/// what that uses. The successor is released only afterwards, so before its own wait a kernel may
+/// rely on all but its immediate predecessor having finished. What it touches by then, its op
+/// declares (`Overlapping` in ir/Interfaces.td). A block with nothing to do may leave without this
+/// call, if another block makes it.
+///
+/// A matmul's first and last phases release earlier. Its product between them keeps the rule: that
+/// releases only after its own wait, reads only weights and ids until then, and writes only the
+/// scratch. So to their neighbours the three still behave as one kernel.
 MLXCEL_INLINE void waitForPredecessor(bool release = true) {
 #if MLXCEL_DEPENDENT_LAUNCH
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -80,9 +82,11 @@ MLXCEL_INLINE void prefetchToL2(const void *address) {
 }
 
 /// `prefetch.global.L1` gains nothing over L2's, and a load that nothing uses is dropped. So this
-/// copies a word through L1 to `sink`, in shared memory, which nothing else may use.
+/// copies a word through L1 to `sink`, in shared memory, which nothing else may use. Wait for the
+/// copies before the block ends.
 MLXCEL_INLINE void prefetchToL1(const void *address, u32 *sink) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(sharedAddress(sink)), "l"(address));
+  commitCopies(); // The copies of one group may not share a destination.
 }
 
 /// A load that stays where it is written. ptxas moves a plain one down to its use. Within a block's

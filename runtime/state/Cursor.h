@@ -7,7 +7,7 @@ namespace mlxcel::state {
 /// The counters that give a sequence's bytes their meaning.
 struct Cursor {
   int length = 0;
-  int committed = 0; // Where the recurrent state stands. The positions after it are only logged.
+  int committed = 0; // The recurrent state may have taken these. Later positions are only logged.
   int furthest = 0;  // The greatest length reached, which decides what a ring has overwritten.
   int drafted = 0;   // The length of a drafter's own cache.
 

@@ -95,6 +95,7 @@ public:
       result.anchor[0] = shared.outputs[row - first][inBlock];
       Epilogue::store(args, row, column, result);
     });
+    waitForCopies<0>(); // To the sinks.
   }
 
 private:

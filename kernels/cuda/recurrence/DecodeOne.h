@@ -49,6 +49,7 @@ MLXCEL_INLINE void decodeOne(const Arguments &launched) {
   result.anchor[0] = decodeRow(state, inputs, at.position);
   if (finishes)
     Epilogue::store(args, 0, column, result);
+  waitForCopies<0>(); // To the sinks.
 }
 
 } // namespace mlxcel::kernels::recurrence
