@@ -22,12 +22,12 @@ constexpr const char *Prompts[] = {
     "What should I think about before I adopt a dog?"};
 
 /// Guesses anything but what the text has next.
-class WrongDrafter : public engine::Drafter {
+class WrongDrafter : public engine::SerialDrafter {
 public:
   std::vector<int32_t> text;
 
-  std::vector<int32_t> propose(const engine::DraftContext &context, int count) override {
-    std::vector<int32_t> drafts(count, text[context.tokens.size()] == 0);
+  engine::Drafts guess(const engine::DraftContext &context, int count) override {
+    engine::Drafts drafts(count, text[context.tokens.size()] == 0);
     return drafts;
   }
 };
@@ -50,7 +50,7 @@ public:
     sequence = engine.open();
     generation->start(sequence, 0);
     engine.setSampler(sequence, generation->request.sampler, int(prompt.tokens.size()));
-    decoder.restart();
+    decoder.begin(*generation);
     while (engine.length(sequence) < generation->tailStart())
       engine.prefill(sequence, generation->prefillPlan.pieceAt(engine.length(sequence)));
     engine.executor().finish();

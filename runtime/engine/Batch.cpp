@@ -46,6 +46,7 @@ void Batch::findPages(Generations::iterator generation) {
     const Sequence victim = *youngest->sequence();
     if (victim == sequence && older == 0)
       return generation->end(FinishReason::Error, OutOfPages(engine.length(sequence)).what());
+    decoder.leave(*youngest);
     engine.suspend(victim);
     isSuspended[victim] = true;
     if (victim == sequence)
@@ -54,7 +55,7 @@ void Batch::findPages(Generations::iterator generation) {
   if (isSuspended[sequence]) {
     isSuspended[sequence] = false;
     order.join(sequence);
-    decoder.restart();
+    decoder.begin(*generation);
   }
 }
 
@@ -249,8 +250,10 @@ void Batch::runRound() {
 }
 
 void Batch::release(const Generation &generation) {
-  if (generation.sequence())
-    prefixes.release(generation);
+  if (!generation.sequence())
+    return;
+  decoder.leave(generation);
+  prefixes.release(generation);
 }
 
 } // namespace mlxcel::engine

@@ -12,7 +12,7 @@ struct HeldPiece {
   PrefillPiece piece;
 };
 
-/// Takes generations one step further: together, or one alone with drafts.
+/// Takes generations one step further, with drafts or without.
 class Decoder {
 public:
   Decoder(Engine &engine, const SchedulerOptions &options);
@@ -27,22 +27,32 @@ public:
   void stepWith(const HeldPiece &held, std::span<Generation *const> batch);
   /// Shows the drafter a piece that was just prefilled.
   void follow(const Generation &generation, const PrefillPiece &piece);
-  /// Call it when a generation starts.
-  void restart();
+  /// Call it when a generation starts, or resumes.
+  void begin(const Generation &generation);
+  /// Call it before a generation is suspended or released.
+  void leave(const Generation &generation);
 
 private:
+  using Share = DraftPolicy::Share;
+
+  int mostRows() const { return engine.mostRows(Mode::Decode); }
   std::span<const int32_t> unread(const Generation &generation) const;
-  void takeTail(Generation &generation, int firstRow, int knownRows, int pieceRows);
-  void stepTogether(std::span<Generation *const> batch, bool mayLookAhead,
-                    const HeldPiece *held = nullptr);
-  void stepAlone(Generation &generation);
-  int verify(Generation &generation, std::span<const int32_t> drafts);
+  bool mayDraft(std::span<Generation *const> batch) const;
+  void takeTail(Generation &generation, int firstRow, int knownRows);
+  int takeReply(Generation &generation, int firstRow, std::span<const int32_t> drafts,
+                std::span<const int32_t> sampled);
+  /// Gives how many of each one's drafts were accepted.
+  std::vector<int> stepTogether(std::span<Generation *const> batch, bool mayLookAhead,
+                                std::span<const Drafts> drafts = {},
+                                const HeldPiece *held = nullptr);
+  std::vector<Drafts> propose(std::span<Generation *const> batch, std::span<Share> shares);
+  void stepDrafting(std::span<Generation *const> batch);
 
   Engine &engine;
   Drafter *drafter;
+  Follower *follower;
+  int mostDrafts; // Of one sequence in a round.
   DraftPolicy policy;
-  // Of the one generation that ran last.
-  int freshRows = 0, firstFreshRow = 0;
 };
 
 } // namespace mlxcel::engine

@@ -52,10 +52,10 @@ BufferRange Engine::slotOf(int buffer, Sequence sequence) const {
   return {buffer, compiled.buffers[buffer].state.slotBytes(capacity.context) * sequence};
 }
 
-const Program &Engine::program(Mode mode, int rows) const {
-  const Program *found = compiled.find(Entry::Kind::Generate, mode, rows);
+const Program &Engine::program(Mode mode, int rows, Entry::Kind entry) const {
+  const Program *found = compiled.find(entry, mode, rows);
   if (!found)
-    fail("the plan takes at most {} rows at once, not {}", mostRows(mode), rows);
+    fail("the plan takes at most {} rows at once, not {}", compiled.mostRows(entry, mode), rows);
   return *found;
 }
 
@@ -295,7 +295,8 @@ bool Engine::tryJoining(const Step &step) {
   return joint.has_value();
 }
 
-std::vector<int32_t> Engine::step(std::span<const StepInput> inputs, bool lookAhead) {
+std::vector<int32_t> Engine::step(std::span<const StepInput> inputs, bool lookAhead,
+                                  const std::function<void(Executor &)> &between) {
   const bool wasQueued = isQueued(inputs);
   StepBuilder builder;
   for (const StepInput &input : inputs) {
@@ -317,6 +318,8 @@ std::vector<int32_t> Engine::step(std::span<const StepInput> inputs, bool lookAh
     begin(input.sequence, int(input.tokens.size()));
     append(input.sequence, input.tokens);
   }
+  if (between)
+    between(*backEnd);
 
   lookAhead = lookAhead && !isJoint && prepareLookahead(inputs);
   if (lookAhead)

@@ -54,6 +54,8 @@ public:
   /// The most rows that the plan's programs of this mode take.
   int mostRows(Mode mode) const { return compiled.mostRows(Entry::Kind::Generate, mode); }
   const Plan &plan() const { return compiled; }
+  /// The narrowest that holds so many rows. An `Error` when there is none.
+  const Program &program(Mode mode, int rows, Entry::Kind entry = Entry::Kind::Generate) const;
   bool takesFilters() const;
   /// For drafters and profiles. A queued step is undone first, and a held piece is run.
   Executor &executor();
@@ -95,7 +97,9 @@ public:
   /// Appends each input's tokens, and gives the token sampled after each row, which is
   /// `kernels::InvalidToken` where the logits are broken. With `lookAhead`, the step that would
   /// follow on those tokens is queued before they are read. Any other next call undoes it.
-  std::vector<int32_t> step(std::span<const StepInput> inputs, bool lookAhead = false);
+  /// `between` may queue copies of this step's outputs, before that one overwrites them.
+  std::vector<int32_t> step(std::span<const StepInput> inputs, bool lookAhead = false,
+                            const std::function<void(Executor &)> &between = {});
   bool hasQueuedStep() const { return !queued.empty(); }
   /// A row's logits in the last step, which must not have looked ahead. Valid until the next call.
   std::span<const float> logits(int row);
@@ -138,7 +142,6 @@ private:
   /// Fails if the sampler is invalid, or has no room for them.
   Sampler withSuppressed(Sampler sampler) const;
   BufferRange slotOf(int buffer, Sequence sequence) const;
-  const Program &program(Mode mode, int rows) const;
   void addSegment(StepBuilder &builder, Sequence sequence, std::span<const int32_t> tokens);
   void writeTokens(Sequence sequence, int first, std::span<const int32_t> tokens);
   void begin(Sequence sequence, int rowCount);

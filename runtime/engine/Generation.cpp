@@ -108,7 +108,9 @@ void Generation::accept(int32_t token, const TokenLogprobs &logprobs) {
     listener.onToken(event);
 }
 
-void Generation::countDrafts(int proposed, int accepted) {
+void Generation::countRound(int proposed, int accepted, double seconds) {
+  if (listener.onRound)
+    listener.onRound(seconds);
   result.draftsProposed += proposed;
   result.draftsAccepted += accepted;
 }

@@ -45,7 +45,8 @@ public:
   void finishPrefill();
   /// Takes a sampled token. `logprobs` count only if the request asks for them.
   void accept(int32_t token, const TokenLogprobs &logprobs);
-  void countDrafts(int proposed, int accepted);
+  /// Of a step in which some sequence had drafts.
+  void countRound(int proposed, int accepted, double seconds);
 
   void pollCancellation();
   void end(FinishReason reason, std::string error = {});

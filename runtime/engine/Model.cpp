@@ -112,9 +112,12 @@ Model::Parts::Parts(const LocatedModel &located, const LoadOptions &options)
 void Model::Parts::obtainPlans(const Path &bundle, const LoadOptions &options) {
   const Target target = targetFor(*device, options);
   neededRows = int(std::bit_ceil<unsigned>(std::max(options.slots, draft.most + 1)));
+  // Every sequence drafts, as far as the widest step has rows.
+  const int usefulRows = std::min(int(std::bit_ceil<unsigned>(options.slots * (draft.most + 1))),
+                                  kernels::MaxStepRows);
   compileOptions = {.target = target,
                     .fuse = options.fuse,
-                    .decodeRows = options.addsSlots ? kernels::MaxStepRows : neededRows,
+                    .decodeRows = options.addsSlots ? kernels::MaxStepRows : usefulRows,
                     .tailRows = tailRowsFor(target),
                     .drafter = draft.network,
                     .cpuExpertLayers = target.isCuda() ? options.cpuExpertLayers.value_or(0) : 0,

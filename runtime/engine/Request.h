@@ -80,6 +80,8 @@ struct Listener {
   std::function<void(const TokenEvent &)> onToken;
   /// Exactly once, and last.
   std::function<void(const Completion &)> onFinish;
+  /// After each round of drafting that it was part of, with the time to draft and verify.
+  std::function<void(double seconds)> onRound;
 };
 
 class PromptTooLong : public Error {

@@ -23,7 +23,7 @@ struct PrefixCacheOptions {
 
 struct SchedulerOptions {
   PrefixCacheOptions prefixes;
-  /// Used while one sequence decodes alone. It must outlive the scheduler.
+  /// It must outlive the scheduler.
   Drafter *drafter = nullptr;
   int mostDrafts = 7;
   bool adaptiveDrafts = true;

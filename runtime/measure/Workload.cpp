@@ -2,6 +2,7 @@
 
 #include "runtime/engine/MadeUpPrompt.h"
 #include "runtime/engine/Stopwatch.h"
+#include "runtime/support/Statistics.h"
 
 namespace mlxcel {
 namespace {
@@ -33,6 +34,7 @@ WorkloadTimes runWorkload(engine::Model &model, const Workload &workload) {
   WorkloadTimes times;
   std::vector<bool> hasBegun(workload.batch);
   int begun = 0, decoded = 0;
+  std::vector<double> rounds;
   std::string error;
   engine::Stopwatch stopwatch;
 
@@ -54,7 +56,9 @@ WorkloadTimes runWorkload(engine::Model &model, const Workload &workload) {
                                                       model.engine().vocabulary(), sequence),
                        .maxTokens = tokensToGenerate(workload),
                        .ignoreEos = true},
-                      {.onToken = onToken, .onFinish = onFinish});
+                      {.onToken = onToken, .onFinish = onFinish, .onRound = [&](double seconds) {
+                         rounds.push_back(seconds);
+                       }});
   }
   stopwatch.lap();
   scheduler->drain();
@@ -63,6 +67,7 @@ WorkloadTimes runWorkload(engine::Model &model, const Workload &workload) {
   if (decoded < workload.decodedTokens())
     fail("only {} of {} tokens were decoded: the context of {} is too short", decoded,
          workload.decodedTokens(), model.engine().context());
+  times.roundSeconds = rounds.empty() ? 0 : median(rounds);
   return times;
 }
 

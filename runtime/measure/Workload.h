@@ -21,6 +21,7 @@ struct WorkloadTimes {
   double prefillSeconds = 0; // Until every sequence has its first token.
   double decodeSeconds = 0;  // From then, for `decodedTokens`.
   int draftsProposed = 0, draftsAccepted = 0;
+  double roundSeconds = 0; // The median time to draft and verify once. 0 if nothing was drafted.
 };
 
 /// Greedy, with every token read by the host and no prefix reused.

@@ -37,15 +37,18 @@ inline Sampler seeded(uint64_t seed) {
   return {.temperature = 1, .repetitionPenalty = 1.1F, .frequencyPenalty = 0.1F, .seed = seed};
 }
 
-/// Knows the text. Round r gets `rights[r % size]` tokens right, or makes no guess at all at -1.
-class ScriptedDrafter : public Drafter {
+/// Knows the texts. Round r gets `rights[r % size]` tokens right, or makes no guess at all at -1.
+class ScriptedDrafter : public SerialDrafter {
 public:
-  ScriptedDrafter(Tokens text, std::vector<int> rights)
-      : text(std::move(text)), rights(std::move(rights)) {}
+  ScriptedDrafter(std::vector<Tokens> texts, std::vector<int> rights)
+      : texts(std::move(texts)), rights(std::move(rights)) {}
 
-  Tokens propose(const DraftContext &context, int count) override {
+  Drafts guess(const DraftContext &context, int count) override {
+    const Tokens &text = *std::ranges::max_element(texts, {}, [&](const Tokens &known) {
+      return std::ranges::mismatch(known, context.tokens).in1 - known.begin();
+    });
     const int right = rights[round++ % rights.size()];
-    Tokens drafts;
+    Drafts drafts;
     for (int index = 0; index < count && right >= 0; ++index) {
       const int32_t next = text.at(context.tokens.size() + index);
       drafts.push_back(index == right ? (next + 1) % 30 : next);
@@ -54,7 +57,7 @@ public:
   }
 
 private:
-  Tokens text;
+  std::vector<Tokens> texts;
   std::vector<int> rights;
   size_t round = 0;
 };
@@ -101,7 +104,7 @@ inline void expectSame(const Trace &got, const Trace &expected) {
 inline void expectDraftsChangeNothing(Engine &engine, const text::Tokenizer &tokenizer,
                                       const Request &request) {
   const Trace plain = traceCold(engine, tokenizer, traced(request));
-  ScriptedDrafter drafter(request.prompt.tokens + plain.completion.tokens,
+  ScriptedDrafter drafter({request.prompt.tokens + plain.completion.tokens},
                           {0, -1, 1, -1, 2, -1, 3, -1, 4, -1, 5, -1, 6, -1, 7, -1, 7, 0, 3, 0, 0});
   Scheduler scheduler(
       engine, tokenizer,
@@ -129,6 +132,32 @@ inline void expectBatchesChangeNothing(Engine &engine, const text::Tokenizer &to
   scheduler.drain();
   for (size_t index = 0; index < requests.size(); ++index)
     expectSame(together[index], alone[index]);
+}
+
+/// Each sequence is at its own point of the script. They end one by one, which leaves more rows to
+/// the others.
+inline void expectDraftedBatchesChangeNothing(Engine &engine, const text::Tokenizer &tokenizer) {
+  std::vector<Request> requests;
+  std::vector<Tokens> texts;
+  std::vector<Trace> alone, together(engine.slots());
+  for (int index = 0; index < engine.slots(); ++index) {
+    requests.push_back(traced(requestOf(randomTokens(2 + index, index), 12 + index,
+                                        index % 2 ? seeded(index) : Sampler())));
+    alone.push_back(traceCold(engine, tokenizer, requests.back()));
+    texts.push_back(requests.back().prompt.tokens + alone.back().completion.tokens);
+  }
+  ScriptedDrafter drafter(texts, {1, 0, 7, -1, 2, 3, 7});
+  Scheduler scheduler(
+      engine, tokenizer,
+      {.prefixes = {.enabled = false}, .drafter = &drafter, .adaptiveDrafts = false});
+  for (size_t index = 0; index < requests.size(); ++index)
+    scheduler.submit(requests[index], together[index].listener());
+  scheduler.drain();
+  for (size_t index = 0; index < requests.size(); ++index) {
+    expectSame(together[index], alone[index]);
+    EXPECT_GT(together[index].completion.draftsProposed, 0) << index;
+  }
+  EXPECT_GT(together[0].completion.draftsAccepted + together[1].completion.draftsAccepted, 0);
 }
 
 /// A tail of each length arrives while another sequence decodes. Needs two slots.

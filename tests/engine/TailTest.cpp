@@ -223,36 +223,47 @@ TEST_P(Tails, AreScoredByTheStepThatGenerationTakes) {
 }
 
 /// Notes the positions that it is shown, and checks them against the rows of the last run.
-class WatchingDrafter : public Drafter {
+class WatchingDrafter : public SerialDrafter, Follower {
 public:
   explicit WatchingDrafter(const ToyDevice &device) : device(device) {}
 
   std::map<Sequence, int> shown;
 
-  void follow(const DraftContext &context) override {
-    EXPECT_EQ(shown[context.sequence] + context.freshRows + 1, std::ssize(context.tokens));
-    for (int index = 0; index < context.freshRows; ++index) {
-      const Row &row = device.submitted.at(context.firstFreshRow + index);
+  Follower *follower() override { return this; }
+  Drafts guess(const DraftContext &context, int count) override {
+    EXPECT_EQ(shown[context.sequence] + 1, std::ssize(context.tokens));
+    return Drafts(context.tokens.size() % 2 ? count : 0, 5);
+  }
+
+private:
+  void followPiece(const DraftContext &context, int rows) override {
+    EXPECT_EQ((shown[context.sequence] += rows) + 1, std::ssize(context.tokens));
+  }
+  bool hasRoom(int) const override { return true; }
+  void makeRoom() override {}
+  void keepStep(Executor &, int, int rows) override { EXPECT_EQ(rows, device.submitted.size()); }
+  void followRows(const DraftContext &context, int firstRow, int rows) override {
+    EXPECT_EQ(shown[context.sequence] + rows + 1, std::ssize(context.tokens));
+    for (int index = 0; index < rows; ++index) {
+      const Row &row = device.submitted.at(firstRow + index);
       EXPECT_EQ(std::pair(row.slot, row.position),
                 std::pair(context.sequence, shown[context.sequence]++));
     }
   }
-  Tokens propose(const DraftContext &context, int) override {
-    follow(context);
-    return {};
-  }
+  void catchUp(Sequence) override {}
+  void forget(Sequence) override {}
 
-private:
   const ToyDevice &device;
 };
 
 TEST_P(Tails, AreShownToTheDrafterWhereverTheyLieInTheStep) {
   for (const int length : Lengths) {
     Rig rig(GetParam());
+    rig.device.isAsynchronous = false; // So that each step's rows come from the host.
     WatchingDrafter drafter(rig.device);
     Scheduler(rig.engine, *rig.tokenizer, {.drafter = &drafter, .adaptiveDrafts = false})
         .complete(requestOf(randomTokens(length, 1), 4));
-    EXPECT_EQ(drafter.shown[0], length + 1);
+    EXPECT_EQ(drafter.shown[0], length + 3);
   }
 
   Rig rig(GetParam(), {200, 3});
@@ -262,7 +273,7 @@ TEST_P(Tails, AreShownToTheDrafterWhereverTheyLieInTheStep) {
     scheduler.submit(requestOf(prompt, 1), {});
   scheduler.drain();
   EXPECT_EQ(rig.device.programs, 1);
-  EXPECT_EQ(drafter.shown, (std::map<Sequence, int>{{1, 2}, {2, 3}}));
+  EXPECT_EQ(drafter.shown, (std::map<Sequence, int>{{0, 1}, {1, 3}, {2, 4}}));
 }
 
 TEST_P(Tails, ChangeNothingUnderDrafts) {

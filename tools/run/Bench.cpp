@@ -45,6 +45,8 @@ Json asJson(engine::Model &model, const Workload &workload, const BenchResult &r
                {"draft",
                 {{"proposed", result.typical.draftsProposed},
                  {"accepted", result.typical.draftsAccepted}}}});
+  if (result.typical.draftsProposed)
+    json["round_ms"] = 1e3 * result.typical.roundSeconds;
   for (const WorkloadTimes &times : result.runs)
     json["runs"].push_back(figures(times));
   return json;
@@ -65,8 +67,9 @@ std::string asText(const Workload &workload, const BenchResult &result) {
       fmt::format("{} a token: {:.1f} % of the measured {}/s\n", humanBytes(result.bytesPerToken),
                   100 * bandwidthShare(workload, result), humanBytes(result.bandwidth));
   if (result.typical.draftsProposed)
-    text += fmt::format("{} of {} drafts accepted\n", result.typical.draftsAccepted,
-                        result.typical.draftsProposed);
+    text += fmt::format("{} of {} drafts accepted; a round takes {:.2f} ms\n",
+                        result.typical.draftsAccepted, result.typical.draftsProposed,
+                        1e3 * result.typical.roundSeconds);
   return text;
 }
 

@@ -19,7 +19,7 @@ void ModelDrafter::catchUp(std::span<const int32_t> tokens, int spareRows) {
   }
 }
 
-std::vector<int32_t> ModelDrafter::propose(const DraftContext &context, int count) {
+Drafts ModelDrafter::guess(const DraftContext &context, int count) {
   // Vocabularies may be padded to different sizes.
   if (std::ranges::max(context.tokens) >= engine->vocabulary())
     return {};

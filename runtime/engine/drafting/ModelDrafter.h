@@ -5,12 +5,13 @@
 namespace mlxcel::engine {
 
 /// Guesses by decoding an ordinary, smaller model greedily. Deprecated.
-class ModelDrafter : public Drafter {
+class ModelDrafter : public SerialDrafter {
 public:
   /// `small` needs one slot, the model's context, and decode programs for its drafts and one more.
   explicit ModelDrafter(std::unique_ptr<Engine> small);
 
-  std::vector<int32_t> propose(const DraftContext &context, int count) override;
+  bool takesBatches() const override { return false; }
+  Drafts guess(const DraftContext &context, int count) override;
 
 private:
   void catchUp(std::span<const int32_t> tokens, int spareRows);

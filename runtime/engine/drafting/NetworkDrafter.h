@@ -1,33 +1,39 @@
 #pragma once
 
-#include "runtime/engine/drafting/Drafter.h"
-#include "runtime/plan/Drafting.h"
+#include "runtime/engine/drafting/Backlog.h"
 
 namespace mlxcel::engine {
 
-/// Runs the drafter that was compiled with the model, as runtime/plan/Drafting.h describes.
+/// Runs the drafter that was compiled with the model, as runtime/plan/Drafting.h describes. Each of
+/// its steps serves all the sequences.
 ///
-/// Rows that it was not shown leave no hole in its cache. It numbers the rows that it has, so to it
-/// the text merely lacks a passage, which costs some acceptance for a few rounds.
+/// A reused prefix may have rows that it never saw. They leave no hole in its cache: it numbers the
+/// rows that it has, so to it the text merely lacks a passage.
 class NetworkDrafter : public Drafter {
 public:
   /// The engine's plan must have a drafter.
   explicit NetworkDrafter(Engine &engine);
 
-  void follow(const DraftContext &context) override;
-  std::vector<int32_t> propose(const DraftContext &context, int count) override;
+  Follower *follower() override { return &backlog; }
+  std::vector<Drafts> propose(std::span<const DraftRequest> requests) override;
 
 private:
-  const Program &program(Entry::Kind entry, Mode mode, int rows) const;
-  void feed(int buffer, int firstRow, int rows);
-  Step takeFreshRows(const DraftContext &context);
-  std::vector<int32_t> run(const Step &step);
-  std::vector<int32_t> chain(Step step, int count);
-  std::vector<int32_t> block(const DraftContext &context, int count);
+  /// A sequence whose guess is under way.
+  struct Guess {
+    DraftRequest request;
+    Drafts *drafts;
+  };
+
+  const Program &submit(const Step &step);
+  Step firstLinks(std::span<const Guess> guesses);
+  Step nextLinks(const Step &last, std::vector<Guess> &guesses);
+  void chain(std::vector<Guess> guesses);
+  void block(std::span<const Guess> guesses);
 
   Engine &engine;
   DraftStyle style;
-  int hidden, input, output;
+  Backlog backlog;
+  int output;
 };
 
 } // namespace mlxcel::engine

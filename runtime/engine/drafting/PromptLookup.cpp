@@ -37,7 +37,7 @@ Outlook PromptLookup::outlook(const DraftContext &context) const {
   return length >= WeakMatch ? Outlook::Weak : Outlook::None;
 }
 
-std::vector<int32_t> PromptLookup::propose(const DraftContext &context, int count) {
+Drafts PromptLookup::guess(const DraftContext &context, int count) {
   const Occurrence found = findEnding(context.tokens);
   if (found.length < WeakMatch)
     return {};

@@ -5,10 +5,10 @@
 namespace mlxcel::engine {
 
 /// Finds the longest earlier occurrence of the sequence's ending, and guesses what followed it.
-class PromptLookup : public Drafter {
+class PromptLookup : public SerialDrafter {
 public:
   Outlook outlook(const DraftContext &context) const override;
-  std::vector<int32_t> propose(const DraftContext &context, int count) override;
+  Drafts guess(const DraftContext &context, int count) override;
 };
 
 } // namespace mlxcel::engine

@@ -56,6 +56,13 @@ TEST_P(Family, KeepsItsBitsUnderDraftsBatchesLookaheadAndReuse) {
   expectBitsAreKept(GetParam(), "f16");
 }
 
+TEST_P(Family, KeepsItsBitsAmongSixteenSequencesThatDraft) {
+  Model model(
+      folderOf(GetParam()),
+      {.threads = 1, .context = 128, .slots = 16, .draft = {.kind = "prompt-lookup", .most = 1}});
+  expectDraftedBatchesChangeNothing(model.engine(), model.tokenizer());
+}
+
 /// Gemma 4 has pages, rings, and layers that read another's cache.
 TEST(QuantisedCache, KeepsItsBitsToo) {
   expectBitsAreKept("gemma4", "q8");
@@ -242,27 +249,90 @@ TEST_P(Network, IsFoundUnaskedAndDraftsAfterBatchesAndReuse) {
   EXPECT_GT(drafted[2].completion.draftsProposed, 10);
 }
 
-TEST_P(Network, DraftsAlikeWhereverATailLayInItsStep) {
+/// Notes each guess, and its logits after the first.
+struct WatchedNetwork : NetworkDrafter {
+  explicit WatchedNetwork(Engine &engine) : NetworkDrafter(engine), watched(engine) {}
+
+  Outlook outlook(const DraftContext &context) const override {
+    return context.tokens.size() < restsUntil ? Outlook::None : Outlook::Strong;
+  }
+  std::vector<Drafts> propose(std::span<const DraftRequest> requests) override {
+    std::vector<Drafts> drafts = NetworkDrafter::propose(requests);
+    for (size_t index = 0; index < requests.size(); ++index) {
+      const std::span text = requests[index].context.tokens;
+      guesses[Tokens(text.begin(), text.end())] = drafts[index];
+      cached.push_back(watched.cursor(requests[index].context.sequence).drafted + 1 - text.size());
+    }
+    if (logits.empty() && !drafts[0].empty())
+      std::ranges::copy(watched.logits(0), std::back_inserter(logits));
+    return drafts;
+  }
+
+  Engine &watched;
+  size_t restsUntil = 0;
+  std::map<Tokens, Drafts> guesses;
+  std::vector<int> cached; // Its cache's length at each guess, less the model's.
+  std::vector<float> logits;
+};
+
+TEST_P(Network, DraftsAlikeAloneAndInABatch) {
   const auto &[name, drafter] = GetParam();
   const DraftOptions draft{"", drafter.empty() ? "" : folderOf(drafter), 3, false};
+  Model model(folderOf(name), {.threads = 1, .context = 1280, .slots = 4, .draft = draft});
+  const auto guessesFor = [&](bool together) {
+    WatchedNetwork network(model.engine());
+    Scheduler scheduler(model.engine(), model.tokenizer(),
+                        {{.enabled = false}, &network, *draft.most, false});
+    for (int index = 0; index < 4; ++index) {
+      scheduler.submit(requestOf(randomTokens(2 + index % 3, index), 6 + 2 * index), {});
+      if (!together)
+        scheduler.drain();
+    }
+    scheduler.drain();
+    return network.guesses;
+  };
+  const std::map<Tokens, Drafts> alone = guessesFor(false);
+  EXPECT_GE(alone.size(), 8);
+  EXPECT_EQ(guessesFor(true), alone);
+}
+
+/// More rows than it can put off, from two sequences in turn, and then a reply that is reused.
+TEST_P(Network, MissesNoTokenThatWasMadeWithoutIt) {
+  const auto &[name, drafter] = GetParam();
+  const DraftOptions draft{"", drafter.empty() ? "" : folderOf(drafter), 2, false};
   Model model(folderOf(name), {.threads = 1, .context = 1280, .slots = 2, .draft = draft});
   Engine &engine = model.engine();
-  NetworkDrafter network(engine);
-  const auto draftLogits = [&](int rowsBefore) {
-    const Sequence other = engine.open(), sequence = engine.open();
-    const Tokens neighbour(rowsBefore, 9), tail{1, 2, 3}, text = tail + Tokens{4};
-    std::vector<StepInput> inputs{{sequence, tail}};
-    if (rowsBefore)
-      inputs.insert(inputs.begin(), {other, neighbour});
-    engine.step(inputs);
-    network.follow({sequence, tail, 2, rowsBefore});
-    network.propose({sequence, text, 1, rowsBefore + 2}, 1);
-    const std::span logits = engine.logits(0);
-    engine.close(other);
-    engine.close(sequence);
-    return std::vector(logits.begin(), logits.end());
-  };
-  EXPECT_EQ(draftLogits(1), draftLogits(0));
+  const int kept = engine.plan().mostRows(Entry::Kind::DraftContext, Mode::Prefill) / 2;
+  const int rest = model.device().target().isCuda() ? 20 : kept / 2 + 20;
+  const Tokens prompt = randomTokens(3, 1);
+
+  WatchedNetwork rested(engine), piecewise(engine);
+  rested.restsUntil = piecewise.restsUntil = prompt.size() + rest;
+  Trace reply;
+  {
+    Scheduler scheduler(engine, model.tokenizer(), {{}, &rested, 2, false});
+    scheduler.submit(requestOf(prompt, rest + 3), reply.listener());
+    scheduler.submit(requestOf(randomTokens(2, 2), rest), {});
+    scheduler.drain();
+    rested.restsUntil = 0;
+    EXPECT_GT(
+        scheduler.complete(requestOf(prompt + reply.completion.tokens + Tokens{1}, 3)).cachedTokens,
+        rest);
+  }
+  if (kept > 0)
+    EXPECT_THAT(rested.cached, testing::AllOf(testing::SizeIs(testing::Ge(2)), testing::Each(0)));
+
+  // The same text, read as a prompt.
+  const Tokens &tokens = reply.completion.tokens;
+  Scheduler(engine, model.tokenizer(), {{.enabled = false}, &piecewise, 2, false})
+      .complete(requestOf(prompt + Tokens(tokens.begin(), tokens.begin() + rest - 1), 4));
+  double difference = 0, size = 0;
+  ASSERT_EQ(rested.logits.size(), piecewise.logits.size());
+  for (size_t token = 0; token < rested.logits.size(); ++token) {
+    difference += std::pow(rested.logits[token] - piecewise.logits[token], 2);
+    size += std::pow(rested.logits[token], 2);
+  }
+  EXPECT_LT(std::sqrt(difference / size), 0.03);
 }
 
 TEST_P(Network, DraftsAlikeAfterAPieceThatJoinedItsStep) {
@@ -272,20 +342,8 @@ TEST_P(Network, DraftsAlikeAfterAPieceThatJoinedItsStep) {
   Engine &engine = model.engine();
   ASSERT_EQ(engine.canJoin(40, 5), model.device().target().isCuda());
 
-  /// Keeps the drafter's logits in its first round.
-  struct Watcher : NetworkDrafter {
-    explicit Watcher(Engine &engine) : NetworkDrafter(engine), watched(engine) {}
-    std::vector<int32_t> propose(const DraftContext &context, int count) override {
-      std::vector<int32_t> drafts = NetworkDrafter::propose(context, count);
-      if (logits.empty() && !drafts.empty())
-        std::ranges::copy(watched.logits(0), std::back_inserter(logits));
-      return drafts;
-    }
-    Engine &watched;
-    std::vector<float> logits;
-  };
   const auto draftLogits = [&](bool isApart) {
-    Watcher watcher(engine);
+    WatchedNetwork watcher(engine);
     Request request = requestOf(randomTokens(45, 1), 4);
     request.prompt.boundaries = {40};
     if (isApart)
