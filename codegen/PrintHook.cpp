@@ -42,6 +42,10 @@ class HookPrinter {
 public:
   HookPrinter(MapOp map, const OperandNames &operands)
       : map(map), operands(operands), anchors(anchorResultsOf(map)) {
+    for (Operation &op : llvm::reverse(map.getBody()->without_terminator()))
+      if (isa<LookupOp>(op) || neededByLookups.contains(&op))
+        for (const Value operand : op.getOperands())
+          neededByLookups.insert(operand.getDefiningOp());
     for (Operation &op : map.getBody()->without_terminator()) {
       numbers[&op] = int(numbers.size());
       stages[&op] = stageOf(&op);
@@ -105,11 +109,13 @@ private:
       if (llvm::is_contained(anchors, access.getAccessed()))
         return Stage::Compute;
       if (latest == Stage::Compute)
-        fail("a hook can look up only ids that it reads from a tensor");
+        fail("a hook cannot look up an id that comes from its anchor or from a reduction");
       return isVector(access.getAccessed().getType()) ? latest : Stage::Load;
     }
+    if (isa<ReduceOp>(op))
+      return Stage::Compute;
     // Arithmetic on loaded values waits, so that all the loads are in flight together.
-    return isa<ReduceOp>(op) || latest != Stage::Prepare ? Stage::Compute : Stage::Prepare;
+    return latest == Stage::Prepare || neededByLookups.contains(op) ? latest : Stage::Compute;
   }
 
   bool isMember(Operation *op) {
@@ -178,6 +184,10 @@ private:
       return fmt::format("{}::past({}, args.rows, row, {}, {}, values.{})", historyOf(past),
                          operands.pointer(past.getTensor(), "float"), past.getLag(), columnOf(past),
                          name(op));
+    if (auto earlier = dyn_cast<EarlierOp>(op))
+      return fmt::format("earlierRow<{}>({}, args.rows, row, {}, {})", widthOf(earlier.getTensor()),
+                         operands.pointer(earlier.getTensor(), "float"), earlier.getLag(),
+                         printIndex(earlier.getColumns()));
     if (auto lookup = dyn_cast<LookupOp>(op)) {
       std::string column = use(lookup.getId());
       if (lookup.getOffset())
@@ -227,6 +237,7 @@ private:
   SmallVector<ReduceOp> reductions;
   DenseMap<Operation *, int> numbers;
   DenseMap<Operation *, Stage> stages;
+  DenseSet<Operation *> neededByLookups;
 
   Stage stage = Stage::Prepare;
   std::string body;

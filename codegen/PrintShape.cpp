@@ -35,10 +35,13 @@ public:
   std::string operator()(const MapShape &shape) const { return instance("MapShape", {shape.body}); }
 
   std::string operator()(const GatherShape &shape) const {
-    return instance("GatherShape", {std::string(shape.format.decoder()),
-                                    operands.at(shape.tableOperand),
-                                    {"Rows", shape.rows},
-                                    shape.epilogue});
+    std::vector<Argument> arguments = {std::string(shape.format.decoder()),
+                                       operands.at(shape.tableOperand),
+                                       {"Rows", shape.rows},
+                                       shape.epilogue};
+    if (shape.idsOperand >= 0)
+      arguments.insert(arguments.end(), {operands.at(shape.idsOperand), {"Count", shape.count}});
+    return instance("GatherShape", arguments);
   }
 
   std::string operator()(const HashGatherShape &shape) const {
@@ -133,7 +136,8 @@ public:
                     {operands.at(shape.logitsOperand),
                      {"Vocabulary", shape.vocabulary},
                      {"Settings", operands.at(shape.settingsOperand)},
-                     {"Tokens", operands.at(shape.tokensOperand)}},
+                     {"Tokens", operands.at(shape.tokensOperand)},
+                     {"Candidates", operands.at(shape.candidatesOperand)}},
                     Lines);
   }
 

@@ -97,7 +97,8 @@ void countTraffic(KernelOp op, const Target &target, KernelUse use, Kernel &kern
     llvm::TypeSwitch<Operation *>(anchor)
         .Case([&](GatherOp gather) {
           const TensorSlice table = sliceOf(gather.getTable().getType());
-          work.rowBytes += weightBytes(table, false, target) / table.rows;
+          work.rowBytes +=
+              widthOf(gather) / table.columns * (weightBytes(table, false, target) / table.rows);
           kernel.category = "embedding";
         })
         .Case([&](HashGatherOp gather) {
@@ -106,7 +107,9 @@ void countTraffic(KernelOp op, const Target &target, KernelUse use, Kernel &kern
           kernel.category = "embedding";
         })
         .Case([&](MatmulOp matmul) { countMatmul(matmul, target, expandsWeights, kernel); })
-        .Case([&](TopKOp) { kernel.category = "experts"; })
+        .Case([&](TopKOp choice) {
+          kernel.category = widthOf(choice.getInput()) > WidestNarrowTopK ? "sampling" : "experts";
+        })
         .Case([&](TopRunsOp choice) {
           kernel.bytesPerPosition = blockBytes(choice.getKeys().getType()) / kernels::CacheBlock;
           work.productsPerPosition =
@@ -130,7 +133,7 @@ void countTraffic(KernelOp op, const Target &target, KernelUse use, Kernel &kern
           work.floatProducts += (recurrence.getRate() ? 3 : 2) * (bytes / sizeof(float));
           kernel.category = "recurrence";
         })
-        .Case([&](SampleOp) { kernel.category = "sampling"; });
+        .Case<SampleOp, PickOp>([&](auto) { kernel.category = "sampling"; });
   kernel.bytes += work.rowBytes + work.sequenceBytes;
 }
 

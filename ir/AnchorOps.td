@@ -20,9 +20,10 @@ defvar noEpilogue = "bool takesEpilogue() { return false; }";
 
 def Dec_GatherOp : Dec_AnchorOp<"gather", "gather", [Pure]> {
   let summary = "The table's row for each row's token";
-  let arguments = (ins Dec_Weight:$table);
+  let description = "With `ids`, the table's row for each of those, side by side.";
+  let arguments = (ins Dec_Weight:$table, Optional<Dec_Ids>:$ids);
   let results = (outs Dec_Rows:$result);
-  let assemblyFormat = "$table attr-dict `:` functional-type(operands, results)";
+  let assemblyFormat = "$table (`at` $ids^)? attr-dict `:` functional-type(operands, results)";
 }
 
 def Dec_HashGatherOp : Dec_AnchorOp<"hash_gather", "hash_gather", [Pure]> {
@@ -134,6 +135,16 @@ def Dec_RecurrenceOp : Dec_AnchorOp<"recurrence", "recurrence",
     (`tiled` $tiled^)? attr-dict `:` functional-type(operands, results)
   }];
   let properties = !strconcat(canReduce, getAccess, getEarlyAccess);
+}
+
+def Dec_PickOp : Dec_AnchorOp<"pick", "sample"> {
+  let summary = "As `dec.sample` by argmax, where column i of `scores` is for token `tokens[i]`";
+  let arguments = (ins Dec_Rows:$scores, Dec_Rows:$tokens);
+  let assemblyFormat = "$scores `among` $tokens attr-dict `:` type($scores) `,` type($tokens)";
+  let properties = !strconcat(noEpilogue, [{
+    bool takesHook(::mlir::OpOperand &) { return false; }
+    bool advancesRows() { return true; }
+  }]);
 }
 
 def Dec_SampleOp : Dec_AnchorOp<"sample", "sample", [SameVariadicOperandSize]> {

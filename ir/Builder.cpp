@@ -95,6 +95,10 @@ Tensor Builder::context() {
   return hidden->map("context", 1, [](MapBuilder &map) { return map.context(); });
 }
 
+Tensor Builder::columnNumbers(int64_t width) {
+  return hidden->map("columns", width, [](MapBuilder &map) { return map.index(map.column()); });
+}
+
 Tensor Builder::input(const std::string &name, int64_t width) {
   return hidden->handle(hidden->create<InputOp>(hidden->rows(width), name));
 }
@@ -113,6 +117,10 @@ void Builder::sample(Tensor logits, bool greedy) {
   const State tokens =
       greedy ? State() : hidden->state(TokensType::get(context), SamplerTokensBuffer);
   hidden->create<SampleOp>(valueOf(logits), valueOf(sampler), valueOf(tokens));
+}
+
+void Builder::pick(Tensor scores, Tensor tokens) {
+  hidden->create<PickOp>(valueOf(scores), valueOf(tokens));
 }
 
 State Builder::cache(const std::string &name, int64_t kvHeads, int64_t headSize, int64_t window,
@@ -257,8 +265,10 @@ Tensor sliceEach(Tensor x, int64_t stride, int64_t first, int64_t width) {
   });
 }
 
-Tensor repeatEach(Tensor x, int64_t times) {
-  return view(x, x.width() * times, [&](AffineExpr column) { return column.floorDiv(times); });
+Tensor repeatEach(Tensor x, int64_t times, int64_t span) {
+  return view(x, x.width() * times, [&](AffineExpr column) {
+    return column.floorDiv(times * span) * span + column % span;
+  });
 }
 
 Tensor tile(Tensor x, int64_t times) {
@@ -295,13 +305,31 @@ Tensor concat(const std::vector<Tensor> &parts, int64_t runs) {
   });
 }
 
-Tensor lookup(Tensor values, ExpertIds ids, int64_t width) {
+static Tensor lookUpRuns(Tensor values, Handle ids, int64_t width) {
   return in(ids).map("lookup", widthOf(valueOf(ids)) * width, [&](MapBuilder &map) {
-    const Scalar id = map.read(valueOf(ids), map.column().floorDiv(width));
+    const Scalar given = map.read(valueOf(ids), map.column().floorDiv(width));
+    const Scalar id = given.value.getType().isF32() ? map.toId(given) : given;
     if (width == 1)
       return map.lookup(valueOf(values), id);
     return map.lookup(valueOf(values), id, width, map.toId(map.index(map.column() % width)));
   });
+}
+
+Tensor lookup(Tensor values, ChosenIds ids, int64_t width) {
+  return lookUpRuns(values, ids, width);
+}
+
+Tensor lookup(Tensor values, Tensor ids, int64_t width) { return lookUpRuns(values, ids, width); }
+
+Tensor toFloat(ChosenIds ids) {
+  return in(ids).map("to_float", widthOf(valueOf(ids)), [&](MapBuilder &map) {
+    return apply("arith.sitofp", map.read(valueOf(ids)));
+  });
+}
+
+Tensor earlierRow(Tensor x, int64_t lag) {
+  return in(x).map("earlier", x.width(),
+                   [&](MapBuilder &map) { return map.earlier(valueOf(x), lag); });
 }
 
 Tensor permute(Tensor x, Tensor order) {
@@ -330,6 +358,17 @@ Tensor l2Norm(Tensor x, float epsilon, int64_t span) {
 
 Tensor sum(Tensor x, int64_t span) {
   return unary("sum", x, [&](Scalar value) { return value.builder.sum(value, span); });
+}
+
+// The only reductions are sums and maxima, so the lowest place is the largest of their negatives.
+Tensor argMax(Tensor x, int64_t span) {
+  const Tensor inEveryColumn = unary("arg_max", x, [&](Scalar value) {
+    MapBuilder &map = value.builder;
+    const Scalar largest = map.largest(value, span), beyond = map.constant(float(span));
+    const Scalar place = map.index(map.column() % span);
+    return -map.largest(-map.selectLess(value, largest, beyond, place), span);
+  });
+  return sliceEach(inEveryColumn, span, 0, 1);
 }
 
 Tensor softmax(Tensor x) {
@@ -366,9 +405,12 @@ static int64_t columnsOfTable(Weight table) {
   return typeOf(table).getColumns();
 }
 
-Tensor gather(Weight table) {
+Tensor gather(Weight table) { return gather(table, {}); }
+
+Tensor gather(Weight table, ChosenIds ids) {
+  const int64_t width = columnsOfTable(table) * (ids ? widthOf(valueOf(ids)) : 1);
   return in(table).handle(
-      in(table).create<GatherOp>(in(table).rows(columnsOfTable(table)), valueOf(table)));
+      in(table).create<GatherOp>(in(table).rows(width), valueOf(table), valueOf(ids)));
 }
 
 Tensor hashGather(Weight table, Tensor tokens, const Hashes &hashes) {
@@ -392,7 +434,7 @@ Tensor matmulPerHead(Weight matrices, Tensor x) {
                                              /*summed=*/false, /*per_head=*/true));
 }
 
-static Tensor matmul(Weight weight, ExpertIds ids, Tensor x, bool summed) {
+static Tensor matmul(Weight weight, ChosenIds ids, Tensor x, bool summed) {
   x = inOrderOf(weight, x);
   const int64_t width = typeOf(weight).getRows() * (ids && !summed ? widthOf(valueOf(ids)) : 1);
   return in(x).handle(
@@ -400,10 +442,10 @@ static Tensor matmul(Weight weight, ExpertIds ids, Tensor x, bool summed) {
 }
 
 Tensor matmul(Weight weight, Tensor x) { return matmul(weight, {}, x, false); }
-Tensor matmulEach(Weight experts, ExpertIds ids, Tensor x) {
+Tensor matmulEach(Weight experts, ChosenIds ids, Tensor x) {
   return matmul(experts, ids, x, false);
 }
-Tensor matmulSummed(Weight experts, ExpertIds ids, Tensor x) {
+Tensor matmulSummed(Weight experts, ChosenIds ids, Tensor x) {
   return matmul(experts, ids, x, true);
 }
 
@@ -411,7 +453,7 @@ TopK topK(Tensor x, int64_t count, bool softmax) {
   const RankedTensorType values = in(x).rows(std::max<int64_t>(count, 0));
   auto op = in(x).create<TopKOp>(values.cloneWith({}, in(x).builder.getI32Type()), values,
                                  valueOf(x), softmax);
-  return {in(x).handle<ExpertIds>(op.getIds()), in(x).handle(op.getValues())};
+  return {in(x).handle<ChosenIds>(op.getIds()), in(x).handle(op.getValues())};
 }
 
 Tensor recurrence(const Recurrence &inputs, State &state) {

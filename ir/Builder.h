@@ -31,7 +31,8 @@ struct Weight : Handle {
   /// If its columns are not in its input's order, what a product first permutes the input by.
   Tensor columnOrder;
 };
-struct ExpertIds : Handle {};
+/// What `topK` chose: experts, or tokens.
+struct ChosenIds : Handle {};
 /// Values of 64 bits, which only `hashGather` takes.
 struct WideIntegers : Handle {};
 /// For each row, some runs of `span` positions.
@@ -68,12 +69,16 @@ public:
   Tensor token();
   Tensor position();
   Tensor context();
+  /// 0, 1, 2 and so on.
+  Tensor columnNumbers(int64_t width);
 
   /// Exchange buffers, which the engine fills and reads.
   Tensor input(const std::string &name, int64_t width);
   void output(const std::string &name, Tensor value);
   /// Gives out the logits and picks the next token: by the slot's sampler, or by argmax.
   void sample(Tensor logits, bool greedy = false);
+  /// Picks the next token from only some: that column of `tokens` which has the best of `scores`.
+  void pick(Tensor scores, Tensor tokens);
 
   /// With a window the cache is a ring. `--kv-cache` gives those of float16 another format.
   State cache(const std::string &name, int64_t kvHeads, int64_t headSize, int64_t window = 0,
@@ -119,14 +124,19 @@ Tensor clamp(Tensor x, float low, float high);
 Tensor slice(Tensor x, int64_t first, int64_t width);
 /// Columns [first, first + width) of each run of `stride`.
 Tensor sliceEach(Tensor x, int64_t stride, int64_t first, int64_t width);
-/// a b -> a a b b
-Tensor repeatEach(Tensor x, int64_t times);
+/// a b -> a a b b, where each letter is a run of `span` columns.
+Tensor repeatEach(Tensor x, int64_t times, int64_t span = 1);
 /// a b -> a b a b
 Tensor tile(Tensor x, int64_t times);
 /// Side by side. Where each part is `runs` runs, the parts' first runs come first, and so on.
 Tensor concat(const std::vector<Tensor> &parts, int64_t runs = 1);
 /// `values` has a run of `width` columns for each expert. Gives the chosen ones', side by side.
-Tensor lookup(Tensor values, ExpertIds ids, int64_t width = 1);
+Tensor lookup(Tensor values, ChosenIds ids, int64_t width = 1);
+/// The same, for ids that were worked out as floats.
+Tensor lookup(Tensor values, Tensor ids, int64_t width = 1);
+Tensor toFloat(ChosenIds ids);
+/// `x` as it is `lag` rows back in this step's segment, and zero before that began.
+Tensor earlierRow(Tensor x, int64_t lag);
 /// In each run as wide as `order`, a parameter or a constant, column i becomes column `order[i]`.
 Tensor permute(Tensor x, Tensor order);
 
@@ -136,6 +146,8 @@ Tensor rmsNorm(Tensor x, float epsilon, int64_t span = 0);
 Tensor l2Norm(Tensor x, float epsilon, int64_t span);
 /// Every column gets that of its run.
 Tensor sum(Tensor x, int64_t span);
+/// One column for each run: where in it the first of its largest lies.
+Tensor argMax(Tensor x, int64_t span);
 Tensor softmax(Tensor x);
 /// x / (sum + epsilon)
 Tensor shareOfSum(Tensor x, float epsilon);
@@ -150,6 +162,8 @@ Tensor conv1d(Tensor x, Tensor weights, State &history, int64_t dilation = 1);
 
 /// The row of `table` for each row's token.
 Tensor gather(Weight table);
+/// Its row for each of `ids`, side by side.
+Tensor gather(Weight table, ChosenIds ids);
 /// A multiplier for each token, and the size and offset of each head's part of a table.
 struct Hashes {
   WideIntegers multipliers, sizes, offsets;
@@ -160,15 +174,16 @@ Tensor matmul(Weight weight, Tensor x);
 /// Each head of `x` through a matrix of its own.
 Tensor matmulPerHead(Weight matrices, Tensor x);
 
+constexpr int64_t MostChosen = 32;
 struct TopK {
-  ExpertIds ids;
+  ChosenIds ids;
   Tensor values; // Largest first. With `softmax`, a softmax over the chosen.
 };
 TopK topK(Tensor x, int64_t count, bool softmax);
 /// `x` through each chosen expert, the results side by side.
-Tensor matmulEach(Weight experts, ExpertIds ids, Tensor x);
+Tensor matmulEach(Weight experts, ChosenIds ids, Tensor x);
 /// Slice k of `x` through chosen expert k, summed.
-Tensor matmulSummed(Weight experts, ExpertIds ids, Tensor x);
+Tensor matmulSummed(Weight experts, ChosenIds ids, Tensor x);
 
 // Within a hook of attention, a tensor has one column for each query head. The element-wise
 // functions above apply to it, and to parameters and constants. So do these.

@@ -204,8 +204,12 @@ KernelShape shapeOf(KernelOp kernel) {
   return TypeSwitch<Operation *, KernelShape>(anchor)
       .Case([](GatherOp op) {
         const WeightType table = op.getTable().getType();
-        return GatherShape{formatOf(table), operandIndex(op.getTable()), int(table.getRows()),
-                           *epilogueOf(op.getResult())};
+        return GatherShape{.format = formatOf(table),
+                           .tableOperand = operandIndex(op.getTable()),
+                           .rows = int(table.getRows()),
+                           .epilogue = *epilogueOf(op.getResult()),
+                           .idsOperand = op.getIds() ? operandIndex(op.getIds()) : -1,
+                           .count = op.getIds() ? int(widthOf(op.getIds())) : 1};
       })
       .Case([](HashGatherOp op) {
         return HashGatherShape{.input = *inputHook(op.getTokens()),
@@ -261,6 +265,11 @@ KernelShape shapeOf(KernelOp kernel) {
                                .keySize = int(state.getKeySize()),
                                .valueSize = int(state.getValueSize()),
                                .tiledHeads = op.getTiled()};
+      })
+      .Case([](PickOp op) {
+        return SampleShape{.logitsOperand = operandIndex(op.getScores()),
+                           .vocabulary = int(widthOf(op.getScores())),
+                           .candidatesOperand = operandIndex(op.getTokens())};
       })
       .Case([](SampleOp op) {
         return SampleShape{operandIndex(op.getLogits()), int(widthOf(op.getLogits())),

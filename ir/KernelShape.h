@@ -31,6 +31,7 @@ struct GatherShape {
   int tableOperand = 0;
   int rows = 0;
   HookShape epilogue;
+  int idsOperand = -1, count = 1; // Without ids, the row's token is the one id.
 };
 
 struct HashGatherShape {
@@ -38,6 +39,10 @@ struct HashGatherShape {
   int tableOperand = 0, rows = 0, heads = 0;
   int multipliersOperand = 0, sizesOperand = 0, offsetsOperand = 0;
 };
+
+/// One warp can hold a row of up to so many columns. A wider one is shared among blocks, so it can
+/// neither reduce in its hook nor join another kernel.
+constexpr int WidestNarrowTopK = 1024;
 
 struct TopKShape {
   HookShape input;
@@ -101,6 +106,7 @@ struct SampleShape {
   int logitsOperand = 0;
   int vocabulary = 0;
   int settingsOperand = -1, tokensOperand = -1;
+  int candidatesOperand = -1; // The token of each column, unless that is its index.
 };
 
 using KernelShape = std::variant<MapShape, GatherShape, HashGatherShape, TopKShape, MatmulShape,

@@ -53,6 +53,14 @@ def Dec_PastOp : Dec_ScalarOp<"past", [Dec_ColumnAccess,
   let hasVerifier = 1;
 }
 
+def Dec_EarlierOp : Dec_ScalarOp<"earlier", [Dec_ColumnAccess]> {
+  let summary = "One column, `lag` rows back in this segment; zero before the segment began";
+  let arguments = (ins Dec_Rows:$tensor, AffineMapAttr:$columns, I64Attr:$lag);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$tensor `` custom<Columns>($columns) `lag` $lag attr-dict `:` type($tensor)";
+  let hasVerifier = 1;
+}
+
 def Dec_LookupOp : Dec_ScalarOp<"lookup", [Dec_ColumnAccess]> {
   let summary = "The column of this row that an id names, which is clamped to the width";
   let description = "With an offset, that is column id * stride + offset.";

@@ -43,6 +43,11 @@ Scalar MapBuilder::past(Value tensor, Value history, int64_t lag) {
                                 columns(column()), lag)};
 }
 
+Scalar MapBuilder::earlier(Value tensor, int64_t lag) {
+  return {*this, EarlierOp::create(builder, location, builder.getF32Type(), tensor,
+                                   columns(column()), lag)};
+}
+
 Scalar MapBuilder::lookup(Value tensor, Scalar id) {
   return {*this,
           LookupOp::create(builder, location, builder.getF32Type(), tensor, id.value, Value())};

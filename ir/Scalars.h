@@ -28,6 +28,7 @@ public:
   /// A narrower tensor is tiled, and a scalar of this region is itself.
   Scalar read(mlir::Value tensor);
   Scalar past(mlir::Value tensor, mlir::Value history, int64_t lag);
+  Scalar earlier(mlir::Value tensor, int64_t lag);
   Scalar lookup(mlir::Value tensor, Scalar id);
   Scalar lookup(mlir::Value tensor, Scalar id, int64_t stride, Scalar offset);
   /// A float that holds an id, as one.

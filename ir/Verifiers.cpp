@@ -1,4 +1,5 @@
 // What makes each op valid, and which reductions each anchor's blocks can run.
+#include "ir/Builder.h"
 #include "ir/Dec.h"
 #include "ir/Hooks.h"
 #include "ir/IndexMaps.h"
@@ -140,6 +141,12 @@ LogicalResult PastOp::verify() {
       succeeded(verifyColumns(*this, getColumns(), widthOf(getTensor()))));
 }
 
+LogicalResult EarlierOp::verify() {
+  if (getLag() < 1 || getLag() >= kernels::MaxStepRows)
+    return emitOpError() << "lag must be from 1 to " << kernels::MaxStepRows - 1;
+  return verifyColumns(*this, getColumns(), widthOf(getTensor()));
+}
+
 LogicalResult ReduceOp::verify() {
   return expectDivides(*this, "span", int64_t(getSpan()),
                        (*this)->getParentOfType<MapOp>().getWidth());
@@ -169,7 +176,12 @@ LogicalResult GatherOp::verify() {
     return emitOpError("needs a single matrix");
   if (getTable().getType().getRows() > MaxWidth)
     return emitOpError() << "takes a table of up to " << MaxWidth << " rows";
-  return expectWidth(*this, "result", getResult(), getTable().getType().getColumns());
+  return expectWidth(*this, "result", getResult(),
+                     getTable().getType().getColumns() * (getIds() ? widthOf(getIds()) : 1));
+}
+
+LogicalResult PickOp::verify() {
+  return expectWidth(*this, "tokens", getTokens(), widthOf(getScores()));
 }
 
 int64_t HashGatherOp::getHeads() { return widthOf(getSizes()) / kernels::IntegerLimbs; }
@@ -207,9 +219,12 @@ LogicalResult MatmulOp::verify() {
   const WeightType weight = getWeight().getType();
   if (!getIds() && (weight.getExperts() != 1 || getSummed()))
     return emitOpError("needs the ids of the chosen experts");
-  if (auto topK = getIds() ? getIds().getDefiningOp<TopKOp>() : nullptr)
+  if (auto topK = getIds() ? getIds().getDefiningOp<TopKOp>() : nullptr) {
     if (failed(expectWidth(*this, "router", topK.getInput(), weight.getExperts())))
       return failure();
+    if (weight.getExperts() > WidestNarrowTopK)
+      return emitOpError() << "takes a router of up to " << WidestNarrowTopK << " experts";
+  }
   const int64_t chosen = getIds() ? widthOf(getIds()) : 1;
   return success(succeeded(expectWidth(*this, "input", getInput(),
                                        weight.getColumns() * (getSummed() ? chosen : 1))) &&
@@ -224,15 +239,17 @@ bool MatmulOp::canReduce(OpOperand &operand, int64_t span) {
 }
 
 LogicalResult TopKOp::verify() {
-  constexpr int64_t MaxChosen = 32, MaxCandidates = 1024;
-  if (widthOf(getIds()) > std::min(MaxChosen, widthOf(getInput())) ||
+  constexpr int64_t MaxCandidates = 1 << 20;
+  if (widthOf(getIds()) > std::min(ir::MostChosen, widthOf(getInput())) ||
       widthOf(getInput()) > MaxCandidates)
     return emitOpError() << "cannot choose " << widthOf(getIds()) << " of " << widthOf(getInput())
-                         << "; the limit is " << MaxChosen << " of " << MaxCandidates;
+                         << "; the limit is " << ir::MostChosen << " of " << MaxCandidates;
   return expectWidth(*this, "values", getValues(), widthOf(getIds()));
 }
 
-bool TopKOp::canReduce(OpOperand &operand, int64_t span) { return span == widthOf(operand.get()); }
+bool TopKOp::canReduce(OpOperand &operand, int64_t span) {
+  return span == widthOf(operand.get()) && span <= WidestNarrowTopK;
+}
 
 LogicalResult TopRunsOp::verify() {
   const int64_t size = getKeys().getType().getSize();

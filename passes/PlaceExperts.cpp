@@ -35,7 +35,8 @@ bool isOnlyReadOnHost(Operation &op) {
 
 /// The row table and all state stay on the GPU.
 bool needsOnlyItsInputs(MapOp map) {
-  return llvm::none_of(map.getOps(), llvm::IsaPred<PastOp, TokenOp, PositionOp, ContextOp>);
+  return llvm::none_of(map.getOps(),
+                       llvm::IsaPred<PastOp, EarlierOp, TokenOp, PositionOp, ContextOp>);
 }
 
 struct PlaceExperts : impl::PlaceExpertsBase<PlaceExperts> {

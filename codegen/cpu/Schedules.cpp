@@ -54,8 +54,11 @@ static Schedule schedule(const HashGatherShape &shape, const ScheduleRequest &) 
 }
 
 static Schedule schedule(const TopKShape &shape, const ScheduleRequest &) {
-  return {.includes = {"kernels/cpu/TopK.h"},
-          .phases = {phase("", "cpu::topK<Shape>(args, worker);", 500, 4 * shape.input.width)}};
+  // Each of the chosen takes a pass over the row.
+  const int64_t nanoseconds = std::max<int64_t>(500, int64_t{shape.count} * shape.input.width / 16);
+  return {
+      .includes = {"kernels/cpu/TopK.h"},
+      .phases = {phase("", "cpu::topK<Shape>(args, worker);", nanoseconds, 4 * shape.input.width)}};
 }
 
 static Schedule schedule(const TopRunsShape &shape, const ScheduleRequest &request) {

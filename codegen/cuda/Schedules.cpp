@@ -33,9 +33,10 @@ Schedule schedule(const MapShape &shape, const ScheduleRequest &) {
 
 Schedule schedule(const GatherShape &shape, const ScheduleRequest &) {
   constexpr int Threads = 128;
+  const int blocks = shape.count * ceilDiv(shape.epilogue.width / shape.count, 4 * Threads);
   return {.includes = {"kernels/cuda/Map.h"},
           .phases = {{.call = fmt::format("gather<Shape, {}>(args);", Threads),
-                      .grid = {Extent{ceilDiv(shape.epilogue.width, 4 * Threads)}, EachRow},
+                      .grid = {Extent{blocks}, EachRow},
                       .threads = Threads}}};
 }
 
@@ -43,7 +44,25 @@ static Schedule schedule(const HashGatherShape &, const ScheduleRequest &) {
   fail("a hashed table stays in its file, so its kernel needs the attribute dec.host");
 }
 
-Schedule schedule(const TopKShape &, const ScheduleRequest &) {
+static Schedule scheduleWideTopK(const TopKShape &shape, const ScheduleRequest &request) {
+  constexpr int Threads = 256, PieceColumns = 16 * Threads;
+  const int pieces = ceilDiv(shape.input.width, PieceColumns);
+  return {.includes = {"kernels/cuda/WideTopK.h"},
+          .declarations = constantsStruct(
+              "Tile", {{"Threads", Threads}, {"PieceColumns", PieceColumns}, {"Pieces", pieces}}),
+          .phases = {{.suffix = "pieces",
+                      .call = "WideTopK<Shape, Tile>::shortlist(args);",
+                      .grid = {Extent{pieces}, EachRow},
+                      .threads = Threads},
+                     {.call = "WideTopK<Shape, Tile>::choose(args);",
+                      .grid = {EachRow},
+                      .threads = Threads}},
+          .scratchBytes = sizeof(uint64_t) * request.rows * pieces * shape.count};
+}
+
+Schedule schedule(const TopKShape &shape, const ScheduleRequest &request) {
+  if (shape.input.width > WidestNarrowTopK)
+    return scheduleWideTopK(shape, request);
   return {.includes = {"kernels/cuda/TopK.h"},
           .phases = {{.call = "topK<Shape>(args);", .grid = {EachRow}, .threads = 32}}};
 }

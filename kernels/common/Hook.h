@@ -97,6 +97,14 @@ struct StoreOnlyHook : IdleHook {
   };
 };
 
+/// A column of the row `lag` before this one, or zero if its segment has none.
+template <int Width>
+MLXCEL_INLINE float earlierRow(const float *input, const Row *rows, int row, int lag, int column) {
+  const bool inSegment = rows[row].position - lag >= rows[row].first;
+  const float value = (input + i64(row - inSegment * lag) * Width)[column];
+  return math::asFloat(math::asBits(value) & -u32(inSegment));
+}
+
 /// The CPU's runtime passes real rows only.
 #ifdef MLXCEL_CPU
 constexpr bool PaddingRows = false;

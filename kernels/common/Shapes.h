@@ -34,12 +34,22 @@ struct MapShape {
   using Body = BodyHook;
 };
 
-/// Each row's token picks a row of the table, which is the epilogue's `anchor[0]`.
-template <typename TableFormat, int TableOperand_, int Rows_, typename EpilogueHook>
+/// Each row's token picks a row of the table, which is the epilogue's `anchor[0]`. With
+/// int ids[rows][Count], those pick, and the table's rows lie side by side.
+template <typename TableFormat, int TableOperand_, int Rows_, typename EpilogueHook,
+          int IdsOperand_ = -1, int Count_ = 1>
 struct GatherShape {
   using Format = TableFormat;
-  using Epilogue = EpilogueHook; // Its width is the table's.
-  static constexpr int TableOperand = TableOperand_, Rows = Rows_;
+  using Epilogue = EpilogueHook;
+  static constexpr int TableOperand = TableOperand_, Rows = Rows_, IdsOperand = IdsOperand_,
+                       Count = Count_, Columns = Epilogue::Width / Count;
+
+  static MLXCEL_INLINE int id(const Arguments &args, int row, int index) {
+    if constexpr (IdsOperand < 0)
+      return args.rows[row].token;
+    else
+      return operand<int>(args, IdsOperand)[row * Count + index];
+  }
 };
 
 /// As `dec.hash_gather`. The heads' rows, side by side, are the epilogue's `anchor[0]`.
@@ -239,11 +249,19 @@ struct RecurrenceShape {
 
 /// Picks each real row's next token from logits[rows][Vocabulary] as Sampling.h defines, writes it
 /// to `Arguments::sampled`, and calls `advanceRow`. With negative state operands it is a plain
-/// argmax.
-template <int LogitsOperand_, int Vocabulary_, int SettingsOperand_, int TokensOperand_>
+/// argmax. With float candidates[rows][Vocabulary], those are the columns' tokens.
+template <int LogitsOperand_, int Vocabulary_, int SettingsOperand_, int TokensOperand_,
+          int CandidatesOperand_ = -1>
 struct SampleShape {
   static constexpr int LogitsOperand = LogitsOperand_, Vocabulary = Vocabulary_,
                        SettingsOperand = SettingsOperand_, TokensOperand = TokensOperand_;
+
+  static MLXCEL_INLINE int tokenOfColumn(const Arguments &args, int row, int column) {
+    if constexpr (CandidatesOperand_ >= 0)
+      if (column != InvalidToken)
+        return int(operand<float>(args, CandidatesOperand_)[u64(row) * Vocabulary + column]);
+    return column;
+  }
 };
 
 } // namespace mlxcel::kernels

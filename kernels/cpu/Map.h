@@ -21,14 +21,15 @@ MLXCEL_INLINE void gather(const Arguments &args, const Worker &worker) {
   using Epilogue = typename Shape::Epilogue;
   const Matrix &table = matrixOperand(args, Shape::TableOperand);
   auto *values = static_cast<float *>(worker.scratch);
-  const Range rows = worker.items(args.rowCount);
-  for (int row = rows.begin; row < rows.end; ++row) {
-    const int token = least(most(args.rows[row].token, 0), Shape::Rows - 1);
+  const Range items = worker.items(args.rowCount * Shape::Count);
+  for (int item = items.begin; item < items.end; ++item) {
+    const int row = item / Shape::Count, index = item % Shape::Count;
+    const int token = least(most(Shape::id(args, row, index), 0), Shape::Rows - 1);
     if (table.readRow)
       table.readRow(table, token, values);
     else if constexpr (!Shape::Format::IsFloat)
-      readTiledRow<typename Shape::Format>(table.data, Epilogue::Width, token, values);
-    finish<Epilogue>(args, row, 0, Anchors<1>{values});
+      readTiledRow<typename Shape::Format>(table.data, Shape::Columns, token, values);
+    finish<Epilogue, Shape::Columns>(args, row, index, Anchors<1>{values});
   }
 }
 

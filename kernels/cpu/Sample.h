@@ -46,7 +46,8 @@ struct Sample {
   static MLXCEL_INLINE void pick(const Arguments &args, const Worker &worker) {
     const Range rows = worker.items(args.rowCount);
     for (int row = rows.begin; row < rows.end; ++row)
-      sampled(args, row) = pickRow(args, row, static_cast<float *>(worker.scratch));
+      sampled(args, row) =
+          Shape::tokenOfColumn(args, row, pickRow(args, row, static_cast<float *>(worker.scratch)));
   }
 
   static MLXCEL_INLINE void advance(const Arguments &args) {

@@ -28,27 +28,28 @@ MLXCEL_INLINE void map(const Arguments &args) {
   columns.store(args);
 }
 
-/// A thread takes four columns.
+/// A thread takes four columns of one of the table's rows.
 template <typename Shape, int Threads>
 MLXCEL_INLINE void gather(const Arguments &args) {
   using Epilogue = typename Shape::Epilogue;
-  const int row = blockIdx.y;
-  const u32 first = (blockIdx.x * Threads + threadIdx.x) * 4;
+  const int row = blockIdx.y, index = blockIdx.x % Shape::Count;
+  const u32 first = (blockIdx.x / Shape::Count * Threads + threadIdx.x) * 4;
   float weights[4] = {};
-  if (first < Epilogue::Width) {
-    const u32 token = args.rows[row].token;
-    loadWeights<typename Shape::Format, Epilogue::Width>(
+  if (first < Shape::Columns) {
+    const u32 token = Shape::id(args, row, index);
+    loadWeights<typename Shape::Format, Shape::Columns>(
         operand<u8>(args, Shape::TableOperand), token < Shape::Rows ? token : 0, first, weights);
   }
   waitForPredecessor();
 #pragma unroll
   for (int i = 0; i < 4; ++i)
-    if (first + i < Epilogue::Width) {
+    if (first + i < Shape::Columns) {
+      const int column = index * Shape::Columns + first + i;
       typename Epilogue::Values values;
-      Epilogue::prepare(args, row, first + i, values);
-      Epilogue::load(args, row, first + i, values);
+      Epilogue::prepare(args, row, column, values);
+      Epilogue::load(args, row, column, values);
       values.anchor[0] = weights[i];
-      Epilogue::store(args, row, first + i, values);
+      Epilogue::store(args, row, column, values);
     }
 }
 

@@ -6,6 +6,31 @@
 
 namespace mlxcel::kernels {
 
+/// Ranks order as their floats do, and none is 0.
+MLXCEL_INLINE u32 rankOf(float value) {
+  const u32 bits = math::asBits(value + 0.0F), rank = bits >> 31 ? ~bits : bits | 0x80000000U;
+  return rank + (rank == 0);
+}
+
+MLXCEL_INLINE float floatOfRank(u32 rank) {
+  return math::asFloat(rank >> 31 ? rank & 0x7FFFFFFFU : ~rank);
+}
+
+/// A whole warp stores a row's choice, of which lane k holds the kth.
+template <typename Shape>
+MLXCEL_INLINE void storeChoice(const Arguments &args, int row, int id, float value, float largest) {
+  const bool chosen = laneIndex() < Shape::Count;
+  if constexpr (Shape::Softmax) {
+    const float weight = chosen ? math::exp(value - largest) : 0.0F;
+    value = math::divide(weight, laneReduce<false>(weight));
+  }
+  if (chosen) {
+    const int at = row * Shape::Count + laneIndex();
+    operand<int>(args, Shape::IdsOperand)[at] = id;
+    operand<float>(args, Shape::ValuesOperand)[at] = value;
+  }
+}
+
 /// No kernel releases its successor before the ids that it chose are visible. So any later kernel
 /// may read them before its own wait, and start on the experts' weights.
 template <typename Shape>
@@ -22,7 +47,7 @@ public:
     u32 keys[Held], best = 0;
 #pragma unroll
     for (int i = 0; i < Held; ++i) {
-      keys[i] = columns.holds(i) ? keyOf(Input::value(columns.values[i][0])) : 0;
+      keys[i] = columns.holds(i) ? rankOf(Input::value(columns.values[i][0])) : 0;
       best = best < keys[i] ? keys[i] : best;
     }
 
@@ -68,17 +93,9 @@ public:
   }
 
   MLXCEL_INLINE void store(const Arguments &args, const int *ids) {
-    const bool chosen = laneIndex() < Shape::Count;
-    float value = valueOf(scratch().chosen[chosen ? laneIndex() : 0]);
-    if constexpr (Shape::Softmax) {
-      const float weight = chosen ? math::exp(value - valueOf(scratch().chosen[0])) : 0.0F;
-      value = math::divide(weight, laneReduce<false>(weight));
-    }
-    if (chosen) {
-      const int at = columns.row * Shape::Count + laneIndex();
-      operand<int>(args, Shape::IdsOperand)[at] = ids[laneIndex()];
-      operand<float>(args, Shape::ValuesOperand)[at] = value;
-    }
+    const int own = laneIndex() < Shape::Count ? laneIndex() : 0;
+    storeChoice<Shape>(args, columns.row, ids[own], floatOfRank(scratch().chosen[own]),
+                       floatOfRank(scratch().chosen[0]));
     columns.store(args);
     __threadfence();
     __syncwarp();
@@ -96,16 +113,6 @@ private:
   static MLXCEL_INLINE Scratch &scratch() {
     __shared__ Scratch shared;
     return shared;
-  }
-
-  /// Keys order as the floats do, and none is 0.
-  static MLXCEL_INLINE u32 keyOf(float value) {
-    const u32 bits = math::asBits(value + 0.0F), key = bits >> 31 ? ~bits : bits | 0x80000000U;
-    return key + (key == 0);
-  }
-
-  static MLXCEL_INLINE float valueOf(u32 key) {
-    return math::asFloat(key >> 31 ? key & 0x7FFFFFFFU : ~key);
   }
 
   Columns<Input, Input::Width, 32, 1> columns;

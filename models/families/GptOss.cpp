@@ -14,7 +14,7 @@ namespace {
 constexpr const char *GateUp = "mlp.experts.gate_up_proj", *Down = "mlp.experts.down_proj";
 
 /// Each chosen expert's gate and up projections of `x`.
-std::array<Tensor, 2> project(const Scope &w, const Experts &experts, ir::ExpertIds ids, Tensor x) {
+std::array<Tensor, 2> project(const Scope &w, const Experts &experts, ir::ChosenIds ids, Tensor x) {
   const auto linear = [&](const char *name, int64_t rows) {
     const Tensor product = matmulEach(w.matrix(name, rows, x.width(), experts.count), ids, x);
     return product + lookup(w.expertBiases(name, rows, experts.count), ids, rows);

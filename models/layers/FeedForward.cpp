@@ -47,7 +47,7 @@ ir::TopK Experts::routeBySigmoid(const Scope &w, Tensor scores) const {
     config.refuse("topk_group", "as many as n_group: experts are not chosen by groups");
   const Tensor values = sigmoid(scores);
   const Tensor bias = w.parameter("mlp.gate.e_score_correction_bias", {count});
-  const ir::ExpertIds ids = topK(values + bias, chosen, false).ids;
+  const ir::ChosenIds ids = topK(values + bias, chosen, false).ids;
   Tensor weights = lookup(values, ids);
   if (config.flag("norm_topk_prob", true))
     weights = shareOfSum(weights, 1e-20F);
@@ -55,7 +55,7 @@ ir::TopK Experts::routeBySigmoid(const Scope &w, Tensor scores) const {
 }
 
 static Tensor hiddenValues(const Experts &experts, const Scope &w, const std::string &name,
-                           ir::ExpertIds ids, Tensor x) {
+                           ir::ChosenIds ids, Tensor x) {
   const int64_t width = experts.width;
   if (!experts.gated)
     return experts.activation(

@@ -46,6 +46,23 @@ static Memory &remember(Memories &memories, const Row &row, std::initializer_lis
   return memory;
 }
 
+std::vector<int> likeliestTokens(const Table &scores, const Table *tokens) {
+  std::vector<int> likeliest;
+  for (int64_t row = 0; row < scores.rows(); ++row) {
+    const auto column = std::ranges::max_element(scores[row]) - scores[row].begin();
+    likeliest.push_back(tokens ? int((*tokens)[row][column]) : int(column));
+  }
+  return likeliest;
+}
+
+Table gather(const Matrix &table, const Table &ids) {
+  Table result(ids.rows(), ids.width * table.columns);
+  for (size_t i = 0; i < ids.values.size(); ++i)
+    std::copy_n(&table.values.at(int64_t(ids.values[i]) * table.columns), table.columns,
+                &result.values[i * table.columns]);
+  return result;
+}
+
 Table gather(const Matrix &table, Rows rows) {
   Table result(std::ssize(rows), table.columns);
   for (size_t row = 0; row < rows.size(); ++row)

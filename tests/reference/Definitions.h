@@ -30,6 +30,9 @@ struct Memory {
 using Memories = std::map<int, Memory>; // By slot.
 
 Table gather(const Matrix &table, Rows rows);
+Table gather(const Matrix &table, const Table &ids);
+/// Each row's first best column, or what `tokens` holds there.
+std::vector<int> likeliestTokens(const Table &scores, const Table *tokens);
 /// Its integers, from the limbs that the IR holds them as.
 struct Hashes {
   const Table &multipliers, &sizes, &offsets;

@@ -188,7 +188,8 @@ private:
 
   bool runAnchor(Operation &any) {
     if (auto op = dyn_cast<GatherOp>(any)) {
-      of(op) = gather(matrixOf(op.getTable()), rows);
+      of(op) = op.getIds() ? gather(matrixOf(op.getTable()), of(op.getIds()))
+                           : gather(matrixOf(op.getTable()), rows);
     } else if (auto op = dyn_cast<HashGatherOp>(any)) {
       of(op) = hashGather(matrixOf(op.getTable()), of(op.getTokens()),
                           {of(op.getMultipliers()), of(op.getSizes()), of(op.getOffsets())});
@@ -220,8 +221,12 @@ private:
           recurrence({of(op.getQuery()), of(op.getKey()), of(op.getValue()), of(op.getDecay()),
                       maybe(op.getRate()), op.getState().getType().getKeySize(), op.getTiled()},
                      update(op.getState(), op.getNext()), rows);
+    } else if (auto op = dyn_cast<SampleOp>(any)) {
+      evaluator.likeliest = likeliestTokens(of(op.getLogits()), nullptr);
+    } else if (auto op = dyn_cast<PickOp>(any)) {
+      evaluator.likeliest = likeliestTokens(of(op.getScores()), &of(op.getTokens()));
     } else {
-      return isa<SampleOp>(any);
+      return false;
     }
     return true;
   }
@@ -315,6 +320,13 @@ private:
         indices[column] = evaluate(map, column);
       fill([&](int64_t row, int64_t column) -> double {
         return operands.empty() ? indices[column] : (*operands[0])[row][indices[column]];
+      });
+    } else if (auto op = dyn_cast<EarlierOp>(any)) {
+      const auto lag = int64_t(op.getLag());
+      fill([&](int64_t row, int64_t column) {
+        return rows[row].position - lag < rows[row].first
+                   ? 0
+                   : (*operands[0])[row - lag][evaluate(op.getColumns().getResult(0), column)];
       });
     } else if (isa<PositionOp>(any)) {
       fill([&](int64_t row, int64_t) { return rows[row].position; });

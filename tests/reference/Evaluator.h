@@ -19,7 +19,7 @@ public:
   /// The checkpoints must outlive it.
   Evaluator(IrModule module, std::vector<const Checkpoint *> checkpoints);
 
-  /// Runs one step and gives its logits, if it has any. It samples nothing.
+  /// Runs one step and gives its logits, if it has any. It draws nothing.
   Table run(Rows rows, std::string_view entry = MainEntry);
 
   int64_t property(std::string_view name) const;
@@ -28,6 +28,8 @@ public:
   int context = 256;
   /// The entries' inputs and outputs.
   std::map<std::string, Table> exchange;
+  /// For each row of the last step, the token with the best score.
+  std::vector<int> likeliest;
   /// Ids for the next step's `top_k` and `top_runs` to take, in their order, in place of their own
   /// choices.
   std::deque<Table> givenChoices;

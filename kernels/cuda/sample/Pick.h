@@ -45,13 +45,14 @@ public:
     if (at.slot < 0)
       return waitForPredecessor();
     const RopePosition rope = args.ropePositions[row];
-    const int token = Pick(args, row).choose(args, at.slot);
+    const int column = Pick(args, row).choose(args, at.slot);
     if (at.logprobs)
       Logprobs<Shape::Vocabulary, PickThreads>::report(
-          logitsOf<Shape>(args, row), token, at.logprobs,
+          logitsOf<Shape>(args, row), column, at.logprobs,
           args.logprobs[u32(at.ticket) % Tickets][row]);
     if (threadIdx.x != 0)
       return;
+    const int token = Shape::tokenOfColumn(args, row, column);
     args.sampled[u32(at.ticket) % Tickets][row] = token;
     if constexpr (HasSettings<Shape>)
       tokensOf<Shape>(args, at.slot)[at.position] = at.token;

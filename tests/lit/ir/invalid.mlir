@@ -480,3 +480,33 @@ dec.entry @e {
   // expected-error @+1 {{needs 1 to 3 weights a channel}}
   %y, %next = dec.conv1d %x, %taps in %h {dilation = 4} : tensor<?x32xf32>, tensor<128xf32>, !dec.history<32>
 }
+
+// -----
+
+dec.entry @e {
+  %x = dec.input "x" : tensor<?x16xf32>
+  %y = dec.map -> tensor<?x16xf32> {
+    // expected-error @+1 {{lag must be from 1 to 63}}
+    %r = dec.earlier %x lag 0 : tensor<?x16xf32>
+    dec.yield %r : f32
+  }
+}
+
+// -----
+
+dec.entry @e {
+  %x = dec.input "x" : tensor<?x16xf32>
+  %tokens = dec.input "tokens" : tensor<?x8xf32>
+  // expected-error @+1 {{tokens: expected 16 columns, found 8}}
+  dec.pick %x among %tokens : tensor<?x16xf32>, tensor<?x8xf32>
+}
+
+// -----
+
+dec.entry @e {
+  %x = dec.input "x" : tensor<?x2048xf32>
+  %w = dec.weight "w" : !dec.weight<8 x 2048, "bf16", experts 2048>
+  %ids, %values = dec.top_k %x : (tensor<?x2048xf32>) -> (tensor<?x2xi32>, tensor<?x2xf32>)
+  // expected-error @+1 {{takes a router of up to 1024 experts}}
+  %y = dec.matmul %w, %x experts %ids : (!dec.weight<8 x 2048, "bf16", experts 2048>, tensor<?x2048xf32>, tensor<?x2xi32>) -> tensor<?x16xf32>
+}
