@@ -2,6 +2,7 @@
 
 #include "catalog/Architectures.h"
 #include "runtime/checkpoint/Checkpoint.h"
+#include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 
 #include <nlohmann/json.hpp>
@@ -37,9 +38,23 @@ MtpHead findMtpHead(const Checkpoint &checkpoint) {
 }
 
 std::string drafterKindOf(const Checkpoint &checkpoint) {
-  if (checkpoint.config().contains("dflash_config"))
+  const Json &config = checkpoint.config();
+  if (const Json &type = jsonMember(config, "speculators_model_type"); type.is_string()) {
+    if (type != "eagle3")
+      fail("{} is a drafter of the type '{}' in the format of speculators, of which only eagle3 is "
+           "read",
+           checkpoint.path().string(), printable(type.get<std::string>()));
+    return "eagle3";
+  }
+  if (config.contains("dflash_config"))
     return "dflash";
-  return checkpoint.config().contains("backbone_hidden_size") ? "mtp" : "";
+  // Its authors' own configs name a plain Llama, and differ from one only by the first key.
+  if (config.contains("draft_vocab_size") ||
+      std::ranges::any_of(jsonMember(config, "architectures"), [](const Json &name) {
+        return name.is_string() && name.get<std::string>().find("Eagle3") != std::string::npos;
+      }))
+    return "eagle3";
+  return config.contains("backbone_hidden_size") ? "mtp" : "";
 }
 
 bool isNamedAsDrafter(std::string_view stem) {

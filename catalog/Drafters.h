@@ -17,7 +17,8 @@ enum class MtpHead {
 
 MtpHead findMtpHead(const Checkpoint &checkpoint);
 
-/// "mtp" or "dflash" for a checkpoint that is only a drafter. Empty for an ordinary model.
+/// "mtp", "dflash" or "eagle3" for a checkpoint that is only a drafter. Empty for an ordinary
+/// model. Fails for a drafter that says it is of a kind that is not read.
 std::string drafterKindOf(const Checkpoint &checkpoint);
 
 /// Whether a file's path in its repository, less the extension, marks it as a drafter.

@@ -64,12 +64,13 @@ public:
     plan.target = target;
   }
 
-  /// By all of the model but its head. A drafter must not change where a prompt is cut, and it does
-  /// change where prefill stops.
+  /// By all of the model but what it gives out: its head, and any projection for a drafter. A
+  /// drafter must not change where a prompt is cut, and it does change where prefill stops.
   void choosePieceLength(EntryOp model) {
     std::vector<KernelShape> shapes;
     for (LaunchOp launch : model.getOps<LaunchOp>())
-      if (llvm::none_of(launch.getResults(), isLogits))
+      if (llvm::none_of(launch.getResults(), isLogits) &&
+          !llvm::all_of(launch->getUsers(), llvm::IsaPred<OutputOp>))
         shapes.push_back(shapeOf(kernelOf(launch)));
     plan.target.prefillRows = longestPiece(shapes, plan.target);
   }

@@ -85,6 +85,17 @@ Plan planModel(const CompilerInput &input, const CompileOptions &options, const 
   return plan;
 }
 
+static std::string_view draftKindOf(const Plan &plan) {
+  const auto kind = plan.properties.find(DraftKindProperty);
+  if (kind == plan.properties.end())
+    return DraftStyle(plan.properties.at(DraftStyleProperty)) == DraftStyle::Block ? "dflash"
+                                                                                   : "mtp";
+  if (kind->second < 0 || kind->second >= std::ssize(DraftKinds))
+    fail("the IR's {} must be from 0 to {}, found {}", DraftKindProperty, DraftKinds.size() - 1,
+         kind->second);
+  return DraftKinds[kind->second];
+}
+
 StoredPlan compileModel(const CompilerInput &input, const CompileOptions &options,
                         const TunedTiles &tiles, const Observation &observation,
                         const Path &spillFolder) {
@@ -98,8 +109,8 @@ StoredPlan compileModel(const CompilerInput &input, const CompileOptions &option
   if (plan.target.isCuda() && !hasHostKernels(plan))
     origin.hostIsa.clear();
   // IR brings its drafter with it, whatever the options say.
-  if (const auto style = plan.properties.find(DraftStyleProperty); style != plan.properties.end())
-    origin.options.drafter = DraftStyle(style->second) == DraftStyle::Block ? "dflash" : "mtp";
+  if (plan.properties.contains(DraftStyleProperty))
+    origin.options.drafter = draftKindOf(plan);
   // And the format of its caches. Of several, the narrowest names the plan.
   for (const auto &[encoding, name] : {std::pair(Encoding::Q8_0, "q8"), {Encoding::Q4_0, "q4"}})
     if (std::ranges::count(plan.buffers, encoding,

@@ -27,20 +27,22 @@ static std::unique_ptr<Drafter> makeDrafter(const Source &target, const Checkpoi
                                             std::string_view kind) {
   if (kind.empty())
     return nullptr;
-  if (kind == "dflash") {
-    if (!own)
-      fail("a dflash drafter is a checkpoint of its own: name it with --draft-model");
-    return makeDFlash(target, *own);
-  }
-  if (kind != "mtp")
-    fail("unknown drafter '{}': expected mtp or dflash", printable(kind));
+  if (!std::ranges::count(DraftKinds, kind))
+    fail("unknown drafter '{}': expected mtp, dflash or eagle3", printable(kind));
+  if (!own && kind != "mtp")
+    fail("a drafter of the kind {} is a checkpoint of its own: name it with --draft-model", kind);
+  if (kind == "eagle3")
+    return makeEagle3(target, *own);
+  if (kind == "dflash")
+    return isDFlash2(*own) ? makeDFlash2(target, *own) : makeDFlash(target, *own);
   if (own &&
       (modelType(*own) == "gemma4_assistant" || modelType(*own) == "gemma4_unified_assistant"))
     return makeGemma4Assistant(target, *own);
   return makeQwen35Mtp(target, own);
 }
 
-static void buildMainEntry(IrModule &module, const Source &source, const Drafter *drafter) {
+static void buildMainEntry(IrModule &module, const Source &source, const Drafter *drafter,
+                           std::string_view drafterKind) {
   ir::Builder builder(module, MainEntry);
   const std::unique_ptr<LanguageModel> network = source.languageModel(builder);
   builder.setProperty("vocabulary", network->vocabulary());
@@ -53,8 +55,11 @@ static void buildMainEntry(IrModule &module, const Source &source, const Drafter
     residuals.push_back(x);
   }
   const Tensor hidden = network->finalNorm(x);
-  if (drafter)
+  if (drafter) {
+    builder.setProperty(DraftKindProperty,
+                        std::ranges::find(DraftKinds, drafterKind) - DraftKinds.begin());
     builder.output(HiddenBuffer, drafter->observe(residuals, hidden));
+  }
   builder.sample(network->logits(hidden));
 }
 
@@ -67,7 +72,7 @@ IrModule buildModel(std::span<const Checkpoint *const> checkpoints, std::string_
       drafterKind);
 
   IrModule module;
-  buildMainEntry(module, source, drafter.get());
+  buildMainEntry(module, source, drafter.get(), drafterKind);
   if (drafter)
     drafter->buildEntries(module);
 

@@ -11,7 +11,7 @@ namespace mlxcel {
 class Checkpoint;
 
 /// `checkpoints` is the model's, then its drafter's if that has one of its own. `drafterKind` is
-/// "", "mtp" or "dflash", and adds the entries that runtime/plan/Drafting.h describes.
+/// empty or one of `DraftKinds`, and adds the entries that runtime/plan/Drafting.h describes.
 IrModule buildModel(std::span<const Checkpoint *const> checkpoints, std::string_view drafterKind);
 
 } // namespace mlxcel

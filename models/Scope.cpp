@@ -90,6 +90,12 @@ Tensor Scope::parameter(std::string_view name, const std::vector<int64_t> &shape
   return entry->parameter(fileIndex, tensor.name, tensor.rows() * tensor.columns());
 }
 
+Tensor Scope::smallIntegers(std::string_view name, int64_t count) const {
+  const TensorInfo &tensor = get(name);
+  expectShape(tensor, {count}, /*integers=*/true);
+  return entry->parameter(fileIndex, tensor.name, count);
+}
+
 ir::WideIntegers Scope::integers(std::string_view name, int64_t count) const {
   const TensorInfo &tensor = get(name);
   expectShape(tensor, {count}, /*integers=*/true);

@@ -41,6 +41,8 @@ public:
 
   /// The values of a small tensor. Dimensions of 1 do not count in any shape.
   Tensor parameter(std::string_view name, const std::vector<int64_t> &shape) const;
+  /// Integers as floats, which are exact up to 2^24.
+  Tensor smallIntegers(std::string_view name, int64_t count) const;
   ir::WideIntegers integers(std::string_view name, int64_t count) const;
   ir::Weight matrix(std::string_view name, int64_t rows, int64_t columns,
                     int64_t experts = 1) const;

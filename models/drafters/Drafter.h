@@ -27,6 +27,9 @@ protected:
 /// With no checkpoint, the head is the one inside the target's.
 std::unique_ptr<Drafter> makeQwen35Mtp(const Source &target, const Checkpoint *checkpoint);
 std::unique_ptr<Drafter> makeDFlash(const Source &target, const Checkpoint &checkpoint);
+bool isDFlash2(const Checkpoint &checkpoint);
+std::unique_ptr<Drafter> makeDFlash2(const Source &target, const Checkpoint &checkpoint);
+std::unique_ptr<Drafter> makeEagle3(const Source &target, const Checkpoint &checkpoint);
 std::unique_ptr<Drafter> makeGemma4Assistant(const Source &target, const Checkpoint &checkpoint);
 
 } // namespace mlxcel::models

@@ -19,9 +19,9 @@ constexpr uint64_t MaxHeaderBytes = 100'000'000; // The format's own limit.
 constexpr size_t MaxDimensions = 8;
 
 int bitsOfType(std::string_view type) {
-  static const std::map<std::string_view, int> Bits{{"F32", 32},    {"F16", 16}, {"BF16", 16},
-                                                    {"F8_E4M3", 8}, {"I64", 64}, {"I32", 32},
-                                                    {"U32", 32},    {"I8", 8},   {"U8", 8}};
+  static const std::map<std::string_view, int> Bits{
+      {"F32", 32}, {"F16", 16}, {"BF16", 16}, {"F8_E4M3", 8}, {"I64", 64},
+      {"I32", 32}, {"U32", 32}, {"I8", 8},    {"U8", 8},      {"BOOL", 8}};
   const auto found = Bits.find(type);
   return found == Bits.end() ? 0 : found->second;
 }
@@ -101,7 +101,7 @@ void readLayer(ListedTensor &codes, ListedTensors &listed, const Scheme &scheme,
     codes.shape.end()[-2] *= codes.shape.back();
     codes.shape.pop_back();
     read(readFp4, "_blocks");
-  } else if (isWeight && codes.bits == 8) {
+  } else if (isWeight && codes.bits == 8 && type != "BOOL") {
     read(type == "U8" ? readFp4 : readScaledBytes, "");
   }
 }
@@ -185,7 +185,8 @@ void readSafetensors(const Path &folder, const Json &config, TensorTable &table)
     readLayer(tensor, listed, scheme, table);
   const bool isQuantized = !table.splits.empty();
   for (const auto &[name, tensor] : listed) {
-    if (tensor.isTaken || (isQuantized && isActivationScale(name)))
+    // No op reads flags. Where a file has some, they only repeat what its other tensors say.
+    if (tensor.isTaken || tensor.type == "BOOL" || (isQuantized && isActivationScale(name)))
       continue;
     const std::optional<Format> format = tensor.format();
     if (!format)

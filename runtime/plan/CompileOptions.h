@@ -14,7 +14,7 @@ struct CompileOptions {
   int decodeRows = 8;
   /// `Plan::tailRows`. The model gets one more decode program if the others are too narrow for it.
   int tailRows = 1;
-  /// "", "mtp" or "dflash": a drafter's entries are compiled with the model's.
+  /// Empty, or one of `DraftKinds`: a drafter's entries are compiled with the model's.
   std::string drafter;
   /// How many layers' routed experts run on the CPU. More than there are means all.
   int cpuExpertLayers = 0;

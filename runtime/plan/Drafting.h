@@ -22,7 +22,9 @@
 // `Executor::submitAdvanced` makes of a single row.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <string_view>
 
 namespace mlxcel {
 
@@ -32,7 +34,8 @@ enum class DraftStyle : int64_t {
   Borrowed,    // A token a step, from the model's own caches. It has no context entry.
 };
 
-/// Decode programs. Each row's token is the argmax of its logits, which replace `LogitsBuffer`.
+/// Decode programs. Each row's token is the argmax of its logits, which replace `LogitsBuffer`, or
+/// of `DraftScoresBuffer` if the drafter chooses among only some tokens.
 constexpr const char *DraftEntry = "draft";
 /// A prefill program that only fills the drafter's caches.
 constexpr const char *DraftContextEntry = "draft_context";
@@ -43,8 +46,15 @@ constexpr const char *HiddenBuffer = "hidden";            // From the main entry
 constexpr const char *DraftInputBuffer = "draft_input";   // To either drafter entry.
 constexpr const char *DraftOutputBuffer = "draft_output"; // From `DraftEntry`, but not a Block's.
 
+/// From a `DraftEntry` that ends in `dec.pick`: the score of each token that it chose among.
+constexpr const char *DraftScoresBuffer = "draft_scores";
+
+/// The values of `CompileOptions::drafter`. Plans and IR hold their places, so add only at the end.
+constexpr std::array<std::string_view, 3> DraftKinds = {"mtp", "dflash", "eagle3"};
+
 // In `Plan::properties`. A plan without the first has no drafter.
 constexpr const char *DraftStyleProperty = "draft_style";
+constexpr const char *DraftKindProperty = "draft_kind";       // Absent in 0.1.0.
 constexpr const char *DraftLimitProperty = "draft_limit";     // Block: the largest k it knows.
 constexpr const char *DraftMaskProperty = "draft_mask_token"; // Block.
 

@@ -96,7 +96,7 @@ Table makeTable() {
   };
 
   table[OptionGroup::Draft] = {
-      {"--draft-kind", Choice, "none|prompt-lookup|mtp|dflash",
+      {"--draft-kind", Choice, "none|prompt-lookup|mtp|dflash|eagle3",
        "How tokens are guessed ahead, which changes the speed and never the text"},
       {"--prompt-lookup", Switch, "", "Short for --draft-kind prompt-lookup"},
       {"--draft-model", ModelName, "MODEL", "The drafter's own checkpoint"},

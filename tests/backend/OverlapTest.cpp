@@ -42,6 +42,8 @@ TEST(Overlap, JoinsAllOfAFamilysLaunches) {
   }
   expectFullOverlap(gpuPlan(twinGraph("qwen3_5", "mtp")));
   expectFullOverlap(gpuPlan(twinGraph("qwen3", "dflash", "dflash")));
+  expectFullOverlap(gpuPlan(twinGraph("qwen3_deep", "dflash", "dflash2")));
+  expectFullOverlap(gpuPlan(twinGraph("qwen3_deep", "eagle3", "eagle3")));
   expectFullOverlap(gpuPlan(twinGraph("gemma4", "mtp", "gemma4_assistant")));
 }
 

@@ -24,6 +24,11 @@ int pieceOf(std::string_view target, int layers, int window = 0, int drafterWind
       maker.builder.weight({0, "head", Format::parse("q4_k").value(), 1, 0, 8 * Width, Width}), x));
   if (drafterWindow) {
     maker.builder.output("hidden", x);
+    // So wide that it would shorten the pieces, if it counted.
+    maker.builder.output(
+        "projected",
+        matmul(maker.builder.weight({1, "fc", Format::parse("q4_k").value(), 1, 0, 8 * Width, 256}),
+               slice(x, 0, 256)));
     ir::Builder drafter(maker.module, DraftContextEntry);
     const Tensor own = drafter.input("own", 64);
     ir::State ring = drafter.cache("drafter", 1, 64, drafterWindow);

@@ -46,6 +46,7 @@ TEST_F(Safetensors, ReadsEveryPlainType) {
                                           {"brain", "BF16", {1}, bytesOf<uint16_t>(0x4040)},
                                           {"scalar", "F32", {}, bytesOf(0.5f)},
                                           {"empty", "F32", {0, 4}, ""},
+                                          {"flags", "BOOL", {2}, "\1\1"},
                                           {"ids", "I64", {1}, bytesOf<int64_t>(-7)}}));
   const Checkpoint checkpoint(root);
   const auto values = [&](const char *name) {
@@ -57,6 +58,7 @@ TEST_F(Safetensors, ReadsEveryPlainType) {
   EXPECT_THAT(values("empty"), ElementsAre());
   EXPECT_THAT(values("ids"), ElementsAre(-7));
   EXPECT_EQ(checkpoint.find("absent"), nullptr);
+  EXPECT_EQ(checkpoint.find("flags"), nullptr);
   EXPECT_EQ(checkpoint.config()["time_step_limit"][1].get<float>(), INFINITY);
   checkpoint.release(*checkpoint.find("half"), 0, 1);
   EXPECT_THAT(values("half"), ElementsAre(1, -2));

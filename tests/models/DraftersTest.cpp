@@ -2,6 +2,7 @@
 #include "catalog/Drafters.h"
 #include "runtime/plan/Drafting.h"
 #include "tests/models/Harness.h"
+#include "tests/reference/DraftRound.h"
 
 using namespace mlxcel;
 using namespace mlxcel::reference;
@@ -97,6 +98,70 @@ TEST(DFlash, DraftsABlockWhoseRowsSeeEachOther) {
   EXPECT_EQ(firstDraft({3, 36}), alone);
 }
 
+/// An evaluator, as `draftsAfter` drives a device.
+struct Evaluated {
+  Evaluator evaluator;
+  std::vector<int> sampled;
+  Table scores; // Of every row that has drafted.
+
+  void run(Mode mode, Rows rows, std::string_view entry) {
+    const Table logits = evaluator.run(rows, entry);
+    sampled = evaluator.likeliest;
+    if (mode == Mode::Decode) {
+      const Table &own = logits.values.empty() ? evaluator.exchange.at(DraftScoresBuffer) : logits;
+      for (int64_t row = 0; row < own.rows(); ++row)
+        scores.append(own[row]);
+    }
+  }
+  Table output(const std::string &name, int64_t) const { return evaluator.exchange.at(name); }
+  void setInput(const std::string &name, const Table &values) { evaluator.exchange[name] = values; }
+};
+
+class Published : public testing::TestWithParam<std::string> {};
+INSTANTIATE_TEST_SUITE_P(, Published,
+                         testing::Values("eagle3", "eagle3_specforge", "eagle3_speculators",
+                                         "dflash_sliding", "dflash2"),
+                         [](const auto &info) { return info.param; });
+
+TEST_P(Published, IsRecognisedAndProposesWhatItsTwinDoes) {
+  const Twin twin = loadTwin(GetParam());
+  const auto target = loadTwin("qwen3_deep").checkpoint.writeFolder();
+  const auto drafter = twin.checkpoint.writeFolder();
+  const std::string kind = drafterKindOf(*drafter);
+  ASSERT_EQ(kind, GetParam().substr(0, 6));
+  Evaluated runner{evaluatorOf({target.get(), drafter.get()}, kind)};
+  EXPECT_EQ(DraftKinds.at(runner.evaluator.property(DraftKindProperty)), kind);
+  std::optional<int> mask;
+  if (kind == "dflash")
+    mask = int(runner.evaluator.property(DraftMaskProperty));
+  for (const auto &[anchor, drafts] : twin.drafts)
+    EXPECT_EQ(draftsAfter(runner, text().first(anchor + 1), int(drafts.size()), mask), drafts)
+        << "after position " << anchor;
+  const int64_t kept = twin.logits.rows();
+  EXPECT_LT(worstError(runner.scores.rowsFrom(runner.scores.rows() - kept, kept), twin.logits),
+            Exact);
+}
+
+TEST(Eagle3, KeepsItsDraftsWithinTheVocabularyWhateverItsTableSays) {
+  const auto target = loadTwin("qwen3_deep").checkpoint.writeFolder();
+  for (const auto &[offset, token] : {std::pair(1000, 36), {-1000, 0}}) {
+    Synthetic damaged = loadTwin("eagle3").checkpoint;
+    std::ranges::fill(damaged.tensors.at("d2t").integers, offset);
+    const auto drafter = damaged.writeFolder();
+    Evaluated runner{evaluatorOf({target.get(), drafter.get()}, "eagle3")};
+    EXPECT_THAT(draftsAfter(runner, text(), 2, {}), testing::ElementsAre(token, token));
+  }
+}
+
+TEST(Drafters, AreNotSeenInAModelNorReadInAFormThatIsUnknown) {
+  EXPECT_EQ(drafterKindOf(*loadTwin("llama").checkpoint.writeFolder()), "");
+  const auto named = patched("eagle3_specforge", R"({"draft_vocab_size": null})").checkpoint;
+  EXPECT_EQ(drafterKindOf(*named.writeFolder()), "eagle3");
+  const auto other = patched("eagle3_speculators", R"({"speculators_model_type": "dflash"})");
+  EXPECT_THAT([&] { drafterKindOf(*other.checkpoint.writeFolder()); },
+              testing::ThrowsMessage<Error>(HasSubstr("'dflash' in the format of speculators")));
+}
+
 TEST(Assistant, ReadsTheModelsCachesAndLeavesThemAlone) {
   const Twin twin = loadTwin("gemma4");
   const auto target = twin.checkpoint.writeFolder();
@@ -145,6 +210,25 @@ TEST(Drafters, ThatDoNotFitAreRefusedWithTheMismatch) {
       {"gemma4", "gemma4_assistant", "mtp", R"({"backbone_hidden_size": 8})",
        "backbone hidden size is 8"},
       {"gemma4_moe", "gemma4_assistant", "mtp", "{}", "KV heads is 2, and the model's is 1"},
+      {"qwen3_deep", "dflash2", "dflash", R"({"dflash_config": {"selector_top_k": 33}})",
+       "selector_top_k: expected a number from 2 to 32, found 33"},
+      {"qwen3_deep", "dflash2", "dflash", R"({"dflash_config": {"conv_group_size": 16}})",
+       "conv_group_size: expected a divisor of the hidden size, 72"},
+      {"qwen3_deep", "dflash2", "dflash", R"({"dflash_config": {"selector_rank": 8}})",
+       "predecessor_codebook: expected [37, 8], found [37, 40]"},
+      {"qwen3_deep", "eagle3", "dflash", "{}", "no DFlash checkpoint"},
+      {"qwen3_deep", "dflash2", "eagle3", "{}", "no EAGLE-3 checkpoint"},
+      {"qwen3_deep", "eagle3", "eagle3", R"({"target_hidden_size": 64})",
+       "target's hidden size is 64, and the model's is 72"},
+      {"qwen3_deep", "eagle3", "eagle3", R"({"vocab_size": 40})",
+       "vocabulary is 40, and the model's is 37"},
+      {"qwen3_deep", "eagle3", "eagle3", R"({"draft_vocab_size": 40})",
+       "drafts among 40 tokens, and the model has 37"},
+      {"qwen3_deep", "eagle3", "eagle3", R"({"eagle_config": {"use_aux_hidden_state": false}})",
+       "use_aux_hidden_state: expected true"},
+      {"qwen3", "eagle3", "eagle3", "{}", "a model of 2 layers has too few"},
+      {"qwen3", "eagle3_specforge", "eagle3", "{}",
+       "reads the output of layer 2, and the model has layers 0 to 1"},
       {"qwen3", "dflash", "eagle", "{}", "unknown drafter 'eagle'"},
   };
   for (const auto &each : cases) {

@@ -272,6 +272,8 @@ Twin loadTwin(const std::string &name) {
   Twin twin{{source.at("config").dump()}, Twins.at("tokens").get<std::vector<int>>()};
   for (const Json &row : source.at("logits"))
     twin.logits.append(row.get<std::vector<double>>());
+  if (source.contains("drafts"))
+    source.at("drafts").get_to(twin.drafts);
 
   // Each entry stands for a tensor of each of some layers, whose number replaces the '#'.
   for (const Json &entry : source.at("tensors")) {

@@ -41,7 +41,9 @@ struct Synthetic {
 struct Twin {
   Synthetic checkpoint;
   std::vector<int> tokens;
-  Table logits; // At the last few positions. A drafter has none.
+  Table logits; // At the last few positions. A drafter has those of its last drafts, or none.
+  /// What a drafter proposes for "qwen3_deep", by the position of the anchor among `tokens`.
+  std::map<int, std::vector<int>> drafts;
 };
 
 inline const std::vector<std::string> TwinModels = {"llama",
@@ -78,7 +80,7 @@ inline const std::vector<std::string> TwinModels = {"llama",
                                                     "qwen4_moe",
                                                     "qwen4_exp"};
 
-/// One of `TwinModels`, "dflash" or "gemma4_assistant".
+/// One of `TwinModels`, "qwen3_deep", or a drafter of make_twins.py or twin_drafters.py.
 Twin loadTwin(const std::string &name);
 
 } // namespace mlxcel::reference

@@ -2,7 +2,7 @@
 
     python -m tests.reference.make_twins
 
-No weight is stored, only how to draw it. Needs torch, transformers and gguf.
+No weight is stored, only how to draw it. Needs torch, transformers, gguf and dflash.
 """
 
 import json
@@ -16,6 +16,7 @@ import torch
 import transformers
 
 from tests.reference.twin_configs import BASE, GEMMA4, MODELS, Config, config_of
+from tests.reference.twin_drafters import ANCHORS, DFLASHES, EAGLES, TARGET, DFlash, Eagle3, Tensors
 from tests.reference.twin_models import Shapes, distribution, fill, instantiate, mtp_shapes, stored
 
 TOKENS = [(7 * i * i + 3 * i + 1) % 37 for i in range(24)]
@@ -41,15 +42,16 @@ def gguf_name(name: str, architecture: str) -> str:
     return found or ""
 
 
-def describe(shapes: Shapes, architecture: str | None, model: Any = None) -> list[list[Any]]:
+def describe(
+    shapes: Shapes, architecture: str | None, tensors: Tensors | None = None
+) -> list[list[Any]]:
     """Name, GGUF name, shape, mean, spread, and the layer numbers that replace '#' in the names.
 
-    The model's integers are not drawn, and stand in the place of their mean.
+    Integers among `tensors` are not drawn, and stand in the place of their mean.
     """
-    tensors = model.state_dict() if model else {}
     integers = {
         name: (tuple(tensor.tolist()), 0)
-        for name, tensor in tensors.items()
+        for name, tensor in (tensors or {}).items()
         if not tensor.is_floating_point()
     }
     layers = defaultdict(list)
@@ -65,6 +67,10 @@ def describe(shapes: Shapes, architecture: str | None, model: Any = None) -> lis
     return [[*key, numbers] for key, numbers in layers.items()]
 
 
+def rounded(logits: torch.Tensor) -> list[list[float]]:
+    return [[round(value, 6) for value in row] for row in logits.tolist()]
+
+
 def make_model(architecture: str | None, config: Config) -> Config:
     model, shapes = instantiate(config)
     fill(model)
@@ -73,8 +79,8 @@ def make_model(architecture: str | None, config: Config) -> Config:
     head = mtp_shapes(shapes, config) if "mtp_num_hidden_layers" in config else {}
     return {
         "config": config,
-        "logits": [[round(value, 6) for value in row] for row in logits.tolist()],
-        "tensors": describe(shapes, architecture, model) + describe(head, None),
+        "logits": rounded(logits),
+        "tensors": describe(shapes, architecture, model.state_dict()) + describe(head, None),
     }
 
 
@@ -106,12 +112,31 @@ def make_assistant() -> Config:
     return {"config": config, "logits": [], "tensors": describe(shapes, None)}
 
 
+@torch.no_grad()
+def make_drafted() -> dict[str, Config]:
+    """A deeper target, and drafters with their drafts after each anchor and the last few logits."""
+    target = instantiate(TARGET)[0]
+    fill(target)
+    twins = {"qwen3_deep": make_model(None, TARGET)}
+    for name, config in (EAGLES | DFLASHES).items():
+        drafter = Eagle3(config, target) if name in EAGLES else DFlash(config, target)
+        rounds = {anchor: drafter.propose(TOKENS[: anchor + 1]) for anchor in ANCHORS}
+        shapes = {name: list(tensor.shape) for name, tensor in drafter.tensors.items()}
+        twins[name] = {
+            "config": config,
+            "logits": rounded(rounds[ANCHORS[-1]][1][-KEPT_POSITIONS:]),
+            "drafts": [[anchor, drafts] for anchor, (drafts, _) in rounds.items()],
+            "tensors": describe(shapes, None, drafter.tensors),
+        }
+    return twins
+
+
 def main() -> None:
     twins = {
         name: make_model(architecture, config_of(name))
         for name, (architecture, _) in MODELS.items()
     }
-    twins |= {"dflash": make_dflash(), "gemma4_assistant": make_assistant()}
+    twins |= {"dflash": make_dflash(), "gemma4_assistant": make_assistant()} | make_drafted()
     encoder = json.JSONEncoder(separators=(",", ":"))
     lines = ",\n".join(f'"{name}":{encoder.encode(twin)}' for name, twin in twins.items())
     header = f'"transformers":"{transformers.__version__}","tokens":{TOKENS}'

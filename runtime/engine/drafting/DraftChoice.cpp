@@ -3,6 +3,7 @@
 #include "catalog/Drafters.h"
 #include "kernels/common/Arguments.h"
 #include "runtime/bundle/ObtainPlan.h"
+#include "runtime/plan/Drafting.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Text.h"
@@ -44,11 +45,11 @@ DraftChoice chooseDrafter(const Checkpoint &model, const DraftOptions &options) 
     return {};
   if (options.kind == "prompt-lookup")
     return {Kind::PromptLookup, mostDrafts(options)};
-  if (!options.kind.empty() && options.kind != "mtp" && options.kind != "dflash")
-    fail("unknown draft kind '{}': expected none, prompt-lookup, mtp or dflash",
+  if (!options.kind.empty() && !std::ranges::count(DraftKinds, options.kind))
+    fail("unknown draft kind '{}': expected none, prompt-lookup, mtp, dflash or eagle3",
          printable(options.kind));
-  if (options.model.empty() && options.kind == "dflash")
-    fail("--draft-kind dflash needs the drafter's checkpoint, as --draft-model");
+  if (options.model.empty() && !options.kind.empty() && options.kind != "mtp")
+    fail("--draft-kind {} needs the drafter's checkpoint, as --draft-model", options.kind);
   if (options.model.empty())
     return ownHead(model, options);
 

@@ -8,7 +8,7 @@
 namespace mlxcel::engine {
 
 struct DraftOptions {
-  /// "none", "prompt-lookup", "mtp" or "dflash". Empty takes `model`, else the checkpoint's own
+  /// "none", "prompt-lookup" or one of `DraftKinds`. Empty takes `model`, else the checkpoint's own
   /// head.
   std::string kind = "none";
   std::string model;
