@@ -1,6 +1,7 @@
 #include "runtime/bundle/Bundle.h"
 
 #include "runtime/bundle/Binaries.h"
+#include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/support/Digest.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Json.h"
@@ -21,7 +22,12 @@ constexpr int ManifestVersion = 1;
 constexpr const char *ManifestFile = "mlxcel-bundle.json";
 constexpr std::string_view WeightsPrefix = "weights-", TemplatePrefix = "template-",
                            IrPrefix = "ir-";
-constexpr const char *TemplateKey = "chat_template_file";
+constexpr const char *TemplateKey = "chat_template_file", *DrafterKey = "draft_model";
+
+bool isNamedAsWeights(const Path &name) {
+  return name.native().starts_with(WeightsPrefix) &&
+         isDigest(name.stem().string().substr(WeightsPrefix.size()));
+}
 
 std::string planFileName(const CompileOptions &options) {
   return options.target.deviceName() + (options.drafter.empty() ? "" : "-") + options.drafter +
@@ -50,6 +56,10 @@ Bundle parseManifest(const Json &manifest, const Path &folder) {
   if (const auto files = settings.run.find(TemplateKey); files != settings.run.end())
     for (std::string &file : files->second)
       file = folder / file;
+  if (const auto drafters = settings.run.find(DrafterKey); drafters != settings.run.end())
+    for (std::string &drafter : drafters->second)
+      if (isNamedAsWeights(Path(drafter).parent_path()))
+        drafter = folder / drafter;
   manifest.at("plans").get_to(bundle.planFiles);
   if (manifest.contains("ir"))
     manifest.at("ir").get_to(bundle.irFiles);
@@ -83,16 +93,38 @@ std::string printManifest(const Bundle &bundle, const std::vector<std::string> &
   return manifest.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
-/// Gives the copy's path within the bundle.
-Path copyWeights(const Path &checkpoint, const Path &bundle) {
+/// And not a hub id, a model.toml or a bundle.
+bool isCheckpoint(const Path &path) {
+  return path.is_absolute() &&
+         fs::exists(path.extension() == ".gguf" ? path : path / "config.json");
+}
+
+/// Its folder may hold much else, such as the weights in another format, or the bundle.
+std::set<Path> filesOfDrafter(const Path &checkpoint) {
+  const std::vector<Path> weights = Checkpoint(checkpoint).weightFiles();
+  std::set<Path> files(weights.begin(), weights.end());
+  if (fs::is_directory(checkpoint))
+    std::ranges::copy_if(fs::directory_iterator(checkpoint), std::inserter(files, files.end()),
+                         [](const Path &file) { return file.extension() == ".json"; });
+  return files;
+}
+
+/// Copies those parts of a checkpoint, and gives the copy's path within the bundle.
+Path copyWeights(const Path &checkpoint, const std::set<Path> &parts, const Path &bundle) {
   if (checkpoint.parent_path().parent_path() == bundle)
     return checkpoint.lexically_relative(bundle);
-  const Path name = std::string(WeightsPrefix) + digest({fileIdentity(checkpoint)});
+  std::string identities;
+  for (const Path &part : parts)
+    identities += fileIdentity(part);
+  const Path name = std::string(WeightsPrefix) + digest({identities});
   if (!fs::exists(bundle / name)) {
     const Path partial = bundle / (name.string() + ".partial");
     fs::remove_all(partial);
-    fs::create_directory(partial);
-    fs::copy(checkpoint, partial / checkpoint.filename(), fs::copy_options::recursive);
+    for (const Path &part : parts) {
+      const Path copy = partial / part.lexically_relative(checkpoint.parent_path());
+      fs::create_directories(copy.parent_path());
+      fs::copy(part, copy, fs::copy_options::recursive);
+    }
     fs::rename(partial, bundle / name);
   }
   return name / checkpoint.filename();
@@ -102,7 +134,7 @@ Path copyWeights(const Path &checkpoint, const Path &bundle) {
 bool isOurs(const Path &path) {
   const std::string name = path.filename();
   if (name.starts_with(WeightsPrefix))
-    return isDigest(path.stem().string().substr(WeightsPrefix.size()));
+    return isNamedAsWeights(name);
   const Path published = name.ends_with(".partial") ? path.stem().stem() : path.filename();
   for (const auto &[prefix, extension] : {std::pair(TemplatePrefix, ".jinja"), {IrPrefix, ".mlir"}})
     if (name.starts_with(prefix) && published.extension() == extension)
@@ -122,12 +154,22 @@ void writeFiles(Bundle &bundle, std::span<const StoredPlan> plans) {
   // Relative first, for a bundle that moves together with its checkpoint.
   const Path &checkpoint = bundle.model.checkpoint;
   std::vector<std::string> places = {fs::relative(checkpoint, folder), checkpoint};
-  if (!bundle.model.settings.quantize.empty()) {
-    const Path copy = copyWeights(checkpoint, folder);
-    places = {copy};
-    current.insert(folder / copy.parent_path());
-  }
   RunSettings &run = bundle.model.settings.run;
+  if (!bundle.model.settings.quantize.empty()) {
+    const auto hold = [&](const Path &weights, const std::set<Path> &parts) {
+      const Path copy = copyWeights(weights, parts, folder);
+      current.insert(folder / copy.parent_path());
+      return copy.string();
+    };
+    places = {hold(checkpoint, {checkpoint})};
+    if (const auto drafters = run.find(DrafterKey); drafters != run.end())
+      for (std::string &drafter : drafters->second)
+        if (isCheckpoint(drafter)) {
+          // A hub's cache links each file to one with no extension, so only a folder is resolved.
+          const Path path = fs::is_directory(drafter) ? fs::canonical(drafter) : Path(drafter);
+          drafter = hold(path, filesOfDrafter(path));
+        }
+  }
   if (const auto files = run.find(TemplateKey); files != run.end())
     for (std::string &file : files->second) {
       const std::string text = readFile(file);

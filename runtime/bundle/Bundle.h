@@ -3,7 +3,7 @@
 //   TARGET.plan          one for each target, and TARGET-DRAFTER.plan if it has a drafter
 //   ir-DIGEST.mlir       what each was built from, so that any later release can compile it
 //   kernels/             their binaries
-//   weights-DIGEST/      the checkpoint, if the compiler quantised it
+//   weights-DIGEST/      the checkpoint, if the compiler quantised it, and then a drafter's too
 //   template-DIGEST.jinja   the chat template, if the model.toml named one
 #pragma once
 

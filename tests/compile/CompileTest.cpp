@@ -161,6 +161,38 @@ TEST_F(Programs, ABundleRunsWithNoCompilerOrSaysWhyNot) {
   bare("score", scoring).expectError("needs its checkpoint");
 }
 
+TEST_F(Programs, AQuantisedBundleHoldsItsDrafterAndADumpKeepsItsKind) {
+  const Path target = reference::loadTwin("qwen3_deep").checkpoint.writeFolder()->path();
+  const Path drafter = reference::loadTwin("eagle3").checkpoint.writeFolder()->path();
+  compile({target, "--draft-kind", "eagle3"}).expectError("--draft-model");
+  compile({target, "--target", "cpu", "--draft-model", drafter, "--quantize", "q8", "--dump-ir",
+           root / "dump"})
+      .json();
+  const Path fromDump = root / "from dump";
+  launch({programs / "mlxcel-compile", root / "dump/cpu-eagle3/final.mlir", "--target", "cpu",
+          "--json", "-o", fromDump})
+      .json();
+  EXPECT_TRUE(fs::exists(fromDump / "cpu-eagle3.plan"));
+
+  const Path moved = root / "bin/moved";
+  fs::remove_all(drafter);
+  compile({bundle}).json();
+  fs::create_directory(root / "bin");
+  fs::copy(programs / "mlxcel-run", root / "bin");
+  fs::rename(bundle, moved);
+  fs::remove_all(cache);
+  programs = root / "bin";
+  const auto generate = [&](const Words &flags) {
+    const Words always = {"--token-ids", "1,2,3", "-n", "30", "--ignore-eos", "--temp", "0"};
+    return launch(runCommand("generate", moved) + always + flags, "PATH=/nonexistent; ").json();
+  };
+  const Json drafted = generate({"--no-draft-adaptive"}),
+             plain = generate({"--draft-kind", "none"});
+  EXPECT_GT(drafted["draft"]["proposed"], 30);
+  EXPECT_EQ(plain["draft"]["proposed"], 0);
+  EXPECT_EQ(drafted["tokens"], plain["tokens"]);
+}
+
 TEST_F(Programs, ABundleSaysWhenItFindsItsCheckpointElsewhere) {
   compile({model, "--target", "cpu"}).json();
   EXPECT_THAT(score(bundle).notes, testing::Not(HasSubstr("was compiled with")));

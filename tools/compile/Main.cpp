@@ -84,6 +84,9 @@ Subject subjectFromModel(Settings &settings) {
   if (!draft.network.empty()) {
     if (draft.checkpoint)
       paths.push_back(draft.checkpoint->path());
+    // A bundle that holds the model's weights holds the drafter's too, wherever they came from.
+    if (draft.checkpoint && !model.settings.quantize.empty())
+      run["draft_model"] = {draft.checkpoint->path()};
     subject.drafter = draft.network;
     subject.withDrafter.emplace(paths, draft.network);
   }
