@@ -46,10 +46,13 @@ void DraftPolicy::shareByMerit(std::span<Share> batch, const ByOutlook<bool> &dr
       candidates.push_back({chance *= hits / (hits + misses), &share});
   }
   std::ranges::sort(candidates, std::greater(), &Candidate::chance);
-  candidates.resize(std::min(candidates.size(), mostRows - batch.size()));
+  // A width that is yet to be timed may be dear, so a step at most doubles the widest so far.
+  const RoundCosts &timed = costs[int(batch.size())];
+  const size_t rows = std::min<size_t>(mostRows, std::bit_ceil(batch.size() + timed.widest() + 1));
+  candidates.resize(std::min(candidates.size(), rows - batch.size()));
 
   // At least one is taken. If that loses, the account will soon say so.
-  const auto cost = costs[int(batch.size())].estimates(int(batch.size()));
+  const auto cost = timed.estimates(int(batch.size()));
   size_t best = 0;
   double bestRate = 0, tokens = double(batch.size());
   for (size_t count = 1; count <= candidates.size(); ++count) {

@@ -38,6 +38,12 @@ void RoundCosts::recordPlainStep(double seconds) {
 
 double RoundCosts::recordRound(int drafts, bool wereAllRight, double seconds) {
   ++roundsSincePlainStep;
+  mostDrafts = std::max(mostDrafts, drafts);
+  // No round is quicker than a plain step, so that was interrupted when it was timed.
+  if (seconds < 0.95 * plainSeconds) {
+    plainSeconds = seconds;
+    plainSteps = 0;
+  }
   observe(measured[drafts], seconds / plainSeconds);
   for (int fewer = 1; fewer < drafts; ++fewer)
     measured[fewer] = std::min(measured[fewer], measured[drafts]);

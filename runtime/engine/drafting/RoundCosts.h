@@ -19,7 +19,11 @@ public:
   /// on the low side, so that more get tried.
   std::array<double, kernels::MaxStepRows> estimates(int batch) const;
 
+  /// The most drafts of any round so far.
+  int widest() const { return mostDrafts; }
+
 private:
+  int mostDrafts = 0;
   std::array<double, kernels::MaxStepRows> measured{}; // 0 until then.
   double plainSeconds = 0;
   int plainSteps = 0;

@@ -220,7 +220,9 @@ class Network : public testing::TestWithParam<Pairing> {};
 
 INSTANTIATE_TEST_SUITE_P(, Network,
                          testing::Values(Pairing{"qwen3_5", ""}, Pairing{"qwen3_5", "dflash"},
-                                         Pairing{"gemma4", "gemma4_assistant"}),
+                                         Pairing{"gemma4", "gemma4_assistant"},
+                                         Pairing{"qwen3_deep", "eagle3"},
+                                         Pairing{"qwen3_deep", "dflash2"}),
                          [](const auto &info) { return info.param.model + info.param.drafter; });
 
 TEST_P(Network, IsFoundUnaskedAndDraftsAfterBatchesAndReuse) {
@@ -257,19 +259,26 @@ struct WatchedNetwork : NetworkDrafter {
     return context.tokens.size() < restsUntil ? Outlook::None : Outlook::Strong;
   }
   std::vector<Drafts> propose(std::span<const DraftRequest> requests) override {
+    if (requests[0].context.tokens.size() < silentUntil)
+      return std::vector<Drafts>(requests.size());
     std::vector<Drafts> drafts = NetworkDrafter::propose(requests);
     for (size_t index = 0; index < requests.size(); ++index) {
       const std::span text = requests[index].context.tokens;
       guesses[Tokens(text.begin(), text.end())] = drafts[index];
       cached.push_back(watched.cursor(requests[index].context.sequence).drafted + 1 - text.size());
     }
-    if (logits.empty() && !drafts[0].empty())
-      std::ranges::copy(watched.logits(0), std::back_inserter(logits));
+    if (logits.empty() && !drafts[0].empty()) {
+      const Plan &plan = watched.plan();
+      const int scores = plan.findBuffer(DraftScoresBuffer);
+      const int buffer = scores >= 0 ? scores : plan.findBuffer(LogitsBuffer);
+      logits.resize(plan.buffers[buffer].rowBytes / sizeof(float));
+      watched.executor().read({buffer}, std::as_writable_bytes(std::span(logits)));
+    }
     return drafts;
   }
 
   Engine &watched;
-  size_t restsUntil = 0;
+  size_t restsUntil = 0, silentUntil = 0; // Lengths of text. Only a rest lets steps look ahead.
   std::map<Tokens, Drafts> guesses;
   std::vector<int> cached; // Its cache's length at each guess, less the model's.
   std::vector<float> logits;
@@ -307,11 +316,11 @@ TEST_P(Network, MissesNoTokenThatWasMadeWithoutIt) {
   const Tokens prompt = randomTokens(3, 1);
 
   WatchedNetwork rested(engine), piecewise(engine);
-  rested.restsUntil = piecewise.restsUntil = prompt.size() + rest;
+  rested.restsUntil = prompt.size() + rest;
   Trace reply;
   {
     Scheduler scheduler(engine, model.tokenizer(), {{}, &rested, 2, false});
-    scheduler.submit(requestOf(prompt, rest + 3), reply.listener());
+    scheduler.submit(requestOf(prompt, rest + 4), reply.listener());
     scheduler.submit(requestOf(randomTokens(2, 2), rest), {});
     scheduler.drain();
     rested.restsUntil = 0;
@@ -322,10 +331,13 @@ TEST_P(Network, MissesNoTokenThatWasMadeWithoutIt) {
   if (kept > 0)
     EXPECT_THAT(rested.cached, testing::AllOf(testing::SizeIs(testing::Ge(2)), testing::Each(0)));
 
-  // The same text, read as a prompt.
-  const Tokens &tokens = reply.completion.tokens;
+  // The text of its first guess, read as a prompt. The bias makes it go on alike.
+  const Tokens &text = rested.guesses.begin()->first;
+  piecewise.silentUntil = text.size();
   Scheduler(engine, model.tokenizer(), {{.enabled = false}, &piecewise, 2, false})
-      .complete(requestOf(prompt + Tokens(tokens.begin(), tokens.begin() + rest - 1), 4));
+      .complete(
+          requestOf(Tokens(text.begin(), text.end() - 1), 4, {.logitBias = {{text.back(), 100}}}));
+  ASSERT_EQ(piecewise.guesses.begin()->first, text);
   double difference = 0, size = 0;
   ASSERT_EQ(rested.logits.size(), piecewise.logits.size());
   for (size_t token = 0; token < rested.logits.size(); ++token) {
