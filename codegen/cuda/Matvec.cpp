@@ -176,7 +176,8 @@ public:
 private:
   /// Whether the rings are filled before the wait: see kernels/cuda/Matvec.h. That pays where
   /// blocks can start well before it, or have so little to copy that their inputs are not held up.
-  /// With very much to copy, going through L2 first loses more than the inputs gain.
+  /// With very much to copy, going through L2 first loses more than the inputs gain. Experts
+  /// reach that point sooner.
   bool fillsEarly() const {
     constexpr int64_t LittleBytes = 40 << 10, MuchBytes = 256 << 10; // For each multiprocessor.
     if (rows * rowGroups > 1 || !block.holdsInputs)
@@ -186,17 +187,9 @@ private:
     int64_t bytes = 0;
     for (const PartWork &part : parts)
       bytes += part.tiles * part.tileBytes() / request.target.multiprocessors;
-    return block.resident == 1 || bytes > MuchBytes ||
-           (!shape.chosen && (bytes <= LittleBytes || followsSparseGrid()));
-  }
-
-  /// An input that is normalised whole is the result of the product before. That shared its tiles
-  /// out evenly, which for some widths leaves a quarter of the places for blocks free.
-  bool followsSparseGrid() const {
-    const HookShape &input = shape.inputs.front();
-    const int places = request.target.multiprocessors * block.resident;
-    const int tiles = ceilDiv(input.width, TileRows);
-    return input.span == input.width && 4 * ceilDiv(tiles, ceilDiv(tiles, places)) <= 3 * places;
+    if (shape.chosen)
+      return block.resident == 1 || bytes > MuchBytes / 2;
+    return block.resident == 1 || bytes > MuchBytes || bytes <= LittleBytes;
   }
 
   /// Half the registers let the next kernel start early, but would not hold the sums of four rows.

@@ -1,6 +1,7 @@
 // DFlash2: DFlash, with two ways for a draft to depend on the one before it. A short convolution
 // along the block stands on both sides of each attention and MLP. And a selector chooses among each
 // row's likeliest tokens by how well they follow the previous row's choice.
+#include "kernels/common/State.h"
 #include "models/drafters/DFlash.h"
 #include "models/layers/SoftCap.h"
 #include "runtime/plan/Drafting.h"
@@ -93,7 +94,8 @@ private:
     const Tensor pairScores = sliceEach(sum(products, rank), rank, 0, 1) + top.values;
 
     w.locate("path");
-    const Tensor scores = followBest(pairScores, count, config.size("block_size"));
+    const Tensor scores = followBest(
+        pairScores, count, std::min<int64_t>(config.size("block_size"), kernels::MaxSequenceRows));
     builder.output(DraftScoresBuffer, scores);
     builder.pick(scores, toFloat(top.ids));
   }

@@ -46,7 +46,7 @@ void Batch::findPages(Generations::iterator generation) {
     const Sequence victim = *youngest->sequence();
     if (victim == sequence && older == 0)
       return generation->end(FinishReason::Error, OutOfPages(engine.length(sequence)).what());
-    decoder.leave(*youngest);
+    decoder.suspend(*youngest);
     engine.suspend(victim);
     isSuspended[victim] = true;
     if (victim == sequence)
@@ -252,7 +252,7 @@ void Batch::runRound() {
 void Batch::release(const Generation &generation) {
   if (!generation.sequence())
     return;
-  decoder.leave(generation);
+  decoder.release(generation);
   prefixes.release(generation);
 }
 

@@ -22,11 +22,14 @@ Decoder::Decoder(Engine &engine, const SchedulerOptions &options)
 
 void Decoder::begin(const Generation &generation) { policy.wake(*generation.sequence()); }
 
-void Decoder::leave(const Generation &generation) {
-  if (follower && generation.hasFailed())
-    follower->forget(*generation.sequence());
-  else if (follower)
+void Decoder::suspend(const Generation &generation) {
+  if (follower)
     follower->catchUp(*generation.sequence());
+}
+
+void Decoder::release(const Generation &generation) {
+  if (follower)
+    follower->forget(*generation.sequence());
 }
 
 void Decoder::follow(const Generation &generation, const PrefillPiece &piece) {
@@ -102,6 +105,15 @@ int Decoder::takeReply(Generation &generation, int firstRow, std::span<const int
   return accepted;
 }
 
+/// The next turn of a chat reuses a reply's pages, and with them the drafter's cache.
+void Decoder::catchUpWhereDue(std::span<Generation *const> batch) {
+  for (const Generation *generation : batch)
+    if (generation->isDone() && !generation->hasFailed())
+      follower->catchUp(*generation->sequence());
+  if (!follower->hasRoom(mostRows()))
+    follower->makeRoom();
+}
+
 std::vector<int> Decoder::stepTogether(std::span<Generation *const> batch, bool mayLookAhead,
                                        std::span<const Drafts> drafts, const HeldPiece *held) {
   const auto draftsOf = [&](size_t index) {
@@ -139,8 +151,8 @@ std::vector<int> Decoder::stepTogether(std::span<Generation *const> batch, bool 
         takeReply(generation, row + input.knownRows, draftsOf(accepted.size()), sampled));
     row += int(input.tokens.size());
   }
-  if (follower && !follower->hasRoom(mostRows()))
-    follower->makeRoom();
+  if (follower)
+    catchUpWhereDue(batch);
   return accepted;
 }
 

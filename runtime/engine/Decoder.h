@@ -29,8 +29,9 @@ public:
   void follow(const Generation &generation, const PrefillPiece &piece);
   /// Call it when a generation starts, or resumes.
   void begin(const Generation &generation);
-  /// Call it before a generation is suspended or released.
-  void leave(const Generation &generation);
+  /// Call these before its pages leave it. The second does not use the device, and so cannot fail.
+  void suspend(const Generation &generation);
+  void release(const Generation &generation);
 
 private:
   using Share = DraftPolicy::Share;
@@ -41,6 +42,7 @@ private:
   void takeTail(Generation &generation, int firstRow, int knownRows);
   int takeReply(Generation &generation, int firstRow, std::span<const int32_t> drafts,
                 std::span<const int32_t> sampled);
+  void catchUpWhereDue(std::span<Generation *const> batch);
   /// Gives how many of each one's drafts were accepted.
   std::vector<int> stepTogether(std::span<Generation *const> batch, bool mayLookAhead,
                                 std::span<const Drafts> drafts = {},

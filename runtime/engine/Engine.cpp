@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <set>
 
 namespace mlxcel::engine {
 namespace {
@@ -20,6 +21,23 @@ int required(int buffer, const char *what) {
   if (buffer < 0)
     fail("the plan has no buffer for {}", what);
   return buffer;
+}
+
+/// Whether there is state in the slot that is not a drafter's alone.
+bool modelHasMomentaryState(const Plan &plan) {
+  std::set<int> ofModel, ofDrafter;
+  for (const Program &program : plan.programs)
+    for (const Launch &launch : program.launches)
+      for (const Operand &operand : launch.operands)
+        (program.entry == Entry::Kind::Generate ? ofModel : ofDrafter).insert(operand.buffer);
+  for (int index = 0; const Buffer &buffer : plan.buffers) {
+    const bool isDrafters = ofDrafter.contains(index) && !ofModel.contains(index);
+    if (!isDrafters && buffer.kind == Buffer::Kind::State && buffer.role == Buffer::Role::Model &&
+        buffer.state.slotBytes(0) != 0)
+      return true;
+    ++index;
+  }
+  return false;
 }
 
 } // namespace
@@ -35,7 +53,8 @@ Engine::Engine(Device &device, const Plan &plan, std::span<const Checkpoint *con
       backEnd(device.load(plan, checkpoints, capacity)),
       pool(device, *backEnd, plan, capacity.pages, cache.idleBytes, cache.hostPageBytes),
       snapshots(device, *backEnd, plan, capacity, cache.hostSnapshotBytes),
-      looksAhead(backEnd->isAsynchronous() && !environmentFlag("MLXCEL_FORCE_SYNC")) {
+      looksAhead(backEnd->isAsynchronous() && !environmentFlag("MLXCEL_FORCE_SYNC")),
+      cutsEveryMessage(modelHasMomentaryState(plan)) {
   const int table = required(plan.findBuffer(Buffer::Role::PageTable), "pages");
   for (int slot = 0; slot < capacity.slots; ++slot)
     states.emplace_back(pool, *backEnd, slotOf(table, slot));
@@ -171,7 +190,7 @@ void Engine::append(Sequence sequence, std::span<const int32_t> tokens) {
 }
 
 PrefillPlan Engine::planPrefill(const Prompt &prompt) const {
-  return {prompt, mostRows(Mode::Prefill), hasMomentaryState(), compiled.tailRows};
+  return {prompt, mostRows(Mode::Prefill), cutsEveryMessage, compiled.tailRows};
 }
 
 Step Engine::appendPiece(Mode mode, Sequence sequence, std::span<const int32_t> tokens) {

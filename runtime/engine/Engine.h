@@ -166,6 +166,7 @@ private:
   state::PagePool pool;
   state::SnapshotStore snapshots;
   bool looksAhead;
+  bool cutsEveryMessage; // Cuts change a prompt's last bits, so a drafter has no say in them.
   int lateMasks = 0;
   std::vector<int32_t> suppressed;
   std::deque<SequenceState> states;

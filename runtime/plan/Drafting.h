@@ -2,7 +2,7 @@
 //
 // t[p] is the token at position p, and h[p] the row of `HiddenBuffer` that the main entry gave out
 // for it, in any mode. The anchor t[n] is the newest token: the model has run positions below n.
-// Every drafter row has the sequence's slot, `first` as usual and `pending` 0. A drafter's state is
+// Every drafter row has the sequence's slot and `first` as usual. `pending` is unused: its state is
 // caches only, and it writes nothing of the model's, so a rejected draft needs no undoing: the same
 // positions are written again.
 //

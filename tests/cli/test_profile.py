@@ -91,6 +91,34 @@ def test_another_file_is_refused_by_name(model, tmp_path, text):
     assert "old.json is not what `profile --json` prints" in error
 
 
+def test_a_comparison_warns_of_another_workload(model, tmp_path):
+    old = tmp_path / "old.json"
+    old.write_text(json.dumps(result("profile", model, *SHORT)))
+    compare = ("profile", "-m", model, "--threads", 1, *SHORT, "--against", old)
+    assert b"warning" not in run(*compare).stderr
+    assert b"profile's batch was 1, and this one's is 2" in run(*compare, "--batch", 2).stderr
+
+
+@pytest.mark.parametrize("flag", ["--html", "--trace"])
+def test_a_report_replaces_nothing_that_the_run_reads(model, tmp_path, flag):
+    old, link = tmp_path / "old.json", tmp_path / "link"
+    old.write_text(json.dumps(result("profile", model, *SHORT)))
+    link.symlink_to(old)
+    for path in old, link, model / "config.json":
+        before = path.read_bytes()
+        error = refusal(1, "profile", "-m", model, *SHORT, "--against", old, flag, path)
+        assert "which this run reads" in error
+        assert path.read_bytes() == before
+    assert "not an ordinary file" in refusal(1, "profile", "-m", model, flag, tmp_path)
+    assert "cannot" in refusal(1, "profile", "-m", model, flag, old / "below")
+    assert "same file" in refusal(2, "profile", "-m", model, "--html", link, "--trace", old)
+
+    before = old.read_bytes()
+    result("profile", model, *SHORT, flag, link)
+    assert link.is_symlink()
+    assert old.read_bytes() != before
+
+
 def test_a_trace_names_layers_and_a_dump_names_its_values(model, tmp_path):
     result("profile", model, *SHORT, "--trace", tmp_path / "token.json", "--dump-ir", tmp_path)
     events = json.loads((tmp_path / "token.json").read_text())["traceEvents"]

@@ -3,6 +3,8 @@
 #include "runtime/measure/Recompile.h"
 #include "runtime/plan/Placement.h"
 #include "runtime/support/Log.h"
+#include "runtime/support/OutputFile.h"
+#include "runtime/support/Text.h"
 #include "tools/cli/Output.h"
 #include "tools/run/Command.h"
 #include "tools/run/ModelFlags.h"
@@ -29,6 +31,42 @@ std::optional<KernelTimes> readEarlier(const Settings &settings) {
   return earlier;
 }
 
+/// Times differ for many reasons besides an edit, so the others are pointed out.
+void warnOfDifferences(const KernelTimes &before, const KernelTimes &now) {
+  for (const auto &[key, value] : before.conditions)
+    if (value != now.conditions.at(key))
+      note("warning: the earlier profile's {} was {}, and this one's is {}", key, printable(value),
+           now.conditions.at(key));
+  if (before.whole.noise == 0 || now.whole.noise == 0)
+    note("warning: a profile of one run, or of 0.1.0, has no noise to judge changes by");
+}
+
+bool holds(const Path &fileOrFolder, const Path &file) {
+  const Path outer = std::filesystem::weakly_canonical(std::filesystem::absolute(fileOrFolder));
+  return std::ranges::mismatch(outer, file).in1 == outer.end();
+}
+
+/// Where a report goes, with links followed. It is checked before the profile is taken, and may
+/// replace nothing that the run reads.
+std::optional<Path> reportPath(const Settings &settings, const char *key,
+                               const LocatedModel &located) {
+  if (!settings.has(key))
+    return {};
+  const Path path =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(settings.path(key)));
+  const bool exists = std::filesystem::exists(path);
+  if (exists && !std::filesystem::is_regular_file(path))
+    fail("--{}: {} is not an ordinary file", key, path.string());
+  for (const Path &input : {located.checkpoint, located.bundle, settings.path("model"),
+                            settings.has("against") ? settings.path("against") : Path()})
+    if (exists && !input.empty() && holds(input, path))
+      fail("--{} would replace {}, which this run reads", key, settings.path(key).string());
+  const OutputFile writable(path);
+  if (!exists)
+    std::filesystem::remove(path);
+  return path;
+}
+
 Profile measure(engine::Model &model, const Workload &workload, const Settings &settings) {
   const auto threads = int(settings.integer("threads").value_or(0));
   if (!settings.isOn("prefill"))
@@ -53,6 +91,10 @@ void profile(Settings &settings) {
     throw UsageError("--runs is for --prefill: a token's profile is over the -n tokens");
   const std::optional<KernelTimes> earlier = readEarlier(settings);
   const LocatedModel located = locateModel(settings);
+  const std::optional<Path> page = reportPath(settings, "html", located),
+                            trace = reportPath(settings, "trace", located);
+  if (page && page == trace)
+    throw UsageError("--html and --trace name the same file");
   engine::LoadOptions options = workload.fit(loadOptions(settings));
   options.trunkOnly = settings.isOn("trunk_only");
   engine::Model model(located, options);
@@ -70,6 +112,7 @@ void profile(Settings &settings) {
   std::string text = profileAsText(profile);
   if (earlier) {
     const KernelTimes times = KernelTimes::of(json);
+    warnOfDifferences(*earlier, times);
     json["changes"] = changesAsJson(*earlier, times);
     text += '\n' + changesAsText(*earlier, times);
   }
@@ -78,13 +121,12 @@ void profile(Settings &settings) {
   else
     printText(text);
 
-  if (settings.has("html")) {
-    publishFile(std::filesystem::absolute(settings.path("html")),
-                profileAsPage(profile, json, descriptionOf(model)));
+  if (page) {
+    publishFile(*page, profileAsPage(profile, json, descriptionOf(model)));
     note("wrote {}", settings.path("html").string());
   }
-  if (settings.has("trace"))
-    publishFile(std::filesystem::absolute(settings.path("trace")), profileAsTrace(profile));
+  if (trace)
+    publishFile(*trace, profileAsTrace(profile));
   if (settings.has("dump_ir")) {
     const Path folder = settings.path("dump_ir");
     dumpAnnotatedIr(model, figuresByKernel(profile), folder);

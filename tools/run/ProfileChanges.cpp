@@ -14,6 +14,9 @@ namespace {
 
 using Time = KernelTimes::Time;
 
+/// In microseconds. A smaller change prints as zero.
+constexpr double Resolution = 0.05;
+
 struct Change {
   std::string name;
   std::optional<double> before, after; // A kernel may be in only one of the profiles.
@@ -23,7 +26,7 @@ struct Change {
   const char *verdict() const {
     if (!before || !after)
       return before ? "gone" : "new";
-    if (std::abs(microseconds()) <= noise)
+    if (std::abs(microseconds()) <= std::max(noise, Resolution))
       return "within noise";
     return microseconds() < 0 ? "faster" : "slower";
   }
@@ -57,6 +60,9 @@ KernelTimes KernelTimes::of(const Json &profile) {
   const std::string subject = profile.contains("prompt_microseconds") ? "prompt" : "token";
   KernelTimes times{.whole = {subject, profile.at(subject + "_microseconds"),
                               profile.value(subject + "_noise_microseconds", 0.0)}};
+  for (const char *key : {"device", "batch", "prompt_tokens"})
+    if (profile.contains(key))
+      times.conditions[key] = profile.at(key).dump();
   for (const Json &kernel : profile.at("kernels")) {
     const double count = kernel.at("count");
     times.kernels.push_back({kernel.at("name"), count * kernel.at("microseconds").get<double>(),

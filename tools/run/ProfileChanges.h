@@ -3,6 +3,7 @@
 
 #include "runtime/support/Json.h"
 
+#include <map>
 #include <optional>
 
 namespace mlxcel {
@@ -14,7 +15,8 @@ struct KernelTimes {
     double microseconds = 0, noise = 0; // Over all the kernel's launches.
   };
   std::vector<Time> kernels;
-  Time whole; // Its name is "token" or "prompt".
+  Time whole;                                    // Its name is "token" or "prompt".
+  std::map<std::string, std::string> conditions; // The device and the workload, by their keys.
 
   static KernelTimes of(const Json &profile);
   /// An `Error` unless the file is such a profile.

@@ -369,6 +369,15 @@ TEST_P(Network, DraftsAlikeAfterAPieceThatJoinedItsStep) {
               testing::AllOf(testing::Not(testing::IsEmpty()), draftLogits(true)));
 }
 
+TEST(Drafters, WithAWindowLeaveAPromptsCutsAlone) {
+  const auto cutsWith = [](const DraftOptions &draft) {
+    Model model(folderOf("qwen3_deep"), {.threads = 1, .context = 256, .draft = draft});
+    const Prompt prompt{randomTokens(100, 1), {20, 40, 70}};
+    return model.engine().planPrefill(prompt).cuts();
+  };
+  EXPECT_EQ(cutsWith({"", folderOf("dflash_sliding"), 1}), cutsWith({"none"}));
+}
+
 TEST(Drafters, ThatDoNotFitAreRefused) {
   EXPECT_ERROR(Model(folderOf("llama"), {.draft = {"mtp"}}), "has no MTP head");
   EXPECT_ERROR(Model(folderOf("llama"), {.draft = {"dflash"}}), "--draft-model");
