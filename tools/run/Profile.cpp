@@ -52,8 +52,7 @@ std::optional<Path> reportPath(const Settings &settings, const char *key,
                                const LocatedModel &located) {
   if (!settings.has(key))
     return {};
-  const Path path =
-      std::filesystem::weakly_canonical(std::filesystem::absolute(settings.path(key)));
+  Path path = std::filesystem::weakly_canonical(std::filesystem::absolute(settings.path(key)));
   const bool exists = std::filesystem::exists(path);
   if (exists && !std::filesystem::is_regular_file(path))
     fail("--{}: {} is not an ordinary file", key, path.string());
