@@ -23,7 +23,8 @@ public:
   template <typename Receiver>
   static Json parse(std::string_view text, Receiver &&receiver,
                     Json::input_format_t format = Json::input_format_t::json) {
-    Json::sax_parse(text, &receiver, format);
+    if (!Json::sax_parse(text, &receiver, format))
+      fail("{} is not valid JSON: it holds a kind of value that JSON lacks", receiver.name);
     return std::move(receiver.values.back());
   }
 

@@ -43,6 +43,12 @@ TEST(Json, NamesTheFileAndLine) {
   EXPECT_ERROR(parseJson(std::string(1'000'000, '['), "deep"), "nested more than 128 deep");
 }
 
+TEST(Json, RefusesCborsByteStrings) {
+  // One byte, alone and after the 7 in an array of two.
+  EXPECT_ERROR(parseCbor("\x41x", "plan"), "plan is not valid JSON");
+  EXPECT_ERROR(parseCbor("\x82\x07\x41x", "plan"), "plan is not valid JSON");
+}
+
 TEST(Json, ReadsAndWritesPythonsInfinities) {
   const TemporaryFolder folder;
   const Path path = folder.path() / "config.json";
