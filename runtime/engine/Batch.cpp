@@ -89,7 +89,7 @@ bool Batch::leavesLastSlot(const Generation &generation) const {
   const uint64_t group = generation.request.group;
   const auto isMember = [&](const Generation &other) { return other.request.group == group; };
   return group && engine.slots() >= SlotsWithASpare && std::ssize(running) + 1 == engine.slots() &&
-         std::ranges::any_of(running, isMember) && std::ranges::count_if(waiting, isMember) > 1;
+         std::ranges::any_of(running, isMember) && generation.request.isFollowed;
 }
 
 void Batch::admit(Generations::iterator generation) {

@@ -41,6 +41,8 @@ struct Request {
   /// Requests of one group, such as a client's choices, share one client's part of the slots. With
   /// 0 it stands alone.
   uint64_t group = 0;
+  /// More of its group follow, though they may not have been submitted yet.
+  bool isFollowed = false;
 };
 
 enum class FinishReason : uint8_t { Stop, Length, Cancelled, Error };

@@ -217,6 +217,7 @@ void Api::submit(const Job &job, Inbox &inbox, HttpResponse &response) {
   for (size_t choice = 0; choice < job.choices(); ++choice) {
     engine::Request request = job.request(choice);
     request.group = lastGroup;
+    request.isFollowed = choice + 1 < job.choices();
     scheduler.submit(std::move(request),
                      inbox.listener(choice, [this](const engine::Completion &end) {
                        metrics.record(end);

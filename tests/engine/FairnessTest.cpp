@@ -55,5 +55,23 @@ TEST(Scheduler, AGroupOfRequestsTakesItsTurnLikeOne) {
   EXPECT_THAT(endedBefore, testing::AllOf(testing::Ge(10), testing::Le(10 + 4)));
 }
 
+/// The scheduler's thread may run while a request's choices are still being submitted.
+TEST(Scheduler, AGroupLeavesTheLastSlotThoughItsRestIsYetToArrive) {
+  constexpr int Slots = 16;
+  for (const bool hasRest : {false, true}) {
+    Rig rig(ToyState::Paged, {200, Slots});
+    rig.plan.programs.push_back({.rows = Slots});
+    Scheduler scheduler(rig.engine, *rig.tokenizer, {.prefixes = {.enabled = false}});
+    Request choice = requestOf({1}, 20);
+    choice.group = 1;
+    for (int index = 0; index < Slots; ++index) {
+      choice.isFollowed = hasRest || index + 1 < Slots;
+      scheduler.submit(choice, {});
+    }
+    scheduler.drain();
+    EXPECT_EQ(rig.device.widestStep, Slots - hasRest);
+  }
+}
+
 } // namespace
 } // namespace mlxcel::engine
