@@ -12,6 +12,9 @@ int sharedBytesOf(const Target &target, int resident);
 std::optional<Schedule> scheduleMatvec(const MatmulShape &shape, const ScheduleRequest &request);
 Schedule scheduleMatmul(const MatmulShape &shape, const ScheduleRequest &request);
 Schedule schedulePrefillMatmul(const MatmulShape &shape, const ScheduleRequest &request);
+/// It settles the stored state as decode does: by `lanes` to a column, in `blocksPerHead` blocks.
+Schedule schedulePrefillRecurrence(const RecurrenceShape &shape, const ScheduleRequest &request,
+                                   int lanes, int blocksPerHead);
 Schedule schedule(const MapShape &shape, const ScheduleRequest &request);
 Schedule schedule(const GatherShape &shape, const ScheduleRequest &request);
 Schedule schedule(const TopKShape &shape, const ScheduleRequest &request);
