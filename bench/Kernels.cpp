@@ -66,7 +66,7 @@ public:
   }
 
   void run(int rowCount, int first = 0) {
-    const Mode mode = rowCount > kernels::MaxSequenceRows ? Mode::Prefill : Mode::Decode;
+    const Mode mode = rowCount > kernels::UsualSequenceRows ? Mode::Prefill : Mode::Decode;
     const StepBuilder::Start start{.position = first, .pending = mode == Mode::Decode && first > 0};
     executor->submit(*plan.find(Entry::Kind::Generate, mode, rowCount),
                      StepBuilder().add(start, std::vector<int32_t>(rowCount)).step());

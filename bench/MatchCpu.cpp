@@ -13,7 +13,7 @@ using namespace mlxcel;
 
 namespace {
 
-constexpr int MostRows = kernels::MaxSequenceRows, Positions = 2 * MostRows;
+constexpr int MostRows = kernels::UsualSequenceRows, Positions = 2 * MostRows;
 /// Four roundings to int8, as the back ends' tests allow a quantised model.
 constexpr double Tolerance = 4 * 0x1p-7;
 

@@ -33,7 +33,7 @@ void printKernels(engine::Engine &engine, engine::Sequence sequence) {
   const Plan &plan = engine.plan();
   std::map<std::string, std::map<int, double>> microseconds;
   std::map<std::string, int> counts;
-  for (int rows = 1; rows <= kernels::MaxSequenceRows; rows *= 2) {
+  for (int rows = 1; rows <= kernels::UsualSequenceRows; rows *= 2) {
     const Program &program = *plan.find(Entry::Kind::Generate, Mode::Decode, rows);
     const auto runs = engine.executor().profile(program, [&] {
       for (int turn = 0; turn < Turns; ++turn)
@@ -56,13 +56,13 @@ void printKernels(engine::Engine &engine, engine::Sequence sequence) {
 }
 
 void measure(const char *name, const char *device) {
-  engine::Model model(name,
-                      {.device = device, .context = 2 * Depth, .slots = kernels::MaxSequenceRows});
+  engine::Model model(
+      name, {.device = device, .context = 2 * Depth, .slots = kernels::UsualSequenceRows});
   const engine::Sequence sequence = model.engine().open();
   engine::prefillMadeUpPrompt(model.engine(), sequence, Depth);
   std::map<int, std::vector<double>> seconds;
   for (int turn = 0; turn < Turns; ++turn)
-    for (int rows = 1; rows <= kernels::MaxSequenceRows; rows *= 2)
+    for (int rows = 1; rows <= kernels::UsualSequenceRows; rows *= 2)
       seconds[rows].push_back(secondsOfStep(model.engine(), sequence, rows));
   fmt::print("| Rows | us | Plain steps |\n|---:|---:|---:|\n");
   for (const auto &[rows, times] : seconds)

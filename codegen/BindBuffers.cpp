@@ -43,7 +43,7 @@ int BufferBinder::exchange(StringRef name, Value value, int rows) {
 int BufferBinder::state(StateOp op) {
   const Buffer buffer{.kind = Buffer::Kind::State,
                       .name = op.getName().str(),
-                      .state = layoutOf(op.getType(), plan.target),
+                      .state = layoutOf(op.getType(), plan),
                       .role = isa<SamplerType>(op.getType())  ? Buffer::Role::SamplerSettings
                               : isa<TokensType>(op.getType()) ? Buffer::Role::Tokens
                                                               : Buffer::Role::Model};

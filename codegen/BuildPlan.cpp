@@ -5,6 +5,7 @@
 #include "codegen/HostLaunches.h"
 #include "codegen/Overlap.h"
 #include "codegen/PieceLength.h"
+#include "codegen/RoundPrograms.h"
 #include "ir/Hooks.h"
 #include "ir/Placement.h"
 #include "kernels/common/Arguments.h"
@@ -84,7 +85,7 @@ public:
     if (const int widest = plan.mostRows(kind, Mode::Decode);
         kind == Entry::Kind::Generate && widest > 0 && widest < plan.tailRows)
       addProgram(entry, {kind, Mode::Decode, plan.tailRows});
-    if (kind != Entry::Kind::Draft)
+    if (kind == Entry::Kind::Generate || kind == Entry::Kind::DraftContext)
       addPieces(entry, {kind, Mode::Prefill, plan.target.prefillRows});
     for (OutputOp output : entry.getOps<OutputOp>())
       if (kind == Entry::Kind::Generate && output.getName() == LogitsBuffer) {
@@ -214,6 +215,7 @@ private:
 Plan buildPlan(const IrModule &module, const CompileOptions &options) {
   PlanBuilder builder(module.op(), options.target);
   builder.plan.tailRows = options.tailRows;
+  builder.plan.contract.sequenceRows = options.sequenceRows;
   if (auto properties = module.op()->getAttrOfType<DictionaryAttr>(PropertiesAttribute))
     for (const NamedAttribute property : properties)
       if (auto value = dyn_cast<IntegerAttr>(property.getValue()))
@@ -224,6 +226,10 @@ Plan buildPlan(const IrModule &module, const CompileOptions &options) {
   for (EntryOp entry : module.op().getOps<EntryOp>())
     if (const auto kind = entryKindNamed(entry.getSymName()))
       builder.addEntry(entry, *kind, options.decodeRows);
+  for (EntryOp entry : module.op().getOps<EntryOp>())
+    if (entryKindNamed(entry.getSymName()) == Entry::Kind::Generate)
+      addSettleProgram(entry, builder.plan);
+  addSteerProgram(builder.plan);
   builder.plan.addEngineBuffers();
   return std::move(builder.plan);
 }

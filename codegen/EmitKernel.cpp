@@ -64,7 +64,7 @@ public:
         request.target.isCuda() ? scheduleForCuda(shape, request) : scheduleForCpu(shape, request);
     add(name,
         fmt::format("{}\n{}using Shape = {};\n\n", operands.declaration(), hooks,
-                    printShape(shape, request.target, operands)),
+                    printShape(shape, request, operands)),
         schedule, request.target);
   }
 
@@ -136,9 +136,10 @@ std::string headingOf(KernelOp op, const Tiles &tiles) {
 void writeModule(KernelOp op, const ScheduleRequest &request, Plan &plan, Kernel &kernel) {
   ModuleWriter module(plan, kernel, headingOf(op, request.tiles));
   const OperandNames operands(op);
+  const int historyRing = kernels::historyRing(request.sequenceRows);
   std::string hooks = printPairHooks(op, operands);
   for (const MapOp map : hooksOf(op))
-    hooks += printHook(map, operands, !request.prefill);
+    hooks += printHook(map, operands, historyRing, !request.prefill);
   module.add(kernel.name, hooks, shapeOf(op), operands, request);
 
   SetVector<Value> histories;
@@ -152,7 +153,7 @@ void writeModule(KernelOp op, const ScheduleRequest &request, Plan &plan, Kernel
                              kernels::MaxLag};
         const Tiles tiles = candidateTiles(shape, request.target).front();
         module.add(fmt::format("{}_history{}", kernel.name, histories.size()),
-                   printRememberHook(past, operands), shape, operands,
+                   printRememberHook(past, operands, historyRing), shape, operands,
                    {request.target, tiles, true, request.rows});
       }
 
@@ -170,10 +171,13 @@ int emitKernel(KernelOp op, const Target &target, KernelUse use, Plan &plan) {
   // Long prefill pieces run the CPU's kernels on the GPU. Those have default tiles, and no key to
   // tune them under.
   const bool isGuest = isOnHost(op) && target.isCuda();
-  kernel.key = isGuest ? "" : keyOf(op);
+  kernel.key = isGuest ? "" : tuningKeyOf(op);
   try {
     kernel.tiles = isGuest ? candidateTiles(shapeOf(op), target).front() : tilesOf(op);
-    writeModule(op, {target, kernel.tiles, use.prefill, use.rows, use.isShortPiece}, plan, kernel);
+    writeModule(
+        op,
+        {target, kernel.tiles, use.prefill, use.rows, use.isShortPiece, plan.contract.sequenceRows},
+        plan, kernel);
   } catch (const Error &error) {
     fail("kernel {}: {}", kernel.name, error.what());
   }

@@ -13,9 +13,10 @@ using namespace mlxcel::dec;
 namespace mlxcel {
 namespace {
 
-std::string remember(PastOp past, const std::string &column, const OperandNames &operands) {
-  return fmt::format("History<{}>::remember({}, args.rows[row], {}, {});",
-                     widthOf(past.getTensor()), operands.pointer(past.getHistory(), "float"),
+std::string remember(PastOp past, int ring, const std::string &column,
+                     const OperandNames &operands) {
+  return fmt::format("History<{}, {}>::remember({}, args.rows[row], {}, {});",
+                     widthOf(past.getTensor()), ring, operands.pointer(past.getHistory(), "float"),
                      column, operands.element(past.getTensor(), column));
 }
 
@@ -23,8 +24,8 @@ std::optional<QuadIndex> quadOf(Value tensor, AffineMap columns) {
   return widthOf(tensor) % 4 == 0 ? printQuadIndex(columns) : std::nullopt;
 }
 
-std::string historyOf(PastOp past) {
-  return fmt::format("History<{}{}>", widthOf(past.getTensor()),
+std::string historyOf(PastOp past, int ring) {
+  return fmt::format("History<{}, {}{}>", widthOf(past.getTensor()), ring,
                      quadOf(past.getTensor(), past.getColumns()) ? ", Quad" : "");
 }
 
@@ -40,8 +41,8 @@ enum class Stage { Prepare, Load, Compute };
 
 class HookPrinter {
 public:
-  HookPrinter(MapOp map, const OperandNames &operands)
-      : map(map), operands(operands), anchors(anchorResultsOf(map)) {
+  HookPrinter(MapOp map, const OperandNames &operands, int historyRing)
+      : map(map), operands(operands), historyRing(historyRing), anchors(anchorResultsOf(map)) {
     for (Operation &op : llvm::reverse(map.getBody()->without_terminator()))
       if (isa<LookupOp>(op) || neededByLookups.contains(&op))
         for (const Value operand : op.getOperands())
@@ -62,8 +63,9 @@ public:
 
     begin(Stage::Prepare);
     for (PastOp past : map.getOps<PastOp>())
-      line("values.{} = {}::recall({}, args.rows[row], {}, {});", name(past), historyOf(past),
-           operands.pointer(past.getHistory(), "float"), past.getLag(), columnOf(past));
+      line("values.{} = {}::recall({}, args.rows[row], {}, {});", name(past),
+           historyOf(past, historyRing), operands.pointer(past.getHistory(), "float"),
+           past.getLag(), columnOf(past));
     prepare = keepMembers();
     begin(Stage::Load);
     load = keepMembers();
@@ -181,9 +183,9 @@ private:
       return operands.element(read.getTensor(), printIndex(read.getColumns()));
     }
     if (auto past = dyn_cast<PastOp>(op))
-      return fmt::format("{}::past({}, args.rows, row, {}, {}, values.{})", historyOf(past),
-                         operands.pointer(past.getTensor(), "float"), past.getLag(), columnOf(past),
-                         name(op));
+      return fmt::format("{}::past({}, args.rows, row, {}, {}, values.{})",
+                         historyOf(past, historyRing), operands.pointer(past.getTensor(), "float"),
+                         past.getLag(), columnOf(past), name(op));
     if (auto earlier = dyn_cast<EarlierOp>(op))
       return fmt::format("earlierRow<{}>({}, args.rows, row, {}, {})", widthOf(earlier.getTensor()),
                          operands.pointer(earlier.getTensor(), "float"), earlier.getLag(),
@@ -227,12 +229,13 @@ private:
     DenseSet<std::pair<Value, AffineMap>> written;
     for (PastOp past : map.getOps<PastOp>())
       if (remembers && written.insert({past.getHistory(), past.getColumns()}).second)
-        line("{}", remember(past, printIndex(past.getColumns()), operands));
+        line("{}", remember(past, historyRing, printIndex(past.getColumns()), operands));
     return body;
   }
 
   MapOp map;
   const OperandNames &operands;
+  int historyRing;
   SmallVector<Value> anchors;
   SmallVector<ReduceOp> reductions;
   DenseMap<Operation *, int> numbers;
@@ -246,20 +249,20 @@ private:
 
 } // namespace
 
-std::string printHook(MapOp map, const OperandNames &operands, bool remembers) {
+std::string printHook(MapOp map, const OperandNames &operands, int historyRing, bool remembers) {
   const std::optional<StringRef> label = map.getLabel();
   return (label ? fmt::format("// Computes: {}\n", asComment(*label)) : "") +
-         HookPrinter(map, operands).print(remembers);
+         HookPrinter(map, operands, historyRing).print(remembers);
 }
 
-std::string printRememberHook(PastOp past, const OperandNames &operands) {
+std::string printRememberHook(PastOp past, const OperandNames &operands, int historyRing) {
   return fmt::format("struct {} : StoreOnlyHook<{}> {{\n"
                      "  static MLXCEL_INLINE void store(const Arguments &args, int row, int "
                      "column, const Values &, int = 0) {{\n"
                      "    if (row >= MaxLag || row >= args.rowCount)\n      return;\n"
                      "    row = args.rowCount - 1 - row;\n    {}\n  }}\n}};\n",
                      RememberHookName, widthOf(past.getTensor()),
-                     remember(past, "column", operands));
+                     remember(past, historyRing, "column", operands));
 }
 
 } // namespace mlxcel

@@ -29,8 +29,8 @@ std::string instance(const char *name, const std::vector<Argument> &arguments,
 
 class ShapePrinter {
 public:
-  ShapePrinter(const Target &target, const OperandNames &operands)
-      : target(target), operands(operands) {}
+  ShapePrinter(const ScheduleRequest &request, const OperandNames &operands)
+      : request(request), operands(operands) {}
 
   std::string operator()(const MapShape &shape) const { return instance("MapShape", {shape.body}); }
 
@@ -108,7 +108,7 @@ public:
                      {"KvHeads", shape.kvHeads},
                      {"HeadSize", shape.headSize},
                      {"Window", shape.window},
-                     {"RingBlocks", kernels::ringBlocks(shape.window, target.prefillRows)},
+                     {"RingBlocks", kernels::ringBlocks(shape.window, request.target.prefillRows)},
                      softmax,
                      runs},
                     Lines);
@@ -127,7 +127,22 @@ public:
                      {"Heads", shape.heads},
                      {"KeySize", shape.keySize},
                      {"ValueSize", shape.valueSize},
-                     {"Tiled", shape.tiledHeads}},
+                     {"Tiled", shape.tiledHeads},
+                     {"LogRing", kernels::logRing(request.sequenceRows)}},
+                    Lines);
+  }
+
+  std::string operator()(const ExtendHeadShape &shape) const {
+    return instance("ExtendHeadShape",
+                    {std::string(shape.format.decoder()),
+                     operands.at(shape.tableOperand),
+                     {"Rows", shape.rows},
+                     {"Columns", shape.columns},
+                     {"Cut", shape.cut},
+                     operands.at(shape.inputOperand),
+                     operands.at(shape.logitsOperand),
+                     operands.at(shape.tokensOperand),
+                     operands.at(shape.resultOperand)},
                     Lines);
   }
 
@@ -137,6 +152,7 @@ public:
                      {"Vocabulary", shape.vocabulary},
                      {"Settings", operands.at(shape.settingsOperand)},
                      {"Tokens", operands.at(shape.tokensOperand)},
+                     {"Proposals", operands.at(shape.proposalsOperand)},
                      {"Candidates", operands.at(shape.candidatesOperand)}},
                     Lines);
   }
@@ -164,15 +180,15 @@ private:
                              {"Heads", term.heads}});
   }
 
-  const Target &target;
+  const ScheduleRequest &request;
   const OperandNames &operands;
 };
 
 } // namespace
 
-std::string printShape(const KernelShape &shape, const Target &target,
+std::string printShape(const KernelShape &shape, const ScheduleRequest &request,
                        const OperandNames &operands) {
-  return std::visit(ShapePrinter(target, operands), shape);
+  return std::visit(ShapePrinter(request, operands), shape);
 }
 
 } // namespace mlxcel

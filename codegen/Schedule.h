@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/KernelShape.h"
+#include "kernels/common/State.h"
 #include "runtime/plan/Plan.h"
 
 namespace mlxcel {
@@ -14,6 +15,7 @@ struct ScheduleRequest {
   /// A short piece on a GPU multiplies by the packed weights, as decode does. A long one repays
   /// expanding them.
   bool isShortPiece = false;
+  int sequenceRows = kernels::UsualSequenceRows; // As in the plan's `Contract`.
 
   /// A tile's value. An `Error` names one that is missing or not in [low, high].
   int tile(const std::string &name, int low, int high) const;

@@ -41,21 +41,24 @@ static uint64_t matrixBytes(RecurrentType state) {
          sizeof(float);
 }
 
-StateLayout layoutOf(Type state, const Target &target) {
+StateLayout layoutOf(Type state, const Plan &plan) {
   using enum StateLayout::Kind;
+  const int sequenceRows = plan.contract.sequenceRows;
   return llvm::TypeSwitch<Type, StateLayout>(state)
       .Case([&](CacheType cache) {
-        const int ring = kernels::ringBlocks(int(cache.getWindow()), target.prefillRows);
+        const int ring = kernels::ringBlocks(int(cache.getWindow()), plan.target.prefillRows);
         return StateLayout{ring ? Ring : Paged, *Format::parse(cache.getFormat()),
                            std::max(ring, 1) * blockBytes(cache)};
       })
       .Case([](RunKeysType keys) { return StateLayout{Paged, {Encoding::F16}, blockBytes(keys)}; })
-      .Case([](HistoryType history) {
-        return StateLayout{PerSlot, {}, kernels::historyFloats(history.getWidth()) * sizeof(float)};
+      .Case([&](HistoryType history) {
+        return StateLayout{
+            PerSlot, {}, sizeof(float) * kernels::historyRing(sequenceRows) * history.getWidth()};
       })
-      .Case([](RecurrentType recurrent) {
-        const uint64_t log = kernels::logFloats(recurrent.getHeads(), int(recurrent.getKeySize()),
-                                                int(recurrent.getValueSize()));
+      .Case([&](RecurrentType recurrent) {
+        const uint64_t log =
+            kernels::logFloats(kernels::logRing(sequenceRows), recurrent.getHeads(),
+                               int(recurrent.getKeySize()), int(recurrent.getValueSize()));
         return StateLayout{PerSlot, {}, matrixBytes(recurrent) + log * sizeof(float)};
       })
       .Case([](SamplerType) { return StateLayout{PerSlot, {}, sizeof(kernels::SamplerSettings)}; })
@@ -133,7 +136,7 @@ void countTraffic(KernelOp op, const Target &target, KernelUse use, Kernel &kern
           work.floatProducts += (recurrence.getRate() ? 3 : 2) * (bytes / sizeof(float));
           kernel.category = "recurrence";
         })
-        .Case<SampleOp, PickOp>([&](auto) { kernel.category = "sampling"; });
+        .Case<SampleOp, ProposeOp, ExtendHeadOp>([&](auto) { kernel.category = "sampling"; });
   kernel.bytes += work.rowBytes + work.sequenceBytes;
 }
 

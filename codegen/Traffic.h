@@ -10,7 +10,7 @@ namespace mlxcel {
 TensorSlice sliceOf(dec::WeightType weight);
 uint64_t weightBytes(const TensorSlice &slice, bool multiplied, const Target &target);
 
-StateLayout layoutOf(mlir::Type state, const Target &target);
+StateLayout layoutOf(mlir::Type state, const Plan &plan);
 
 /// Sets the kernel's bytes and work, and the category that profiles add them under.
 void countTraffic(dec::KernelOp op, const Target &target, KernelUse use, Kernel &kernel);

@@ -49,10 +49,8 @@ std::string describeLaunch(const Plan &plan, const Program &program, const Launc
 } // namespace
 
 std::string nameOf(const Program &program) {
-  const char *mode = program.mode == Mode::Decode    ? "decode"
-                     : program.mode == Mode::Prefill ? "prefill"
-                                                     : "score";
-  return fmt::format("{}.{}{}", entryName(program.entry), mode, program.rows);
+  constexpr const char *Modes[] = {"decode", "prefill", "score", "move"};
+  return fmt::format("{}.{}{}", entryName(program.entry), Modes[int(program.mode)], program.rows);
 }
 
 std::string listProgram(const Plan &plan, const Program &program) {

@@ -34,7 +34,12 @@ public:
         defaults(planModel(input, options, {})) {
     for (const Stage &stage : stagesOf(defaults, decodeProgram(defaults))) {
       const Kernel &kernel = defaults.kernels[stage.kernel];
-      if (stage.phase == 0 && kernel.candidates.size() > 1)
+      if (stage.phase != 0 || kernel.candidates.size() < 2)
+        continue;
+      if (const auto alike = std::ranges::find(tuning.kernels, kernel.key, &TunedKernel::key);
+          alike != tuning.kernels.end())
+        alike->count += stage.count;
+      else
         tuning.kernels.push_back(
             {kernel.name, kernel.key, stage.count, kernel.bytes, kernel.candidates});
     }
@@ -72,7 +77,7 @@ private:
         continue;
       Program program{.launches = decodeProgram(defaults).launches};
       for (size_t launch = 0; launch < changed.size(); ++launch)
-        if (plan.kernels[changed[launch].kernel].name == tuning.kernels[index].name)
+        if (plan.kernels[changed[launch].kernel].key == tuning.kernels[index].key)
           program.launches[launch] = changed[launch];
       trials[index].push_back({candidate, plan.programs.size()});
       plan.programs.push_back(std::move(program));

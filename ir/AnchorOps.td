@@ -17,6 +17,8 @@ defvar canReduce = "bool canReduce(::mlir::OpOperand &operand, int64_t span);";
 defvar getAccess = "Access getAccess(::mlir::OpOperand &operand);";
 defvar getEarlyAccess = "Access getEarlyAccess(::mlir::OpOperand &operand);";
 defvar noEpilogue = "bool takesEpilogue() { return false; }";
+defvar noHooks = "bool takesHook(::mlir::OpOperand &) { return false; }";
+defvar advancesRows = "bool advancesRows() { return true; }";
 
 def Dec_GatherOp : Dec_AnchorOp<"gather", "gather", [Pure]> {
   let summary = "The table's row for each row's token";
@@ -137,14 +139,34 @@ def Dec_RecurrenceOp : Dec_AnchorOp<"recurrence", "recurrence",
   let properties = !strconcat(canReduce, getAccess, getEarlyAccess);
 }
 
-def Dec_PickOp : Dec_AnchorOp<"pick", "sample"> {
-  let summary = "As `dec.sample` by argmax, where column i of `scores` is for token `tokens[i]`";
-  let arguments = (ins Dec_Rows:$scores, Dec_Rows:$tokens);
-  let assemblyFormat = "$scores `among` $tokens attr-dict `:` type($scores) `,` type($tokens)";
-  let properties = !strconcat(noEpilogue, [{
-    bool takesHook(::mlir::OpOperand &) { return false; }
-    bool advancesRows() { return true; }
-  }]);
+def Dec_ExtendHeadOp : Dec_AnchorOp<"extend_head", "extend_head", [Pure]> {
+  let summary = "Logits for the whole vocabulary, from `logits` for its first tokens";
+  let description = [{
+    For a drafter. A later token that is among the recent `tokens` of the row's sequence gets its
+    row of `table` times `input`. The others get minus infinity.
+  }];
+  let arguments = (ins Dec_Rows:$logits, Dec_Weight:$table, Dec_Rows:$input, Dec_Tokens:$tokens);
+  let results = (outs Dec_Rows:$result);
+  let assemblyFormat = [{
+    $logits `by` $table `,` $input `for` $tokens attr-dict `:` functional-type(operands, results)
+  }];
+  let properties = !strconcat(noEpilogue, noHooks);
+}
+
+def Dec_ProposeOp : Dec_AnchorOp<"propose", "sample"> {
+  let summary = "A drafter's `dec.sample`, which foresees the model's draw and gives its runners-up";
+  let description = [{
+    The result is four tokens and then their scores. With `candidates`, column i of `scores` is for
+    token `candidates[i]`.
+  }];
+  let arguments = (ins Dec_Rows:$scores, Dec_Sampler:$sampler, Dec_Tokens:$tokens,
+                       Optional<Dec_Rows>:$candidates);
+  let results = (outs Dec_Rows:$result);
+  let assemblyFormat = [{
+    $scores `with` $sampler `,` $tokens (`among` $candidates^)? attr-dict
+    `:` functional-type(operands, results)
+  }];
+  let properties = !strconcat(noEpilogue, noHooks, advancesRows);
 }
 
 def Dec_SampleOp : Dec_AnchorOp<"sample", "sample", [SameVariadicOperandSize]> {
@@ -153,10 +175,7 @@ def Dec_SampleOp : Dec_AnchorOp<"sample", "sample", [SameVariadicOperandSize]> {
                        Optional<Dec_Tokens>:$tokens);
   let assemblyFormat = "$logits (`with` $sampler^ `,` $tokens)? attr-dict `:` type($logits)";
   let hasVerifier = 0;
-  let properties = !strconcat(noEpilogue, getAccess, [{
-    bool takesHook(::mlir::OpOperand &) { return false; }
-    bool advancesRows() { return true; }
-  }]);
+  let properties = !strconcat(noEpilogue, noHooks, advancesRows, getAccess);
 }
 
 #endif

@@ -1,7 +1,8 @@
 #include "ir/Builder.h"
 
 #include "ir/BuilderContents.h"
-#include "kernels/common/Arguments.h"
+#include "kernels/common/Sampling.h"
+#include "runtime/plan/Drafting.h"
 
 using namespace mlir;
 using namespace mlxcel::dec;
@@ -111,16 +112,16 @@ void Builder::output(const std::string &name, Tensor value) {
 
 void Builder::sample(Tensor logits, bool greedy) {
   output(LogitsBuffer, logits);
-  MLIRContext *context = hidden->builder.getContext();
-  const State sampler =
-      greedy ? State() : hidden->state(SamplerType::get(context), SamplerSettingsBuffer);
-  const State tokens =
-      greedy ? State() : hidden->state(TokensType::get(context), SamplerTokensBuffer);
-  hidden->create<SampleOp>(valueOf(logits), valueOf(sampler), valueOf(tokens));
+  const Value sampler = greedy ? Value() : hidden->sampler();
+  hidden->create<SampleOp>(valueOf(logits), sampler, greedy ? Value() : hidden->tokens());
 }
 
-void Builder::pick(Tensor scores, Tensor tokens) {
-  hidden->create<PickOp>(valueOf(scores), valueOf(tokens));
+void Builder::propose(Tensor scores, Tensor candidates) {
+  output(candidates ? DraftScoresBuffer : LogitsBuffer, scores);
+  const Value sampler = hidden->sampler(), tokens = hidden->tokens();
+  output(DraftProposalsBuffer, hidden->handle(hidden->create<ProposeOp>(
+                                   hidden->rows(2 * kernels::Proposal::Count), valueOf(scores),
+                                   sampler, tokens, valueOf(candidates))));
 }
 
 State Builder::cache(const std::string &name, int64_t kvHeads, int64_t headSize, int64_t window,
@@ -447,6 +448,13 @@ Tensor matmulEach(Weight experts, ChosenIds ids, Tensor x) {
 }
 Tensor matmulSummed(Weight experts, ChosenIds ids, Tensor x) {
   return matmul(experts, ids, x, true);
+}
+
+Tensor extendHead(Tensor logits, Weight head, Tensor x) {
+  x = inOrderOf(head, x);
+  return in(x).handle(in(x).create<ExtendHeadOp>(in(x).rows(typeOf(head).getRows()),
+                                                 valueOf(logits), valueOf(head), valueOf(x),
+                                                 in(x).tokens()));
 }
 
 TopK topK(Tensor x, int64_t count, bool softmax) {

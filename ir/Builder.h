@@ -77,8 +77,9 @@ public:
   void output(const std::string &name, Tensor value);
   /// Gives out the logits and picks the next token: by the slot's sampler, or by argmax.
   void sample(Tensor logits, bool greedy = false);
-  /// Picks the next token from only some: that column of `tokens` which has the best of `scores`.
-  void pick(Tensor scores, Tensor tokens);
+  /// The same for a drafter, which also gives out its proposals. With `candidates` it chooses among
+  /// only those tokens, each of which has a column of `scores`.
+  void propose(Tensor scores, Tensor candidates = {});
 
   /// With a window the cache is a ring. `--kv-cache` gives those of float16 another format.
   State cache(const std::string &name, int64_t kvHeads, int64_t headSize, int64_t window = 0,
@@ -173,6 +174,9 @@ Tensor hashGather(Weight table, Tensor tokens, const Hashes &hashes);
 Tensor matmul(Weight weight, Tensor x);
 /// Each head of `x` through a matrix of its own.
 Tensor matmulPerHead(Weight matrices, Tensor x);
+
+/// As `dec.extend_head`: `logits` are those of `head`'s first rows, for the same `x`.
+Tensor extendHead(Tensor logits, Weight head, Tensor x);
 
 constexpr int64_t MostChosen = 32;
 struct TopK {

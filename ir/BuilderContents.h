@@ -18,6 +18,7 @@ struct Builder::Contents {
   /// Each is made once, so that matrices of one order keep one input, and can share a kernel.
   std::map<std::pair<int, std::string>, Tensor> columnOrders;
   std::map<std::pair<void *, void *>, Tensor> permutedInputs;
+  mlir::Value slotTokens;
 
   /// Checked at once, so that a model's mistake is reported where it is made.
   mlir::Operation *checked(mlir::Operation *op) const {
@@ -56,6 +57,16 @@ struct Builder::Contents {
 
   State state(mlir::Type type, const std::string &name) {
     return handle<State>(create<dec::StateOp>(type, name));
+  }
+
+  mlir::Value sampler() {
+    return create<dec::StateOp>(dec::SamplerType::get(builder.getContext()), SamplerSettingsBuffer);
+  }
+  mlir::Value tokens() {
+    if (!slotTokens)
+      slotTokens =
+          create<dec::StateOp>(dec::TokensType::get(builder.getContext()), SamplerTokensBuffer);
+    return slotTokens;
   }
 };
 

@@ -266,10 +266,25 @@ KernelShape shapeOf(KernelOp kernel) {
                                .valueSize = int(state.getValueSize()),
                                .tiledHeads = op.getTiled()};
       })
-      .Case([](PickOp op) {
-        return SampleShape{.logitsOperand = operandIndex(op.getScores()),
-                           .vocabulary = int(widthOf(op.getScores())),
-                           .candidatesOperand = operandIndex(op.getTokens())};
+      .Case([](ExtendHeadOp op) {
+        const WeightType table = op.getTable().getType();
+        return ExtendHeadShape{.format = formatOf(table),
+                               .tableOperand = operandIndex(op.getTable()),
+                               .rows = int(table.getRows()),
+                               .columns = int(table.getColumns()),
+                               .cut = int(widthOf(op.getLogits())),
+                               .inputOperand = operandIndex(op.getInput()),
+                               .logitsOperand = operandIndex(op.getLogits()),
+                               .tokensOperand = operandIndex(op.getTokens()),
+                               .resultOperand = operandIndex(op.getResult())};
+      })
+      .Case([](ProposeOp op) {
+        return SampleShape{operandIndex(op.getScores()),
+                           int(widthOf(op.getScores())),
+                           operandIndex(op.getSampler()),
+                           operandIndex(op.getTokens()),
+                           operandIndex(op.getResult()),
+                           op.getCandidates() ? operandIndex(op.getCandidates()) : -1};
       })
       .Case([](SampleOp op) {
         return SampleShape{operandIndex(op.getLogits()), int(widthOf(op.getLogits())),
@@ -287,6 +302,16 @@ std::string keyOf(KernelOp kernel) {
   unlabelled->getOperation()->print(stream, OpPrintingFlags().assumeVerified().useLocalScope());
   // The first line holds the name and the attributes.
   return digest({std::string_view(text).substr(text.find('\n')), isOnHost(kernel) ? "host" : ""});
+}
+
+std::string tuningKeyOf(KernelOp kernel) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  for (Anchor anchor : kernel.getOps<Anchor>()) {
+    stream << anchor->getName() << anchor->getAttrDictionary();
+    llvm::interleaveComma(anchor->getOperandTypes(), stream);
+  }
+  return digest({text, isOnHost(kernel) ? "host" : ""});
 }
 
 } // namespace mlxcel::dec

@@ -28,5 +28,8 @@ KernelShape shapeOf(KernelOp kernel);
 
 /// A digest of what the kernel computes: not of its name, its labels or its tiles.
 std::string keyOf(KernelOp kernel);
+/// A digest of its anchors alone, under which tuning keeps its tiles. Tiles decide the order of
+/// summation, so a kernel must keep them where a drafter has it store one more result.
+std::string tuningKeyOf(KernelOp kernel);
 
 } // namespace mlxcel::dec

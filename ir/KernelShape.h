@@ -102,14 +102,22 @@ struct RecurrenceShape {
   bool tiledHeads = false;
 };
 
+struct ExtendHeadShape {
+  Format format;
+  int tableOperand = 0, rows = 0, columns = 0, cut = 0;
+  int inputOperand = 0, logitsOperand = 0, tokensOperand = 0, resultOperand = 0;
+};
+
 struct SampleShape {
   int logitsOperand = 0;
   int vocabulary = 0;
   int settingsOperand = -1, tokensOperand = -1;
+  int proposalsOperand = -1;
   int candidatesOperand = -1; // The token of each column, unless that is its index.
 };
 
-using KernelShape = std::variant<MapShape, GatherShape, HashGatherShape, TopKShape, MatmulShape,
-                                 TopRunsShape, AttentionShape, RecurrenceShape, SampleShape>;
+using KernelShape =
+    std::variant<MapShape, GatherShape, HashGatherShape, TopKShape, MatmulShape, TopRunsShape,
+                 AttentionShape, RecurrenceShape, ExtendHeadShape, SampleShape>;
 
 } // namespace mlxcel

@@ -3,8 +3,8 @@
 #include "ir/Dec.h"
 #include "ir/Hooks.h"
 #include "ir/IndexMaps.h"
-#include "kernels/common/Arguments.h"
 #include "kernels/common/RunCandidates.h"
+#include "kernels/common/Sampling.h"
 #include "kernels/common/Slabs.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -180,8 +180,22 @@ LogicalResult GatherOp::verify() {
                      getTable().getType().getColumns() * (getIds() ? widthOf(getIds()) : 1));
 }
 
-LogicalResult PickOp::verify() {
-  return expectWidth(*this, "tokens", getTokens(), widthOf(getScores()));
+LogicalResult ExtendHeadOp::verify() {
+  const WeightType table = getTable().getType();
+  if (table.getExperts() != 1)
+    return emitOpError("needs a single matrix");
+  if (widthOf(getLogits()) > table.getRows())
+    return emitOpError() << "cannot extend " << widthOf(getLogits()) << " logits to "
+                         << table.getRows();
+  return success(succeeded(expectWidth(*this, "input", getInput(), table.getColumns())) &&
+                 succeeded(expectWidth(*this, "result", getResult(), table.getRows())));
+}
+
+LogicalResult ProposeOp::verify() {
+  if (getCandidates() &&
+      failed(expectWidth(*this, "candidates", getCandidates(), widthOf(getScores()))))
+    return failure();
+  return expectWidth(*this, "result", getResult(), 2 * kernels::Proposal::Count);
 }
 
 int64_t HashGatherOp::getHeads() { return widthOf(getSizes()) / kernels::IntegerLimbs; }

@@ -7,6 +7,7 @@ namespace mlxcel::models {
 
 /// What Gemma's sparse configs mean by leaving it out. The engine cuts it to what fits.
 constexpr int64_t DefaultContext = 131072;
+constexpr const char *Wrappers[] = {"", "language_model."};
 
 LanguageModel::LanguageModel(Scope root)
     : model(std::move(root)), hiddenSize(model.config.size("hidden_size")),
@@ -28,19 +29,33 @@ Tensor LanguageModel::lookUpTokens() const {
 
 Tensor LanguageModel::embed() { return lookUpTokens(); }
 
-Tensor LanguageModel::logits(Tensor hidden) {
-  constexpr const char *Wrappers[] = {"", "language_model."};
+std::optional<Scope> LanguageModel::untiedHead() const {
   for (const char *wrapper : Wrappers)
     if (const Scope outer = model.at(wrapper, ""); outer.has("lm_head"))
-      return outer.linear("lm_head", vocabulary(), hidden);
+      return outer;
   if (!model.config.flag("tie_word_embeddings", true))
     fail("{}: the tensor lm_head is missing, though tie_word_embeddings is false",
          model.checkpoint().path().string());
+  return {};
+}
+
+Tensor LanguageModel::logits(Tensor hidden) {
+  if (const std::optional<Scope> outer = untiedHead())
+    return outer->linear("lm_head", vocabulary(), hidden);
   model.locate("lm_head");
   Tensor result = matmul(model.matrix("embed_tokens", vocabulary(), hiddenSize), hidden);
   for (const char *wrapper : Wrappers) // A tied head may still have a bias of its own.
     result = model.at(wrapper, "").addBias("lm_head", result);
   return result;
+}
+
+Tensor LanguageModel::cutLogits(Tensor hidden, int64_t cut) const {
+  const std::optional<Scope> outer = untiedHead();
+  const Scope &owner = outer ? *outer : model;
+  const char *name = outer ? "lm_head" : "embed_tokens";
+  model.locate("cut_head");
+  const ir::Weight first = owner.matrices(name, {{cut}, {vocabulary() - cut}}, hiddenSize).front();
+  return extendHead(matmul(first, hidden), owner.matrix(name, vocabulary(), hiddenSize), hidden);
 }
 
 } // namespace mlxcel::models

@@ -20,6 +20,8 @@ public:
   virtual Tensor logits(Tensor hidden);
 
   int64_t vocabulary() const;
+  /// For a drafter: the head's product for the first `cut` tokens and for those of the text.
+  Tensor cutLogits(Tensor hidden, int64_t cut) const;
   /// The embedding's row for each token, unscaled.
   Tensor lookUpTokens() const;
 
@@ -27,6 +29,10 @@ public:
   int64_t hiddenSize;
   int64_t layers;
   int64_t context;
+
+private:
+  /// The scope that has the tensor `lm_head`, unless the head is the embedding.
+  std::optional<Scope> untiedHead() const;
 };
 
 struct Family {

@@ -38,7 +38,7 @@ struct Tile : impl::TileBase<Tile> {
   void tile(KernelOp kernel, const Target &target) {
     // A winner that another version of the skeleton chose may be no candidate of this one.
     const std::vector<Tiles> candidates = candidateTiles(shapeOf(kernel), target);
-    const auto winner = tuned.find(keyOf(kernel));
+    const auto winner = tuned.find(tuningKeyOf(kernel));
     const bool isTuned = winner != tuned.end() && llvm::is_contained(candidates, winner->second);
     const Tiles &tiles = isTuned ? winner->second : candidates.front();
     Builder builder(&getContext());

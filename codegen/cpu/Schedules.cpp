@@ -90,8 +90,9 @@ static Schedule schedule(const AttentionShape &shape, const ScheduleRequest &req
       .scratchBytes =
           uint64_t(request.rows) * (record.bytes() + sumsBytes * (request.prefill ? 1 : splits))};
   if (shape.query) {
+    // For a block of runs or of ancestors, which a head's last vector may overrun.
     const int64_t gatheredBytes =
-        shape.runs ? kernels::cacheBlockBytes(1, shape.headSize, shape.cacheBits, shape.sides) : 0;
+        kernels::cacheBlockBytes(1, shape.headSize, shape.cacheBits, shape.sides) + CacheLine;
     // The context is not known here, so this is the cost at some thousands of positions.
     schedule.phases.push_back(phase("", "Kernel::attend(args, worker);",
                                     64 * shape.heads * shape.headSize, gatheredBytes));
@@ -122,6 +123,13 @@ static Schedule schedule(const RecurrenceShape &shape, const ScheduleRequest &re
                            int64_t{shape.heads} * shape.keySize * shape.valueSize / 8,
                            4 * MaxStrip * (shape.keySize + request.rows * strips))},
           .scratchBytes = uint64_t(request.rows) * record.bytes()};
+}
+
+static Schedule schedule(const ExtendHeadShape &shape, const ScheduleRequest &) {
+  constexpr int Shares = 16;
+  return {.includes = {"kernels/cpu/ExtendHead.h"},
+          .phases = {phase("", fmt::format("cpu::extendHead<Shape, {}>(args, worker);", Shares),
+                           1500 * Shares, 4 * padded(shape.columns))}};
 }
 
 static Schedule schedule(const SampleShape &shape, const ScheduleRequest &) {

@@ -78,7 +78,7 @@ Schedule scheduleDecode(const AttentionShape &shape, const ScheduleRequest &requ
   const int mostSplits = joins ? std::max(JoinedTiles, ceilDiv(maxSplits, mostBlocks)) : 1;
   const int blocks = std::max(spread, packs * mostBlocks);
 
-  int freshRows = shape.key && !shape.runs ? std::min(request.rows, kernels::MaxSequenceRows) : 0;
+  int freshRows = shape.key && !shape.runs ? std::min(request.rows, request.sequenceRows) : 0;
   const auto bytesNeeded = [&] {
     const int freshBytes = shape.cacheBits == 16
                                ? sharedRowBytes(shape.headSize)

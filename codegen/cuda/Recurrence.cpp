@@ -1,4 +1,5 @@
 // Schedules kernels/cuda/recurrence/ for decode.
+#include "codegen/cuda/JobList.h"
 #include "codegen/cuda/Schedules.h"
 #include "kernels/common/Arguments.h"
 #include "kernels/common/Slabs.h"
@@ -19,6 +20,8 @@ constexpr int MaxKeySize = 512;
 /// Of a block.
 constexpr int MostSlots = 8;
 constexpr int MostParkingRows = 16;
+/// From so many rows on, a launch of their own for the hooks repays itself.
+constexpr int FewestStagedRows = 16;
 
 /// How blocks share out the state.
 struct Division {
@@ -30,6 +33,18 @@ struct Division {
         blocksPerHead(ceilDiv(shape.valueSize, columns)),
         inputBytes(4 * (2 * roundUp(shape.keySize, 4) + columns + 4)) {}
 };
+
+/// It lets the recurrence start at once, which brings its states up to date meanwhile.
+ScheduledPhase stagingPhase(const RecurrenceShape &shape) {
+  JobList jobs(JobList::Begin::Early);
+  for (const auto &[hook, offset] : {std::pair("Query", "Queries"), {"Key", "Keys"}})
+    jobs.eachRow(
+        ceilDiv(shape.keyHeads, JobList::Warps),
+        fmt::format("Staged::stageKeyHeads<Shape::{}, Tile::{}>(args, row, block);", hook, offset));
+  jobs.eachRow(ceilDiv(shape.heads, JobList::Warps), "Staged::stageValues(args, row, block);");
+  jobs.eachRow(ceilDiv(shape.heads, JobList::Threads), "Staged::stageGates(args, row, block);");
+  return jobs.phase("hooks");
+}
 
 Schedule scheduleDecode(const RecurrenceShape &shape, const Division &division,
                         const ScheduleRequest &request) {
@@ -51,7 +66,7 @@ Schedule scheduleDecode(const RecurrenceShape &shape, const Division &division,
                          std::min(request.rows, MostSlots));
   // With many rows, most blocks start when the wait is long over.
   const bool parks = request.rows <= MostParkingRows;
-  const auto window = [&] { return std::min(slots + kernels::MaxSequenceRows - 1, request.rows); };
+  const auto window = [&] { return std::min(slots + request.sequenceRows - 1, request.rows); };
   const auto sharedBytes = [&] {
     return (parks ? slots : 1) * stateBytes +
            window() * (division.inputBytes + 4 * division.columns) +
@@ -59,18 +74,34 @@ Schedule scheduleDecode(const RecurrenceShape &shape, const Division &division,
   };
   while (slots > 1 && sharedBytes() > sharedBytesOf(request.target, blocksPerMultiprocessor))
     --slots;
-  return {.includes = {"kernels/cuda/recurrence/DecodeMany.h"},
-          .declarations = constantsStruct("Tile", {{"Rows", request.rows},
-                                                   {"Lanes", division.lanes},
-                                                   {"Slots", slots},
-                                                   {"Window", window()},
-                                                   {"Parks", parks},
-                                                   {"SharedBytes", sharedBytes()}}),
-          .phases = {{.call = "recurrence::DecodeMany<Shape, Tile>::run(args);",
-                      .grid = {blocks, Extent{ceilDiv(request.rows, slots)}},
-                      .threads = 2 * StateThreads,
-                      .sharedBytes = sharedBytes(),
-                      .blocksPerMultiprocessor = blocksPerMultiprocessor}}};
+
+  const bool isStaged = request.rows >= FewestStagedRows;
+  Schedule schedule{.includes = {"kernels/cuda/recurrence/DecodeMany.h"}};
+  const auto staged = [&](int rowFloats) {
+    return reserveScratch(schedule, isStaged ? int64_t{4} * request.rows * rowFloats : 0);
+  };
+  const int keyFloats = shape.keyHeads * roundUp(shape.keySize, 4);
+  schedule.declarations =
+      constantsStruct("Tile", {{"Rows", request.rows},
+                               {"Lanes", division.lanes},
+                               {"Slots", slots},
+                               {"Window", window()},
+                               {"Parks", parks},
+                               {"SharedBytes", sharedBytes()},
+                               {"Staged", isStaged},
+                               {"Queries", staged(keyFloats)},
+                               {"Keys", staged(keyFloats)},
+                               {"Values", staged(int(blocks.base) * division.columns)},
+                               {"Gates", staged(4 * shape.heads)}}) +
+      "using Staged = recurrence::StagedRows<Shape, Tile>;\n";
+  if (isStaged)
+    schedule.phases.push_back(stagingPhase(shape));
+  schedule.phases.push_back({.call = "recurrence::DecodeMany<Shape, Tile>::run(args);",
+                             .grid = {blocks, Extent{ceilDiv(request.rows, slots)}},
+                             .threads = 2 * StateThreads,
+                             .sharedBytes = sharedBytes(),
+                             .blocksPerMultiprocessor = blocksPerMultiprocessor});
+  return schedule;
 }
 
 } // namespace

@@ -67,6 +67,14 @@ Schedule schedule(const TopKShape &shape, const ScheduleRequest &request) {
           .phases = {{.call = "topK<Shape>(args);", .grid = {EachRow}, .threads = 32}}};
 }
 
+static Schedule schedule(const ExtendHeadShape &, const ScheduleRequest &) {
+  constexpr int Blocks = 128, Threads = 512;
+  return {.includes = {"kernels/cuda/ExtendHead.h"},
+          .phases = {{.call = fmt::format("extendHead<Shape, {}, {}>(args);", Blocks, Threads),
+                      .grid = {Extent{Blocks}, EachRow},
+                      .threads = Threads}}};
+}
+
 /// A matvec has a launch fewer than a matmul, but each row costs it more. Few rows share an expert.
 static int mostMatvecRows(const MatmulShape &shape, const Target &target) {
   if (!shape.chosen)

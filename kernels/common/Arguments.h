@@ -12,9 +12,10 @@ namespace mlxcel::kernels {
 /// The most rows of a decode step, over all its sequences.
 constexpr int MaxStepRows = 64;
 static_assert(MaxSequenceRows <= MaxStepRows);
-/// The most drafts of a round, and the default. With more, 0.1.0's bundles would be too narrow.
-constexpr int MaxDrafts = 7;
-static_assert(MaxDrafts < MaxSequenceRows);
+/// The most drafts of one sequence in a round.
+constexpr int MaxDrafts = MaxSequenceRows - 1;
+/// A drafter's cut head also scores the tokens that are among so many of the latest.
+constexpr int RecentTokens = 8192;
 constexpr int MaxOperands = 40;
 /// An operand of floats holds an integer of 64 bits as this many of 16, the lowest first.
 constexpr int IntegerLimbs = 4;
@@ -23,16 +24,17 @@ constexpr int IntegerLimbs = 4;
 struct Row {
   int token;
   int slot;     // The sequence's state. Negative for padding, which must write no state.
-  int position; // Its place in the caches.
+  int position; // In its sequence.
   int first;    // The position of its segment's first row.
   int end;      // Attention sees positions below this: `position + 1` unless a drafter says more.
   int pending;  // Logged positions just before `first` that the recurrent state has yet to take.
-  int ticket;   // Numbers the step. The sampler writes `sampled[ticket % Tickets][row]`.
-  u16 masked;   // Not 0 if the row has a mask on `Arguments::masks`.
-  u16 logprobs; // How many entries of its `LogprobReport` the host wants.
+  u16 ticket;   // Numbers the step. The sampler writes `sampled[ticket % Tickets][row]`.
+  u8 masked;    // Not 0 if the row has a mask on `Arguments::masks`.
+  u8 logprobs;  // How many entries of its `LogprobReport` the host wants.
+  u32 bypassed; // The earlier rows of its segment that it does not follow: see Tree.h.
 };
 
-/// One sequence's part of a step: adjacent rows at consecutive positions from `position`.
+/// One sequence's part of a step: adjacent rows, which are a chain or a tree from `position`.
 struct Segment {
   int slot, firstRow, rows, position, pending;
 };
@@ -43,11 +45,25 @@ struct RopePosition {
   int axis[Axes];
 };
 
+/// What a drafter's row knows of the draw that it tries to foresee.
+struct Draw {
+  int position; // Of the model's row that will make it.
+  int known;    // How many of the slot's tokens are settled.
+};
+
 constexpr int Tickets = 4;
 /// Sampled in place of a token when the logits hold a NaN, or nothing finite.
 constexpr int InvalidToken = -1;
 
 struct MaskBoard;
+struct RoundBoard;
+struct RoundReport;
+
+/// Which step of a round is to be made next: see Round.h.
+struct RoundTurn {
+  enum Kind : int { Settle, Path, Link, Block, Report } kind;
+  int link; // How many of each sequence's drafts are made by now.
+};
 
 /// What a GPU's sampler tells the host beside a row's token: that token's log-probability, and then
 /// those of the likeliest, in order. They are of the model's own logits.
@@ -71,10 +87,15 @@ struct Arguments {
   const int *pages;            // [slot][context / CacheBlock]: the page that holds each block.
   Segment *segments;           // `rowCount` of them. Those past the last have no rows.
   RopePosition *ropePositions; // For each row.
-  int *parents;                // The row that each follows. -1 for a segment's first.
+  Draw *draws;                 // For each row. Only a drafter's kernels read it.
   MaskBoard *masks;            // In the host's memory.
   bool isPrefill;              // On the CPU, where one module serves every mode.
   LogprobReport (*logprobs)[MaxStepRows]; // As `sampled`, and written before it.
+
+  // Only for the kernel that steers a round.
+  RoundBoard *round;
+  RoundReport *report; // In the host's memory.
+  RoundTurn turn;
 };
 
 constexpr int CounterCount = 1024;

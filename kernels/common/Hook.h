@@ -34,8 +34,7 @@
 // on any product, and drop the result.
 #pragma once
 
-#include "kernels/common/Arguments.h"
-#include "kernels/common/Math.h"
+#include "kernels/common/Tree.h"
 
 namespace mlxcel::kernels {
 
@@ -112,13 +111,13 @@ constexpr bool PaddingRows = false;
 constexpr bool PaddingRows = true;
 #endif
 
-/// The input `lag` positions before this row's: from an earlier row of the step, from the slot's
+/// The input `lag` positions before this row's: from an ancestor in the step, from the slot's
 /// history, or zero before the sequence began. Split so that the history loads before the wait.
 /// `start` and `lane` give the column, as for `adjacent`.
-template <int Width, bool Quad = false>
+template <int Width, int Ring, bool Quad = false>
 struct History {
   static MLXCEL_INLINE u64 entry(int slot, int position) {
-    return slot * historyFloats(Width) + u64(u32(position) % HistoryRing) * Width;
+    return (u64(slot) * Ring + u32(position) % Ring) * Width;
   }
 
   static MLXCEL_INLINE float recall(const float *ring, const Row &row, int lag, int start,
@@ -132,14 +131,14 @@ struct History {
   static MLXCEL_INLINE float past(const float *input, const Row *rows, int row, int lag, int start,
                                   int lane, float recalled) {
     const bool inStep = rows[row].position - lag >= rows[row].first;
-    return choose(inStep, adjacent<Quad>(input + i64(row - inStep * lag) * Width + start, lane),
-                  recalled);
+    const int source = row - inStep * rowsBack(rows[row], lag);
+    return choose(inStep, adjacent<Quad>(input + i64(source) * Width + start, lane), recalled);
   }
 
   static MLXCEL_INLINE void remember(float *ring, const Row &row, int column, float value) {
     if (PaddingRows && row.slot < 0)
       return;
-    (ring + entry(row.slot, row.position))[column] = value;
+    (ring + entry(row.slot, placeOf(row)))[column] = value;
   }
 
 private:

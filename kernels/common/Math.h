@@ -10,6 +10,8 @@ namespace mlxcel::kernels::math {
 
 MLXCEL_INLINE float asFloat(u32 bits) { return __uint_as_float(bits); }
 MLXCEL_INLINE u32 asBits(float value) { return __float_as_uint(value); }
+MLXCEL_INLINE int countOnes(u32 bits) { return __popc(bits); }
+MLXCEL_INLINE int lowestOne(u32 bits) { return __ffs(bits) - 1; }
 MLXCEL_INLINE float fma(float a, float b, float c) { return __fmaf_rn(a, b, c); }
 MLXCEL_INLINE float abs(float x) { return fabsf(x); }
 MLXCEL_INLINE float max(float a, float b) { return fmaxf(a, b); }
@@ -23,6 +25,8 @@ MLXCEL_INLINE float log(float x) { return __logf(x); }
 
 MLXCEL_INLINE float asFloat(u32 bits) { return __builtin_bit_cast(float, bits); }
 MLXCEL_INLINE u32 asBits(float value) { return __builtin_bit_cast(u32, value); }
+MLXCEL_INLINE int countOnes(u32 bits) { return __builtin_popcount(bits); }
+MLXCEL_INLINE int lowestOne(u32 bits) { return __builtin_ctz(bits); }
 #if defined(__FMA__) || defined(__aarch64__)
 MLXCEL_INLINE float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 #else

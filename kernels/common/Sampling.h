@@ -11,10 +11,12 @@
 //
 // A slot's tokens are int[context], by position. The engine writes the prompt's. The sampler writes
 // each row's own, and takes those from `first` on from the row's ancestors in the step.
+//
+// A drafter's sampler makes the draw of its `Draw` on its own logits, so that it errs less at any
+// temperature. It penalises only the settled tokens, and writes none.
 #pragma once
 
-#include "kernels/common/Arguments.h"
-#include "kernels/common/Math.h"
+#include "kernels/common/Tree.h"
 
 namespace mlxcel::kernels {
 
@@ -40,9 +42,19 @@ struct SamplerSettings {
   int penaltyWindow; // 0 takes the whole text.
   LogitBias biases[MaxLogitBiases];
 
+  MLXCEL_INLINE bool penalises() const {
+    return repetitionPenalty != 1 || presencePenalty != 0 || frequencyPenalty != 0;
+  }
   MLXCEL_INLINE int firstPenalised(int position) const {
     return penaltyWindow && position >= penaltyWindow ? position + 1 - penaltyWindow : 0;
   }
+};
+
+/// A drafter's guesses at one token: its draw, and the runners-up. The chances are a softmax of the
+/// scores. Where there are fewer, the rest are `InvalidToken`.
+struct Proposal {
+  static constexpr int Count = 4;
+  float tokens[Count], scores[Count];
 };
 
 constexpr int maskWords(int vocabulary) { return (vocabulary + 31) / 32; }
@@ -79,14 +91,18 @@ MLXCEL_INLINE float gumbel(u64 seed, int position, int token) {
   return -math::log(exponential);
 }
 
-/// The token at `position` of the text that leads to a row. `stored` is its slot's tokens.
+template <typename Shape>
+MLXCEL_INLINE Draw drawOf(const Arguments &args, int row, const Row &at) {
+  return Shape::Proposes ? args.draws[row] : Draw{at.position, at.position + 1};
+}
+
+/// A known token of the text that leads to a row. `stored` is its slot's tokens.
+template <typename Shape>
 MLXCEL_INLINE int tokenAt(const Arguments &args, int row, const Row &at, const int *stored,
                           int position) {
-  if (position < at.first)
+  if (Shape::Proposes || position < at.first)
     return stored[position];
-  for (int back = at.position - position; back > 0; --back)
-    row = args.parents[row];
-  return args.rows[row].token;
+  return args.rows[row - rowsBack(at, at.position - position)].token;
 }
 
 template <int Vocabulary>
@@ -106,12 +122,11 @@ MLXCEL_INLINE void advanceRow(const Arguments &args, int row, const Row &at,
                     next,
                     at.end + 1,
                     1,
-                    at.ticket + 1,
+                    u16(at.ticket + 1),
                     at.masked,
                     at.logprobs};
   args.segments[row] = {at.slot, row, 1, next, 1};
   args.ropePositions[row] = {{rope.axis[0] + 1, rope.axis[1] + 1, rope.axis[2] + 1}};
-  args.parents[row] = -1;
 }
 
 } // namespace mlxcel::kernels

@@ -182,7 +182,7 @@ struct SoftmaxShape {
   }
 };
 
-/// Appends every row's key and value at its position, then attends to positions
+/// Appends every row's key and value at its place, then attends to positions
 /// [max(0, end - Window), end), or to all below `end` when Window is 0. Query head h reads KV head
 /// h / (Heads / KvHeads). With no key and value it only reads, and with no query it only appends.
 /// A cache of one side is latent: there is no value hook, and the keys are the values.
@@ -218,14 +218,14 @@ struct AttentionShape {
 ///
 /// The state commits late, so that a step can be undone. A slot's S stands at position
 /// `first - pending`, and is zero when that is 0. Decode replays the `pending` logged (k, decay,
-/// d), stores S, then runs its own rows in registers and logs them at position % LogRing.
+/// d), stores S, then runs its own rows in registers and logs them at place % LogRing.
 /// Replaying gives the very bits that running did. Prefill replays, runs its rows and stores S
 /// after them. A target may keep S further back, and make up for that from its log.
 ///
 /// A slot holds `StateFloats` of S then `LogFloats` of log, each in the target's own order.
 template <typename QueryHook, typename KeyHook, typename ValueHook, typename DecayHook,
           typename RateHook, typename EpilogueHook, int StateOperand_, int KeyHeads_, int Heads_,
-          int KeySize_, int ValueSize_, bool Tiled>
+          int KeySize_, int ValueSize_, bool Tiled, int LogRing_>
 struct RecurrenceShape {
   using Query = QueryHook;
   using Key = KeyHook;
@@ -234,9 +234,9 @@ struct RecurrenceShape {
   using Rate = RateHook;
   using Epilogue = EpilogueHook;
   static constexpr int StateOperand = StateOperand_, KeyHeads = KeyHeads_, Heads = Heads_,
-                       KeySize = KeySize_, ValueSize = ValueSize_;
+                       KeySize = KeySize_, ValueSize = ValueSize_, LogRing = LogRing_;
   static constexpr u64 StateFloats = recurrentFloats(Heads, KeySize, ValueSize);
-  static constexpr u64 LogFloats = logFloats(Heads, KeySize, ValueSize);
+  static constexpr u64 LogFloats = logFloats(LogRing, Heads, KeySize, ValueSize);
 
   static MLXCEL_INLINE int keyHead(int head) {
     return Tiled ? head % KeyHeads : head / (Heads / KeyHeads);
@@ -247,17 +247,45 @@ struct RecurrenceShape {
   }
 };
 
+/// As `dec.extend_head`. Beyond the cut, `Workers` take runs of `Run` tokens in turn, since the
+/// tokens that a text has are far from evenly spread.
+template <typename TableFormat, int TableOperand_, int Rows_, int Columns_, int Cut_,
+          int InputOperand_, int LogitsOperand_, int TokensOperand, int ResultOperand_>
+struct ExtendHeadShape {
+  using Format = TableFormat;
+  static constexpr int TableOperand = TableOperand_, Rows = Rows_, Columns = Columns_, Cut = Cut_,
+                       InputOperand = InputOperand_, LogitsOperand = LogitsOperand_,
+                       ResultOperand = ResultOperand_, Run = 32;
+
+  /// Calls `body(token)` for each recent token of a row that is this worker's, repeats included.
+  /// `threads` share the positions.
+  template <int Workers, typename Body>
+  static MLXCEL_INLINE void eachRecentToken(const Arguments &args, int row, u32 worker, int thread,
+                                            int threads, Body &&body) {
+    const int *tokens = operand<int>(args, TokensOperand) + u64(args.rows[row].slot) * args.context;
+    const int known = args.draws[row].known;
+    for (int position = (known > RecentTokens ? known - RecentTokens : 0) + thread;
+         position < known; position += threads)
+      if (const u32 token = tokens[position];
+          token >= Cut && token < Rows && token / Run % Workers == worker)
+        body(token);
+  }
+};
+
 /// Picks each real row's next token from logits[rows][Vocabulary] as Sampling.h defines, writes it
 /// to `Arguments::sampled`, and calls `advanceRow`. With negative state operands it is a plain
-/// argmax. With float candidates[rows][Vocabulary], those are the columns' tokens.
+/// argmax. A drafter's also writes Proposal proposals[rows]. With float
+/// candidates[rows][Vocabulary], those are the columns' tokens, and none is biased or penalised.
 template <int LogitsOperand_, int Vocabulary_, int SettingsOperand_, int TokensOperand_,
-          int CandidatesOperand_ = -1>
+          int ProposalsOperand_ = -1, int CandidatesOperand_ = -1>
 struct SampleShape {
   static constexpr int LogitsOperand = LogitsOperand_, Vocabulary = Vocabulary_,
-                       SettingsOperand = SettingsOperand_, TokensOperand = TokensOperand_;
+                       SettingsOperand = SettingsOperand_, TokensOperand = TokensOperand_,
+                       ProposalsOperand = ProposalsOperand_;
+  static constexpr bool Proposes = ProposalsOperand >= 0, HasCandidates = CandidatesOperand_ >= 0;
 
   static MLXCEL_INLINE int tokenOfColumn(const Arguments &args, int row, int column) {
-    if constexpr (CandidatesOperand_ >= 0)
+    if constexpr (HasCandidates)
       if (column != InvalidToken)
         return int(operand<float>(args, CandidatesOperand_)[u64(row) * Vocabulary + column]);
     return column;

@@ -9,8 +9,8 @@ namespace mlxcel::kernels {
 constexpr int CacheBlock = 64;
 
 /// The most rows of one sequence in a decode step: a prompt's tail, or its newest token and the
-/// drafts.
-constexpr int MaxSequenceRows = 16;
+/// drafts. They size every slot's rings, so a plan takes the usual number unless it needs more.
+constexpr int UsualSequenceRows = 16, MaxSequenceRows = 32;
 
 /// How many positions back a convolution may read.
 constexpr int MaxLag = 9;
@@ -21,10 +21,10 @@ constexpr int StatePeriod = 4;
 
 // These are rings of positions, long enough that what a step reads never meets what it writes.
 /// A convolution's inputs: the step's own, and those that its first row reads.
-constexpr int HistoryRing = MaxLag + MaxSequenceRows;
+constexpr int historyRing(int sequenceRows) { return MaxLag + sequenceRows; }
 /// A recurrence's updates: the step's own, and those that it replays. These are the last step's,
 /// and on a GPU up to `StatePeriod - 1` before them.
-constexpr int LogRing = 2 * MaxSequenceRows + StatePeriod;
+constexpr int logRing(int sequenceRows) { return 2 * sequenceRows + StatePeriod; }
 
 constexpr int blocksOf(int positions) { return (positions + CacheBlock - 1) / CacheBlock; }
 
@@ -59,14 +59,12 @@ constexpr u64 runKeysBytes(u64 size, int span) { return 2 * size * (CacheBlock /
 
 /// A piece appends all its keys before it attends, so a window's ring needs this much more room.
 constexpr int ringSlack(int prefillRows) {
-  return prefillRows > 2 * MaxSequenceRows ? prefillRows : 2 * MaxSequenceRows;
+  return prefillRows > MaxSequenceRows ? prefillRows : MaxSequenceRows;
 }
 
 constexpr int ringBlocks(int window, int prefillRows) {
   return window ? blocksOf(window + ringSlack(prefillRows)) : 0;
 }
-
-constexpr u64 historyFloats(u64 width) { return HistoryRing * width; }
 
 constexpr u64 recurrentFloats(u64 heads, u64 keySize, u64 valueSize) {
   return heads * keySize * valueSize;
@@ -75,8 +73,8 @@ constexpr u64 recurrentFloats(u64 heads, u64 keySize, u64 valueSize) {
 /// One head's update: a key, a change for each value column, and a decay, padded to a vector.
 constexpr int logEntryFloats(int keySize, int valueSize) { return keySize + valueSize + 4; }
 
-constexpr u64 logFloats(u64 heads, int keySize, int valueSize) {
-  return LogRing * heads * logEntryFloats(keySize, valueSize);
+constexpr u64 logFloats(int ring, u64 heads, int keySize, int valueSize) {
+  return ring * heads * logEntryFloats(keySize, valueSize);
 }
 
 } // namespace mlxcel::kernels

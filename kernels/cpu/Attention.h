@@ -7,7 +7,8 @@
 // Decode deals runs of `SplitBlocks` blocks to `Tile::Splits` splits in turn, so the order of
 // summation depends on positions alone. Prefill has rows enough, and one split.
 //
-// In sparse attention a band is one row, whose runs are copied together a block at a time.
+// In sparse attention a band is one row, whose runs are copied together a block at a time. Off its
+// tree's first path a row likewise gets a copy of the step's blocks, with its own ancestors in it.
 #pragma once
 
 #include "kernels/cpu/Bands.h"
@@ -201,25 +202,41 @@ private:
     const Range seen = visible(at).within(index * CacheBlock, CacheBlock);
     for (int place = 0; place < seen.end; place += Runs::Span) {
       const u32 start = Runs::start(args, row, (index * CacheBlock + place) / Runs::Span);
-      const u8 *head = cacheOf(args, at.slot, start / CacheBlock, kvHead);
-      Keys::template copy<Runs::Span>(gathered, place, head, start % CacheBlock);
-      if constexpr (Shape::Sides == 2)
-        Values::template copy<Runs::Span>(gathered, place, head, start % CacheBlock);
+      copyRun<Runs::Span>(args, at.slot, kvHead, start, gathered, place);
     }
     return {index, gathered, 0};
   }
 
+  /// `Count` entries from a sequence's `start`, to a head's part of another block.
+  template <int Count>
+  static MLXCEL_INLINE void copyRun(const Arguments &args, int slot, int kvHead, u32 start, u8 *to,
+                                    int index) {
+    const u8 *head = cacheOf(args, slot, start / CacheBlock, kvHead);
+    Keys::template copy<Count>(to, index, head, start % CacheBlock);
+    if constexpr (Shape::Sides == 2)
+      Values::template copy<Count>(to, index, head, start % CacheBlock);
+  }
+
+  /// Makes `copy`, of block `index`, what a row of a tree sees there.
+  MLXCEL_OUTLINED void gatherAncestors(const Arguments &args, const Row &row, int kvHead, int index,
+                                       u8 *copy) {
+    const Range own = Range{row.first, row.end}.within(index * CacheBlock, CacheBlock);
+    for (int entry = own.begin; entry < own.end; ++entry)
+      copyRun<1>(args, row.slot, kvHead, placeSeenBy(row, index * CacheBlock + entry), copy, entry);
+  }
+
   static MLXCEL_INLINE void append(const Arguments &args, int row, int kvHead) {
     const Row &token = args.rows[row];
-    u8 *head = cacheOf(args, token.slot, token.position / CacheBlock, kvHead);
+    const int place = placeOf(token);
+    u8 *head = cacheOf(args, token.slot, place / CacheBlock, kvHead);
     alignas(Float) float values[Keys::Padded];
     __builtin_memset(values + HeadSize, 0, sizeof(float) * (Keys::Padded - HeadSize));
     if constexpr (Shape::Sides == 2) {
       evaluate<typename Shape::Value, HeadSize>(args, row, kvHead, values);
-      Values::append(head, token.position % CacheBlock, values);
+      Values::append(head, place % CacheBlock, values);
     }
     evaluate<typename Shape::Key, HeadSize>(args, row, kvHead, values);
-    Keys::append(head, token.position % CacheBlock, values);
+    Keys::append(head, place % CacheBlock, values);
   }
 
   /// Over the whole vectors that hold a seen position of the block.
@@ -322,12 +339,27 @@ private:
       __builtin_memset(sums, 0, SumsBytes);
       sums->largest[0] = Lowest;
     }
-    for (int index = positions.begin / CacheBlock; index * CacheBlock < positions.end; ++index)
-      if (prefill || index / SplitBlocks % Tile::Splits == split) {
-        const Block block = blockOf(args, rows.begin, index, kvHead, worker);
-        for (int first = 0; first < queries; first += Quad)
-          attendQuad(args, rows, kvHead, split, prefill, first, block);
+    int branch = rows.begin; // The first row that is off the first path.
+    while (branch < rows.end && !args.rows[branch].bypassed)
+      ++branch;
+    for (int index = positions.begin / CacheBlock; index * CacheBlock < positions.end; ++index) {
+      if (!prefill && index / SplitBlocks % Tile::Splits != split)
+        continue;
+      Block block = blockOf(args, rows.begin, index, kvHead, worker);
+      const bool holdsStep = (index + 1) * CacheBlock > args.rows[rows.begin].first;
+      for (Range some{rows.begin, holdsStep ? branch : rows.end};;
+           some = {some.end, some.end + 1}) {
+        for (int first = 0; first < (some.end - some.begin) * Group; first += Quad)
+          attendQuad(args, some, kvHead, split, prefill, first, block);
+        if (some.end == rows.end)
+          break;
+        auto *copy = static_cast<u8 *>(worker.scratch);
+        if (block.head != copy)
+          __builtin_memcpy(copy, block.head, Shape::Sides * Values::Bytes);
+        block = {index, copy, 0};
+        gatherAncestors(args, args.rows[some.end], kvHead, index, copy);
       }
+    }
   }
 };
 

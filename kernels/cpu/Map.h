@@ -17,18 +17,22 @@ MLXCEL_INLINE void map(const Arguments &args, const Worker &worker) {
 }
 
 template <class Shape>
+MLXCEL_INLINE void readTableRow(const Arguments &args, int row, float *values) {
+  const Matrix &table = matrixOperand(args, Shape::TableOperand);
+  if (table.readRow)
+    table.readRow(table, row, values);
+  else if constexpr (!Shape::Format::IsFloat)
+    readTiledRow<typename Shape::Format>(table.data, Shape::Columns, row, values);
+}
+
+template <class Shape>
 MLXCEL_INLINE void gather(const Arguments &args, const Worker &worker) {
   using Epilogue = typename Shape::Epilogue;
-  const Matrix &table = matrixOperand(args, Shape::TableOperand);
   auto *values = static_cast<float *>(worker.scratch);
   const Range items = worker.items(args.rowCount * Shape::Count);
   for (int item = items.begin; item < items.end; ++item) {
     const int row = item / Shape::Count, index = item % Shape::Count;
-    const int token = least(most(Shape::id(args, row, index), 0), Shape::Rows - 1);
-    if (table.readRow)
-      table.readRow(table, token, values);
-    else if constexpr (!Shape::Format::IsFloat)
-      readTiledRow<typename Shape::Format>(table.data, Shape::Columns, token, values);
+    readTableRow<Shape>(args, least(most(Shape::id(args, row, index), 0), Shape::Rows - 1), values);
     finish<Epilogue, Shape::Columns>(args, row, index, Anchors<1>{values});
   }
 }

@@ -5,7 +5,7 @@
 //
 // The state's value columns are independent, so a head is kept as strips of [KeySize][Strip], and a
 // strip stays in the nearest cache while all the rows pass over it, once each. A log entry is the
-// key, d and the decay.
+// key, d and the decay. Where a tree branches, the strip replays the row's ancestors from the log.
 #pragma once
 
 #include "kernels/common/Shapes.h"
@@ -113,7 +113,8 @@ private:
                   lead.slot * (Shape::StateFloats + Shape::LogFloats);
     float *stored = slot + u64(head * ValueSize + column) * KeySize;
     const auto entryAt = [&](int position) {
-      return slot + Shape::StateFloats + (u32(position) % LogRing * Heads + head) * EntryFloats;
+      return slot + Shape::StateFloats +
+             (u32(position) % Shape::LogRing * Heads + head) * EntryFloats;
     };
     const auto keyOf = [&](int row, int field) {
       return rowField<Tile>(args, least(row, rows.end - 1), field) + Shape::keyHead(head) * KeySize;
@@ -134,17 +135,29 @@ private:
     const float *firstKey = keyOf(rows.begin, Tile::Key);
     if (HasRate && lead.pending == 0)
       advance(state, state, {firstKey, 1, {}}, firstKey, firstKey, ahead, result, recalled);
-    for (int position = lead.first - lead.pending; position < lead.first; ++position) {
-      const float *entry = entryAt(position);
+    const auto replay = [&](int place, float *to, const float *nextKey) {
+      const float *entry = entryAt(place);
       const Update logged{entry, entry[KeySize + ValueSize],
                           load<Columns>(entry + KeySize + column, 4 * width)};
-      advance(state, state, logged, firstKey, firstKey, ahead, result, recalled);
-    }
+      advance(state, to, logged, nextKey, nextKey, ahead, result, recalled);
+      state = to;
+    };
+    for (int position = lead.first - lead.pending; position < lead.first; ++position)
+      replay(position, state, firstKey);
     if (!prefill && width < Strip)
       copyStrip(strip, Strip, stored, width, width);
 
     float *next = prefill ? state : strip;
     for (int row = rows.begin; row < rows.end; ++row, state = next) {
+      const Row &at = args.rows[row];
+      if (beginsBranch(at)) {
+        if (width < Strip)
+          copyStrip(stored, width, strip, Strip, width);
+        else
+          state = stored;
+        for (int position = at.first; position < at.position; ++position)
+          replay(placeSeenBy(at, position), strip, keyOf(row, Tile::Key));
+      }
       const float *value = rowField<Tile>(args, row, Tile::Value) + head * ValueSize + column;
       Update update{keyOf(row, Tile::Key), rowField<Tile>(args, row, Tile::Decay)[head],
                     load<Columns>(value, 4 * width)};
@@ -154,7 +167,7 @@ private:
               fma(splat(-update.decay), recalled.vectors[v], update.change.vectors[v]) *
               rowField<Tile>(args, row, Tile::Rate)[head];
       if (!prefill) {
-        float *entry = entryAt(args.rows[row].position);
+        float *entry = entryAt(placeOf(at));
         if (column == 0)
           __builtin_memcpy(entry, update.key, 4 * KeySize);
         __builtin_memcpy(entry + KeySize + column, &update.change, 4 * width);

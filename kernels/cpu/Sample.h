@@ -45,16 +45,20 @@ template <class Shape>
 struct Sample {
   static MLXCEL_INLINE void pick(const Arguments &args, const Worker &worker) {
     const Range rows = worker.items(args.rowCount);
-    for (int row = rows.begin; row < rows.end; ++row)
-      sampled(args, row) =
-          Shape::tokenOfColumn(args, row, pickRow(args, row, static_cast<float *>(worker.scratch)));
+    auto *own = static_cast<float *>(worker.scratch);
+    for (int row = rows.begin; row < rows.end; ++row) {
+      const int column = pickRow(args, row, own);
+      sampled(args, row) = Shape::tokenOfColumn(args, row, column);
+      if constexpr (Shape::Proposes)
+        propose(args, row, column, own);
+    }
   }
 
   static MLXCEL_INLINE void advance(const Arguments &args) {
     for (int index = 0; index < args.rowCount; ++index) {
       const Row row = args.rows[index];
-      if constexpr (Shape::TokensOperand >= 0)
-        tokensOf(args, row)[row.position] = row.token;
+      if constexpr (Shape::TokensOperand >= 0 && !Shape::Proposes)
+        tokensOf(args, row)[placeOf(row)] = row.token;
       advanceRow(args, index, row, args.ropePositions[index], sampled(args, index));
     }
   }
@@ -75,7 +79,19 @@ private:
                                                                            : best.index;
   }
 
-  /// `own` has room for the logits twice.
+  static MLXCEL_INLINE void propose(const Arguments &args, int row, int column, float *scores) {
+    Proposal &proposal = operand<Proposal>(args, Shape::ProposalsOperand)[row];
+    for (int rank = 0; rank < Proposal::Count; ++rank) {
+      proposal.tokens[rank] = float(Shape::tokenOfColumn(args, row, column));
+      proposal.scores[rank] = column == InvalidToken ? 0 : scores[column];
+      if (column != InvalidToken && rank + 1 < Proposal::Count) {
+        scores[column] = -math::infinity();
+        column = tokenOf(findLargest(scores, Vocabulary));
+      }
+    }
+  }
+
+  /// `own` has room for the logits twice. A drafter's is left with the score of each column.
   static MLXCEL_INLINE int pickRow(const Arguments &args, int row, float *own) {
     const float *logits = operand<float>(args, Shape::LogitsOperand) + u64(row) * Vocabulary;
     if constexpr (Shape::SettingsOperand < 0) {
@@ -83,14 +99,14 @@ private:
     } else {
       const SamplerSettings &settings =
           operand<SamplerSettings>(args, Shape::SettingsOperand)[args.rows[row].slot];
-      const bool penalised = settings.repetitionPenalty != 1 || settings.presencePenalty != 0 ||
-                             settings.frequencyPenalty != 0;
+      const bool penalised = !Shape::HasCandidates && settings.penalises();
+      const int biases = Shape::HasCandidates ? 0 : settings.biasCount;
       const bool masked = args.rows[row].masked;
-      if (penalised || masked || settings.biasCount > 0) {
+      if (penalised || masked || biases > 0 || Shape::Proposes) {
         __builtin_memcpy(own, logits, 4 * Vocabulary);
         logits = own;
       }
-      for (int i = 0; i < settings.biasCount; ++i)
+      for (int i = 0; i < biases; ++i)
         if (u32(settings.biases[i].token) < Vocabulary)
           own[settings.biases[i].token] += settings.biases[i].bias;
       if (masked)
@@ -101,7 +117,7 @@ private:
       const Largest best = findLargest(logits, Vocabulary);
       if (settings.temperature == 0 || tokenOf(best) == InvalidToken)
         return tokenOf(best);
-      return draw(settings, args.rows[row].position, logits, best.value, own, own + Padded);
+      return draw(args, row, settings, logits, best.value, own, own + Padded);
     }
   }
 
@@ -117,11 +133,12 @@ private:
     constexpr float Applied = -1;
     const Row &row = args.rows[index];
     const int *tokens = tokensOf(args, row);
+    const Draw text = drawOf<Shape>(args, index, row);
     MLXCEL_ROLLED
     for (int walk = 0; walk < 3; ++walk) {
-      for (int position = settings.firstPenalised(row.position); position <= row.position;
+      for (int position = settings.firstPenalised(text.position); position < text.known;
            ++position) {
-        const int token = tokenAt(args, index, row, tokens, position);
+        const int token = tokenAt<Shape>(args, index, row, tokens, position);
         if (u32(token) >= Vocabulary)
           continue;
         float &count = counts[token], &logit = logits[token];
@@ -139,8 +156,8 @@ private:
     }
   }
 
-  static MLXCEL_INLINE int draw(const SamplerSettings &settings, int position, const float *logits,
-                                float largest, float *scaled, float *weights) {
+  static MLXCEL_INLINE int draw(const Arguments &args, int row, const SamplerSettings &settings,
+                                const float *logits, float largest, float *scaled, float *weights) {
     const float temperature = settings.temperature;
     MLXCEL_VECTORISE
     for (int i = 0; i < Vocabulary; ++i)
@@ -163,13 +180,15 @@ private:
       threshold = math::max(threshold, math::min(math::log(settings.minP), 0));
 
     const u64 seed = settings.seed;
+    const int position = drawOf<Shape>(args, row, args.rows[row]).position;
     for (int first = 0; first < Padded; first += Lanes) {
       const Float kept = load(scaled + first);
       alignas(Float) float noise[Lanes] = {};
       if (largestOf(kept) >= threshold) {
         MLXCEL_VECTORISE
         for (int lane = 0; lane < Lanes; ++lane)
-          noise[lane] = gumbel(seed, position, first + lane);
+          noise[lane] = gumbel(
+              seed, position, Shape::tokenOfColumn(args, row, least(first + lane, Vocabulary - 1)));
       }
       store(scaled + first, kept >= threshold ? kept + load(noise) : splat(-math::infinity()));
     }

@@ -10,7 +10,8 @@ constexpr int JobWarps = JobThreads / 32;
 
 /// Jobs that begin `Early` wait by themselves, and the next kernel may start at once and fetch its
 /// weights. Their predecessor must therefore be a phase of their own kernel, which releases them
-/// only after its wait and writes only the scratch.
+/// only after its wait and writes only the scratch. Or else their successor must be one, which does
+/// no more before its wait than its op declares.
 enum class Begin { AfterWait, Early };
 
 class Jobs {

@@ -89,7 +89,7 @@ void DFlash::fillBlock(Qwen3 &network, LanguageModel &trunk) const {
   Tensor x = trunk.embed();
   for (int64_t index = 0; index < network.layers; ++index)
     x = network.layer(network.model.layer(index), index, x);
-  network.model.builder().sample(trunk.logits(network.finalNorm(x)), /*greedy=*/true);
+  network.model.builder().propose(trunk.logits(network.finalNorm(x)));
 }
 
 std::unique_ptr<Drafter> makeDFlash(const Source &target, const Checkpoint &checkpoint) {

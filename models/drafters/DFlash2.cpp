@@ -96,8 +96,7 @@ private:
     w.locate("path");
     const Tensor scores = followBest(
         pairScores, count, std::min<int64_t>(config.size("block_size"), kernels::MaxSequenceRows));
-    builder.output(DraftScoresBuffer, scores);
-    builder.pick(scores, toFloat(top.ids));
+    builder.propose(scores, toFloat(top.ids));
   }
 };
 

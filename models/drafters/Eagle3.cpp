@@ -146,16 +146,14 @@ private:
     if (known > vocabulary)
       misfit(fmt::format("it drafts among {} tokens, and the model has {}", known, vocabulary));
     if (known == vocabulary) {
-      builder.sample(outer.has("lm_head") ? outer.linear("lm_head", known, normed)
-                                          : trunk.logits(normed),
-                     /*greedy=*/true);
+      builder.propose(outer.has("lm_head") ? outer.linear("lm_head", known, normed)
+                                           : trunk.logits(normed));
       return;
     }
     const Tensor scores = outer.linear("lm_head", known, normed);
-    builder.output(DraftScoresBuffer, scores);
     // d2t holds how far each column's token lies beyond the column's own number.
     const Tensor tokens = builder.columnNumbers(known) + outer.smallIntegers("d2t", known);
-    builder.pick(scores, clamp(tokens, 0, float(vocabulary - 1)));
+    builder.propose(scores, clamp(tokens, 0, float(vocabulary - 1)));
   }
 
   Config config;

@@ -40,7 +40,7 @@ public:
     }
     x = network.finalNorm(x);
     builder.output(DraftOutputBuffer, outer.linear("post_projection", trunk.hiddenSize, x));
-    builder.sample(network.logits(x), /*greedy=*/true);
+    builder.propose(network.logits(x));
   }
 
 private:

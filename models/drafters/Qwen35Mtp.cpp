@@ -9,6 +9,8 @@
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 
+#include <bit>
+
 namespace mlxcel::models {
 namespace {
 
@@ -35,13 +37,18 @@ public:
       network.qwen().attention.remember(network.layer,
                                         network.layer.norm("input_layernorm", network.join()));
     }
-    ir::Builder builder(module, DraftEntry);
-    builder.setProperty(DraftStyleProperty, static_cast<int64_t>(DraftStyle::Chained));
-    const Network network(*this, builder);
-    const Tensor x = network.qwen().block(network.layer, /*recurrent=*/false, network.join());
-    const Tensor out = network.head.norm("mtp.norm", x);
-    builder.output(DraftOutputBuffer, out);
-    builder.sample(network.trunk->logits(out), /*greedy=*/true);
+    for (const bool isCut : {false, true}) {
+      ir::Builder builder(module, isCut ? CutDraftEntry : DraftEntry);
+      const Network network(*this, builder);
+      // Tokens are numbered roughly by how common they are.
+      const auto cut = int64_t(std::bit_ceil<uint64_t>(network.trunk->vocabulary() / 8));
+      builder.setProperty(DraftStyleProperty, static_cast<int64_t>(DraftStyle::Chained));
+      builder.setProperty(DraftCutProperty, cut);
+      const Tensor x = network.qwen().block(network.layer, /*recurrent=*/false, network.join());
+      const Tensor out = network.head.norm("mtp.norm", x);
+      builder.output(DraftOutputBuffer, out);
+      builder.propose(isCut ? network.trunk->cutLogits(out, cut) : network.trunk->logits(out));
+    }
   }
 
 private:

@@ -12,16 +12,18 @@ MLXCEL_NAMES(StateLayout::Kind, "paged", "ring", "per_slot", "flat")
 MLXCEL_NAMES(Buffer::Kind, "weight", "parameter", "constant", "state", "exchange", "arena",
              "snapshots")
 MLXCEL_NAMES(Buffer::Role, "model", "sampler_settings", "tokens", "page_table")
-MLXCEL_NAMES(Entry::Kind, "generate", "draft", "draft_context")
-MLXCEL_NAMES(Entry::Port::Role, "other", "logits", "hidden", "draft_input", "draft_output")
-MLXCEL_NAMES(Mode, "decode", "prefill", "score")
+MLXCEL_NAMES(Entry::Kind, "generate", "draft", "draft_context", "cut_draft", "settle", "steer")
+MLXCEL_NAMES(Entry::Port::Role, "other", "logits", "hidden", "draft_input", "draft_output",
+             "draft_proposals")
+MLXCEL_NAMES(Mode, "decode", "prefill", "score", "move")
 MLXCEL_NAMES(Launch::Action, "run", "send", "receive", "fetch")
 
 MLXCEL_FIELDS(Format, encoding, bits, group, scales)
 MLXCEL_FIELDS(Target, name, isa, prefillRows, fuseRouting, multiprocessors,
               threadsPerMultiprocessor, sharedBytesPerBlock, sharedBytesPerMultiprocessor, l2Bytes,
               dependentLaunch, sharesHostMemory)
-MLXCEL_FIELDS(CompileOptions, target, fuse, decodeRows, tailRows, drafter, cpuExpertLayers, kvCache)
+MLXCEL_FIELDS(CompileOptions, target, fuse, decodeRows, tailRows, drafter, cpuExpertLayers, kvCache,
+              sequenceRows)
 MLXCEL_FIELDS(Contract, argumentBytes, weightLayout, sequenceRows, sampledStride,
               mailboxWordsPerRow)
 MLXCEL_FIELDS(TensorSlice, checkpoint, tensor, format, experts, firstRow, rows, columns, transposed)

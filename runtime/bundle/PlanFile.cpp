@@ -62,10 +62,11 @@ void validate(const Contract &contract) {
   if (contract.argumentBytes > own.argumentBytes || contract.weightLayout > own.weightLayout)
     fail("its kernels need a later version of mlxcel");
   const auto isWithin = [](int value, int most) { return value > 0 && value <= most; };
-  require(isWithin(contract.sequenceRows, contract.sampledStride) &&
-              isWithin(contract.sampledStride, 1 << 16) &&
-              isWithin(contract.mailboxWordsPerRow, 1 << 24),
-          "the plan's", "contract");
+  require(
+      isWithin(contract.sequenceRows, std::min(contract.sampledStride, kernels::MaxSequenceRows)) &&
+          isWithin(contract.sampledStride, 1 << 16) &&
+          isWithin(contract.mailboxWordsPerRow, 1 << 24),
+      "the plan's", "contract");
 }
 
 void validate(const StoredPlan &stored) {
@@ -88,7 +89,7 @@ void validate(const StoredPlan &stored) {
     for (const Phase &phase : kernel.phases)
       require(phase.gemm || isIndex(phase.function, plan.functions), "kernel", kernel.name);
   for (const Program &program : plan.programs) {
-    require(program.mode >= Mode::Decode && program.mode <= Mode::Score && program.rows > 0 &&
+    require(program.mode >= Mode::Decode && program.mode <= Mode::Move && program.rows > 0 &&
                 (program.mode != Mode::Decode || program.rows <= plan.contract.sampledStride),
             "a program of rows", std::to_string(program.rows));
     for (const Launch &launch : program.launches)

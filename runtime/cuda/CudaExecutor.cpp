@@ -1,6 +1,6 @@
 // One stream carries everything. A decode program is a graph, captured once; prefill is launched
 // kernel by kernel, since its grids follow the length of the piece. So is a step that joins a
-// piece.
+// piece. A round's graph is captured when a round of its shape first runs.
 #include "runtime/cuda/CudaExecutor.h"
 
 #include "runtime/cuda/HostExperts.h"
@@ -16,6 +16,9 @@
 
 namespace mlxcel::cuda {
 namespace {
+
+/// A server's batches come in many shapes, and each graph holds some of the GPU's memory.
+constexpr size_t MostRoundGraphs = 64;
 
 bool usesBlas(const Plan &plan) {
   return std::ranges::any_of(plan.kernels, [](const Kernel &kernel) {
@@ -77,6 +80,31 @@ public:
       trace->submitted.push_back(&launched);
     }
     launcher.enqueue(program, piece.size(), step.size(), afterStep, stream);
+  }
+
+  bool submitRound(const Round &round, const Step &step) override {
+    upload(step, *round.stages[0].program, round.stages[0].rows);
+    advancing = nullptr;
+    kernels::RoundOrders orders = round.orders;
+    orders.ticket = sampled.nextTicket();
+    staging.upload(buffers.roundBoard(), std::as_bytes(std::span(&orders, 1)), stream);
+
+    const bool wasCaptured = roundGraphs.contains(round.stages);
+    if (!wasCaptured) {
+      if (roundGraphs.size() == MostRoundGraphs)
+        roundGraphs.clear();
+      roundGraphs.emplace(round.stages,
+                          stream.capture([&] { launcher.enqueue(round, report, stream); }));
+    }
+    sampled.expect(realRows);
+    for (const Round::Stage &stage : round.stages)
+      announce(*stage.program, stage.rows);
+    driver().cuGraphLaunch(roundGraphs.at(round.stages).get(), stream);
+    return wasCaptured;
+  }
+
+  const kernels::RoundReport &roundReport() const override {
+    return *reinterpret_cast<const kernels::RoundReport *>(report.data());
   }
 
   void submitAdvanced(const Program &program) override {
@@ -174,6 +202,7 @@ private:
   }
 
   void captureGraphs() {
+    roundGraphs.clear();
     for (const Program &program : plan.programs)
       if (program.mode == Mode::Decode)
         graphs[&program] =
@@ -210,6 +239,7 @@ private:
   StepTables tables;
   TokenMasks masks;
   PinnedMemory maskBoard{masks.boardBytes()};
+  PinnedMemory report{sizeof(kernels::RoundReport)};
   std::unique_ptr<HostExperts> host;
   Stream stream;
   DeviceBuffers buffers;
@@ -218,6 +248,7 @@ private:
   Launcher launcher;
   std::unique_ptr<Blas> blas;
   std::map<const Program *, Owned<CUgraphExec>> graphs;
+  std::map<std::vector<Round::Stage>, Owned<CUgraphExec>> roundGraphs;
 
   const Program *advancing = nullptr; // The decode program whose step is on the device.
   int realRows = 0, advancedTicket = 0;

@@ -34,7 +34,8 @@ std::map<Buffer::Kind, uint64_t> bytesByKind(const Plan &plan, Capacity capacity
 } // namespace
 
 uint64_t DeviceBuffers::requiredBytes(const Plan &plan, Capacity capacity) {
-  uint64_t total = StepTables(plan).mostBytes() + plan.scratchBytes + counterBytes(plan);
+  uint64_t total = StepTables(plan).mostBytes() + plan.scratchBytes + counterBytes(plan) +
+                   sizeof(kernels::RoundBoard);
   for (const Buffer &buffer : plan.buffers)
     if (buffer.growsOnDemand())
       total += GrowingMemory::takenBy(buffer.totalBytes(capacity));

@@ -21,6 +21,7 @@ public:
   bool commit(int buffer, uint64_t bytes) { return growing.at(buffer).commit(bytes); }
 
   std::byte *step() const { return stepMemory.data(); }
+  std::byte *roundBoard() const { return roundMemory.data(); }
   std::byte *scratch() const { return scratchMemory.data(); }
   kernels::u32 *counters() const { return reinterpret_cast<kernels::u32 *>(counterMemory.data()); }
 
@@ -31,6 +32,7 @@ private:
   std::map<int, GrowingMemory> growing; // By buffer.
   std::vector<std::byte *> addresses;
   DeviceMemory stepMemory, scratchMemory, counterMemory;
+  DeviceMemory roundMemory{sizeof(kernels::RoundBoard)};
 };
 
 } // namespace mlxcel::cuda

@@ -121,12 +121,29 @@ void Launcher::enqueueLaunch(const Launch &launch, kernels::Arguments args, Queu
   }
 }
 
-void Launcher::enqueue(const Program &program, int rowCount, CUstream stream, Blas *blas) const {
-  Queue queue{stream, blas};
-  const kernels::Arguments step = withTables(buffers.step(), rowCount);
+void Launcher::enqueueProgram(const Program &program, const kernels::Arguments &step,
+                              Queue queue) const {
   for (const Launch &launch : program.launches)
     if (const Kernel &kernel = plan.kernels[launch.kernel]; !kernel.onHost)
       naming(kernel.name, [&] { enqueueLaunch(launch, withOperands(step, launch), queue); });
+}
+
+void Launcher::enqueue(const Program &program, int rowCount, CUstream stream, Blas *blas) const {
+  enqueueProgram(program, withTables(buffers.step(), rowCount), {stream, blas});
+}
+
+void Launcher::enqueue(const Round &round, const PinnedMemory &report, CUstream stream) const {
+  for (const Round::Stage &stage : round.stages) {
+    kernels::Arguments args = withTables(buffers.step(), stage.rows);
+    args.round = reinterpret_cast<kernels::RoundBoard *>(buffers.roundBoard());
+    args.report = reinterpret_cast<kernels::RoundReport *>(report.deviceData());
+    args.turn = {stage.turn, stage.link};
+    // The host sees no token until the last stage passes it on.
+    if (stage.program->entry != Entry::Kind::Steer)
+      args.sampled = reinterpret_cast<SampledTokens::Table>(buffers.roundBoard() +
+                                                            offsetof(kernels::RoundBoard, sampled));
+    enqueueProgram(*stage.program, args, {stream, nullptr});
+  }
 }
 
 void Launcher::enqueue(const JointProgram &program, int pieceRows, int stepRows,

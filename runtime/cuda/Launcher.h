@@ -4,6 +4,7 @@
 #include "runtime/cuda/DeviceBuffers.h"
 #include "runtime/cuda/SampledTokens.h"
 #include "runtime/plan/JointProgram.h"
+#include "runtime/plan/Round.h"
 
 namespace mlxcel::cuda {
 
@@ -21,6 +22,7 @@ public:
   /// The step's tables lie where they always do, and those of all the rows at `jointTables`.
   void enqueue(const JointProgram &program, int pieceRows, int stepRows, std::byte *jointTables,
                CUstream stream) const;
+  void enqueue(const Round &round, const PinnedMemory &report, CUstream stream) const;
   /// Each of the plan's products, at its program's full rows.
   std::vector<GemmCall> gemmCalls() const;
 
@@ -32,6 +34,7 @@ private:
     bool endsInOurKernel = false;
   };
 
+  void enqueueProgram(const Program &program, const kernels::Arguments &step, Queue queue) const;
   void enqueueLaunch(const Launch &launch, kernels::Arguments args, Queue &queue) const;
   void enqueuePhases(const Kernel &kernel, kernels::Arguments &args, Queue &queue) const;
   kernels::Arguments withTables(std::byte *tables, int rowCount) const;

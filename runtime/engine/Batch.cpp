@@ -16,7 +16,7 @@ constexpr int SlotsWithASpare = 16;
 
 Batch::Batch(Engine &engine, const SchedulerOptions &options)
     : engine(engine), prefixes(engine, options.prefixes), decoder(engine, options),
-      order(engine.slots()), rowsAhead(2 + (options.drafter ? kernels::MaxDrafts : 0)),
+      order(engine.slots()), rowsAhead(2 + (options.drafter ? options.mostDrafts : 0)),
       isSuspended(engine.slots()) {}
 
 int Batch::prefillLeft(const Generation &generation) const {

@@ -1,12 +1,35 @@
 #include "runtime/engine/Decoder.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace mlxcel::engine {
 namespace {
 
 DraftContext contextOf(const Generation &generation) {
-  return {*generation.sequence(), generation.tokens()};
+  return {*generation.sequence(), generation.tokens(), &generation.request};
+}
+
+DraftPolicy::Limits limitsOf(const Engine &engine, const SchedulerOptions &options,
+                             bool makesTrees) {
+  const int drafts = std::min(options.mostDrafts, engine.plan().contract.sequenceRows - 1);
+  return {.stepRows = engine.mostRows(Mode::Decode),
+          .drafts = drafts,
+          .depth = std::min(drafts, options.drafter ? options.drafter->mostDepth() : 0),
+          .vocabulary = engine.vocabulary(),
+          .adapts = options.adaptiveDrafts,
+          .branches = makesTrees};
+}
+
+/// How many of the tokens that were made had been drafted.
+int acceptedOf(const DraftRows &drafts, std::span<const int32_t> made) {
+  size_t accepted = 0;
+  for (int row = 1, last = 0; row < std::ssize(drafts.tokens) && accepted < made.size(); ++row)
+    if (drafts.parents[row] == last && drafts.tokens[row] == made[accepted]) {
+      last = row;
+      ++accepted;
+    }
+  return int(accepted);
 }
 
 } // namespace
@@ -16,9 +39,8 @@ Decoder::Decoder(Engine &engine, const SchedulerOptions &options)
       drafter(options.mostDrafts > 0 && engine.mostRows(Mode::Decode) > 1 ? options.drafter
                                                                           : nullptr),
       follower(drafter ? drafter->follower() : nullptr),
-      mostDrafts(std::min(
-          {options.mostDrafts, kernels::MaxDrafts, engine.plan().contract.sequenceRows - 1})),
-      policy(engine.mostRows(Mode::Decode), options.adaptiveDrafts) {}
+      makesTrees(options.draftTrees && drafter && drafter->branches() && engine.takesTrees()),
+      policy(limitsOf(engine, options, makesTrees)) {}
 
 void Decoder::begin(const Generation &generation) { policy.wake(*generation.sequence()); }
 
@@ -58,7 +80,7 @@ void Decoder::step(std::span<Generation *const> batch, bool isSteady) {
     for (int spare = mostRows(); count < left.size(); ++count)
       if (spare -= int(unread(*left[count]).size()); spare < 0)
         break;
-    stepTogether(left.first(count), isSteady && count == batch.size());
+    stepTogether(left.first(count), {.mayLookAhead = isSteady && count == batch.size()});
     left = left.subspan(count);
   }
 }
@@ -71,7 +93,7 @@ bool Decoder::canJoin(const HeldPiece &held, std::span<Generation *const> batch)
 }
 
 void Decoder::stepWith(const HeldPiece &held, std::span<Generation *const> batch) {
-  stepTogether(batch, false, {}, &held);
+  stepTogether(batch, {.held = &held});
 }
 
 /// Does for a tail's rows before the last what is done for a piece.
@@ -80,7 +102,9 @@ void Decoder::takeTail(Generation &generation, int firstRow, int knownRows) {
     if (const int position = generation.tailStart() + row; generation.scores(position))
       generation.scorePrompt(position, engine.logits(firstRow + row));
   if (follower) {
-    follower->followRows(contextOf(generation), firstRow, knownRows);
+    std::vector<int> rows(knownRows);
+    std::iota(rows.begin(), rows.end(), firstRow);
+    follower->followRows(contextOf(generation), rows);
     // Others may soon share its pages.
     follower->catchUp(*generation.sequence());
   }
@@ -88,21 +112,19 @@ void Decoder::takeTail(Generation &generation, int firstRow, int knownRows) {
     generation.finishPrefill();
 }
 
-/// Takes the token after its newest, and one more for each draft that the model agrees with.
-int Decoder::takeReply(Generation &generation, int firstRow, std::span<const int32_t> drafts,
-                       std::span<const int32_t> sampled) {
+/// Takes the token after its newest, and one more for each draft that the model agrees with. Gives
+/// the step's rows that these came from.
+std::vector<int> Decoder::takeReply(Generation &generation, const StepInput &input, int firstRow,
+                                    std::span<const int32_t> sampled) {
   const size_t before = generation.tokens().size();
-  int accepted = 0;
-  for (int row = 0; row == accepted && !generation.isDone(); ++row) {
-    const int32_t token = sampled[firstRow + row];
-    generation.accept(token, engine.logprobs(firstRow + row));
-    accepted += row < std::ssize(drafts) && token == drafts[row];
-  }
-  if (!drafts.empty())
+  std::vector<int> rows = agreedPath(input, sampled.subspan(firstRow));
+  for (int &row : rows)
+    if (row += firstRow; !generation.isDone())
+      generation.accept(sampled[row], engine.logprobs(row));
+  if (input.parents.size() > 1)
     engine.rewind(*generation.sequence(), int(generation.tokens().size()) - 1);
-  if (follower)
-    follower->followRows(contextOf(generation), firstRow, int(generation.tokens().size() - before));
-  return accepted;
+  rows.resize(generation.tokens().size() - before);
+  return rows;
 }
 
 /// The next turn of a chat reuses a reply's pages, and with them the drafter's cache.
@@ -114,97 +136,119 @@ void Decoder::catchUpWhereDue(std::span<Generation *const> batch) {
     follower->makeRoom();
 }
 
-std::vector<int> Decoder::stepTogether(std::span<Generation *const> batch, bool mayLookAhead,
-                                       std::span<const Drafts> drafts, const HeldPiece *held) {
-  const auto draftsOf = [&](size_t index) {
-    return drafts.empty() ? std::span<const int32_t>() : drafts[index];
-  };
-  std::vector<std::vector<int32_t>> rows(batch.size());
+std::optional<RoundResult> Decoder::stepTogether(std::span<Generation *const> batch,
+                                                 const Extras &extras) {
+  std::vector<std::vector<int32_t>> unreadTokens; // Taking a token may move a generation's own.
+  unreadTokens.reserve(batch.size());
   std::vector<StepInput> inputs;
   int rowCount = 0;
-  for (size_t index = 0; index < batch.size(); ++index) {
-    const std::span known = unread(*batch[index]);
-    rows[index].assign(known.begin(), known.end());
-    std::ranges::copy(draftsOf(index), std::back_inserter(rows[index]));
-    inputs.push_back(batch[index]->input(rows[index], int(known.size()) - 1));
-    rowCount += int(rows[index].size());
-    mayLookAhead = mayLookAhead && batch[index]->tokensLeft() > 1;
+  bool mayLookAhead = extras.mayLookAhead;
+  for (Generation *generation : batch) {
+    if (extras.drafts.empty()) {
+      const auto &own =
+          unreadTokens.emplace_back(unread(*generation).begin(), unread(*generation).end());
+      inputs.push_back(generation->input(own, int(own.size()) - 1));
+    } else {
+      const DraftRows &own = extras.drafts[inputs.size()];
+      inputs.push_back(generation->input(own.tokens, 0, own.parents));
+    }
+    rowCount += int(inputs.back().tokens.size());
+    mayLookAhead = mayLookAhead && generation->tokensLeft() > 1;
   }
 
   // A held piece's hidden states come before the step's.
-  const int pieceRows = held ? int(held->piece.tokens.size()) : 0;
+  const int pieceRows = extras.held ? int(extras.held->piece.tokens.size()) : 0;
+  std::optional<RoundResult> round =
+      extras.ahead ? engine.round(inputs, *extras.ahead) : std::nullopt;
   const std::vector<int32_t> sampled =
-      engine.step(inputs, mayLookAhead && (!follower || follower->hasRoom(rowCount + mostRows())),
-                  [&](Executor &executor) {
-                    if (follower)
-                      follower->keepStep(executor, pieceRows, rowCount);
-                  });
-  if (held)
-    follow(*held->generation, held->piece);
+      round ? round->sampled
+            : engine.step(inputs,
+                          mayLookAhead && (!follower || follower->hasRoom(rowCount + mostRows())),
+                          [&](Executor &executor) {
+                            if (follower)
+                              follower->keepStep(executor, pieceRows, rowCount);
+                          });
+  if (extras.held)
+    follow(*extras.held->generation, extras.held->piece);
 
-  std::vector<int> accepted;
-  for (int row = 0; const StepInput &input : inputs) {
-    Generation &generation = *batch[accepted.size()];
-    if (input.knownRows)
-      takeTail(generation, row, input.knownRows);
-    accepted.push_back(
-        takeReply(generation, row + input.knownRows, draftsOf(accepted.size()), sampled));
-    row += int(input.tokens.size());
+  for (int index = 0, row = 0; index < std::ssize(batch);
+       row += int(inputs[index++].tokens.size())) {
+    Generation &generation = *batch[index];
+    if (inputs[index].knownRows)
+      takeTail(generation, row, inputs[index].knownRows);
+    const std::vector<int> standing = takeReply(generation, inputs[index], row, sampled);
+    if (round)
+      drafter->takeAhead(contextOf(generation), int(standing.size()),
+                         std::span(round->report->proposals[index]).first(extras.ahead->depth));
+    else if (follower)
+      follower->followRows(contextOf(generation), standing);
   }
   if (follower)
     catchUpWhereDue(batch);
-  return accepted;
+  return round;
 }
 
-/// Leaves in each share how many drafts it really has.
-std::vector<Drafts> Decoder::propose(std::span<Generation *const> batch, std::span<Share> shares) {
-  std::vector<DraftRequest> requests;
-  for (size_t index = 0; index < batch.size(); ++index)
-    if (shares[index].drafts > 0)
-      requests.push_back({contextOf(*batch[index]), shares[index].drafts});
-  std::vector<Drafts> proposed = drafter->propose(requests), drafts(batch.size());
-  for (size_t index = 0, next = 0; index < batch.size(); ++index) {
-    if (shares[index].drafts == 0)
-      continue;
-    Drafts &own = drafts[index] = std::move(proposed[next++]);
-    own.erase(
-        std::ranges::find_if(own, [&](int32_t id) { return id < 0 || id >= engine.vocabulary(); }),
-        own.end());
-    shares[index].drafts = int(own.size());
+bool Decoder::verifyDrafts(std::span<Generation *const> batch, std::span<Share> shares) {
+  const Stopwatch clock;
+  // A first step may still wait for the prefill.
+  bool isTimed = std::ranges::all_of(batch, &Generation::hasReplied);
+  std::vector<DraftRequest> now, next;
+  for (const Share &share : shares) {
+    next.push_back({contextOf(*batch[next.size()]), share.depth, makesTrees});
+    now.push_back({next.back().context, std::min(share.depth, share.room), makesTrees});
   }
-  return drafts;
+  const std::vector<Guess> guesses = drafter->propose(now);
+  RoundTimes times{.drafting = clock.seconds(),
+                   .depth = std::ranges::max(now, {}, &DraftRequest::depth).depth};
+
+  const std::vector<DraftTree> trees = policy.chooseDrafts(shares, guesses);
+  if (std::ranges::none_of(shares, &Share::drafts))
+    return false;
+  std::vector<DraftRows> drafts;
+  std::vector<size_t> lengths;
+  for (size_t index = 0; index < batch.size(); ++index) {
+    drafts.push_back(trees[index].rows(batch[index]->tokens().back(), shares[index].drafts));
+    lengths.push_back(batch[index]->tokens().size());
+  }
+  const Extras extras{.drafts = drafts, .ahead = drafter->orderAhead(next)};
+  const std::optional<RoundResult> round = stepTogether(batch, extras);
+
+  const double seconds = clock.seconds();
+  times.verifying = seconds - times.drafting;
+  if (round) {
+    times.drafting = double(round->report->draftingNanoseconds) * 1e-9;
+    times.verifying -= times.drafting;
+    times.depth = extras.ahead->depth;
+    isTimed = isTimed && round->wasPrepared;
+  }
+  for (size_t index = 0; index < batch.size(); ++index) {
+    const std::span made = batch[index]->tokens().subspan(lengths[index]);
+    shares[index].accepted = acceptedOf(drafts[index], made);
+    batch[index]->countRound(shares[index].drafts, shares[index].accepted, seconds);
+    policy.learn(shares[index], guesses[index], made);
+  }
+  if (isTimed && std::ranges::none_of(batch, &Generation::isDone))
+    policy.recordRound(shares, times);
+  return true;
 }
 
 void Decoder::stepDrafting(std::span<Generation *const> batch) {
   std::vector<Share> shares;
   for (const Generation *generation : batch) {
-    const int most = std::min(mostDrafts, generation->tokensLeft() - 1);
+    const int room = generation->tokensLeft() - 1;
     shares.push_back({*generation->sequence(),
-                      most > 0 ? drafter->outlook(contextOf(*generation)) : Outlook::None, most});
+                      room > 0 ? drafter->outlook(contextOf(*generation)) : Outlook::None, room});
   }
-  const bool timesPlainStep = policy.choose(shares);
-  const auto hasDrafts = [&] { return std::ranges::any_of(shares, &Share::drafts); };
-  const bool wantsDrafts = hasDrafts();
-
-  // A first step may still wait for the prefill.
-  const bool isTimed = std::ranges::all_of(batch, &Generation::hasReplied);
-  const Stopwatch clock;
+  const bool timesPlainStep = policy.chooseDepths(shares);
+  const bool wantsDrafts = std::ranges::any_of(shares, &Share::depth);
   // A step that is already queued is taken, and the round comes after it.
-  if (wantsDrafts && !engine.hasQueuedStep())
-    if (const std::vector<Drafts> drafts = propose(batch, shares); hasDrafts()) {
-      const std::vector<int> accepted = stepTogether(batch, false, drafts);
-      const double seconds = clock.seconds();
-      for (size_t index = 0; index < batch.size(); ++index) {
-        shares[index].accepted = accepted[index];
-        batch[index]->countRound(shares[index].drafts, accepted[index], seconds);
-      }
-      if (isTimed && std::ranges::none_of(batch, &Generation::isDone))
-        policy.recordRound(shares, seconds);
-      return;
-    }
+  if (wantsDrafts && !engine.hasQueuedStep() && verifyDrafts(batch, shares))
+    return;
 
-  stepTogether(batch, !wantsDrafts && !timesPlainStep);
-  if (isTimed && !wantsDrafts)
+  const bool isTimed = !wantsDrafts && std::ranges::all_of(batch, &Generation::hasReplied);
+  const Stopwatch clock;
+  stepTogether(batch, {.mayLookAhead = !wantsDrafts && !timesPlainStep});
+  if (isTimed)
     policy.recordPlainStep(int(batch.size()), clock.seconds());
 }
 

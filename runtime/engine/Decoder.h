@@ -36,24 +36,31 @@ public:
 private:
   using Share = DraftPolicy::Share;
 
+  /// What one step does besides reading each generation's tokens.
+  struct Extras {
+    bool mayLookAhead = false;
+    const HeldPiece *held = nullptr;
+    std::span<const DraftRows> drafts; // For each, in place of its newest token.
+    std::optional<DraftOrder> ahead;
+  };
+
   int mostRows() const { return engine.mostRows(Mode::Decode); }
   std::span<const int32_t> unread(const Generation &generation) const;
   bool mayDraft(std::span<Generation *const> batch) const;
   void takeTail(Generation &generation, int firstRow, int knownRows);
-  int takeReply(Generation &generation, int firstRow, std::span<const int32_t> drafts,
-                std::span<const int32_t> sampled);
+  std::vector<int> takeReply(Generation &generation, const StepInput &input, int firstRow,
+                             std::span<const int32_t> sampled);
   void catchUpWhereDue(std::span<Generation *const> batch);
-  /// Gives how many of each one's drafts were accepted.
-  std::vector<int> stepTogether(std::span<Generation *const> batch, bool mayLookAhead,
-                                std::span<const Drafts> drafts = {},
-                                const HeldPiece *held = nullptr);
-  std::vector<Drafts> propose(std::span<Generation *const> batch, std::span<Share> shares);
+  /// Gives the round that it was, if it drafted ahead.
+  std::optional<RoundResult> stepTogether(std::span<Generation *const> batch, const Extras &extras);
+  /// False, with no step run, if there are no drafts after all.
+  bool verifyDrafts(std::span<Generation *const> batch, std::span<Share> shares);
   void stepDrafting(std::span<Generation *const> batch);
 
   Engine &engine;
   Drafter *drafter;
   Follower *follower;
-  int mostDrafts; // Of one sequence in a round.
+  bool makesTrees;
   DraftPolicy policy;
 };
 

@@ -14,9 +14,6 @@
 namespace mlxcel::engine {
 namespace {
 
-/// Where launches block, as under a debugger, a queued step's masks can never come in time.
-constexpr int MostLateMasks = 3;
-
 int required(int buffer, const char *what) {
   if (buffer < 0)
     fail("the plan has no buffer for {}", what);
@@ -241,118 +238,6 @@ void Engine::score(Sequence sequence, std::span<const int32_t> tokens, const Log
       visit(first + row, logits(row));
     tokens = tokens.subspan(rows);
   }
-}
-
-bool Engine::isQueued(std::span<const StepInput> inputs) const {
-  return std::ranges::equal(inputs, queued, [](const StepInput &input, const QueuedRow &row) {
-    return input.sequence == row.sequence && input.tokens.size() == 1 &&
-           input.tokens[0] == row.token;
-  });
-}
-
-int Engine::likeliest(const StepInput &input) const {
-  return std::clamp(*input.topLogprobs, 0, vocabularySize);
-}
-
-/// Whether the device works out the log-probabilities. If not, they take the step's logits.
-bool Engine::isReported(const StepInput &input) const {
-  return input.topLogprobs && likeliest(input) <= kernels::LogprobReport::MostLikeliest &&
-         !backEnd->logprobReports().empty();
-}
-
-void Engine::takeLogprobs(std::span<const StepInput> inputs, std::span<const int32_t> sampled) {
-  stepLogprobs.assign(sampled.size(), {});
-  for (int end = 0; const StepInput &input : inputs) {
-    const int first = end + input.knownRows;
-    end += int(input.tokens.size());
-    for (int row = first; row < end; ++row)
-      if (input.topLogprobs && sampled[row] != kernels::InvalidToken)
-        stepLogprobs[row] = isReported(input)
-                                ? logprobsOf(backEnd->logprobReports()[row], likeliest(input))
-                                : logprobsOf(logits(row), sampled[row], likeliest(input));
-  }
-}
-
-/// The device moves the rows on by itself, so their pages are mapped a step early.
-bool Engine::prepareLookahead(std::span<const StepInput> inputs) {
-  return looksAhead && std::ranges::all_of(inputs, [&](const StepInput &input) {
-           return input.tokens.size() == 1 && (!input.filter || lateMasks < MostLateMasks) &&
-                  (!input.topLogprobs || isReported(input)) && length(input.sequence) < context() &&
-                  reserve(input.sequence, length(input.sequence) + 1);
-         });
-}
-
-/// Its rows were never appended, and `begin` has accounted for what they overwrite.
-void Engine::undoQueuedStep() {
-  if (queued.empty())
-    return;
-  queued.clear();
-  backEnd->collect();
-}
-
-void Engine::maskQueuedStep(std::span<const StepInput> inputs) {
-  if (std::ranges::none_of(inputs, &StepInput::filter))
-    return;
-  std::vector<TokenMask> masks(inputs.size());
-  for (size_t row = 0; row < inputs.size(); ++row)
-    if (TokenFilter *filter = inputs[row].filter)
-      masks[row] = filter->maskAfter(length(inputs[row].sequence), queued[row].token);
-  if (!backEnd->giveMasks(masks)) {
-    ++lateMasks;
-    undoQueuedStep();
-  }
-}
-
-bool Engine::tryJoining(const Step &step) {
-  if (!heldPiece)
-    return false;
-  const std::optional<JointProgram> joint = joinPrograms(compiled, heldPiece->size(), step.size());
-  if (joint) {
-    backEnd->submitJoint(*joint, *heldPiece, step);
-    heldPiece.reset();
-  }
-  return joint.has_value();
-}
-
-std::vector<int32_t> Engine::step(std::span<const StepInput> inputs, bool lookAhead,
-                                  const std::function<void(Executor &)> &between) {
-  const bool wasQueued = isQueued(inputs);
-  StepBuilder builder;
-  for (const StepInput &input : inputs) {
-    addSegment(builder, input.sequence, input.tokens);
-    if (isReported(input))
-      builder.reporting(likeliest(input));
-    for (int row = input.knownRows; input.filter && !wasQueued && row < int(input.tokens.size());
-         ++row)
-      builder.masking(row,
-                      input.filter->maskAfter(length(input.sequence) + row, input.tokens[row]));
-  }
-  const Program &decode = program(Mode::Decode, builder.step().size());
-
-  const bool isJoint = tryJoining(builder.step());
-  if (!wasQueued && !isJoint)
-    executor().submit(decode, builder.step());
-  queued.clear();
-  for (const StepInput &input : inputs) {
-    begin(input.sequence, int(input.tokens.size()));
-    append(input.sequence, input.tokens);
-  }
-  if (between)
-    between(*backEnd);
-
-  lookAhead = lookAhead && !isJoint && prepareLookahead(inputs);
-  if (lookAhead)
-    backEnd->submitAdvanced(decode);
-  std::vector<int32_t> sampled = backEnd->collect();
-  takeLogprobs(inputs, sampled);
-  if (lookAhead) {
-    for (size_t row = 0; row < inputs.size(); ++row) {
-      begin(inputs[row].sequence, 1);
-      queued.push_back({inputs[row].sequence, sampled[row]});
-    }
-    maskQueuedStep(inputs);
-  }
-  return sampled;
 }
 
 std::span<const float> Engine::logits(int row) {

@@ -33,6 +33,19 @@ struct StepInput {
   std::optional<int> topLogprobs; // Asks for log-probabilities, with so many likely tokens.
   /// Leading rows whose next token is known. They get no mask and no log-probabilities.
   int knownRows = 0;
+  /// Makes the rows a tree of drafts, as in `StepBuilder::branching`, which must be depth first.
+  /// Only the path that the model agrees with is then appended.
+  std::span<const int> parents;
+};
+
+/// The input's rows that stand, from its first that is not known. `sampled` are its own rows'
+/// tokens.
+std::vector<int> agreedPath(const StepInput &input, std::span<const int32_t> sampled);
+
+struct RoundResult {
+  std::vector<int32_t> sampled;
+  const kernels::RoundReport *report; // Valid until the next call.
+  bool wasPrepared;                   // If not, its time says nothing of later rounds'.
 };
 
 using LogitsVisitor = std::function<void(int position, std::span<const float> logits)>;
@@ -57,6 +70,7 @@ public:
   /// The narrowest that holds so many rows. An `Error` when there is none.
   const Program &program(Mode mode, int rows, Entry::Kind entry = Entry::Kind::Generate) const;
   bool takesFilters() const;
+  bool takesTrees() const { return compiled.find(Entry::Kind::Settle, Mode::Move); }
   /// For drafters and profiles. A queued step is undone first, and a held piece is run.
   Executor &executor();
   state::PagePool &pagePool() { return pool; }
@@ -100,6 +114,9 @@ public:
   /// `between` may queue copies of this step's outputs, before that one overwrites them.
   std::vector<int32_t> step(std::span<const StepInput> inputs, bool lookAhead = false,
                             const std::function<void(Executor &)> &between = {});
+  /// A step after which the drafter goes on by itself, in the same graph. It must have seen all
+  /// earlier rows. None, and nothing is done, if the device cannot run this one.
+  std::optional<RoundResult> round(std::span<const StepInput> inputs, DraftOrder order);
   bool hasQueuedStep() const { return !queued.empty(); }
   /// A row's logits in the last step, which must not have looked ahead. Valid until the next call.
   std::span<const float> logits(int row);
@@ -148,6 +165,11 @@ private:
   void append(Sequence sequence, std::span<const int32_t> tokens);
   Step appendPiece(Mode mode, Sequence sequence, std::span<const int32_t> tokens);
   void submitPiece(Mode mode, const Step &piece);
+  Step stepOf(std::span<const StepInput> inputs, bool withMasks);
+  void appendAll(std::span<const StepInput> inputs);
+  /// Gives the last row of each path that has state to move.
+  std::vector<int> keepAgreedPaths(std::span<const StepInput> inputs,
+                                   std::span<const int32_t> sampled, const Step &step);
   /// Submits the step together with the held piece, if there is one that it can join.
   bool tryJoining(const Step &step);
   bool isQueued(std::span<const StepInput> inputs) const;

@@ -28,9 +28,14 @@ public:
   /// The prompt, then the reply so far. The engine has yet to read the last.
   std::span<const int32_t> tokens() const { return all; }
   /// The rows of its next step: `knownRows` of a tail, the newest token, and then any drafts.
-  StepInput input(std::span<const int32_t> rows, int knownRows = 0) {
-    return {*slot, rows, filter ? &*filter : nullptr,
-            request.logprobs ? std::optional(request.topLogprobs) : std::nullopt, knownRows};
+  StepInput input(std::span<const int32_t> rows, int knownRows = 0,
+                  std::span<const int> parents = {}) {
+    return {*slot,
+            rows,
+            filter ? &*filter : nullptr,
+            request.logprobs ? std::optional(request.topLogprobs) : std::nullopt,
+            knownRows,
+            parents};
   }
   bool hasReplied() const { return !result.tokens.empty(); }
   /// How many more tokens the request and the context allow.

@@ -58,7 +58,7 @@ struct Model::Parts {
   Checkpoint checkpoint;
   text::ChatTemplate chatTemplate;
   DraftChoice draft;
-  bool adaptiveDrafts;
+  DraftOptions draftOptions;
   std::vector<const Checkpoint *> checkpoints;
   std::unique_ptr<text::Tokenizer> tokenizer;
   std::optional<constraint::Compiler> grammars;
@@ -75,7 +75,7 @@ struct Model::Parts {
 Model::Parts::Parts(const LocatedModel &located, const LoadOptions &options)
     : name(located.name), checkpoint(located.checkpoint),
       chatTemplate(checkpoint, options.chatTemplateFile),
-      draft(chooseDrafter(checkpoint, options.draft)), adaptiveDrafts(options.draft.adaptive),
+      draft(chooseDrafter(checkpoint, options.draft)), draftOptions(options.draft),
       checkpoints(draft.checkpoints(checkpoint)) {
   if (options.slots < 1 || options.slots > kernels::MaxStepRows)
     fail("from 1 to {} sequences can run at once, not {}", kernels::MaxStepRows, options.slots);
@@ -111,7 +111,8 @@ Model::Parts::Parts(const LocatedModel &located, const LoadOptions &options)
 
 void Model::Parts::obtainPlans(const Path &bundle, const LoadOptions &options) {
   const Target target = targetFor(*device, options);
-  neededRows = int(std::bit_ceil<unsigned>(std::max(options.slots, draft.most + 1)));
+  const int neededDrafts = std::min(draft.most, UsualChainDrafts);
+  neededRows = int(std::bit_ceil<unsigned>(std::max(options.slots, neededDrafts + 1)));
   // Every sequence drafts, as far as the widest step has rows.
   const int usefulRows = std::min(int(std::bit_ceil<unsigned>(options.slots * (draft.most + 1))),
                                   kernels::MaxStepRows);
@@ -121,12 +122,16 @@ void Model::Parts::obtainPlans(const Path &bundle, const LoadOptions &options) {
                     .tailRows = tailRowsFor(target),
                     .drafter = draft.network,
                     .cpuExpertLayers = target.isCuda() ? options.cpuExpertLayers.value_or(0) : 0,
-                    .kvCache = options.kvCache};
+                    .kvCache = options.kvCache,
+                    .sequenceRows = sequenceRowsFor(draft.most)};
   obtainOwnPlan(bundle);
+  if (options.draft.most && draft.most >= plan.contract.sequenceRows)
+    note("note: the bundle verifies at most {} drafts a round, not {}",
+         plan.contract.sequenceRows - 1, draft.most);
   if (draft.kind == DraftChoice::Kind::SmallModel) {
     const Checkpoint *const small = draft.checkpoint.get();
     CompileOptions forOneSequence = compileOptions;
-    forOneSequence.decodeRows = std::min(neededRows, kernels::MaxSequenceRows);
+    forOneSequence.decodeRows = std::min(usefulRows, compileOptions.sequenceRows);
     forOneSequence.tailRows = 1;
     smallModelPlan = obtainPlan({&small, 1}, forOneSequence).plan;
   }
@@ -191,8 +196,6 @@ void Model::Parts::makeDrafter() {
     drafter = std::make_unique<PromptLookup>();
   } else if (draft.kind == DraftChoice::Kind::Network) {
     drafter = std::make_unique<NetworkDrafter>(*engine);
-    if (const auto limit = plan.properties.find(DraftLimitProperty); limit != plan.properties.end())
-      draft.most = int(std::min<int64_t>(draft.most, limit->second));
   } else if (draft.kind == DraftChoice::Kind::SmallModel) {
     const Checkpoint *const small = draft.checkpoint.get();
     checkSameVocabulary(*tokenizer, text::Tokenizer(*small));
@@ -221,10 +224,13 @@ Device &Model::device() { return *parts->device; }
 Engine &Model::engine() { return *parts->engine; }
 const std::vector<LoadPhase> &Model::phases() const { return parts->phases; }
 
+SchedulerOptions Model::schedulerOptions(const PrefixCacheOptions &prefixes) const {
+  return {prefixes, parts->drafter.get(), parts->draft.most, parts->draftOptions.adaptive,
+          parts->draftOptions.allowsTrees()};
+}
+
 std::unique_ptr<Scheduler> Model::makeScheduler(const PrefixCacheOptions &prefixes) {
-  return std::make_unique<Scheduler>(
-      engine(), tokenizer(),
-      SchedulerOptions{prefixes, parts->drafter.get(), parts->draft.most, parts->adaptiveDrafts});
+  return std::make_unique<Scheduler>(engine(), tokenizer(), schedulerOptions(prefixes));
 }
 
 } // namespace mlxcel::engine

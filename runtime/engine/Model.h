@@ -71,6 +71,7 @@ public:
   /// How long each part of loading took, in order.
   const std::vector<LoadPhase> &phases() const;
 
+  SchedulerOptions schedulerOptions(const PrefixCacheOptions &prefixes = {}) const;
   /// A scheduler over this model's engine and drafter. Only one may exist at a time.
   std::unique_ptr<Scheduler> makeScheduler(const PrefixCacheOptions &prefixes = {});
 

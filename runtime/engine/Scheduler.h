@@ -27,6 +27,7 @@ struct SchedulerOptions {
   Drafter *drafter = nullptr;
   int mostDrafts = 7;
   bool adaptiveDrafts = true;
+  bool draftTrees = true; // If the drafter offers them, and the plan can verify them.
 };
 
 struct SchedulerLoad {

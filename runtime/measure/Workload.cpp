@@ -2,6 +2,7 @@
 
 #include "runtime/engine/MadeUpPrompt.h"
 #include "runtime/engine/Stopwatch.h"
+#include "runtime/measure/Replay.h"
 #include "runtime/support/Statistics.h"
 
 namespace mlxcel {
@@ -15,7 +16,29 @@ int tokensToGenerate(const Workload &workload) {
 }
 
 int neededContext(const Workload &workload) {
-  return workload.promptTokens + tokensToGenerate(workload) + kernels::MaxSequenceRows;
+  return workload.promptTokens + tokensToGenerate(workload) + 2 * kernels::MaxSequenceRows;
+}
+
+engine::Request requestOf(engine::Model &model, const Workload &workload, int sequence) {
+  return {.prompt =
+              engine::madeUpPrompt(workload.promptTokens, model.engine().vocabulary(), sequence),
+          .maxTokens = tokensToGenerate(workload),
+          .ignoreEos = true};
+}
+
+std::vector<std::vector<int32_t>> plainTexts(engine::Model &model, const Workload &workload) {
+  engine::Scheduler scheduler(model.engine(), model.tokenizer(), {.prefixes = {.enabled = false}});
+  std::vector<std::vector<int32_t>> texts(workload.batch);
+  for (int sequence = 0; sequence < workload.batch; ++sequence) {
+    const engine::Request request = requestOf(model, workload, sequence);
+    texts[sequence] = request.prompt.tokens;
+    scheduler.submit(request,
+                     {.onToken = [&text = texts[sequence]](const engine::TokenEvent &event) {
+                       text.push_back(event.token);
+                     }});
+  }
+  scheduler.drain();
+  return texts;
 }
 
 } // namespace
@@ -30,7 +53,15 @@ engine::LoadOptions Workload::fit(engine::LoadOptions options) const {
 }
 
 WorkloadTimes runWorkload(engine::Model &model, const Workload &workload) {
-  const auto scheduler = model.makeScheduler({.enabled = false});
+  engine::SchedulerOptions options = model.schedulerOptions({.enabled = false});
+  std::optional<ReplayingDrafter> replay;
+  if (workload.replayedAcceptance) {
+    if (!options.drafter || !options.drafter->branches())
+      fail("--replay-acceptance needs a drafter that is a network, such as --draft-kind mtp");
+    options.drafter = &replay.emplace(*options.drafter, plainTexts(model, workload),
+                                      *workload.replayedAcceptance);
+  }
+  engine::Scheduler scheduler(model.engine(), model.tokenizer(), options);
   WorkloadTimes times;
   std::vector<bool> hasBegun(workload.batch);
   int begun = 0, decoded = 0;
@@ -52,16 +83,13 @@ WorkloadTimes runWorkload(engine::Model &model, const Workload &workload) {
       if (completion.reason == engine::FinishReason::Error)
         error = completion.error;
     };
-    scheduler->submit({.prompt = engine::madeUpPrompt(workload.promptTokens,
-                                                      model.engine().vocabulary(), sequence),
-                       .maxTokens = tokensToGenerate(workload),
-                       .ignoreEos = true},
-                      {.onToken = onToken, .onFinish = onFinish, .onRound = [&](double seconds) {
-                         rounds.push_back(seconds);
-                       }});
+    scheduler.submit(requestOf(model, workload, sequence),
+                     {.onToken = onToken, .onFinish = onFinish, .onRound = [&](double seconds) {
+                        rounds.push_back(seconds);
+                      }});
   }
   stopwatch.lap();
-  scheduler->drain();
+  scheduler.drain();
   if (!error.empty())
     fail("{}", error);
   if (decoded < workload.decodedTokens())

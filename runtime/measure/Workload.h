@@ -9,6 +9,8 @@ struct Workload {
   int promptTokens = 0;
   int newTokens = 0; // The first comes with the prompt, and the others are timed as decoding.
   int batch = 1;
+  /// Makes each draft right with this chance, if those before it are.
+  std::optional<double> replayedAcceptance;
 
   /// Slots for the batch and, unless one was given, a context that just holds the requests.
   engine::LoadOptions fit(engine::LoadOptions options) const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/common/State.h"
 #include "runtime/plan/Target.h"
 
 #include <string>
@@ -20,6 +21,8 @@ struct CompileOptions {
   int cpuExpertLayers = 0;
   /// What keys and values are stored as: "f16", "q8" or "q4".
   std::string kvCache = "f16";
+  /// `Contract::sequenceRows`.
+  int sequenceRows = kernels::UsualSequenceRows;
 
   bool operator==(const CompileOptions &) const = default;
 };
@@ -27,5 +30,6 @@ struct CompileOptions {
 /// The longest tail that pays on a target. It decides how a prompt is rounded, so it must not
 /// depend on the slots or the drafts that a plan is compiled for.
 int tailRowsFor(const Target &target);
+int sequenceRowsFor(int64_t drafts);
 
 } // namespace mlxcel

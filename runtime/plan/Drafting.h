@@ -18,8 +18,8 @@
 //
 // Chained and Block drafters must have been shown every verified position once, the prompt's too,
 // before they draft. A Chained one learns them from either entry, so one `draft` step over a
-// round's accepted rows both catches up and gives draft 1. Its later rows are what
-// `Executor::submitAdvanced` makes of a single row.
+// round's accepted rows both catches up and gives draft 1. The row that gives draft j has the
+// `Draw` of position n + j - 1.
 #pragma once
 
 #include <array>
@@ -34,9 +34,12 @@ enum class DraftStyle : int64_t {
   Borrowed,    // A token a step, from the model's own caches. It has no context entry.
 };
 
-/// Decode programs. Each row's token is the argmax of its logits, which replace `LogitsBuffer`, or
-/// of `DraftScoresBuffer` if the drafter chooses among only some tokens.
+/// Decode programs. Each row's token is drawn from its logits, which replace `LogitsBuffer`, or
+/// from `DraftScoresBuffer` if the drafter chooses among only some tokens.
 constexpr const char *DraftEntry = "draft";
+/// The same with a cheaper head, if the drafter has one. It knows the tokens below
+/// `DraftCutProperty`, and those that are among the sequence's `kernels::RecentTokens`.
+constexpr const char *CutDraftEntry = "cut_draft";
 /// A prefill program that only fills the drafter's caches.
 constexpr const char *DraftContextEntry = "draft_context";
 
@@ -46,8 +49,11 @@ constexpr const char *HiddenBuffer = "hidden";            // From the main entry
 constexpr const char *DraftInputBuffer = "draft_input";   // To either drafter entry.
 constexpr const char *DraftOutputBuffer = "draft_output"; // From `DraftEntry`, but not a Block's.
 
-/// From a `DraftEntry` that ends in `dec.pick`: the score of each token that it chose among.
+/// From a `DraftEntry` that has candidates: the score of each.
 constexpr const char *DraftScoresBuffer = "draft_scores";
+/// From a `DraftEntry`: a `kernels::Proposal` for each row. Those of 0.1.0 have none, and are
+/// greedy.
+constexpr const char *DraftProposalsBuffer = "draft_proposals";
 
 /// The values of `CompileOptions::drafter`. Plans and IR hold their places, so add only at the end.
 constexpr std::array<std::string_view, 3> DraftKinds = {"mtp", "dflash", "eagle3"};
@@ -57,5 +63,6 @@ constexpr const char *DraftStyleProperty = "draft_style";
 constexpr const char *DraftKindProperty = "draft_kind";       // Absent in 0.1.0.
 constexpr const char *DraftLimitProperty = "draft_limit";     // Block: the largest k it knows.
 constexpr const char *DraftMaskProperty = "draft_mask_token"; // Block.
+constexpr const char *DraftCutProperty = "draft_cut";
 
 } // namespace mlxcel

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/plan/JointProgram.h"
-#include "runtime/plan/Step.h"
+#include "runtime/plan/Round.h"
 #include "runtime/support/Error.h"
 
 #include <functional>
@@ -39,6 +39,12 @@ public:
   virtual void submitJoint(const JointProgram &, const Step & /*piece*/, const Step & /*step*/) {
     fail("this device runs a piece and a decode step apart");
   }
+  /// Queues a round that begins with `step`, which is collected but not advanced. Gives false if it
+  /// first had to build the round's graph, which takes longer than running it. Only a GPU's plans
+  /// have rounds.
+  virtual bool submitRound(const Round &, const Step &) { fail("this device runs no rounds"); }
+  /// Of the round just collected.
+  virtual const kernels::RoundReport &roundReport() const { fail("this device runs no rounds"); }
   /// Queues the decode program just submitted again, on the rows as its sampler advanced them.
   virtual void submitAdvanced(const Program &program) = 0;
   /// Rows that had masks need new ones when they are advanced. Give them once the step before is

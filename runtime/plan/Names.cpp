@@ -11,22 +11,25 @@ std::optional<Entry::Kind> entryKindNamed(std::string_view name) {
     return Entry::Kind::Draft;
   if (name == DraftContextEntry)
     return Entry::Kind::DraftContext;
+  if (name == CutDraftEntry)
+    return Entry::Kind::CutDraft;
   return std::nullopt;
 }
 
 const char *entryName(Entry::Kind kind) {
-  return kind == Entry::Kind::Generate ? MainEntry
-         : kind == Entry::Kind::Draft  ? DraftEntry
-                                       : DraftContextEntry;
+  constexpr const char *Names[] = {MainEntry,     DraftEntry, DraftContextEntry,
+                                   CutDraftEntry, "settle",   "steer"};
+  return Names[int(kind)];
 }
 
 Entry::Port::Role portRoleNamed(std::string_view name) {
   using enum Entry::Port::Role;
-  return name == LogitsBuffer        ? Logits
-         : name == HiddenBuffer      ? Hidden
-         : name == DraftInputBuffer  ? DraftInput
-         : name == DraftOutputBuffer ? DraftOutput
-                                     : Other;
+  return name == LogitsBuffer           ? Logits
+         : name == HiddenBuffer         ? Hidden
+         : name == DraftInputBuffer     ? DraftInput
+         : name == DraftOutputBuffer    ? DraftOutput
+         : name == DraftProposalsBuffer ? DraftProposals
+                                        : Other;
 }
 
 } // namespace mlxcel

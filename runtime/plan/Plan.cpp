@@ -18,7 +18,7 @@ int indexWith(const std::vector<Buffer> &buffers, const auto &value, auto member
 Contract Contract::current() {
   return {.argumentBytes = sizeof(kernels::Arguments),
           .weightLayout = 1,
-          .sequenceRows = kernels::MaxSequenceRows,
+          .sequenceRows = kernels::UsualSequenceRows,
           .sampledStride = kernels::MaxStepRows,
           .mailboxWordsPerRow = kernels::MailboxWordsPerRow};
 }

@@ -175,7 +175,7 @@ struct Kernel {
   std::string name;     // As in the IR.
   std::string kind;     // For reports: matvec, attention, recurrence, map, gather, top_k, ...
   std::string category; // For profiles: projections, experts, head, attention, recurrence, ...
-  std::string key;      // A digest of its IR, under which tuning keeps its tiles.
+  std::string key;      // A digest of its anchors, under which tuning keeps its tiles.
   Tiles tiles;
   std::vector<Tiles> candidates; // What tuning may try. Only while compiling.
   std::vector<Phase> phases;
@@ -231,11 +231,14 @@ struct Launch {
 struct Entry {
   enum class Kind {
     Generate, // The model itself.
-    Draft,    // These two are a drafter's: see Drafting.h.
+    Draft,    // These three are a drafter's: see Drafting.h.
     DraftContext,
+    CutDraft,
+    Settle, // These two have only a program, and no IR: see Round.h.
+    Steer,
   };
   struct Port {
-    enum class Role { Other, Logits, Hidden, DraftInput, DraftOutput };
+    enum class Role { Other, Logits, Hidden, DraftInput, DraftOutput, DraftProposals };
     Role role = Role::Other;
     int buffer = 0; // An exchange buffer.
   };
@@ -250,6 +253,7 @@ enum class Mode {
   Decode,  // Exactly `rows` rows, padding included. Gives logits, samples and advances.
   Prefill, // Up to `rows` rows of one sequence. Updates state and outputs, but gives no logits.
   Score,   // The same with logits.
+  Move,    // Up to `rows` rows of any sequences. Only moves data.
 };
 
 /// An entry in one mode, for some number of rows.

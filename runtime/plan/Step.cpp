@@ -12,12 +12,18 @@ Step concatenate(Step first, const Step &second) {
     segment.firstRow += before;
     first.segments.push_back(segment);
   }
-  for (const int parent : second.parents)
-    first.parents.push_back(parent < 0 ? parent : before + parent);
+  std::ranges::copy(second.draws, std::back_inserter(first.draws));
   std::ranges::copy(second.rows, std::back_inserter(first.rows));
   std::ranges::copy(second.ropePositions, std::back_inserter(first.ropePositions));
   first.tokenMasks.clear();
   return first;
+}
+
+Step leavesOf(const Step &step, std::span<const int> rows) {
+  Step leaves;
+  for (const int row : rows)
+    leaves.rows.push_back(step.rows[row]);
+  return leaves;
 }
 
 StepBuilder &StepBuilder::add(Start start, std::span<const int32_t> tokens) {
@@ -26,7 +32,7 @@ StepBuilder &StepBuilder::add(Start start, std::span<const int32_t> tokens) {
   built.segments.push_back(
       {start.slot, built.size(), int(tokens.size()), start.position, start.pending});
   for (int position = start.position; const int32_t token : tokens) {
-    built.parents.push_back(position == start.position ? -1 : built.size() - 1);
+    built.draws.push_back({position, 0});
     built.ropePositions.push_back({{position, position, position}});
     built.rows.push_back({.token = token,
                           .slot = start.slot,
@@ -36,6 +42,29 @@ StepBuilder &StepBuilder::add(Start start, std::span<const int32_t> tokens) {
                           .pending = start.pending});
     ++position;
   }
+  return *this;
+}
+
+StepBuilder &StepBuilder::branching(std::span<const int> parents) {
+  const std::span rows = std::span(built.rows).subspan(rowOf(0));
+  if (parents.size() != rows.size() || std::ssize(rows) > kernels::MaxSequenceRows)
+    fail("a tree has up to {} rows, and a parent for each", kernels::MaxSequenceRows);
+  for (int index = 1; index < std::ssize(rows); ++index) {
+    if (parents[index] < 0 || parents[index] >= index)
+      fail("row {} of a tree cannot follow row {}", index, parents[index]);
+    const Row &parent = rows[parents[index]];
+    const int back = index - parents[index], position = parent.position + 1;
+    rows[index].bypassed = parent.bypassed << back | ((1U << (back - 1)) - 1);
+    rows[index].position = position;
+    rows[index].end = position + 1;
+    placing(index, {{position, position, position}});
+  }
+  return *this;
+}
+
+StepBuilder &StepBuilder::foreseeing(kernels::Draw first) {
+  for (kernels::Draw &draw : std::span(built.draws).subspan(rowOf(0)))
+    draw = {first.position++, first.known};
   return *this;
 }
 

@@ -19,7 +19,7 @@ struct Step {
   // For each row.
   std::vector<Row> rows;
   std::vector<kernels::RopePosition> ropePositions;
-  std::vector<int> parents;
+  std::vector<kernels::Draw> draws;
   /// Up to the last row that has one.
   std::vector<TokenMask> tokenMasks;
 
@@ -28,6 +28,9 @@ struct Step {
 
 /// The rows of one and then of the other, without their masks.
 Step concatenate(Step first, const Step &second);
+
+/// Those rows alone, for the program that settles the paths that end in them.
+Step leavesOf(const Step &step, std::span<const int> rows);
 
 /// Makes every step, so that its tables agree with each other.
 class StepBuilder {
@@ -42,6 +45,10 @@ public:
   StepBuilder &add(Start start, int32_t token) { return add(start, {&token, 1}); }
 
   // These change the segment just added. `index` counts its rows.
+  /// Makes it a tree. Each row but the first follows the earlier one that `parents` gives for it.
+  StepBuilder &branching(std::span<const int> parents);
+  /// For a drafter: its first row foresees that draw, and each further row the next.
+  StepBuilder &foreseeing(kernels::Draw first);
   /// All its rows see the positions below `end`, be that more or less than their own.
   StepBuilder &seeingUpTo(int end);
   StepBuilder &placing(int index, kernels::RopePosition position);

@@ -1,5 +1,6 @@
 #include "runtime/plan/StepTables.h"
 
+#include "kernels/common/Tree.h"
 #include "runtime/support/Error.h"
 
 #include <algorithm>
@@ -8,7 +9,7 @@ namespace mlxcel {
 namespace {
 
 constexpr uint64_t BytesPerRow =
-    sizeof(Row) + sizeof(kernels::Segment) + sizeof(kernels::RopePosition) + sizeof(int);
+    sizeof(Row) + sizeof(kernels::Segment) + sizeof(kernels::RopePosition) + sizeof(kernels::Draw);
 
 std::vector<std::byte> layOut(const Step &step, int rowCount, int ticket) {
   std::vector<std::byte> packed(rowCount * BytesPerRow);
@@ -20,7 +21,7 @@ std::vector<std::byte> layOut(const Step &step, int rowCount, int ticket) {
   }
   std::ranges::copy(step.segments, tables.segments);
   std::ranges::copy(step.ropePositions, tables.ropePositions);
-  std::ranges::copy(step.parents, tables.parents);
+  std::ranges::copy(step.draws, tables.draws);
   return packed;
 }
 
@@ -35,7 +36,7 @@ StepTables::StepTables(const Plan &plan) : contract(plan.contract) {
 void StepTables::checkRows(std::span<const Row> rows, Capacity capacity) {
   for (const Row &row : rows)
     if (row.slot < 0 || row.slot >= capacity.slots || row.position < 0 ||
-        std::max(row.position + 1, row.end) > capacity.context)
+        std::max(kernels::placeOf(row) + 1, row.end) > capacity.context)
       fail("position {} of slot {} is outside {} slots of {} positions", row.position, row.slot,
            capacity.slots, capacity.context);
 }
@@ -44,7 +45,7 @@ void StepTables::bind(kernels::Arguments &args, std::byte *packed) {
   args.rows = reinterpret_cast<Row *>(packed);
   args.segments = reinterpret_cast<kernels::Segment *>(args.rows + args.rowCount);
   args.ropePositions = reinterpret_cast<kernels::RopePosition *>(args.segments + args.rowCount);
-  args.parents = reinterpret_cast<int *>(args.ropePositions + args.rowCount);
+  args.draws = reinterpret_cast<kernels::Draw *>(args.ropePositions + args.rowCount);
 }
 
 std::vector<std::byte> StepTables::pack(const Step &step, const Program &program, Capacity capacity,

@@ -1,6 +1,6 @@
 // A step as kernels read it: its tables side by side, so that one copy takes it to a device.
 //
-//   | rows | segments | RoPE positions | parents |
+//   | rows | segments | RoPE positions | draws |
 #pragma once
 
 #include "runtime/plan/Plan.h"

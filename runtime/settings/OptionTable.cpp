@@ -103,6 +103,8 @@ Table makeTable() {
       {"--draft-max", Integer, "N",
        fmt::format("The most proposals a round, up to {}", kernels::MaxDrafts)},
       {"--no-draft-adaptive", Switch, "", "Always propose that many"},
+      {"--draft-tree", Switch, "", "Propose them as a tree, with --no-draft-adaptive too"},
+      {"--no-draft-tree", Switch, "", "Propose only chains"},
   };
 
   table[OptionGroup::Generate] = {
@@ -139,6 +141,7 @@ Table makeTable() {
       {"--batch", Integer, "N", "Sequences at once (default 1)", Batch},
       {"--runs", Integer, "N", "Timed runs, after one to warm up (default 5)", {1}},
       {"--csv", FileName, "FILE", "Add a row to this file", {}, flagOnly},
+      {"--replay-acceptance", Number, "P", "Project a speed: make each draft right with this chance", Share, flagOnly},
   };
 
   table[OptionGroup::Profile] = {

@@ -7,7 +7,7 @@
 using namespace mlxcel;
 using namespace mlxcel::reference;
 using ir::Tensor;
-using kernels::MaxSequenceRows;
+using kernels::UsualSequenceRows;
 
 namespace {
 
@@ -104,7 +104,7 @@ TEST_P(Attention, MatchesFloat64AcrossSplitsAndWraps) {
       rig.evaluator.run(rows, DraftContextEntry);
       sequence.prefilled(count);
     }
-    const Table together = compare(Mode::Decode, MaxSequenceRows);
+    const Table together = compare(Mode::Decode, UsualSequenceRows);
     const Table alone = rig.decodeRowByRow(sequence, inputs);
     EXPECT_TRUE(isIdentical(together, alone)) << "at " << boundary;
     const int scored = boundary < 256 ? 19 : 70;

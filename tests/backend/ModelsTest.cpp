@@ -9,8 +9,8 @@
 
 using namespace mlxcel;
 using namespace mlxcel::reference;
-using kernels::MaxSequenceRows;
 using kernels::MaxStepRows;
+using kernels::UsualSequenceRows;
 
 namespace {
 
@@ -172,8 +172,8 @@ TEST_P(Model, LeavesNoTraceOfRejectedDrafts) {
     drafted.keep(kept);
   };
   // Keeping no row is how a surplus step of lookahead is undone.
-  for (int kept = 0; kept <= MaxSequenceRows; ++kept) {
-    round(kept, MaxSequenceRows);
+  for (int kept = 0; kept <= UsualSequenceRows; ++kept) {
+    round(kept, UsualSequenceRows);
     round(1, 1);
   }
   for (const int kept : {2, 4, 1, 3})

@@ -4,7 +4,7 @@
 using namespace mlxcel;
 using namespace mlxcel::reference;
 using ir::Tensor;
-using kernels::MaxSequenceRows;
+using kernels::UsualSequenceRows;
 
 namespace {
 
@@ -29,7 +29,7 @@ TEST_P(Recurrence, TracksFloat64For4096Steps) {
   Sequence sequence;
   for (int step = 0; sequence.position < Steps; ++step) {
     const bool decodes = step % 200 != 100;
-    const int count = decodes ? 1 + step % MaxSequenceRows : 150;
+    const int count = decodes ? 1 + step % UsualSequenceRows : 150;
     for (const Buffer &buffer : rig.plan.buffers)
       if (buffer.kind == Buffer::Kind::Exchange && buffer.name != LogitsBuffer)
         rig.setInput(buffer.name, randomTable(random, count, buffer.rowBytes / sizeof(float)));
@@ -102,7 +102,7 @@ TEST_P(Recurrence, KeepsItsBitsWhereverStepsBeginAndHoweverManyRowsStand) {
       }
     }
     for (int round = 0; round < Rounds; ++round) {
-      const int rows = random() % 2 ? MaxSequenceRows : 1 + int(random() % 5);
+      const int rows = random() % 2 ? UsualSequenceRows : 1 + int(random() % 5);
       const int kept = random() % 2 ? rows : int(random() % rows);
       const Table input = randomTable(random, rows, Size);
       rig.setInput("x", input);
@@ -122,19 +122,20 @@ TEST_P(Recurrence, KeepsItsBitsWhereverStepsBeginAndHoweverManyRowsStand) {
 
 /// The long segment starts late in a GPU block's slots, so the block has more results than threads.
 TEST_P(Recurrence, GivesTheLongestSegmentItsOwnBitsAmongOthers) {
-  constexpr int Size = 64, Others = 3, Rows = Others + MaxSequenceRows;
+  constexpr int Size = 64, Others = 3, Rows = Others + UsualSequenceRows;
   GraphMaker maker;
   const Tensor x = maker.builder.input("x", Size), gate = sigmoid(slice(x, 0, 1));
   const ir::Recurrence inputs{x, l2Norm(x, 1e-6F, Size), x, gate, GetParam() ? gate : Tensor()};
   ir::State state = maker.builder.recurrentState("state", 1, Size, Size);
-  Rig rig(finishWithLogits(maker, recurrence(inputs, state)),
-          {.capacity = {64, Others + 2}, .decodeRows = 2 * MaxSequenceRows, .multiprocessors = 1});
+  Rig rig(
+      finishWithLogits(maker, recurrence(inputs, state)),
+      {.capacity = {64, Others + 2}, .decodeRows = 2 * UsualSequenceRows, .multiprocessors = 1});
 
   std::mt19937 random(7);
   const Table input = randomTable(random, Rows, Size);
   std::vector<Row> rows;
   for (int slot = 0; slot <= Others; ++slot)
-    for (const Row &row : blankRows({.slot = slot}, slot < Others ? 1 : MaxSequenceRows))
+    for (const Row &row : blankRows({.slot = slot}, slot < Others ? 1 : UsualSequenceRows))
       rows.push_back(row);
   rig.setInput("x", input);
   const Table together = rig.run(Mode::Decode, rows);

@@ -154,9 +154,10 @@ Graph GraphMaker::finish() {
 /// Through the text, which must lose nothing.
 static IrModule copyOf(const IrModule &module) { return IrModule::parse(module.print(), "graph"); }
 
-Plan planOf(const Graph &graph, const CompileOptions &options) {
+Plan planOf(const Graph &graph, const CompileOptions &options,
+            const std::map<std::string, Tiles> &tuned) {
   IrModule module = copyOf(graph.module);
-  runPipeline(module, options);
+  runPipeline(module, options, tuned);
   return buildPlan(module, options);
 }
 
@@ -186,7 +187,7 @@ static void dropShortScoring(Plan &plan) {
 }
 
 Rig::Rig(Graph built, const RigOptions &options)
-    : graph(std::move(built)), plan(planOf(graph, compileOptions(options))),
+    : graph(std::move(built)), plan(planOf(graph, compileOptions(options), options.tuned)),
       evaluator(copyOf(graph.module), checkpointsOf(graph)),
       capacity(withOwnPages(options.capacity)) {
   dropShortScoring(plan);

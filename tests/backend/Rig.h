@@ -90,8 +90,9 @@ struct RigOptions {
   bool fuseRouting = true;
   int cpuExpertLayers = 0;
   Device *device = &testDevice();
-  int decodeRows = kernels::MaxSequenceRows;
+  int decodeRows = kernels::UsualSequenceRows;
   int multiprocessors = 0; // To tile for. 0 keeps the target's.
+  std::map<std::string, Tiles> tuned;
 };
 
 /// The step with these rows, which the evaluator takes as they are.
@@ -129,6 +130,7 @@ private:
 };
 
 /// Fused, scheduled and printed, but not yet compiled.
-Plan planOf(const Graph &graph, const CompileOptions &options);
+Plan planOf(const Graph &graph, const CompileOptions &options,
+            const std::map<std::string, Tiles> &tuned = {});
 
 } // namespace mlxcel::reference

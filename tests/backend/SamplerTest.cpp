@@ -248,14 +248,12 @@ TEST_P(Sampler, PenalisesOnlyARowsAncestors) {
     for (const int token : {1, 2, 3, 4})
       logits[row][token] = 5 - token;
   rig.setInput("x", logits);
-  Step step = StepBuilder().add({}, std::vector{1, 2, 3}).step();
-  rig.run(Mode::Decode, step);
+  StepBuilder builder;
+  rig.run(Mode::Decode, builder.add({}, std::vector{1, 2, 3}).step());
   EXPECT_EQ(rig.sampled, (std::vector{2, 3, 4}));
 
   // The last two as siblings.
-  step.parents[2] = 0;
-  step.rows[2].position = 1;
-  rig.run(Mode::Decode, step);
+  rig.run(Mode::Decode, builder.branching(std::vector{-1, 0, 0}).step());
   EXPECT_EQ(rig.sampled, (std::vector{2, 3, 2}));
 }
 

@@ -11,7 +11,7 @@
 using namespace mlxcel;
 using namespace mlxcel::reference;
 using ir::Tensor;
-using kernels::MaxSequenceRows;
+using kernels::UsualSequenceRows;
 
 namespace {
 
@@ -36,7 +36,7 @@ void multiply(const FormatGroup &group, std::initializer_list<int> counts) {
       if (count == 3)
         std::ranges::fill(input[1], 0);
       rig.setInput("x", input);
-      const bool decodes = count <= MaxSequenceRows;
+      const bool decodes = count <= UsualSequenceRows;
       rig.run(decodes ? Mode::Decode : Mode::Score, blankRows({}, count));
       rig.evaluator.run(blankRows({}, count));
       expectOutputs(rig, formats, count, decodes ? Summed : BFloat16Rounding);
@@ -44,7 +44,7 @@ void multiply(const FormatGroup &group, std::initializer_list<int> counts) {
   }
 }
 
-TEST_P(Formats, Multiply) { multiply(GetParam(), {1, 2, 3, MaxSequenceRows, 45}); }
+TEST_P(Formats, Multiply) { multiply(GetParam(), {1, 2, 3, UsualSequenceRows, 45}); }
 
 /// These leave a small GPU too little shared memory for the usual number of warps.
 TEST(WideInput, IsDecoded) {
@@ -54,8 +54,8 @@ TEST(WideInput, IsDecoded) {
 
 /// EXAONE-4.0-32B's MLP, and one for which quantised weights leave no room either.
 TEST(WideInput, NeedNotFitInSharedMemory) {
-  multiply({27392, {"bf16", "f32", "q8_0"}}, {1, 3, MaxSequenceRows});
-  multiply({81920, {"q4_k"}}, {1, 3, MaxSequenceRows});
+  multiply({27392, {"bf16", "f32", "q8_0"}}, {1, 3, UsualSequenceRows});
+  multiply({81920, {"q4_k"}}, {1, 3, UsualSequenceRows});
 }
 
 TEST(WideInput, LeavesAWarpForEachMatrixOfASum) {
@@ -90,7 +90,7 @@ void multiplyExperts(std::string_view format, int64_t width, std::initializer_li
     rig.setInput("scores", randomTable(random, count, Experts));
     rig.setInput("x", exactInInt8(random, count, width));
     rig.setInput("h", exactInInt8(random, count, Chosen * width));
-    const bool decodes = count <= MaxSequenceRows;
+    const bool decodes = count <= UsualSequenceRows;
     rig.run(decodes ? Mode::Decode : Mode::Score, blankRows({}, count));
     rig.evaluator.run(blankRows({}, count));
     expectOutputs(rig, {"each", "summed"}, count, decodes ? Summed : BFloat16Rounding);
@@ -147,9 +147,9 @@ void multiplyPerHead(int64_t heads, const std::vector<std::string> &formats) {
   std::mt19937 random(1);
   const int longest = std::min(300, rig.plan.target.prefillRows);
   rig.setInput("unused", randomTable(random, longest, 4));
-  for (const int count : {1, 3, MaxSequenceRows, 45, longest}) {
+  for (const int count : {1, 3, UsualSequenceRows, 45, longest}) {
     rig.setInput("x", exactInInt8(random, count, x.width()));
-    const bool decodes = count <= MaxSequenceRows;
+    const bool decodes = count <= UsualSequenceRows;
     rig.run(decodes ? Mode::Decode : Mode::Score, blankRows({}, count));
     rig.evaluator.run(blankRows({}, count));
     expectOutputs(rig, formats, count, decodes ? Summed : BFloat16Rounding);
@@ -174,7 +174,7 @@ TEST_P(Formats, Gather) {
   Rig rig(finishWithLogits(maker, maker.builder.input("unused", 4)));
 
   std::mt19937 random(2);
-  rig.setInput("unused", randomTable(random, MaxSequenceRows, 4));
+  rig.setInput("unused", randomTable(random, UsualSequenceRows, 4));
   for (const auto &[mode, count] : {std::pair(Mode::Decode, 5), {Mode::Prefill, 70}}) {
     std::vector<int> tokens = randomTokens(random, count, Vocabulary);
     tokens.back() = Vocabulary - 1;

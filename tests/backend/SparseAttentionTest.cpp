@@ -8,7 +8,7 @@
 using namespace mlxcel;
 using namespace mlxcel::reference;
 using ir::Tensor;
-using kernels::MaxSequenceRows;
+using kernels::UsualSequenceRows;
 
 namespace {
 
@@ -107,7 +107,7 @@ TEST_P(SparseAttention, MatchesFloat64PastItsBudget) {
   for (const int position : {0, budget - 5, 3 * budget + 1, shape.length}) {
     fillUpTo(position);
     compare(Mode::Score, 21);
-    const Table together = compare(Mode::Decode, MaxSequenceRows);
+    const Table together = compare(Mode::Decode, UsualSequenceRows);
     const Table alone = rig.decodeRowByRow(sequence, inputs);
     EXPECT_TRUE(isIdentical(together, alone)) << "at " << position;
   }

@@ -39,6 +39,8 @@ TEST_P(EveryState, DraftsChangeNothingUnderAGrammar) {
   Request request = constrained(rig, 3);
   request.maxTokens = 150;
   expectDraftsChangeNothing(rig.engine, *rig.tokenizer, request);
+  if (rig.engine.takesTrees())
+    expectTreesChangeNothing(rig.engine, *rig.tokenizer, request, 7);
 }
 
 TEST_P(EveryState, ABatchMixesFreeAndConstrainedReplies) {

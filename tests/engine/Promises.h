@@ -37,6 +37,13 @@ inline Sampler seeded(uint64_t seed) {
   return {.temperature = 1, .repetitionPenalty = 1.1F, .frequencyPenalty = 0.1F, .seed = seed};
 }
 
+/// The one that agrees with it longest.
+inline const Tokens &textOf(const DraftContext &context, const std::vector<Tokens> &texts) {
+  return *std::ranges::max_element(texts, {}, [&](const Tokens &known) {
+    return std::ranges::mismatch(known, context.tokens).in1 - known.begin();
+  });
+}
+
 /// Knows the texts. Round r gets `rights[r % size]` tokens right, or makes no guess at all at -1.
 class ScriptedDrafter : public SerialDrafter {
 public:
@@ -44,9 +51,7 @@ public:
       : texts(std::move(texts)), rights(std::move(rights)) {}
 
   Drafts guess(const DraftContext &context, int count) override {
-    const Tokens &text = *std::ranges::max_element(texts, {}, [&](const Tokens &known) {
-      return std::ranges::mismatch(known, context.tokens).in1 - known.begin();
-    });
+    const Tokens &text = textOf(context, texts);
     const int right = rights[round++ % rights.size()];
     Drafts drafts;
     for (int index = 0; index < count && right >= 0; ++index) {
@@ -136,7 +141,8 @@ inline void expectBatchesChangeNothing(Engine &engine, const text::Tokenizer &to
 
 /// Each sequence is at its own point of the script. They end one by one, which leaves more rows to
 /// the others.
-inline void expectDraftedBatchesChangeNothing(Engine &engine, const text::Tokenizer &tokenizer) {
+void expectDraftedBatchesChangeNothing(Engine &engine, const text::Tokenizer &tokenizer,
+                                       const auto &makeDrafter) {
   std::vector<Request> requests;
   std::vector<Tokens> texts;
   std::vector<Trace> alone, together(engine.slots());
@@ -146,7 +152,7 @@ inline void expectDraftedBatchesChangeNothing(Engine &engine, const text::Tokeni
     alone.push_back(traceCold(engine, tokenizer, requests.back()));
     texts.push_back(requests.back().prompt.tokens + alone.back().completion.tokens);
   }
-  ScriptedDrafter drafter(texts, {1, 0, 7, -1, 2, 3, 7});
+  auto drafter = makeDrafter(texts);
   Scheduler scheduler(
       engine, tokenizer,
       {.prefixes = {.enabled = false}, .drafter = &drafter, .adaptiveDrafts = false});
@@ -158,6 +164,12 @@ inline void expectDraftedBatchesChangeNothing(Engine &engine, const text::Tokeni
     EXPECT_GT(together[index].completion.draftsProposed, 0) << index;
   }
   EXPECT_GT(together[0].completion.draftsAccepted + together[1].completion.draftsAccepted, 0);
+}
+
+inline void expectDraftedBatchesChangeNothing(Engine &engine, const text::Tokenizer &tokenizer) {
+  expectDraftedBatchesChangeNothing(engine, tokenizer, [](std::vector<Tokens> texts) {
+    return ScriptedDrafter(std::move(texts), {1, 0, 7, -1, 2, 3, 7});
+  });
 }
 
 /// A tail of each length arrives while another sequence decodes. Needs two slots.

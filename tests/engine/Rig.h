@@ -2,8 +2,8 @@
 
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/text/Tokenizer.h"
-#include "tests/engine/Promises.h"
 #include "tests/engine/ToyDevice.h"
+#include "tests/engine/TreePromises.h"
 
 namespace mlxcel::engine {
 

@@ -242,10 +242,10 @@ private:
   bool hasRoom(int) const override { return true; }
   void makeRoom() override {}
   void keepStep(Executor &, int, int rows) override { EXPECT_EQ(rows, device.submitted.size()); }
-  void followRows(const DraftContext &context, int firstRow, int rows) override {
-    EXPECT_EQ(shown[context.sequence] + rows + 1, std::ssize(context.tokens));
-    for (int index = 0; index < rows; ++index) {
-      const Row &row = device.submitted.at(firstRow + index);
+  void followRows(const DraftContext &context, std::span<const int> rows) override {
+    EXPECT_EQ(shown[context.sequence] + rows.size() + 1, context.tokens.size());
+    for (const int index : rows) {
+      const Row &row = device.submitted.at(index);
       EXPECT_EQ(std::pair(row.slot, row.position),
                 std::pair(context.sequence, shown[context.sequence]++));
     }

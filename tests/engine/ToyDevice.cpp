@@ -11,10 +11,12 @@
 namespace mlxcel::engine {
 namespace {
 
-using kernels::LogRing;
 using kernels::mixBits;
+using kernels::placeOf;
+using kernels::placeSeenBy;
 using Word = uint64_t;
 
+constexpr int LogRing = kernels::logRing(kernels::UsualSequenceRows);
 constexpr int Window = 8, RingSize = Window + ToyPrefillRows, ScoreRows = 16;
 enum BufferIndex { Logits, Settings, Tokens, Cache, Momentary };
 
@@ -134,9 +136,14 @@ private:
       fail("the device fell over");
     require(!awaitsMasks, "nothing runs while a step waits for its masks");
     last = &program;
+    if (program.entry == Entry::Kind::Settle) {
+      for (const Row &leaf : rows)
+        settle(leaf);
+      return;
+    }
     const bool decodes = program.mode == Mode::Decode;
     for (const Row &row : rows) {
-      require(row.position < capacity.context, "a position is in the context");
+      require(placeOf(row) < capacity.context, "a position is in the context");
       append(row, mixBits(row.token + 1) + (device.roundsByPiece && !decodes ? rows.size() : 0));
     }
     std::vector<int> sampled;
@@ -166,34 +173,54 @@ private:
   }
 
   void append(const Row &row, Word value) {
-    cached(row, row.position) = value;
+    cached(row, placeOf(row)) = value;
     if (plan.ringSlack)
-      state<Word>(Momentary, row)[row.position % RingSize] = value;
+      state<Word>(Momentary, row)[placeOf(row) % RingSize] = value;
+  }
+
+  void settle(const Row &leaf) {
+    for (int position = leaf.first; position <= leaf.position; ++position) {
+      const int place = placeSeenBy(leaf, position);
+      cached(leaf, position) = cached(leaf, place);
+      state<int>(Tokens, leaf)[position] = state<int>(Tokens, leaf)[place];
+      if (plan.ringSlack)
+        state<Word>(Momentary, leaf)[position % RingSize] =
+            state<Word>(Momentary, leaf)[place % RingSize];
+      if (plan.rewindsOneStepOnly) {
+        Word *log = state<RecurrentState>(Momentary, leaf)->log;
+        log[position % LogRing] = log[place % LogRing];
+      }
+    }
   }
 
   Word attend(const Row &row) {
     Word hash = 0;
 
     for (int position = 0; position < row.end; ++position)
-      hash = mixBits(hash + cached(row, position));
+      hash = mixBits(hash + cached(row, placeSeenBy(row, position)));
     for (int position = std::max(0, row.end - Window); plan.ringSlack && position < row.end;
          ++position)
-      hash = mixBits(hash + state<Word>(Momentary, row)[position % RingSize]);
+      hash = mixBits(hash + state<Word>(Momentary, row)[placeSeenBy(row, position) % RingSize]);
     return hash;
   }
 
   Word recur(const Row &row, Word running, bool decodes) {
     RecurrentState &stored = *state<RecurrentState>(Momentary, row);
     if (row.position == row.first) {
-      require(row.pending >= 0 && row.pending <= kernels::MaxSequenceRows, "one step is pending");
+      require(row.pending >= 0 && row.pending <= kernels::UsualSequenceRows, "one step is pending");
       running = row.first == row.pending ? 0 : stored.state;
       for (int position = row.first - row.pending; position < row.first; ++position)
         running = mixBits(running + stored.log[position % LogRing]);
       stored.state = running;
     }
+    if (kernels::beginsBranch(row)) {
+      running = stored.state;
+      for (int position = row.first; position < row.position; ++position)
+        running = mixBits(running + stored.log[placeSeenBy(row, position) % LogRing]);
+    }
     running = mixBits(running + row.token + 1);
     if (decodes)
-      stored.log[row.position % LogRing] = row.token + 1;
+      stored.log[placeOf(row) % LogRing] = row.token + 1;
     else
       stored.state = running;
     return running;
@@ -213,15 +240,16 @@ private:
     const Row &row = rows[index];
     const auto &settings = *state<kernels::SamplerSettings>(Settings, row);
     int *tokens = state<int>(Tokens, row);
-    tokens[row.position] = row.token;
+    tokens[placeOf(row)] = row.token;
     std::vector<float> scores(logits(index), logits(index) + ToyVocabulary);
     if (std::isnan(scores[ToyPoison]))
       return kernels::InvalidToken;
     for (int bias = 0; bias < settings.biasCount; ++bias)
       scores.at(settings.biases[bias].token) += settings.biases[bias].bias;
     for (int position = 0; position <= row.position; ++position) {
-      scores.at(tokens[position]) /= settings.repetitionPenalty;
-      scores[tokens[position]] -= position >= settings.promptLength ? settings.frequencyPenalty : 0;
+      const int token = tokens[placeSeenBy(row, position)];
+      scores.at(token) /= settings.repetitionPenalty;
+      scores[token] -= position >= settings.promptLength ? settings.frequencyPenalty : 0;
     }
     for (int id = 0; id < ToyVocabulary && settings.temperature > 0; ++id)
       scores[id] =
@@ -273,8 +301,10 @@ Plan toyPlan(ToyState state) {
   for (const int rows : {1, 2, 4, 8})
     plan.programs.push_back({.rows = rows});
   plan.programs.push_back({.mode = Mode::Prefill, .rows = ToyPrefillRows});
-  if (state != ToyState::Contiguous)
+  if (state != ToyState::Contiguous) {
     plan.programs.push_back({.mode = Mode::Prefill, .rows = ToyJointRows, .joinsSteps = true});
+    plan.programs.push_back({Entry::Kind::Settle, Mode::Move, 8});
+  }
   plan.programs.push_back({.mode = Mode::Score, .rows = ScoreRows});
   plan.properties = {{"vocabulary", ToyVocabulary}, {"context", 4096}};
   plan.rewindsOneStepOnly = state == ToyState::Recurrent;

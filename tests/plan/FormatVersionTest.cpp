@@ -88,7 +88,7 @@ TEST(FormatVersion, FixesWhatKernelsAreHanded) {
       testing::ElementsAre(32, 20, 12, 8240, 24, 384, 24, 24, 168));
   EXPECT_THAT((std::array{offsetof(Arguments, operand), offsetof(Arguments, pages),
                           offsetof(Arguments, segments), offsetof(Arguments, ropePositions),
-                          offsetof(Arguments, parents), offsetof(Arguments, masks),
+                          offsetof(Arguments, draws), offsetof(Arguments, masks),
                           offsetof(Arguments, isPrefill), offsetof(Arguments, logprobs)}),
               testing::ElementsAre(40, 360, 368, 376, 384, 392, 400, 408));
   EXPECT_THAT((std::array{CacheBlock, Tickets, CounterCount, FloatPitch}),

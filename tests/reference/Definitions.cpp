@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <limits>
 #include <numeric>
+#include <set>
 
 namespace mlxcel::reference {
 
@@ -53,6 +55,33 @@ std::vector<int> likeliestTokens(const Table &scores, const Table *tokens) {
     likeliest.push_back(tokens ? int((*tokens)[row][column]) : int(column));
   }
   return likeliest;
+}
+
+Table proposals(const Table &scores, const Table *tokens) {
+  constexpr int64_t Count = 4;
+  const Table best = topK(scores, std::min(Count, scores.width));
+  Table result(scores.rows(), 2 * Count);
+  for (int64_t row = 0; row < scores.rows(); ++row)
+    for (int64_t rank = 0; rank < Count; ++rank) {
+      const auto column = int64_t(rank < best.width ? best[row][rank] : -1);
+      const bool exists = column >= 0 && std::isfinite(scores[row][column]);
+      result[row][rank] = !exists ? -1 : tokens ? (*tokens)[row][column] : double(column);
+      result[row][Count + rank] = exists ? scores[row][column] : 0;
+    }
+  return result;
+}
+
+Table extendHead(const Table &logits, const Matrix &table, const Table &x,
+                 std::span<const int> recent) {
+  Table result = matmul(table, x, nullptr, false);
+  const std::set known(recent.begin(), recent.end());
+  for (int64_t row = 0; row < x.rows(); ++row)
+    for (int token = 0; token < result.width; ++token)
+      if (token < logits.width)
+        result[row][token] = logits[row][token];
+      else if (!known.contains(token))
+        result[row][token] = -std::numeric_limits<double>::infinity();
+  return result;
 }
 
 Table gather(const Matrix &table, const Table &ids) {

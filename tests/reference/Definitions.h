@@ -33,6 +33,10 @@ Table gather(const Matrix &table, Rows rows);
 Table gather(const Matrix &table, const Table &ids);
 /// Each row's first best column, or what `tokens` holds there.
 std::vector<int> likeliestTokens(const Table &scores, const Table *tokens);
+/// At temperature 0: each row's four likeliest tokens, and then their scores.
+Table proposals(const Table &scores, const Table *tokens);
+Table extendHead(const Table &logits, const Matrix &table, const Table &x,
+                 std::span<const int> recent);
 /// Its integers, from the limbs that the IR holds them as.
 struct Hashes {
   const Table &multipliers, &sizes, &offsets;

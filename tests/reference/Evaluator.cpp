@@ -223,8 +223,12 @@ private:
                      update(op.getState(), op.getNext()), rows);
     } else if (auto op = dyn_cast<SampleOp>(any)) {
       evaluator.likeliest = likeliestTokens(of(op.getLogits()), nullptr);
-    } else if (auto op = dyn_cast<PickOp>(any)) {
-      evaluator.likeliest = likeliestTokens(of(op.getScores()), &of(op.getTokens()));
+    } else if (auto op = dyn_cast<ProposeOp>(any)) {
+      evaluator.likeliest = likeliestTokens(of(op.getScores()), maybe(op.getCandidates()));
+      of(op) = proposals(of(op.getScores()), maybe(op.getCandidates()));
+    } else if (auto op = dyn_cast<ExtendHeadOp>(any)) {
+      of(op) = extendHead(of(op.getLogits()), matrixOf(op.getTable()), of(op.getInput()),
+                          evaluator.recentTokens);
     } else {
       return false;
     }

@@ -26,6 +26,8 @@ public:
 
   /// What `dec.context` gives.
   int context = 256;
+  /// What `dec.extend_head` takes every row's text to hold.
+  std::vector<int> recentTokens;
   /// The entries' inputs and outputs.
   std::map<std::string, Table> exchange;
   /// For each row of the last step, the token with the best score.

@@ -47,6 +47,8 @@ Json asJson(engine::Model &model, const Workload &workload, const BenchResult &r
                  {"accepted", result.typical.draftsAccepted}}}});
   if (result.typical.draftsProposed)
     json["round_ms"] = 1e3 * result.typical.roundSeconds;
+  if (workload.replayedAcceptance)
+    json["projection"] = {{"acceptance", *workload.replayedAcceptance}};
   for (const WorkloadTimes &times : result.runs)
     json["runs"].push_back(figures(times));
   return json;
@@ -70,6 +72,9 @@ std::string asText(const Workload &workload, const BenchResult &result) {
     text += fmt::format("{} of {} drafts accepted; a round takes {:.2f} ms\n",
                         result.typical.draftsAccepted, result.typical.draftsProposed,
                         1e3 * result.typical.roundSeconds);
+  if (workload.replayedAcceptance)
+    text += fmt::format("A projection: each draft was made right with a chance of {}\n",
+                        *workload.replayedAcceptance);
   return text;
 }
 
@@ -100,7 +105,10 @@ CsvRow asCsv(engine::Model &model, const Workload &workload, const WorkloadTimes
 }
 
 void bench(Settings &settings) {
-  const Workload workload = readWorkload(settings, DefaultNewTokens);
+  Workload workload = readWorkload(settings, DefaultNewTokens);
+  workload.replayedAcceptance = settings.number("replay_acceptance");
+  // A CSV's columns have no place to say that a speed is a projection.
+  settings.allowOneOf({"replay_acceptance", "csv"});
   std::optional<CsvFile> csv;
   if (settings.has("csv"))
     csv.emplace(settings.path("csv"), CsvColumns);
@@ -126,7 +134,7 @@ Command benchCommand() {
            "mlxcel-run bench -m model.gguf --prompt-tokens 8192 --batch 4 --csv results.csv"},
           join({optionsOf(OptionGroup::Model),
                 workloadFlags(DefaultNewTokens),
-                {optionWithKey("runs"), optionWithKey("csv")},
+                {optionWithKey("runs"), optionWithKey("csv"), optionWithKey("replay_acceptance")},
                 optionsOf(OptionGroup::Draft)}),
           bench};
 }

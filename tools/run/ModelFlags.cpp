@@ -63,6 +63,9 @@ engine::LoadOptions loadOptions(const Settings &settings, bool draftsByDefault) 
                    .model = settings.text("draft_model"),
                    .most = settings.integer("draft_max"),
                    .adaptive = !settings.isOn("no_draft_adaptive")};
+  settings.allowOneOf({"draft_tree", "no_draft_tree"});
+  if (settings.isOn("draft_tree") || settings.isOn("no_draft_tree"))
+    options.draft.tree = settings.isOn("draft_tree");
   return options;
 }
 

@@ -154,7 +154,7 @@ MLXCEL_INLINE void append(const Arguments &args, Side side, int row, int block) 
     return;
   Head<Hook, Shape::HeadSize> head(args, row, kvHead);
   asCached<Shape::CacheBits>(head, Shape::MixesKeys && side == Keys)
-      .write(Cache<Shape>(args, at.slot, kvHead).at(side, at.position));
+      .write(Cache<Shape>(args, at.slot, kvHead).at(side, placeOf(at)));
   head.store(args);
 }
 

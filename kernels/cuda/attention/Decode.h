@@ -4,7 +4,8 @@
 //
 // The step's own keys and values never come from the cache, where another row's block may still be
 // writing them. A block that needs them evaluates their hooks into shared memory, which has room
-// for `Tile::FreshRows`. If that is 0, a launch of their own has appended them.
+// for `Tile::FreshRows`. If that is 0, a launch of their own has appended them, and a row of a tree
+// then replaces the entries that are not its ancestors'.
 //
 // Tile: Rows, Positions a tile, Buffers (each holds a tile's keys or its values), HeadsPerBlock,
 // MaxSplits, Batch, Records, and Spread: the blocks that a shallow step may use for each KV head.
@@ -103,7 +104,10 @@ public:
     const Row at{.slot = loadNow(&stored.slot),
                  .position = loadNow(&stored.position),
                  .first = loadNow(&stored.first),
-                 .end = Shape::Runs::seen(loadNow(&stored.end))};
+                 .end = Shape::Runs::seen(loadNow(&stored.end)),
+                 .bypassed = Tile::Rows == 1
+                                 ? 0
+                                 : u32(loadNow(reinterpret_cast<const int *>(&stored.bypassed)))};
     const TableGuess<Shape, Tile::Rows> guess(args);
     const Assignment<Shape, Tile> work(at.end, kvHead, blockIdx.x / (Tile::Rows * Shape::KvHeads));
     // Idle blocks leave at once, to make room for those with work.
@@ -151,7 +155,7 @@ private:
       __syncthreads();
       if (tile > 0)
         fetchNext(Sides * tile - 1 + Buffers, pages);
-      shared.operands.template open<DecodeThreads>(spanOf(tile, Keys));
+      open(spanOf(tile, Keys));
       float scores[ScoreRuns][2];
       score(tile, scores);
       __syncthreads();
@@ -162,7 +166,7 @@ private:
         waitForCopies<Buffers - 1>();
       __syncthreads();
       if constexpr (Sides == 2)
-        shared.operands.template open<DecodeThreads>(spanOf(tile, Values));
+        open(spanOf(tile, Values));
       accumulate(tile);
       if (Tile::MostSplits > 1 && tile + 1 == (posted + 1) * work.perSplit &&
           tile + 1 < work.tiles) {
@@ -210,6 +214,19 @@ private:
     return {bufferOf(Sides * tile + side), side, startOf(Sides * tile), cachedEnd, at.end};
   }
 
+  MLXCEL_INLINE void open(const Span &span) {
+    if constexpr (!Appends && !Shape::IsSparse)
+      if (at.bypassed && span.first + Positions > at.first) {
+#pragma unroll 1
+        for (int index = warpIndex(); index < Positions; index += Warps)
+          if (const int position = span.first + index; position > at.first && position < at.end)
+            shared.operands.replace(span.buffer, span.first, index,
+                                    cache.at(span.side, placeSeenBy(at, position)));
+        __syncthreads();
+      }
+    shared.operands.template open<DecodeThreads>(span);
+  }
+
   /// By all threads, for each item from `Buffers` on.
   MLXCEL_INLINE void fetchNext(int item, PageWindow<Shape> &pages) {
     if (TilesArePaged<Shape> && item % Sides == Keys && inWindows(item) % pages.Positions == 0)
@@ -241,13 +258,13 @@ private:
 
   template <typename Hook>
   MLXCEL_INLINE void evaluateFresh(Side side, int index) {
-    const int source = Tile::Rows == 1 ? 0 : row + at.first + index - at.position;
-    const u32 ownPage = cache.pageOf(u32(at.position) / CacheBlock); // Before the wait.
+    const int source = Tile::Rows == 1 ? 0 : row - rowsBack(at, at.position - at.first - index);
+    const u32 ownPage = cache.pageOf(u32(placeOf(at)) / CacheBlock); // Before the wait.
     Head<Hook, Size> head(args, source, kvHead);
     auto &&cached = asCached<Shape::CacheBits>(head, Shape::MixesKeys && side == Keys);
     cached.write(shared.operands.fresh(index, side));
     if (source == row && work.leads && work.hasLastSplit()) {
-      cached.write(cache.at(side, at.position, ownPage));
+      cached.write(cache.at(side, placeOf(at), ownPage));
       head.store(args);
     }
   }

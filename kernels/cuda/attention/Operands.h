@@ -1,7 +1,7 @@
 // Decode attention's keys and values in shared memory, as operands of `mma`s. They are the tiles
 // that come from the cache, and `fresh` entries for the positions from `Span::cachedEnd` on.
 //
-//   fetch<Threads>(...)                 As for `Tiles`.
+//   fetch<Threads>(...), replace(...)   As for `Tiles`.
 //   clear<Threads>()                    Before anything is written: zeroes what pads a head.
 //   fresh(index, side)                  Where to write such an entry.
 //   open<Threads>(span)                 By the whole block, after the copies' barrier.

@@ -4,6 +4,8 @@
 //   fetch<Threads>(cache, pages, buffer, side, first, limit)
 //       Starts to copy the positions from `first`, leaving out those from `limit` on. `Count` is a
 //       power of two, and divides `first` unless there is a window.
+//   replace(buffer, first, index, entry)
+//       By a warp, after the copies' barrier: makes an entry of the cache the tile's `index`th.
 //   open<Threads>(buffer, first)
 //       By the whole block, after the copies' barrier. Then `rows(buffer)` is the tile as float16,
 //       until another is opened.
@@ -74,6 +76,16 @@ struct CodeTiles {
     return {codes[buffer][index], &scales[buffer][0][leadOf(first) + index], ScalePitch};
   }
 
+  MLXCEL_INLINE void replace(u32 buffer, int first, u32 index, const QuantisedEntry &from) {
+    const QuantisedEntry to = entry(buffer, first, index);
+#pragma unroll 1
+    for (u32 piece = laneIndex(); piece < CodeBytes / 16; piece += 32)
+      reinterpret_cast<uint4 *>(to.codes)[piece] =
+          reinterpret_cast<const uint4 *>(from.codes)[piece];
+    if (laneIndex() < Chunks)
+      to.scale(laneIndex()) = from.scale(laneIndex());
+  }
+
 private:
   /// The positions ahead of a tile whose scales are copied with its own.
   static MLXCEL_INLINE int leadOf(u32 first) { return Shape::Window != 0 ? first % ScaleRun : 0; }
@@ -136,6 +148,12 @@ struct Tiles<Shape, Count, Buffers, 16> {
                                 column);
       }
     }
+  }
+
+  MLXCEL_INLINE void replace(u32 buffer, int, u32 index, const u16 *from) {
+#pragma unroll 1
+    for (u32 column = laneIndex(); column < Size; column += 32)
+      halves[buffer * Count + index][column] = from[column];
   }
 
   template <int Threads>

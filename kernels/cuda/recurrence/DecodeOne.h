@@ -18,6 +18,7 @@ MLXCEL_INLINE void decodeOne(const Arguments &launched) {
   // that all of their past is history.
   Arguments args = launched;
   at.first = at.position;
+  at.bypassed = 0;
   args.rows = &at;
 
   struct Shared {
@@ -46,7 +47,11 @@ MLXCEL_INLINE void decodeOne(const Arguments &launched) {
   __syncthreads();
   if (!holdsState)
     return;
-  result.anchor[0] = decodeRow(state, inputs, at.position);
+  const auto key = State::read(inputs.key);
+  const float decay = inputs.gates[0];
+  const float delta = state.advance(key, inputs.values[State::inBlock()], decay, inputs.gates[1]);
+  state.log(at.position, key, decay, delta);
+  result.anchor[0] = state.dot(State::read(inputs.query));
   if (finishes)
     Epilogue::store(args, 0, column, result);
   waitForCopies<0>(); // To the sinks.

@@ -85,13 +85,4 @@ MLXCEL_INLINE void evaluateInputs(const Arguments &args, int part, int row, cons
   }
 }
 
-/// Runs and logs one decode row, and gives its result.
-template <typename State, typename RowInputs>
-MLXCEL_INLINE float decodeRow(State &state, const RowInputs &in, int position) {
-  const auto key = State::read(in.key);
-  const float delta = state.advance(key, in.values[State::inBlock()], in.gates[0], in.gates[1]);
-  state.log(position, key, in.gates[0], delta);
-  return state.dot(State::read(in.query));
-}
-
 } // namespace mlxcel::kernels::recurrence

@@ -53,11 +53,10 @@ public:
   MLXCEL_INLINE bool exists() const { return ValueSize % PerBlock == 0 || index() < ValueSize; }
 
   static MLXCEL_INLINE Part read(const float *from) {
-    Part part = {};
+    Part part;
 #pragma unroll
     for (int r = 0; r < Runs; ++r)
-      if (holds(r))
-        part.runs[r] = loadVector<RunLength>(from + offset(r));
+      part.runs[r] = readRun(from, r);
     return part;
   }
 
@@ -94,11 +93,21 @@ public:
         write(home(), state);
       if (position == row.first)
         return;
-      const Part key = read(loggedKey(position));
-      const float delta = *loggedDelta(position, index());
-      fade(*loggedDecay(position));
-      add(key, delta);
+      replay(read(loggedKey(position)), *loggedDecay(position), *loggedDelta(position, index()));
     }
+  }
+
+  /// Goes back to the step's first position, from what `restore` left in memory.
+  MLXCEL_INLINE void restart(Row row) {
+    row.pending = row.first - storedPosition(row.first);
+    state = {};
+    restore(row, /*kept=*/-1);
+  }
+
+  /// Takes a position in whose delta is known, with the very bits of `advance`.
+  MLXCEL_INLINE void replay(const Part &key, float decay, float delta) {
+    fade(decay);
+    add(key, delta);
   }
 
   /// Takes one position in, and gives its delta.
@@ -115,7 +124,34 @@ public:
     each([&](int r, int c) {
       sums[c] = math::fma(other.runs[r].at[c], state.runs[r].at[c], sums[c]);
     });
-    return laneReduce<false, Lanes>((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    return total(sums);
+  }
+
+  /// What `advance` would give.
+  MLXCEL_INLINE float deltaOf(const Part &key, float value, float decay, float rate) const {
+    if constexpr (Shape::Rate::Width == 0)
+      return value;
+    float sums[4] = {};
+    each([&](int r, int c) {
+      sums[c] = math::fma(key.runs[r].at[c], state.runs[r].at[c] * decay, sums[c]);
+    });
+    return rate * (value - total(sums));
+  }
+
+  /// What `dot` would give after that. It reads a run at a time, to spare registers.
+  MLXCEL_INLINE float dotAfter(const float *other, const float *key, float decay,
+                               float delta) const {
+    float sums[4] = {};
+#pragma unroll
+    for (int r = 0; r < Runs; ++r) {
+      __syncwarp();
+      const Run others = readRun(other, r), keys = readRun(key, r);
+#pragma unroll
+      for (int c = 0; c < RunLength; ++c)
+        sums[c] = math::fma(others.at[c], math::fma(keys.at[c], delta, state.runs[r].at[c] * decay),
+                            sums[c]);
+    }
+    return total(sums);
   }
 
   MLXCEL_INLINE void log(int position, const Part &key, float decay, float delta) const {
@@ -128,8 +164,21 @@ public:
     }
   }
 
+  /// The same from shared memory, by a thread for each of the block's `column`s that exists.
+  MLXCEL_INLINE void logColumn(int position, int column, const float *key, float decay,
+                               float delta) const {
+    *loggedDelta(position, firstColumn + column) = delta;
+    if (firstColumn > 0)
+      return;
+    constexpr int Threads = PerBlock < ValueSize ? PerBlock : ValueSize;
+    for (int at = column * RunLength; at < KeySize; at += Threads * RunLength)
+      storeVector(loggedKey(position) + at, loadVector<RunLength>(key + at));
+    if (column == 0)
+      *loggedDecay(position) = decay;
+  }
+
 private:
-  static constexpr int Entries = LogRing * Shape::Heads;
+  static constexpr int Entries = Shape::LogRing * Shape::Heads;
 
   static MLXCEL_INLINE int offset(int r) { return (r * Lanes + lane()) * RunLength; }
   static MLXCEL_INLINE bool holds(int r) {
@@ -143,6 +192,14 @@ private:
 #pragma unroll
       for (int c = 0; c < RunLength; ++c)
         body(r, c);
+  }
+
+  static MLXCEL_INLINE Run readRun(const float *from, int r) {
+    return holds(r) ? loadVector<RunLength>(from + offset(r)) : Run{};
+  }
+
+  static MLXCEL_INLINE float total(const float (&sums)[4]) {
+    return laneReduce<false, Lanes>((sums[0] + sums[1]) + (sums[2] + sums[3]));
   }
 
   static MLXCEL_INLINE void write(float *to, const Part &part) {
@@ -163,7 +220,9 @@ private:
   }
 
   MLXCEL_INLINE float *home() const { return memory + (head * ValueSize + index()) * KeySize; }
-  MLXCEL_INLINE u32 entry(u32 position) const { return position % LogRing * Shape::Heads + head; }
+  MLXCEL_INLINE u32 entry(u32 position) const {
+    return position % Shape::LogRing * Shape::Heads + head;
+  }
   MLXCEL_INLINE float *loggedKey(int position) const {
     return memory + Shape::StateFloats + entry(position) * KeySize;
   }

@@ -34,11 +34,25 @@ struct alignas(8) Best {
       *this = {otherKey, other};
   }
 
+  MLXCEL_INLINE bool follows(const Best &other) const {
+    return key < other.key || (key == other.key && token > other.token);
+  }
+
   MLXCEL_INLINE Best ofWarp() const {
     const u32 greatest = __reduce_max_sync(AllLanes, key);
     return {greatest, int(~__reduce_max_sync(AllLanes, key == greatest ? ~u32(token) : 0U))};
   }
 };
+
+/// By all of a block of 32 warps, with room for each one's.
+MLXCEL_INLINE Best bestOfBlock(Best own, Best *shared) {
+  const Best ofWarp = own.ofWarp();
+  __syncthreads();
+  if (laneIndex() == 0)
+    shared[warpIndex()] = ofWarp;
+  __syncthreads();
+  return shared[laneIndex()].ofWarp();
+}
 
 /// A logit over the temperature, and that plus its Gumbel noise.
 struct alignas(8) Scored {
@@ -49,7 +63,7 @@ struct alignas(8) Scored {
 /// gives a group's thread there, and a thread's group.
 MLXCEL_INLINE u32 transposed(u32 index) { return index % 32 * 32 + index / 32; }
 
-/// A row's scratch. The groups' figures are by thread. Greedy rows use only `greatest`.
+/// A row's scratch. The groups' figures are by thread. The model's greedy rows use only `greatest`.
 template <typename Tile>
 struct Summary {
   Best greatest[MaxGroups];
@@ -94,8 +108,8 @@ public:
     repetition = settings.repetitionPenalty;
     presence = settings.presencePenalty;
     frequency = settings.frequencyPenalty;
-    const bool penalises = repetition != 1 || presence != 0 || frequency != 0;
-    any = penalises || settings.biasCount > 0;
+    const bool penalises = settings.penalises();
+    any = !Shape::HasCandidates && (penalises || settings.biasCount > 0);
     if (!any)
       return;
 
@@ -109,10 +123,11 @@ public:
         biases()[index] += settings.biases[i].bias;
     const int *tokens = tokensOf<Shape>(args, at.slot);
     const int promptLength = settings.promptLength;
+    const Draw text = drawOf<Shape>(args, row, at);
 #pragma unroll 4
-    for (int position = settings.firstPenalised(at.position) + threadIdx.x;
-         penalises && position <= at.position; position += GroupThreads) {
-      const int token = tokenAt(args, row, at, tokens, position);
+    for (int position = settings.firstPenalised(text.position) + threadIdx.x;
+         penalises && position < text.known; position += GroupThreads) {
+      const int token = tokenAt<Shape>(args, row, at, tokens, position);
       if (const u32 index = token - first; index < Count) {
         atomicOr(&uses()[index], Seen);
         if (position >= promptLength)
@@ -158,10 +173,15 @@ public:
       const SamplerSettings &settings = settingsOf<Shape>(args, at.slot);
       const float temperature = settings.temperature;
       float noise[PerLane] = {};
+      if constexpr (Shape::HasCandidates)
+        waitForPredecessor();
       if (temperature > 0) {
+        const int position = drawOf<Shape>(args, row, at).position;
 #pragma unroll
         for (int i = 0; i < PerLane; ++i)
-          noise[i] = gumbel(settings.seed, at.position, group.token(i));
+          if (!Shape::HasCandidates || group.token(i) < Shape::Vocabulary)
+            noise[i] =
+                gumbel(settings.seed, position, Shape::tokenOfColumn(args, row, group.token(i)));
       }
       const Adjustments<Shape, PerBlock> adjustments(args, row, blockIdx.x * PerBlock);
       const u32 mask = at.masked ? loadMask<Shape::Vocabulary, PerLane>(
@@ -180,8 +200,8 @@ public:
           group.logits[i] = adjustments.apply(group.token(i) % PerBlock, group.logits[i]);
       }
       const Best greatest = group.writeGreatest();
-      if (temperature > 0)
-        group.writeScores(greatest, temperature, noise);
+      if (temperature > 0 || Shape::Proposes)
+        group.writeScores(greatest, temperature > 0 ? temperature : 1, noise);
     } else {
       group.load(args, row);
       group.writeGreatest();

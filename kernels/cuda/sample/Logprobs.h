@@ -19,7 +19,7 @@ public:
 #pragma unroll 8
     for (int id = threadIdx.x; id < Vocabulary; id += Threads)
       own.offer(keyOf(logits[id]), id);
-    const float top = valueOf(bestOfBlock(own).key);
+    const float top = valueOf(bestOfBlock(own, shared().bests).key);
     float mass = 0;
 #pragma unroll 8
     for (int id = threadIdx.x; id < Vocabulary; id += Threads)
@@ -33,7 +33,7 @@ public:
     write(0, token);
 #pragma unroll 1
     for (int entry = 1; entry < entries; ++entry) {
-      const Best taken = bestOfBlock(own);
+      const Best taken = bestOfBlock(own, shared().bests);
       write(entry, taken.token);
       const Best next = successorOf(taken, logits);
       if (threadIdx.x == u32(taken.token) % Threads)
@@ -50,21 +50,11 @@ private:
   };
   static MLXCEL_INLINE Shared &shared() { return *reinterpret_cast<Shared *>(sharedMemory()); }
 
-  static MLXCEL_INLINE Best bestOfBlock(Best own) {
-    const Best ofWarp = own.ofWarp();
-    __syncthreads();
-    if (laneIndex() == 0)
-      shared().bests[warpIndex()] = ofWarp;
-    __syncthreads();
-    return shared().bests[laneIndex()].ofWarp();
-  }
-
   /// Among the tokens of the thread that had `taken`. Each thread looks at one of them.
   static MLXCEL_INLINE Best successorOf(Best taken, const float *logits) {
     const int id = taken.token % Threads + Threads * int(threadIdx.x);
-    const u32 key = id < Vocabulary ? keyOf(logits[id]) : 0;
-    const bool follows = key < taken.key || (key == taken.key && id > taken.token);
-    return bestOfBlock({follows ? key : 0, id});
+    const Best own{id < Vocabulary ? keyOf(logits[id]) : 0, id};
+    return bestOfBlock(own.follows(taken) ? own : Best{0, id}, shared().bests);
   }
 };
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "kernels/cuda/sample/Logprobs.h"
+#include "kernels/cuda/sample/Propose.h"
 
 namespace mlxcel::kernels::sample {
 
@@ -46,7 +47,9 @@ public:
       return waitForPredecessor();
     const RopePosition rope = args.ropePositions[row];
     const int column = Pick(args, row).choose(args, at.slot);
-    if (at.logprobs)
+    if constexpr (Shape::Proposes)
+      propose<Shape, Tile>(args, row, column);
+    else if (at.logprobs)
       Logprobs<Shape::Vocabulary, PickThreads>::report(
           logitsOf<Shape>(args, row), column, at.logprobs,
           args.logprobs[u32(at.ticket) % Tickets][row]);
@@ -54,8 +57,8 @@ public:
       return;
     const int token = Shape::tokenOfColumn(args, row, column);
     args.sampled[u32(at.ticket) % Tickets][row] = token;
-    if constexpr (HasSettings<Shape>)
-      tokensOf<Shape>(args, at.slot)[at.position] = at.token;
+    if constexpr (HasSettings<Shape> && !Shape::Proposes)
+      tokensOf<Shape>(args, at.slot)[placeOf(at)] = at.token;
     advanceRow(args, row, at, rope, token);
   }
 

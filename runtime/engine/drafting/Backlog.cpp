@@ -13,7 +13,12 @@ Backlog::Backlog(Engine &engine, DraftStyle style)
                 .port(Role::DraftInput)),
       rowBytes(engine.plan().buffers.at(hidden).rowBytes),
       halfRows(engine.plan().mostRows(Entry::Kind::DraftContext, Mode::Prefill) / 2), end(halfRows),
-      waiting(engine.slots()) {}
+      waiting(engine.slots()), proposals(engine.slots()) {}
+
+void Backlog::forget(Sequence sequence) {
+  waiting[sequence].clear();
+  proposals[sequence].clear();
+}
 
 void Backlog::feed(int buffer, int firstRow, int rows, int inputRow) {
   engine.executor().copy({input, rowBytes * inputRow}, {buffer, rowBytes * firstRow},
@@ -28,14 +33,15 @@ void Backlog::remember(Sequence sequence, std::span<const int32_t> nextTokens) {
                            StepBuilder().add({sequence, first}, nextTokens).step());
 }
 
-void Backlog::forgetAll() {
-  for (std::vector<WaitingRow> &rows : waiting)
-    rows.clear();
+void Backlog::dropLastStep() {
+  if (!hasCache)
+    for (std::vector<WaitingRow> &rows : waiting)
+      rows.clear();
 }
 
 void Backlog::followPiece(const DraftContext &context, int rows) {
   if (!hasCache)
-    return forgetAll();
+    return dropLastStep();
   catchUp(context.sequence);
   for (int first = 0; first < rows; first += halfRows) {
     const int count = std::min(halfRows, rows - first);
@@ -53,7 +59,7 @@ void Backlog::makeRoom() {
 void Backlog::keepStep(Executor &executor, int firstRow, int rows) {
   if (!hasCache) {
     lastStep = firstRow;
-    return forgetAll();
+    return dropLastStep();
   }
   if (std::ranges::all_of(waiting, &std::vector<WaitingRow>::empty))
     end = halfRows;
@@ -61,9 +67,10 @@ void Backlog::keepStep(Executor &executor, int firstRow, int rows) {
   lastStep = std::exchange(end, end + rows);
 }
 
-void Backlog::followRows(const DraftContext &context, int firstRow, int rows) {
-  for (int place = lastStep + firstRow; const int32_t token : context.tokens.last(rows))
-    waiting[context.sequence].push_back({place++, token});
+void Backlog::followRows(const DraftContext &context, std::span<const int> rows) {
+  proposals[context.sequence].clear();
+  for (auto row = rows.begin(); const int32_t token : context.tokens.last(rows.size()))
+    waiting[context.sequence].push_back({lastStep + *row++, token});
 }
 
 void Backlog::leave(Sequence sequence, int rows) {

@@ -19,9 +19,15 @@ public:
   bool hasRoom(int rows) const override { return !hasCache || end + rows <= 2 * halfRows; }
   void makeRoom() override;
   void keepStep(Executor &executor, int firstRow, int rows) override;
-  void followRows(const DraftContext &context, int firstRow, int rows) override;
+  void followRows(const DraftContext &context, std::span<const int> rows) override;
   void catchUp(Sequence sequence) override { leave(sequence, 0); }
-  void forget(Sequence sequence) override { waiting[sequence].clear(); }
+  void forget(Sequence sequence) override;
+
+  /// What a round proposed after a sequence's newest token. Any further row outdates it.
+  Proposals &ahead(Sequence sequence) { return proposals[sequence]; }
+
+  /// The model has run a step that it was not shown.
+  void dropLastStep();
 
   int rowsOf(Sequence sequence) const { return int(waiting[sequence].size()); }
   /// Adds a sequence's oldest rows to the drafter's cache, until at most so many are left.
@@ -38,7 +44,6 @@ private:
     int32_t nextToken;
   };
 
-  void forgetAll();
   void remember(Sequence sequence, std::span<const int32_t> nextTokens);
 
   Engine &engine;
@@ -46,8 +51,10 @@ private:
   int hidden, input;
   uint64_t rowBytes;
   int halfRows;
-  int lastStep = 0, end;                        // Places of the rows that it keeps.
-  std::vector<std::vector<WaitingRow>> waiting; // By slot.
+  int lastStep = 0, end; // Places of the rows that it keeps.
+  // By slot.
+  std::vector<std::vector<WaitingRow>> waiting;
+  std::vector<Proposals> proposals;
 };
 
 } // namespace mlxcel::engine

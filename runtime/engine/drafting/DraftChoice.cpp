@@ -17,7 +17,8 @@ using kernels::MaxDrafts;
 int mostDrafts(const DraftOptions &options) {
   if (options.most > MaxDrafts)
     note("note: a round has at most {} drafts, not {}", MaxDrafts, *options.most);
-  return std::min(options.most.value_or(MaxDrafts), MaxDrafts);
+  const int usual = options.allowsTrees() ? kernels::UsualSequenceRows - 1 : UsualChainDrafts;
+  return std::min(options.most.value_or(usual), MaxDrafts);
 }
 
 DraftChoice ownHead(const Checkpoint &model, const DraftOptions &options) {

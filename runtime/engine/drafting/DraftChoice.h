@@ -14,7 +14,13 @@ struct DraftOptions {
   std::string model;
   std::optional<int> most; // Proposals a round.
   bool adaptive = true;
+  std::optional<bool> tree; // Unless said, trees are for `adaptive` to choose.
+
+  bool allowsTrees() const { return tree.value_or(adaptive); }
 };
+
+/// The drafts of a chain unless more are asked for. A bundle need take no more, as 0.1.0's do not.
+constexpr int UsualChainDrafts = 7;
 
 struct DraftChoice {
   enum class Kind : uint8_t { None, PromptLookup, Network, SmallModel };

@@ -5,6 +5,8 @@ namespace {
 
 constexpr int WeakMatch = 2;
 constexpr int StrongMatch = 4;
+/// Until the policy has measured them.
+constexpr float WeakConfidence = 0.3F, StrongConfidence = 0.8F;
 /// A longer match predicts no better, and the bound keeps the search linear.
 constexpr int LongestMatch = 16;
 
@@ -28,6 +30,17 @@ Occurrence findEnding(std::span<const int32_t> tokens) {
   return best;
 }
 
+Drafts continuation(std::span<const int32_t> tokens, Occurrence found, int count) {
+  if (found.length < WeakMatch)
+    return {};
+  // Where the occurrence runs into the ending itself, the text is taken to go round again.
+  const std::span cycle = tokens.subspan(found.end);
+  Drafts drafts(count);
+  for (int index = 0; index < count; ++index)
+    drafts[index] = cycle[index % cycle.size()];
+  return drafts;
+}
+
 } // namespace
 
 Outlook PromptLookup::outlook(const DraftContext &context) const {
@@ -38,15 +51,15 @@ Outlook PromptLookup::outlook(const DraftContext &context) const {
 }
 
 Drafts PromptLookup::guess(const DraftContext &context, int count) {
-  const Occurrence found = findEnding(context.tokens);
-  if (found.length < WeakMatch)
-    return {};
-  // Where the occurrence runs into the ending itself, the text is taken to go round again.
-  const std::span cycle = context.tokens.subspan(found.end);
-  std::vector<int32_t> drafts(count);
-  for (int index = 0; index < count; ++index)
-    drafts[index] = cycle[index % cycle.size()];
-  return drafts;
+  return continuation(context.tokens, findEnding(context.tokens), count);
+}
+
+void addCopy(std::span<const int32_t> tokens, int count, Guess &guess) {
+  const Occurrence found = findEnding(tokens);
+  const bool isStrong = found.length >= StrongMatch;
+  guess.addChain(continuation(tokens, found, count),
+                 isStrong ? Guess::Source::StrongCopy : Guess::Source::WeakCopy,
+                 isStrong ? StrongConfidence : WeakConfidence);
 }
 
 } // namespace mlxcel::engine

@@ -11,4 +11,7 @@ public:
   Drafts guess(const DraftContext &context, int count) override;
 };
 
+/// Adds the same to another drafter's guess.
+void addCopy(std::span<const int32_t> tokens, int count, Guess &guess);
+
 } // namespace mlxcel::engine

@@ -8,7 +8,7 @@ namespace {
 /// Lets a width that was once measured as slow be tried again while every draft is right.
 constexpr double Forgiveness = 0.995;
 /// What a further draft for each sequence is taken to cost, in plain steps, until it is measured.
-constexpr double GuessedCost = 0.08;
+constexpr double GuessedRowCost = 0.07, GuessedDepthCost = 0.01;
 
 constexpr int LeastPlainSteps = 2;
 /// Steps grow slower with the context, so the plain one is timed again.
@@ -26,6 +26,29 @@ void observe(double &estimate, double sample) {
 
 } // namespace
 
+double CostCurve::record(int count, double cost, bool mayGrow) {
+  greatest = std::max(greatest, count);
+  observe(measured[count], cost);
+  for (int fewer = 1; fewer < count; ++fewer)
+    measured[fewer] = std::min(measured[fewer], measured[count]);
+  for (size_t more = count + 1; more < measured.size() && mayGrow; ++more)
+    measured[more] *= Forgiveness;
+  return measured[count];
+}
+
+CostCurve::Costs CostCurve::estimates(double ofNone, double guessedStep) const {
+  Costs costs{ofNone};
+  for (int count = 1, next = 1; count < std::ssize(costs); ++count) {
+    while (next < std::ssize(costs) && (next < count || measured[next] == 0))
+      ++next;
+    const double before = costs[count - 1];
+    costs[count] =
+        before +
+        (next < std::ssize(costs) ? (measured[next] - before) / (next - count + 1) : guessedStep);
+  }
+  return costs;
+}
+
 bool RoundCosts::wantsPlainStep() const {
   return plainSteps < LeastPlainSteps || roundsSincePlainStep >= RoundsBetweenPlainSteps;
 }
@@ -36,33 +59,21 @@ void RoundCosts::recordPlainStep(double seconds) {
   roundsSincePlainStep = 0;
 }
 
-double RoundCosts::recordRound(int drafts, bool wereAllRight, double seconds) {
+double RoundCosts::recordRound(int drafts, bool wereAllRight, RoundTimes times) {
   ++roundsSincePlainStep;
-  mostDrafts = std::max(mostDrafts, drafts);
   // No round is quicker than a plain step, so that was interrupted when it was timed.
-  if (seconds < 0.95 * plainSeconds) {
-    plainSeconds = seconds;
+  if (times.verifying < 0.95 * plainSeconds) {
+    plainSeconds = times.verifying;
     plainSteps = 0;
   }
-  observe(measured[drafts], seconds / plainSeconds);
-  for (int fewer = 1; fewer < drafts; ++fewer)
-    measured[fewer] = std::min(measured[fewer], measured[drafts]);
-  for (size_t more = drafts + 1; more < measured.size() && wereAllRight; ++more)
-    measured[more] *= Forgiveness;
-  return measured[drafts];
+  return verifying.record(drafts, times.verifying / plainSeconds, wereAllRight) +
+         drafting.record(times.depth, times.drafting / plainSeconds, wereAllRight);
 }
 
-std::array<double, kernels::MaxStepRows> RoundCosts::estimates(int batch) const {
-  std::array<double, kernels::MaxStepRows> costs{1};
-  for (int drafts = 1, next = 1; drafts < std::ssize(costs); ++drafts) {
-    while (next < std::ssize(costs) && (next < drafts || measured[next] == 0))
-      ++next;
-    const double before = costs[drafts - 1];
-    costs[drafts] =
-        before + (next < std::ssize(costs) ? (measured[next] - before) / (next - drafts + 1)
-                                           : GuessedCost / batch);
-  }
-  return costs;
+CostCurve::Costs RoundCosts::ofVerifying(int batch) const {
+  return verifying.estimates(1, GuessedRowCost / batch);
 }
+
+CostCurve::Costs RoundCosts::ofDrafting() const { return drafting.estimates(0, GuessedDepthCost); }
 
 } // namespace mlxcel::engine

@@ -22,7 +22,7 @@ public:
 
   void submit(const Program &program, const Step &step) override {
     channel.send(Call::Submit, id, int(&program - plan.programs.data()), step.segments, step.rows,
-                 step.ropePositions, step.parents, step.tokenMasks.size());
+                 step.ropePositions, step.draws, step.tokenMasks.size());
     for (const std::vector<uint32_t> &mask : step.tokenMasks)
       channel.send(mask);
   }

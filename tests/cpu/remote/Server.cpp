@@ -16,8 +16,7 @@ constexpr Channel Client{0};
 
 Step receiveStep() {
   Step step{Client.receive<decltype(step.segments)>(), Client.receive<decltype(step.rows)>(),
-            Client.receive<decltype(step.ropePositions)>(),
-            Client.receive<decltype(step.parents)>()};
+            Client.receive<decltype(step.ropePositions)>(), Client.receive<decltype(step.draws)>()};
   for (auto left = Client.receive<size_t>(); left > 0; --left)
     step.tokenMasks.push_back(Client.receive<std::vector<uint32_t>>());
   return step;

@@ -1,22 +1,14 @@
 // The engine's promises on compiled kernels, for a tiny model of each family. They run on a GPU
 // where there is one, and on the emulator when MLXCEL_CUDA_LIBRARY names it.
 #include "runtime/engine/Model.h"
-#include "runtime/engine/drafting/NetworkDrafter.h"
 #include "runtime/plan/Executor.h"
 #include "runtime/support/Environment.h"
-#include "tests/engine/Promises.h"
-#include "tests/reference/Synthetic.h"
-#include "tests/support/ExpectError.h"
+#include "tests/engine/TreePromises.h"
+#include "tests/engine/compiled/Twins.h"
 #include "tests/support/ScopedEnvironment.h"
 
 namespace mlxcel::engine {
 namespace {
-
-using reference::loadTwin;
-
-std::string folderOf(const std::string &twin) {
-  return loadTwin(twin).checkpoint.writeFolder()->path();
-}
 
 std::vector<std::string> familyNames() {
   if (environmentText("MLXCEL_TEST_THOROUGH") == "1")
@@ -61,6 +53,33 @@ TEST_P(Family, KeepsItsBitsAmongSixteenSequencesThatDraft) {
       folderOf(GetParam()),
       {.threads = 1, .context = 128, .slots = 16, .draft = {.kind = "prompt-lookup", .most = 1}});
   expectDraftedBatchesChangeNothing(model.engine(), model.tokenizer());
+  if (model.engine().takesTrees())
+    expectBatchesOfTreesChangeNothing(model.engine(), model.tokenizer());
+}
+
+/// The trees straddle the end of a page, and the point at which a ring wraps.
+void expectTreesKeepTheBits(const std::string &twin, const std::string &kvCache, int drafts) {
+  Model model(folderOf(twin), {.threads = 1,
+                               .context = 1280,
+                               .slots = 8,
+                               .kvCache = kvCache,
+                               .draft = {"prompt-lookup", "", drafts}});
+  Engine &engine = model.engine();
+  // Sparse attention's runs would be completed by several rows.
+  ASSERT_EQ(engine.takesTrees(), twin != "qwen4_exp");
+  if (!engine.takesTrees())
+    return;
+  const int ring = kernels::blocksOf(engine.plan().ringSlack + 1) * kernels::CacheBlock;
+  expectTreesChangeNothing(engine, model.tokenizer(), requestOf(randomTokens(ring - 30, 1), 0),
+                           drafts);
+  expectTreesChangeNothing(engine, model.tokenizer(), requestOf({1}, 0, seeded(1)), drafts);
+}
+
+TEST_P(Family, KeepsItsBitsOnEveryPathOfATree) { expectTreesKeepTheBits(GetParam(), "f16", 15); }
+
+TEST(WidestTrees, KeepTheBitsWithAQuantisedCache) {
+  expectTreesKeepTheBits("gemma4", "q8", kernels::MaxDrafts);
+  expectTreesKeepTheBits("qwen3_5", "q4", kernels::MaxDrafts);
 }
 
 /// Gemma 4 has pages, rings, and layers that read another's cache.
@@ -186,6 +205,7 @@ TEST(ExpertsOnTheCpu, KeepTheirBitsUnderDraftsAndLookahead) {
   ASSERT_TRUE(std::ranges::any_of(model.engine().plan().kernels, &Kernel::onHost));
   const Request request = requestOf({1}, 60, seeded(1));
   expectDraftsChangeNothing(model.engine(), model.tokenizer(), request);
+  expectTreesChangeNothing(model.engine(), model.tokenizer(), request, 7);
   expectTailsChangeNothing(model.engine(), model.tokenizer());
   expectLookaheadIsUndone(model.engine());
 }
@@ -210,180 +230,6 @@ TEST(Logprobs, CostAGpuNoLookaheadAndAreThoseOfTheLogits) {
   ASSERT_EQ(reported.size(), size_t{Reply} * Most);
   for (int i = 0; i < Reply * Most; ++i)
     EXPECT_NEAR(reported[i], fromLogits.at(i + i / Most), 1e-5);
-}
-
-struct Pairing {
-  std::string model, drafter;
-};
-
-class Network : public testing::TestWithParam<Pairing> {};
-
-INSTANTIATE_TEST_SUITE_P(, Network,
-                         testing::Values(Pairing{"qwen3_5", ""}, Pairing{"qwen3_5", "dflash"},
-                                         Pairing{"gemma4", "gemma4_assistant"},
-                                         Pairing{"qwen3_deep", "eagle3"},
-                                         Pairing{"qwen3_deep", "dflash2"}),
-                         [](const auto &info) { return info.param.model + info.param.drafter; });
-
-TEST_P(Network, IsFoundUnaskedAndDraftsAfterBatchesAndReuse) {
-  const auto &[name, drafter] = GetParam();
-  const DraftOptions draft{"", drafter.empty() ? "" : folderOf(drafter), 3, false};
-  Model model(folderOf(name), {.threads = 1, .context = 1280, .slots = 2, .draft = draft});
-  ScopedEnvironment environment;
-  environment.set("MLXCEL_SDPA_DETERMINISTIC", "1");
-
-  Conversation chat(1), side(50);
-  const std::vector<Request> requests{chat.nextTurn(30), side.nextTurn(5), chat.nextTurn(20)};
-  std::vector<Trace> plain, drafted(3);
-  plain.reserve(requests.size());
-  for (const Request &request : requests)
-    plain.push_back(traceCold(model.engine(), model.tokenizer(), request));
-
-  const std::unique_ptr<Scheduler> scheduler = model.makeScheduler();
-  scheduler->submit(requests[0], drafted[0].listener());
-  scheduler->submit(requests[1], drafted[1].listener());
-  scheduler->drain();
-  scheduler->complete(requests[2], drafted[2].listener());
-  for (size_t index = 0; index < requests.size(); ++index)
-    expectSame(drafted[index], plain[index]);
-  // A hole in the drafter's cache would give NaN, and so no drafts.
-  EXPECT_GT(drafted[0].completion.draftsProposed, 10);
-  EXPECT_GT(drafted[2].completion.draftsProposed, 10);
-}
-
-/// Notes each guess, and its logits after the first.
-struct WatchedNetwork : NetworkDrafter {
-  explicit WatchedNetwork(Engine &engine) : NetworkDrafter(engine), watched(engine) {}
-
-  Outlook outlook(const DraftContext &context) const override {
-    return context.tokens.size() < restsUntil ? Outlook::None : Outlook::Strong;
-  }
-  std::vector<Drafts> propose(std::span<const DraftRequest> requests) override {
-    if (requests[0].context.tokens.size() < silentUntil)
-      return std::vector<Drafts>(requests.size());
-    std::vector<Drafts> drafts = NetworkDrafter::propose(requests);
-    for (size_t index = 0; index < requests.size(); ++index) {
-      const std::span text = requests[index].context.tokens;
-      guesses[Tokens(text.begin(), text.end())] = drafts[index];
-      cached.push_back(watched.cursor(requests[index].context.sequence).drafted + 1 - text.size());
-    }
-    if (logits.empty() && !drafts[0].empty()) {
-      const Plan &plan = watched.plan();
-      const int scores = plan.findBuffer(DraftScoresBuffer);
-      const int buffer = scores >= 0 ? scores : plan.findBuffer(LogitsBuffer);
-      logits.resize(plan.buffers[buffer].rowBytes / sizeof(float));
-      watched.executor().read({buffer}, std::as_writable_bytes(std::span(logits)));
-    }
-    return drafts;
-  }
-
-  Engine &watched;
-  size_t restsUntil = 0, silentUntil = 0; // Lengths of text. Only a rest lets steps look ahead.
-  std::map<Tokens, Drafts> guesses;
-  std::vector<int> cached; // Its cache's length at each guess, less the model's.
-  std::vector<float> logits;
-};
-
-TEST_P(Network, DraftsAlikeAloneAndInABatch) {
-  const auto &[name, drafter] = GetParam();
-  const DraftOptions draft{"", drafter.empty() ? "" : folderOf(drafter), 3, false};
-  Model model(folderOf(name), {.threads = 1, .context = 1280, .slots = 4, .draft = draft});
-  const auto guessesFor = [&](bool together) {
-    WatchedNetwork network(model.engine());
-    Scheduler scheduler(model.engine(), model.tokenizer(),
-                        {{.enabled = false}, &network, *draft.most, false});
-    for (int index = 0; index < 4; ++index) {
-      scheduler.submit(requestOf(randomTokens(2 + index % 3, index), 6 + 2 * index), {});
-      if (!together)
-        scheduler.drain();
-    }
-    scheduler.drain();
-    return network.guesses;
-  };
-  const std::map<Tokens, Drafts> alone = guessesFor(false);
-  EXPECT_GE(alone.size(), 8);
-  EXPECT_EQ(guessesFor(true), alone);
-}
-
-/// More rows than it can put off, from two sequences in turn, and then a reply that is reused.
-TEST_P(Network, MissesNoTokenThatWasMadeWithoutIt) {
-  const auto &[name, drafter] = GetParam();
-  const DraftOptions draft{"", drafter.empty() ? "" : folderOf(drafter), 2, false};
-  Model model(folderOf(name), {.threads = 1, .context = 1280, .slots = 2, .draft = draft});
-  Engine &engine = model.engine();
-  const int kept = engine.plan().mostRows(Entry::Kind::DraftContext, Mode::Prefill) / 2;
-  const int rest = model.device().target().isCuda() ? 20 : kept / 2 + 20;
-  const Tokens prompt = randomTokens(3, 1);
-
-  WatchedNetwork rested(engine), piecewise(engine);
-  rested.restsUntil = prompt.size() + rest;
-  Trace reply;
-  {
-    Scheduler scheduler(engine, model.tokenizer(), {{}, &rested, 2, false});
-    scheduler.submit(requestOf(prompt, rest + 4), reply.listener());
-    scheduler.submit(requestOf(randomTokens(2, 2), rest), {});
-    scheduler.drain();
-    rested.restsUntil = 0;
-    EXPECT_GT(
-        scheduler.complete(requestOf(prompt + reply.completion.tokens + Tokens{1}, 3)).cachedTokens,
-        rest);
-  }
-  if (kept > 0)
-    EXPECT_THAT(rested.cached, testing::AllOf(testing::SizeIs(testing::Ge(2)), testing::Each(0)));
-
-  // The text of its first guess, read as a prompt. The bias makes it go on alike.
-  const Tokens &text = rested.guesses.begin()->first;
-  piecewise.silentUntil = text.size();
-  Scheduler(engine, model.tokenizer(), {{.enabled = false}, &piecewise, 2, false})
-      .complete(
-          requestOf(Tokens(text.begin(), text.end() - 1), 4, {.logitBias = {{text.back(), 100}}}));
-  ASSERT_EQ(piecewise.guesses.begin()->first, text);
-  double difference = 0, size = 0;
-  ASSERT_EQ(rested.logits.size(), piecewise.logits.size());
-  for (size_t token = 0; token < rested.logits.size(); ++token) {
-    difference += std::pow(rested.logits[token] - piecewise.logits[token], 2);
-    size += std::pow(rested.logits[token], 2);
-  }
-  EXPECT_LT(std::sqrt(difference / size), 0.03);
-}
-
-TEST_P(Network, DraftsAlikeAfterAPieceThatJoinedItsStep) {
-  const auto &[name, drafter] = GetParam();
-  const DraftOptions draft{"", drafter.empty() ? "" : folderOf(drafter), 3, false};
-  Model model(folderOf(name), {.threads = 1, .context = 1280, .draft = draft});
-  Engine &engine = model.engine();
-  ASSERT_EQ(engine.canJoin(40, 5), model.device().target().isCuda());
-
-  const auto draftLogits = [&](bool isApart) {
-    WatchedNetwork watcher(engine);
-    Request request = requestOf(randomTokens(45, 1), 4);
-    request.prompt.boundaries = {40};
-    if (isApart)
-      request.scoreFrom = 45;
-    Scheduler(engine, model.tokenizer(),
-              {.prefixes = {.enabled = false}, .drafter = &watcher, .adaptiveDrafts = false})
-        .complete(request);
-    return watcher.logits;
-  };
-  EXPECT_THAT(draftLogits(false),
-              testing::AllOf(testing::Not(testing::IsEmpty()), draftLogits(true)));
-}
-
-TEST(Drafters, WithAWindowLeaveAPromptsCutsAlone) {
-  const auto cutsWith = [](const DraftOptions &draft) {
-    Model model(folderOf("qwen3_deep"), {.threads = 1, .context = 256, .draft = draft});
-    const Prompt prompt{randomTokens(100, 1), {20, 40, 70}};
-    return model.engine().planPrefill(prompt).cuts();
-  };
-  EXPECT_EQ(cutsWith({"", folderOf("dflash_sliding"), 1}), cutsWith({"none"}));
-}
-
-TEST(Drafters, ThatDoNotFitAreRefused) {
-  EXPECT_ERROR(Model(folderOf("llama"), {.draft = {"mtp"}}), "has no MTP head");
-  EXPECT_ERROR(Model(folderOf("llama"), {.draft = {"dflash"}}), "--draft-model");
-  reference::Synthetic wider = loadTwin("gemma4_assistant").checkpoint;
-  wider.patch(R"({"backbone_hidden_size": 4096})");
-  EXPECT_ERROR(Model(folderOf("gemma4"), {.draft = {"mtp", wider.writeFolder()->path()}}), "4096");
 }
 
 } // namespace

@@ -497,8 +497,40 @@ dec.entry @e {
 dec.entry @e {
   %x = dec.input "x" : tensor<?x16xf32>
   %tokens = dec.input "tokens" : tensor<?x8xf32>
-  // expected-error @+1 {{tokens: expected 16 columns, found 8}}
-  dec.pick %x among %tokens : tensor<?x16xf32>, tensor<?x8xf32>
+  %sampler = dec.state "sampler" : !dec.sampler
+  %text = dec.state "tokens" : !dec.tokens
+  // expected-error @+1 {{candidates: expected 16 columns, found 8}}
+  %p = dec.propose %x with %sampler, %text among %tokens : (tensor<?x16xf32>, !dec.sampler, !dec.tokens, tensor<?x8xf32>) -> tensor<?x8xf32>
+}
+
+// -----
+
+dec.entry @e {
+  %x = dec.input "x" : tensor<?x16xf32>
+  %sampler = dec.state "sampler" : !dec.sampler
+  %text = dec.state "tokens" : !dec.tokens
+  // expected-error @+1 {{result: expected 8 columns, found 2}}
+  %p = dec.propose %x with %sampler, %text : (tensor<?x16xf32>, !dec.sampler, !dec.tokens) -> tensor<?x2xf32>
+}
+
+// -----
+
+dec.entry @e {
+  %x = dec.input "x" : tensor<?x32xf32>
+  %w = dec.weight "w" : !dec.weight<16 x 32, "bf16">
+  %text = dec.state "tokens" : !dec.tokens
+  // expected-error @+1 {{cannot extend 32 logits to 16}}
+  %y = dec.extend_head %x by %w, %x for %text : (tensor<?x32xf32>, !dec.weight<16 x 32, "bf16">, tensor<?x32xf32>, !dec.tokens) -> tensor<?x16xf32>
+}
+
+// -----
+
+dec.entry @e {
+  %x = dec.input "x" : tensor<?x8xf32>
+  %w = dec.weight "w" : !dec.weight<16 x 32, "bf16">
+  %text = dec.state "tokens" : !dec.tokens
+  // expected-error @+1 {{input: expected 32 columns, found 8}}
+  %y = dec.extend_head %x by %w, %x for %text : (tensor<?x8xf32>, !dec.weight<16 x 32, "bf16">, tensor<?x8xf32>, !dec.tokens) -> tensor<?x16xf32>
 }
 
 // -----
