@@ -13,16 +13,19 @@ double distinctChoices(double share, int rows) {
   return share > 0 ? (1 - std::pow(1 - share, rows)) / share : 0;
 }
 
+uint64_t sharedBytesOf(const Kernel &kernel) {
+  return kernel.bytes - kernel.work.rowBytes - kernel.work.sequenceBytes - kernel.work.expertBytes;
+}
+
 double bytesOf(const Kernel &kernel, const Launch &launch, StepRows step) {
   const Work &work = kernel.work;
   const int rows = step.sequences * step.rowsEach;
-  const uint64_t once = kernel.bytes - work.rowBytes - work.sequenceBytes - work.expertBytes;
   const uint64_t eachSequence =
       work.sequenceBytes + kernel.bytesPerPosition * positionsBehind(kernel, step.position);
   uint64_t eachRow = work.rowBytes;
   for (const Operand &operand : launch.operands)
     eachRow += operand.rowBytes;
-  return double(once + eachSequence * step.sequences + eachRow * rows) +
+  return double(sharedBytesOf(kernel) + eachSequence * step.sequences + eachRow * rows) +
          double(work.expertBytes) * distinctChoices(work.expertShare, rows);
 }
 
@@ -47,6 +50,16 @@ Floor &Floor::operator+=(const Floor &other) {
   arithmeticTime += other.arithmeticTime;
   time += other.time;
   return *this;
+}
+
+uint64_t weightBytesOf(const Plan &plan, const Program &program, int rows) {
+  double bytes = 0;
+  for (const Launch &launch : program.launches) {
+    const Kernel &kernel = plan.kernels[launch.kernel];
+    bytes += double(sharedBytesOf(kernel) * kernel.weightReads) +
+             double(kernel.work.expertBytes) * distinctChoices(kernel.work.expertShare, rows);
+  }
+  return uint64_t(bytes);
 }
 
 Floor floorOf(const Plan &plan, const Launch &launch, StepRows step, const Peaks &peaks) {

@@ -26,6 +26,9 @@ struct Floor {
   Floor &operator+=(const Floor &other);
 };
 
+/// The weights that a program loads for so many rows, repeats included, with experts chosen evenly.
+uint64_t weightBytesOf(const Plan &plan, const Program &program, int rows);
+
 /// Weights, state and activations count once each, and experts as if the rows chose them evenly.
 Floor floorOf(const Plan &plan, const Launch &launch, StepRows step, const Peaks &peaks);
 

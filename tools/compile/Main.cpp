@@ -70,6 +70,8 @@ Subject subjectFromModel(Settings &settings) {
   RunSettings &run = model.settings.run;
   if (settings.has("draft_kind"))
     run["draft_kind"] = {settings.text("draft_kind")};
+  if (settings.has("draft_max"))
+    run["draft_max"] = {settings.text("draft_max")};
   if (const Path drafter = settings.path("draft_model"); !drafter.empty())
     run["draft_model"] = {fs::exists(drafter) ? fs::absolute(drafter) : drafter};
   if (run.contains("api_key"))
@@ -181,7 +183,9 @@ Json compileFor(const Destination &destination, const Subject &subject, const Se
                          .decodeRows = kernels::MaxStepRows,
                          .tailRows = tailRowsFor(target),
                          .cpuExpertLayers = target.isCuda() ? cpuLayers : 0,
-                         .kvCache = settings.text("kv_cache", "f16")};
+                         .kvCache = settings.text("kv_cache", "f16"),
+                         .sequenceRows =
+                             sequenceRowsFor(settings.integer("draft_max").value_or(0))};
 
   std::optional<Tuning> tuning;
   TunedTiles tiles;
@@ -200,13 +204,12 @@ Json compileFor(const Destination &destination, const Subject &subject, const Se
     return plans.emplace_back(compileModel(input, options, tiles, observation)).plan;
   };
   const Plan plan = build(*subject.plain, name);
-  if (subject.withDrafter) {
-    options.drafter = subject.drafter;
-    build(*subject.withDrafter, name + '-' + subject.drafter);
-  }
-
   const int context = int(settings.integer("context").value_or(plan.properties.at("context")));
   Json report = reportAsJson(plan, context);
+  if (subject.withDrafter) {
+    options.drafter = subject.drafter;
+    report["drafter"] = drafterAsJson(build(*subject.withDrafter, name + '-' + subject.drafter));
+  }
   if (tuning)
     report["tuning"] = reportAsJson(*tuning);
   if (!settings.isOn("json"))
@@ -285,6 +288,7 @@ Command compileCommand() {
        optionWithKey("draft_kind")
            .withHelp("Compile this drafter too; default: the checkpoint's own head"),
        optionWithKey("draft_model"),
+       optionWithKey("draft_max").withHelp("Make room for so many drafts a round; default: 15"),
        optionWithKey("json").withHelp("Print the report as JSON"),
        optionWithKey("job")},
       compile};

@@ -1,6 +1,8 @@
 #include "tools/compile/Report.h"
 
 #include "kernels/common/State.h"
+#include "runtime/plan/Floor.h"
+#include "runtime/plan/Names.h"
 #include "runtime/plan/Stages.h"
 #include "runtime/support/Log.h"
 #include "tools/cli/Table.h"
@@ -54,58 +56,79 @@ std::array<int64_t, 3> gridOf(const Function &function) {
   return {function.grid[0].at(1), function.grid[1].at(1), function.grid[2].at(1)};
 }
 
-/// One of a GPU's programs, and the worst of its functions.
+/// The program that takes a step of so many rows, and the worst of its functions on a GPU.
 struct StepSummary {
   const Program &program;
+  int rows;
   int launches = 0, registers = 0, spillBytes = 0, weightReads = 1;
 
   const char *mode() const { return program.mode == Mode::Decode ? "decode" : "prefill"; }
 };
 
-std::vector<StepSummary> stepsOf(const Plan &plan) {
-  std::vector<StepSummary> steps;
-  for (const Program &program : plan.programs) {
-    if (!plan.target.isCuda() || program.entry != Entry::Kind::Generate ||
-        program.mode == Mode::Score)
-      continue;
-    StepSummary &step = steps.emplace_back(program);
-    for (const Stage &stage : stagesOf(plan, program)) {
-      const Kernel &kernel = plan.kernels[stage.kernel];
-      step.launches += kernel.onHost ? 0 : stage.count;
-      step.weightReads = std::max(step.weightReads, kernel.weightReads);
-      if (const Function *function = gpuFunction(plan, stage)) {
-        step.registers = std::max(step.registers, function->registers);
-        step.spillBytes = std::max(step.spillBytes, function->spillBytes);
-      }
+StepSummary summarize(const Plan &plan, const Program &program, int rows) {
+  StepSummary step{program, rows};
+  for (const Stage &stage : stagesOf(plan, program)) {
+    const Kernel &kernel = plan.kernels[stage.kernel];
+    step.launches += kernel.onHost ? 0 : stage.count;
+    step.weightReads = std::max(step.weightReads, kernel.weightReads);
+    if (const Function *function = gpuFunction(plan, stage)) {
+      step.registers = std::max(step.registers, function->registers);
+      step.spillBytes = std::max(step.spillBytes, function->spillBytes);
     }
   }
-  return steps;
+  return step;
+}
+
+/// Of 1, 2, 4 rows and so on: decode steps, and beyond the widest of those, pieces of a prompt.
+std::vector<StepSummary> stepsOf(const Plan &plan) {
+  std::vector<StepSummary> steps;
+  for (int rows = 1;; rows *= 2) {
+    const Program *decode = plan.find(Entry::Kind::Generate, Mode::Decode, rows);
+    const Program *program =
+        decode ? decode : plan.find(Entry::Kind::Generate, Mode::Prefill, rows);
+    if (!program)
+      return steps;
+    steps.push_back(summarize(plan, *program, rows));
+  }
+}
+
+Json asJson(const Plan &plan, const StepSummary &step) {
+  Json json = {{"mode", step.mode()},
+               {"launches", step.launches},
+               {"weight_bytes", weightBytesOf(plan, step.program, step.rows)},
+               {"weight_reads", step.weightReads}};
+  if (step.registers > 0)
+    json.update({{"registers", step.registers}, {"spill_bytes", step.spillBytes}});
+  return json;
 }
 
 Json stepsAsJson(const Plan &plan) {
-  Json steps = Json::array();
-  for (const StepSummary &step : stepsOf(plan)) {
-    Json &row = steps.emplace_back(Json{{"mode", step.mode()},
-                                        {"rows", step.program.rows},
-                                        {"launches", step.launches},
-                                        {"weight_reads", step.weightReads}});
-    if (step.registers > 0)
-      row.update({{"registers", step.registers}, {"spill_bytes", step.spillBytes}});
-  }
+  Json steps = Json::object();
+  for (const StepSummary &step : stepsOf(plan))
+    steps[std::to_string(step.rows)] = asJson(plan, step);
   return steps;
 }
 
 std::string stepsAsText(const Plan &plan) {
-  Table table({"step", "rows", "launches", "weight reads", "registers", "spills"}, 1);
+  Table table({"step", "rows", "launches", "weights", "reads of each", "registers", "spills"}, 1);
   for (const StepSummary &step : stepsOf(plan)) {
     const auto figure = [&](int value) { return step.registers > 0 ? std::to_string(value) : "-"; };
-    table.add({step.mode(), std::to_string(step.program.rows), std::to_string(step.launches),
+    table.add({step.mode(), std::to_string(step.rows), std::to_string(step.launches),
+               humanBytes(weightBytesOf(plan, step.program, step.rows)),
                std::to_string(step.weightReads), figure(step.registers), figure(step.spillBytes)});
   }
   return plan.target.isCuda() ? table.text() : "";
 }
 
 } // namespace
+
+Json drafterAsJson(const Plan &plan) {
+  Json passes = Json::object();
+  for (const Entry::Kind entry : {Entry::Kind::Draft, Entry::Kind::CutDraft})
+    if (const Program *program = plan.find(entry, Mode::Decode))
+      passes[entryName(entry)] = asJson(plan, summarize(plan, *program, 1));
+  return passes;
+}
 
 Json reportAsJson(const Plan &plan, int context) {
   const Summary summary = summarize(plan, context);

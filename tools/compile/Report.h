@@ -10,6 +10,9 @@ Json reportAsJson(const Plan &plan, int context);
 std::string reportAsText(const Plan &plan, std::string_view targetName, int context);
 
 /// Every candidate's time, from which the default tiles can learn.
+/// One row's pass through each of its entries that draft.
+Json drafterAsJson(const Plan &plan);
+
 Json reportAsJson(const Tuning &tuning);
 std::string reportAsText(const Tuning &tuning);
 
