@@ -3,6 +3,8 @@ add_executable(verify-cost VerifyCost.cpp)
 target_link_libraries(verify-cost PRIVATE mlxcel-engine)
 add_executable(draft-overhead DraftOverhead.cpp)
 target_link_libraries(draft-overhead PRIVATE mlxcel-engine)
+target_compile_definitions(draft-overhead PRIVATE
+                           MLXCEL_EDITED_CODE="${CMAKE_CURRENT_SOURCE_DIR}/edited_code.txt")
 add_executable(match-cpu MatchCpu.cpp)
 target_link_libraries(match-cpu PRIVATE mlxcel-engine)
 

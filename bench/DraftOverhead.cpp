@@ -5,6 +5,7 @@
 #include "runtime/engine/Decoder.h"
 #include "runtime/engine/Model.h"
 #include "runtime/engine/drafting/PromptLookup.h"
+#include "runtime/support/File.h"
 #include "runtime/text/ChatTemplate.h"
 
 #include <nlohmann/json.hpp>
@@ -34,24 +35,12 @@ Task prose() {
 }
 
 Task edit() {
-  constexpr const char *Code = R"(def summarise(orders):
-    totals = {}
-    for order in orders:
-        if order["status"] == "cancelled":
-            continue
-        customer = order["customer"]
-        amount = order["price"] * order["quantity"]
-        totals[customer] = totals.get(customer, 0) + amount
-    ranked = sorted(totals.items(), key=lambda pair: pair[1], reverse=True)
-    for customer, amount in ranked:
-        print(f"{customer}: {amount:.2f}")
-    return ranked
-)";
+  const std::string code = readFile(MLXCEL_EDITED_CODE);
   Task task{"edit", {}, {1, 4}};
   for (const char *change :
        {"the function to report", "totals to sums", "ranked to best", "amount to value"})
     task.questions.push_back(
-        fmt::format("Rename {}, and print all of the code again:\n\n{}", change, Code));
+        fmt::format("Rename {}, and print all of the code again:\n\n{}", change, code));
   return task;
 }
 
@@ -66,7 +55,9 @@ public:
 class Arm {
 public:
   Arm(const char *name, engine::Model &model, engine::Drafter *drafter)
-      : name(name), model(model), decoder(model.engine(), {.drafter = drafter}) {}
+      : name(name), model(model),
+        decoder(model.engine(),
+                {.drafter = drafter, .mostDrafts = kernels::UsualSequenceRows - 1}) {}
 
   const char *name;
   double seconds = 0;

@@ -1,7 +1,8 @@
 """Projects decode speed on GPUs that are not at hand, from the compiler's report alone.
 
 A token takes its bytes over the bandwidth, plus a fixed time for each launch. With --measured,
-that time is what the same model left unexplained by its bytes on a real GPU.
+that time is what the same model left unexplained by its bytes on a real GPU. With --drafts, a round
+is a step that verifies so many, and a pass of the drafter for each.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import shlex
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from bench import engines, reports
 
@@ -41,10 +43,42 @@ def overhead_us(measured: Path, model: Path) -> float:
     )
 
 
-def project(model: Path, gpu: Gpu, arguments: argparse.Namespace) -> reports.Row:
+def report_of(model: Path, gpu: Gpu, arguments: argparse.Namespace) -> Any:
     flags = ["--target", gpu.target, "--context", 4096, "--check", *arguments.flags]
     compiled = engines.run_json(arguments.programs / "mlxcel-compile", model, "--json", *flags)
-    report = compiled["targets"][gpu.target]
+    return compiled["targets"][gpu.target]
+
+
+def project_round(model: Path, gpu: Gpu, arguments: argparse.Namespace) -> reports.Row:
+    report = report_of(model, gpu, arguments)
+    if "drafter" not in report:
+        raise SystemExit(f"{model} has no drafter: name one with --flags")
+    decode, steps = report["decode"], report["steps"]
+    launch_us = arguments.launch_us
+    if arguments.measured:
+        launch_us = overhead_us(arguments.measured, model) / decode["launches"]
+    step = steps[str(1 << arguments.drafts.bit_length())]
+    link = report["drafter"].get("cut_draft", report["drafter"]["draft"])
+    state = decode["bytes"] - steps["1"]["weight_bytes"]
+    size = state + step["weight_bytes"] + arguments.drafts * link["weight_bytes"]
+    launches = step["launches"] + arguments.drafts * link["launches"]
+    microseconds = 1e6 * size / gpu.bytes_per_second + launches * launch_us
+    rates = [f"{1e6 * tokens / microseconds:,.0f}" for tokens in arguments.tokens_a_round]
+    return {
+        "Model, GPU": f"{model.name.removesuffix('.gguf')}, {gpu.name}",
+        "Drafts": arguments.drafts,
+        "MB a round": f"{size / 1e6:,.0f}",
+        "Launches": launches,
+        "Round, ms": f"{microseconds / 1e3:.1f}",
+        "Tokens a round": ", ".join(map(str, arguments.tokens_a_round)),
+        "Projected tok/s": ", ".join(rates)
+        if report["device_bytes"] < gpu.memory
+        else "does not fit",
+    }
+
+
+def project(model: Path, gpu: Gpu, arguments: argparse.Namespace) -> reports.Row:
+    report = report_of(model, gpu, arguments)
     decode = report["decode"]
     overhead = decode["launches"] * arguments.launch_us
     if arguments.measured:
@@ -73,8 +107,13 @@ def main() -> None:
     parser.add_argument("--host-gb-s", type=float, default=70, help="for experts on the CPU")
     parser.add_argument("--flags", type=shlex.split, default=[], help="more for mlxcel-compile")
     parser.add_argument("--programs", type=Path, default=engines.PROGRAMS, metavar="DIR")
+    parser.add_argument("--drafts", type=int, choices=range(1, 32), metavar="N", help="a round")
+    parser.add_argument("--tokens-a-round", type=float, nargs="+", metavar="T", help="as published")
     arguments = parser.parse_args()
-    rows = [project(model, gpu, arguments) for model in arguments.models for gpu in GPUS]
+    if (arguments.drafts is None) != (arguments.tokens_a_round is None):
+        parser.error("--drafts and --tokens-a-round go together")
+    row_of = project_round if arguments.drafts else project
+    rows = [row_of(model, gpu, arguments) for model in arguments.models for gpu in GPUS]
     print("A projection for short contexts, not a measurement.\n")
     print(reports.markdown(rows), end="")
 

@@ -92,6 +92,32 @@ class Scripts(unittest.TestCase):
         self.assertIn("| 1,000 | 400 | 714 |", done.stdout, done.stderr)
         self.assertIn("does not fit", done.stdout)
 
+    def test_a_round_is_projected_from_its_bytes_and_a_stated_acceptance(self):
+        millisecond = 0.85 * 273e6  # Of a GB10's bytes.
+        steps = {"1": {"weight_bytes": 4 * millisecond}}
+        steps["4"] = {"weight_bytes": 5 * millisecond, "launches": 170}
+        link = {"weight_bytes": millisecond, "launches": 10}
+        report = {
+            "device_bytes": 13e9,
+            "decode": {"launches": 100, "bytes": 5 * millisecond},
+            "steps": steps,
+            "drafter": {"draft": link | {"weight_bytes": 1e12}, "cut_draft": link},
+        }
+        both = {"targets": {"sm_89": report, "sm_121": report}}
+        ours = self.program("ours/mlxcel-compile", both).parent
+        rounds = ["--launch-us", 5, "--drafts", 3, "--tokens-a-round", 2, 3]
+        done = self.script("projection", "a.gguf", "--programs", ours, *rounds)
+        self.assertIn("| 200 | 10.0 | 2.0, 3.0 | 200, 300 |", done.stdout, done.stderr)
+
+        self.program("ours/mlxcel-run", {"decode_tok_s": 100, "round_ms": 2})
+        done = self.script("speculative", "a", "--programs", ours, "--drafts", 2, "--replay", 1.75)
+        self.assertTrue(done.stdout.startswith("A projection"), done.stderr)
+        self.assertIn("| 2 | 1.75 | 0.5 |", done.stdout)
+        self.assertIn(
+            "1 to 8 tokens",
+            self.script("speculative", "a", "--programs", ours, "--replay", 9).stderr,
+        )
+
     def test_batches_race_every_peer_at_each_size(self):
         ours, figures = self.build("ours", 1000), self.folder / "vllm.csv"
         peer = self.program("peer/llama-batched-bench", {"t_pp": 1, "speed_tg": 300})
