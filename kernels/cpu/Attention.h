@@ -217,12 +217,17 @@ private:
       Values::template copy<Count>(to, index, head, start % CacheBlock);
   }
 
-  /// Makes `copy`, of block `index`, what a row of a tree sees there.
-  MLXCEL_OUTLINED void gatherAncestors(const Arguments &args, const Row &row, int kvHead, int index,
-                                       u8 *copy) {
-    const Range own = Range{row.first, row.end}.within(index * CacheBlock, CacheBlock);
+  /// A copy of a block, as a row of a tree sees it. It may be another row's copy already.
+  MLXCEL_OUTLINED Block withAncestors(const Arguments &args, const Row &row, int kvHead,
+                                      Block block, const Worker &worker) {
+    auto *copy = static_cast<u8 *>(worker.scratch);
+    if (block.head != copy)
+      __builtin_memcpy(copy, block.head, Shape::Sides * Values::Bytes);
+    const int start = block.index * CacheBlock;
+    const Range own = Range{row.first, row.end}.within(start, CacheBlock);
     for (int entry = own.begin; entry < own.end; ++entry)
-      copyRun<1>(args, row.slot, kvHead, placeSeenBy(row, index * CacheBlock + entry), copy, entry);
+      copyRun<1>(args, row.slot, kvHead, placeSeenBy(row, start + entry), copy, entry);
+    return {block.index, copy, 0};
   }
 
   static MLXCEL_INLINE void append(const Arguments &args, int row, int kvHead) {
@@ -346,18 +351,15 @@ private:
       if (!prefill && index / SplitBlocks % Tile::Splits != split)
         continue;
       Block block = blockOf(args, rows.begin, index, kvHead, worker);
-      const bool holdsStep = (index + 1) * CacheBlock > args.rows[rows.begin].first;
-      for (Range some{rows.begin, holdsStep ? branch : rows.end};;
+      // The rows before this one share the block as it is. The others have it one at a time.
+      const int sharing =
+          (index + 1) * CacheBlock > args.rows[rows.begin].first ? branch : rows.end;
+      for (Range some{rows.begin, sharing}; some.begin < rows.end;
            some = {some.end, some.end + 1}) {
+        if (some.begin >= sharing)
+          block = withAncestors(args, args.rows[some.begin], kvHead, block, worker);
         for (int first = 0; first < (some.end - some.begin) * Group; first += Quad)
           attendQuad(args, some, kvHead, split, prefill, first, block);
-        if (some.end == rows.end)
-          break;
-        auto *copy = static_cast<u8 *>(worker.scratch);
-        if (block.head != copy)
-          __builtin_memcpy(copy, block.head, Shape::Sides * Values::Bytes);
-        block = {index, copy, 0};
-        gatherAncestors(args, args.rows[some.end], kvHead, index, copy);
       }
     }
   }

@@ -38,20 +38,23 @@ bool SampledTokens::hasArrived(Expected step) const {
   return true;
 }
 
-void SampledTokens::await(Expected step, const Stream &stream) const {
+void SampledTokens::await(Expected step, const Stream &stream) {
   ++driver().polledWaits;
   // With a later step queued the device stays busy, so nothing waits on the host.
-  const auto spinTime = uncollected.empty() ? SpinTime : 0ms;
+  const bool isUrgent = uncollected.empty();
+  // Rounds of drafting take about as long as each other, so it is awake when this one should end.
+  const auto expected = lastWait;
   const auto start = std::chrono::steady_clock::now();
   while (!hasArrived(step)) {
     const auto waited = std::chrono::steady_clock::now() - start;
-    if (waited < spinTime)
+    if (isUrgent && (waited < SpinTime || std::chrono::abs(waited - expected) < expected / 16))
       std::this_thread::yield();
     else if (stream.isIdle()) // A fault never writes a token, but shows here.
       return;
     else
       std::this_thread::sleep_for(Nap + std::min<std::chrono::nanoseconds>(waited / 128, 1ms));
   }
+  lastWait = std::chrono::steady_clock::now() - start;
 }
 
 std::vector<int> SampledTokens::collect(const Stream &stream) {

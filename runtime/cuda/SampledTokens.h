@@ -3,6 +3,7 @@
 #include "kernels/common/Arguments.h"
 #include "runtime/cuda/Handles.h"
 
+#include <chrono>
 #include <deque>
 #include <span>
 #include <vector>
@@ -38,13 +39,14 @@ private:
 
   std::atomic_ref<int> token(int ticket, int row) const;
   bool hasArrived(Expected step) const;
-  void await(Expected step, const Stream &stream) const;
+  void await(Expected step, const Stream &stream);
 
   int stride;
   PinnedMemory memory{sizeof(int) * kernels::Tickets * stride};
   PinnedMemory reports{sizeof(kernels::LogprobReport) * kernels::Tickets * stride};
   std::deque<Expected> uncollected;
   int upcoming = 0, collected = 0;
+  std::chrono::nanoseconds lastWait{};
 };
 
 } // namespace mlxcel::cuda
