@@ -15,6 +15,29 @@ using kernels::roundUp;
 /// A thread's registers for loaded input, of the 64 that let two blocks share a multiprocessor.
 constexpr int InputRegisters = 32;
 
+/// The registers that four adjacent columns of an input take. Beside its input, a sum over experts
+/// reads how much each expert counts, and those columns share that.
+static int quadRegisters(const MatmulShape &shape, int input) {
+  const int reads = std::max(shape.inputs[input].reads, 1);
+  for (const MatmulPart &part : shape.parts)
+    for (const MatmulTerm &term : part.terms)
+      if (term.input == input && term.routing == Routed::Summed)
+        return 4 + (reads - 1);
+  return 4 * reads;
+}
+
+/// An input has an equal share of the registers, and what the other inputs leave of theirs.
+static int registerBudget(const MatmulShape &shape, int input, int threads) {
+  const int count = int(shape.inputs.size());
+  int budget = InputRegisters;
+  for (int other = 0; other < count; ++other)
+    if (other != input) {
+      const int rounds = ceilDiv(shape.inputs[other].width, 4 * threads);
+      budget -= std::min(rounds * quadRegisters(shape, other), InputRegisters / count);
+    }
+  return budget;
+}
+
 InputRecord::InputRecord(const MatmulShape &shape, int threads)
     : threads(threads), halfSums(shape.inputs.size()) {
   for (size_t input = 0; input < shape.inputs.size(); ++input)
@@ -63,12 +86,12 @@ void InputRecord::place(const MatmulShape &shape, int input) {
   const int padded = slices * roundUp(narrowest, kernels::StepColumns);
 
   // A reduction over the row needs all of it in registers. Otherwise it goes in passes.
-  const int round = 4 * threads, reads = std::max(hook.reads, 1);
-  const int budget = InputRegisters / int(shape.inputs.size());
+  const int round = 4 * threads, registers = quadRegisters(shape, input);
+  const int budget = registerBudget(shape, input, threads);
   const int pass = hook.span == hook.width
                        ? hook.width
-                       : std::min(hook.width, round * std::max(budget / (4 * reads), 1));
-  needsManyRegisters |= ceilDiv(pass, round) * 4 * reads > budget;
+                       : std::min(hook.width, round * std::max(budget / registers, 1));
+  needsManyRegisters |= ceilDiv(pass, round) * registers > budget;
   const int ownPieces = hook.span == hook.width ? 1 : ceilDiv(hook.width, round);
   pieces += ownPieces;
 

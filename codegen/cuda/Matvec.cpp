@@ -42,6 +42,7 @@ struct PartWork {
         terms.begin(), terms.end(), int64_t(0),
         [](int64_t sum, const TermWork &term) { return sum + term.tileBytes(); });
   }
+  int64_t blockBytes() const { return tilesPerBlock() * tileBytes(); }
   int partialsBytes(const TermWork &term, int rows) const {
     return tilesPerBlock() * term.split * rows * TileRows * int(sizeof(float));
   }
@@ -80,11 +81,20 @@ void shareBlocks(std::vector<PartWork> &parts, int blocks) {
     part.blocks = 1;
   for (int spare = blocks - int(parts.size()); spare > 0; --spare) {
     ++std::ranges::max_element(parts, {}, [](const PartWork &part) {
-        return part.tilesPerBlock() > 1 ? part.tilesPerBlock() * part.tileBytes() : 0;
+        return part.tilesPerBlock() > 1 ? part.blockBytes() : 0;
       })->blocks;
   }
   for (PartWork &part : parts)
     part.blocks = ceilDiv(part.tiles, part.tilesPerBlock());
+}
+
+/// Blocks start in order, as their predecessor's leave. So those with the most to read, such as a
+/// router's, come first in the grid.
+std::vector<int> heaviestFirst(const std::vector<PartWork> &parts) {
+  std::vector<int> order(parts.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int p) { return std::pair(-parts[p].blockBytes(), p); });
+  return order;
 }
 
 /// The split that gives the busiest warp least to do. Ending a task costs it a part of a slab. A
@@ -132,9 +142,9 @@ public:
       return part.tilesPerBlock() > 1 && partialsBytes(part) > MaxPartialsBytes;
     }));
 
-    for (size_t p = 0; p < parts.size(); ++p) {
+    for (const int part : heaviestFirst(parts)) {
       cursor = holdsInputs ? roundUp(rows * inputs.bytes, 128) : 0;
-      placePart(int(p));
+      placePart(part);
       sharedBytes = std::max(sharedBytes, cursor);
     }
   }
@@ -176,10 +186,8 @@ public:
 private:
   /// Whether the rings are filled before the wait: see kernels/cuda/Matvec.h. That pays where
   /// blocks can start well before it, or have so little to copy that their inputs are not held up.
-  /// With very much to copy, going through L2 first loses more than the inputs gain. Experts
-  /// reach that point sooner.
   bool fillsEarly() const {
-    constexpr int64_t LittleBytes = 40 << 10, MuchBytes = 256 << 10; // For each multiprocessor.
+    constexpr int64_t LittleBytes = 40 << 10; // For each multiprocessor.
     if (rows * rowGroups > 1 || !block.holdsInputs)
       return true;
     if (!request.target.dependentLaunch)
@@ -187,9 +195,7 @@ private:
     int64_t bytes = 0;
     for (const PartWork &part : parts)
       bytes += part.tiles * part.tileBytes() / request.target.multiprocessors;
-    if (shape.chosen)
-      return block.resident == 1 || bytes > MuchBytes / 2;
-    return block.resident == 1 || bytes > MuchBytes || bytes <= LittleBytes;
+    return block.resident == 1 || (!shape.chosen && bytes <= LittleBytes);
   }
 
   /// Half the registers let the next kernel start early, but would not hold the sums of four rows.

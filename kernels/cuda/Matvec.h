@@ -7,8 +7,8 @@
 //
 // A block that `FillsEarly` copies weights to its rings before the wait, so a small matrix is on
 // chip when that ends. But a multiprocessor's loads return in order, and inputs wait behind copies
-// that are still on their way. So any other block only asks L2 for its weights before the wait, and
-// fills its rings once the inputs' loads have started.
+// that are still on their way. So any other block only asks L2 for its first weights before the
+// wait, and fills its rings once the inputs' loads have started.
 #pragma once
 
 #include "kernels/cuda/TopK.h"
@@ -21,10 +21,11 @@ template <typename Shape, typename Tile>
 class Matvec {
 public:
   static MLXCEL_INLINE void run(const Arguments &args) {
-    __shared__ int ids[Chosen + 1];
+    __shared__ __align__(16) int ids[Chosen + 1];
     if (Tile::RowGroups > 1 && args.rows[firstRow()].slot < 0)
       return waitForPredecessor();
 
+    assume(threadIdx.x < Threads); // Which simplifies the hooks' indices.
     const int warp = uniformWarpIndex();
     const auto eachStream = [&](auto &&body) {
       ownPart([&](auto part) { ownTerm(args, ids, warp, part, body); });
@@ -34,16 +35,17 @@ public:
       route(args, warp, ids, fillRings);
     } else {
       readIds(args, ids);
+      const Arguments &forInputs = withOwnIds(args, ids);
       const auto wait = [&] {
         finishPreparing();
         waitForPredecessor();
       };
       if constexpr (Tile::FillsEarly) {
         fillRings();
-        takeInputs(args, wait, [] {});
+        takeInputs(forInputs, wait, [] {});
       } else {
         eachStream([](auto &stream) { stream.prefetch(); });
-        takeInputs(args, wait, fillRings);
+        takeInputs(forInputs, wait, fillRings);
       }
       __syncthreads();
     }
@@ -181,6 +183,18 @@ private:
         ids[threadIdx.x] =
             __ldcg(operand<int>(args, Routing::IdsOperand) + firstRow() * Chosen + threadIdx.x);
       __syncthreads();
+    }
+  }
+
+  /// Lets one row's hooks read the ids from shared memory. What they look up by an id then takes
+  /// one trip to memory after the wait, and not two.
+  static MLXCEL_INLINE decltype(auto) withOwnIds(const Arguments &args, int *ids) {
+    if constexpr (Chosen > 0 && Tile::RowGroups == 1) {
+      Arguments own = args;
+      own.operand[Routing::IdsOperand] = ids;
+      return own;
+    } else {
+      return args;
     }
   }
 

@@ -4,9 +4,11 @@
 //   ring    KiB of weights in flight a block
 #include "passes/tiles/Tiles.h"
 
+#include <algorithm>
+
 namespace mlxcel {
 
-std::vector<Tiles> cudaTiles(const MatmulShape &, const Target &target) {
+std::vector<Tiles> cudaTiles(const MatmulShape &shape, const Target &target) {
   const int whole = target.sharedBytesPerMultiprocessor * 3 / 4 / 1024;
   const auto tiles = [](int warps, int blocks, int ring) {
     return Tiles{{"warps", warps}, {"blocks", blocks}, {"ring", ring}};
@@ -16,9 +18,16 @@ std::vector<Tiles> cudaTiles(const MatmulShape &, const Target &target) {
   // But the GPU may then put two blocks of one kernel on a multiprocessor and none on the next.
   // Where memory is so fast that this shows, two blocks fill it.
   const Tiles filling = tiles(16, 2, whole / 4);
+  // A matrix for each head has too little work for so many warps. With half of them, the attention
+  // that follows can start meanwhile.
+  const Tiles halfFilling = tiles(8, 2, whole / 4);
+  const bool isPerHead = shape.parts.front().terms.front().heads > 1;
 
-  std::vector<Tiles> candidates = {overlapping, alone, filling, tiles(8, 2, whole / 4)};
-  std::swap(candidates[0], candidates[target.hasFastMemory() ? 2 : target.dependentLaunch ? 0 : 1]);
+  std::vector<Tiles> candidates = {overlapping, alone, filling, halfFilling};
+  Tiles first = target.dependentLaunch ? overlapping : alone;
+  if (target.hasFastMemory())
+    first = isPerHead ? halfFilling : filling;
+  std::swap(candidates.front(), *std::ranges::find(candidates, first));
   return candidates;
 }
 

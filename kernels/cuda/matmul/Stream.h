@@ -32,11 +32,11 @@ public:
     }
   }
 
-  /// Asks L2 for what `start` will copy. Asking for more delays the inputs.
+  /// Asks L2 for the first slab. That keeps memory busy until the inputs are there, and asking for
+  /// more delays them.
   MLXCEL_INLINE void prefetch() const {
-#pragma unroll 1
-    for (u32 item = first; item < first + Tile::Depth && item < end; ++item)
-      Slab::prefetch(weights, slabOf(item));
+    if (first < end)
+      Slab::prefetch(weights, slabOf(first));
   }
 
   /// Leaves each task's sums in shared memory.
