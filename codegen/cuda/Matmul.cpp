@@ -176,7 +176,7 @@ std::vector<Occupancy> occupanciesOf(const MatmulShape &shape, const ScheduleReq
   const bool hasFewRows = shape.chosen > 0 || request.rows <= MostWarpRows;
   Occupancy wide{1, 8, 4}, narrow{1, 8, 2};
   if (hasFewRows && sharedBytesOf(request.target, 2) >= DeepRingBytes) {
-    wide = {request.rows <= 8 ? 4 : 2, 4, 4};
+    wide = {2, 4, 4};
     narrow = {request.rows <= 16 ? 4 : 3, 4, 2};
   }
   if (!request.target.hasFastMemory())
