@@ -6,6 +6,7 @@
 #include "kernels/common/Arguments.h"
 #include "runtime/support/Digest.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -135,17 +136,33 @@ std::string hookName(MapOp hook) {
          (earlier ? std::to_string(earlier + 1) : "");
 }
 
+/// The operand, if a map is only the sum of its rows and something else.
+static int addendOf(MapOp map) {
+  auto sum = map.getBody()->back().getOperand(0).getDefiningOp<arith::AddFOp>();
+  if (!sum || llvm::range_size(map.getBody()->without_terminator()) != 3)
+    return -1;
+  for (const Value term : sum.getOperands())
+    if (auto read = term.getDefiningOp<ReadOp>();
+        read && isa<BlockArgument>(read.getTensor()) && read.getColumns().isIdentity() &&
+        read.getTensor().getType() == map.getResult(0).getType())
+      return operandIndex(read.getTensor());
+  return -1;
+}
+
 static HookShape hookShape(MapOp map) {
   const auto isStored = [](Value result) { return operandIndex(result) >= 0; };
-  const bool copies = map.getNumResults() == 1 && anchorResultsOf(map).size() == 1 &&
-                      llvm::hasSingleElement(map.getBody()->without_terminator());
+  const bool isOneToOne = map.getNumResults() == 1 && anchorResultsOf(map).size() == 1;
+  const int addend = isOneToOne ? addendOf(map) : -1;
+  const bool copies =
+      isOneToOne && (addend >= 0 || llvm::hasSingleElement(map.getBody()->without_terminator()));
   return {.name = hookName(map),
           .width = int(map.getWidth()),
           .reductions = int(llvm::range_size(map.getOps<ReduceOp>())),
           .span = int(std::max<int64_t>(map.getSpan(), 1)),
           .reads = int(llvm::range_size(map.getOps<ColumnAccess>())),
           .stores = llvm::any_of(map.getResults(), isStored) || !map.getOps<PastOp>().empty(),
-          .copiesTo = copies ? operandIndex(map.getResult(0)) : -1};
+          .copiesTo = copies ? operandIndex(map.getResult(0)) : -1,
+          .addend = addend};
 }
 
 static std::optional<HookShape> inputHook(Value operand) {

@@ -19,6 +19,7 @@ struct HookShape {
   int reads = 0; // Loads for one column: about the registers that it needs.
   bool stores = false;
   int copiesTo = -1; // The operand, if all that an epilogue does is to store one result there.
+  int addend = -1;   // An operand whose rows it adds to that result first.
 };
 
 struct MapShape {

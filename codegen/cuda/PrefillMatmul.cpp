@@ -5,7 +5,7 @@
 //   3. cuBLASLt multiplies, once for all the staged matrices of one input;
 //   4. routed terms multiply in a kernel of our own;
 //   5. the epilogues run on the products, but for those that cuBLASLt has put in their place.
-// Steps 2 and 3 repeat when the staged matrices outgrow `MaxStagedBytes`.
+// Steps 2 and 3 repeat when the staged matrices outgrow `stagingRoom`.
 #include "codegen/cuda/JobList.h"
 #include "codegen/cuda/Schedules.h"
 #include "kernels/common/PieceExperts.h"
@@ -22,7 +22,9 @@ using kernels::roundUp;
 using kernels::StepColumns;
 using kernels::TileRows;
 
-constexpr int64_t MaxStagedBytes = int64_t(128) << 20;
+/// Fewer and wider calls are faster. Pieces are longer only where a model is large enough for their
+/// memory not to count, so the room for expanded weights grows with them.
+int64_t stagingRoom(int rows) { return (int64_t(128) << 20) * std::max(rows / 1024, 1); }
 
 class PrefillMatmul {
 public:
@@ -116,10 +118,10 @@ private:
     return input;
   }
 
-  /// That takes a call of its own, which costs more than a copy within L2.
+  /// That takes a call of its own. Where it could share one, a copy within L2 costs less.
   bool goesStraightToResult(const Term &term) const {
     return shape.parts[term.part].epilogue.copiesTo >= 0 && term.rows % TileRows == 0 &&
-           int64_t(4) * rows * term.rows > l2Bytes / 2;
+           (terms.size() == 1 || int64_t(4) * rows * term.rows > l2Bytes / 2);
   }
 
   /// The products of one input lie side by side, so that one call can give several.
@@ -157,6 +159,7 @@ private:
   void addDense(const Term &term) {
     const int pitch = roundUp(term.columns, StepColumns);
     Gemm gemm{.resultOperand = term.operand,
+              .addendOperand = term.operand < 0 ? -1 : shape.parts[term.part].epilogue.addend,
               .inputOffset = uint64_t(stagedInput(term).offset),
               .resultOffset = uint64_t(term.offset),
               .rows = roundUp(term.rows, TileRows),
@@ -173,12 +176,12 @@ private:
 
     schedule.weightReads = 2; // Packed, and then expanded.
     const int tiles = ceilDiv(term.rows, TileRows);
-    const int64_t tileBytes = int64_t(2) * TileRows * pitch;
-    const int pieces = int((tiles * tileBytes + MaxStagedBytes - 1) / MaxStagedBytes);
+    const int64_t tileBytes = int64_t(2) * TileRows * pitch, room = stagingRoom(rows);
+    const int pieces = int((tiles * tileBytes + room - 1) / room);
     const int perPiece = std::min(tiles, roundUp(ceilDiv(tiles, pieces), 8));
     for (int first = 0; first < tiles; first += perPiece) {
       const int count = std::min(perPiece, tiles - first);
-      if (stagedBytes > 0 && stagedBytes + count * tileBytes > MaxStagedBytes)
+      if (stagedBytes > 0 && stagedBytes + count * tileBytes > room)
         flush();
       gemm.weightOffset = stagedOffset + stagedBytes;
       gemm.resultOffset = term.offset + int64_t(4) * first * TileRows;

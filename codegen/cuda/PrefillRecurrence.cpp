@@ -28,6 +28,7 @@ Schedule schedulePrefillRecurrence(const RecurrenceShape &shape, const ScheduleR
   const int share =
       sharedBytesOf(request.target, scanBlocks > request.target.multiprocessors ? 2 : 1);
   const int stages = std::clamp(share / stageBytes, 1, 4);
+  const int resultOperand = shape.epilogue.addend < 0 ? shape.epilogue.copiesTo : -1;
   int sharingHeads = 4;
   while (shape.heads / shape.keyHeads % sharingHeads)
     --sharingHeads;
@@ -42,7 +43,8 @@ Schedule schedulePrefillRecurrence(const RecurrenceShape &shape, const ScheduleR
            {"Values", floats(shape.heads * roundUp(shape.valueSize, ScanColumns))},
            {"Gates", floats(2 * shape.heads)},
            {"Mixings", reserveScratch(schedule, chunks * shape.heads * int(sizeof(ChunkMixing)))},
-           {"Results", floats(width)}}) +
+           {"ResultOperand", resultOperand},
+           {"Results", resultOperand < 0 ? floats(width) : 0}}) +
       "using Staging = recurrence::Staging<Shape, Tile>;\n";
 
   JobList hooks, epilogue;
@@ -53,10 +55,11 @@ Schedule schedulePrefillRecurrence(const RecurrenceShape &shape, const ScheduleR
   hooks.eachRow(ceilDiv(shape.heads, JobList::Warps), "Staging::stageValues(args, row, block);");
   hooks.eachRow(ceilDiv(shape.heads, JobList::Threads), "Staging::stageGates(args, row, block);");
   epilogue.once(int64_t(shape.heads) * blocksPerHead, "Staging::blankLog(args, block);");
-  epilogue.eachRow(ceilDiv(width, JobList::BlockColumns),
-                   fmt::format("finishColumns<Shape::Epilogue, "
-                               "StoredSums<Tile::Results, {}>>(args, row, block);",
-                               width));
+  if (resultOperand < 0)
+    epilogue.eachRow(ceilDiv(width, JobList::BlockColumns),
+                     fmt::format("finishColumns<Shape::Epilogue, "
+                                 "StoredSums<Tile::Results, {}>>(args, row, block);",
+                                 width));
   schedule.phases = {hooks.phase("hooks"),
                      {.suffix = "chunks",
                       .call = "recurrence::Chunk<Shape, Tile>::mix(args);",

@@ -33,8 +33,8 @@ MLXCEL_FIELDS(Module, name, onHost, source, binary)
 MLXCEL_FIELDS(Extent, base, divisor, multiplier, extra)
 MLXCEL_FIELDS(Function, name, module, grid, threads, sharedBytes, registers, spillBytes,
               staticSharedBytes)
-MLXCEL_FIELDS(Gemm, weightOperand, resultOperand, weightOffset, inputOffset, resultOffset, rows,
-              columns, weightPitch, inputPitch, resultPitch)
+MLXCEL_FIELDS(Gemm, weightOperand, resultOperand, addendOperand, weightOffset, inputOffset,
+              resultOffset, rows, columns, weightPitch, inputPitch, resultPitch)
 MLXCEL_FIELDS(Phase, function, gemm)
 MLXCEL_FIELDS(Work, rowBytes, sequenceBytes, expertBytes, expertShare, floatProducts,
               integerProducts, productsPerPosition)

@@ -49,8 +49,8 @@ bool isValid(const Launch &launch, const Plan &plan) {
   if (!isIndex(launch.kernel, plan.kernels) || launch.operands.size() > kernels::MaxOperands)
     return false;
   for (const Phase &phase : plan.kernels[launch.kernel].phases)
-    if (phase.gemm && std::max(phase.gemm->weightOperand, phase.gemm->resultOperand) >=
-                          int(launch.operands.size()))
+    if (phase.gemm && std::max({phase.gemm->weightOperand, phase.gemm->resultOperand,
+                                phase.gemm->addendOperand}) >= int(launch.operands.size()))
       return false;
   return std::ranges::all_of(launch.operands, [&](const Operand &operand) {
     return isIndex(operand.buffer, plan.buffers);

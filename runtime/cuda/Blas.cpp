@@ -68,8 +68,8 @@ Held<cublasLtMatrixLayout_t> layout(cudaDataType type, int64_t width, int64_t co
 }
 
 uint32_t commonAlignment(const GemmCall &call) {
-  const CUdeviceptr bits =
-      deviceAddress(call.weight) | deviceAddress(call.input) | deviceAddress(call.result) | 256;
+  const CUdeviceptr bits = deviceAddress(call.weight) | deviceAddress(call.input) |
+                           deviceAddress(call.addend) | deviceAddress(call.result) | 256;
   return 1U << std::countr_zero(bits);
 }
 
@@ -154,11 +154,12 @@ void Blas::waitUntilLoaded() { session.wait(); }
 void Blas::multiply(const GemmCall &call, CUstream stream) {
   Session &opened = *session.get();
   const Session::Algorithm &algorithm = opened.algorithm(call);
-  const float one = 1, zero = 0;
+  const float one = 1, addendFactor = call.addend ? 1 : 0;
   cublas().cublasLtMatmul(opened.handle.get(), opened.operation.get(), &one, call.weight,
-                          algorithm.weight.get(), call.input, algorithm.input.get(), &zero,
-                          call.result, algorithm.result.get(), call.result, algorithm.result.get(),
-                          &algorithm.choice, workspace.data(), WorkspaceBytes, stream);
+                          algorithm.weight.get(), call.input, algorithm.input.get(), &addendFactor,
+                          call.addend ? call.addend : call.result, algorithm.result.get(),
+                          call.result, algorithm.result.get(), &algorithm.choice, workspace.data(),
+                          WorkspaceBytes, stream);
 }
 
 template <>

@@ -14,6 +14,7 @@ struct GemmCall {
   const std::byte *weight = nullptr, *input = nullptr;
   std::byte *result = nullptr;
   int rowCount = 0;
+  const std::byte *addend = nullptr; // Null if there is none.
 };
 
 class Blas {

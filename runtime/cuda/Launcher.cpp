@@ -82,8 +82,12 @@ GemmCall Launcher::gemmCall(const Gemm &gemm, const kernels::Arguments &args) co
   const auto start = [&](int operand) {
     return operand < 0 ? scratch : static_cast<std::byte *>(args.operand[operand]);
   };
-  return {&gemm, start(gemm.weightOperand) + gemm.weightOffset, scratch + gemm.inputOffset,
-          start(gemm.resultOperand) + gemm.resultOffset, args.rowCount};
+  return {&gemm,
+          start(gemm.weightOperand) + gemm.weightOffset,
+          scratch + gemm.inputOffset,
+          start(gemm.resultOperand) + gemm.resultOffset,
+          args.rowCount,
+          gemm.addendOperand < 0 ? nullptr : start(gemm.addendOperand) + gemm.resultOffset};
 }
 
 void Launcher::enqueuePhases(const Kernel &kernel, kernels::Arguments &args, Queue &queue) const {

@@ -146,6 +146,7 @@ struct Function {
 struct Gemm {
   int weightOperand = -1; // With an operand, `weightOffset` is into that.
   int resultOperand = -1; // Likewise.
+  int addendOperand = -1; // If any, it lies as the result does, and is added to it.
   uint64_t weightOffset = 0, inputOffset = 0, resultOffset = 0;
   int64_t rows = 0, columns = 0;
   int64_t weightPitch = 0, inputPitch = 0, resultPitch = 0;

@@ -187,6 +187,38 @@ TEST_P(Formats, Gather) {
 INSTANTIATE_TEST_SUITE_P(, Formats, testing::ValuesIn(FormatGroups),
                          testing::PrintToStringParamName());
 
+/// A GPU's library adds the first two itself. A bias has no rows, and the last is no plain sum.
+TEST(Residual, NeedsNoEpilogueInALongPiece) {
+  constexpr int64_t Columns = 64, Width = 40;
+  GraphMaker maker;
+  const std::vector<std::string> names = {"packed", "float", "biased", "scaled"};
+  const auto product = [&](const std::string &name, std::string_view format) {
+    return matmul(maker.weight(format, Width, Columns), maker.builder.input(name + "_x", Columns));
+  };
+  const Tensor residual = maker.builder.input("residual", Width);
+  maker.builder.output("packed", residual + product("packed", "q8_0"));
+  maker.builder.output("float", product("float", "bf16") + residual);
+  maker.builder.output("biased", product("biased", "q8_0") + maker.parameter(Width, 0, 1));
+  maker.builder.output("scaled", residual + product("scaled", "q8_0") * 3);
+  Rig rig(finishWithLogits(maker, maker.builder.input("unused", 4)), {{512, 1}});
+
+  int adding = 0;
+  for (const Kernel &kernel : rig.plan.kernels)
+    for (const Phase &phase : kernel.phases)
+      adding += phase.gemm && phase.gemm->addendOperand >= 0;
+  EXPECT_EQ(adding, rig.plan.target.isCuda() ? 2 : 0);
+
+  std::mt19937 random(1);
+  const int count = std::min(300, rig.plan.target.prefillRows);
+  rig.setInput("unused", randomTable(random, count, 4));
+  rig.setInput("residual", randomTable(random, count, Width));
+  for (const std::string &name : names)
+    rig.setInput(name + "_x", exactInInt8(random, count, Columns));
+  rig.run(Mode::Score, blankRows({}, count));
+  rig.evaluator.run(blankRows({}, count));
+  expectOutputs(rig, names, count, BFloat16Rounding);
+}
+
 TEST(Residual, StaysFiniteBeyondFloat16) {
   constexpr int64_t Width = 512;
   GraphMaker maker;

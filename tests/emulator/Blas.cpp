@@ -128,22 +128,27 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDe
 
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, const void *alpha,
                               const void *aData, cublasLtMatrixLayout_t aLayout, const void *bData,
-                              cublasLtMatrixLayout_t bLayout, const void *beta, const void *,
-                              cublasLtMatrixLayout_t, void *dData, cublasLtMatrixLayout_t dLayout,
-                              const cublasLtMatmulAlgo_t *, void *, size_t, cudaStream_t stream) {
+                              cublasLtMatrixLayout_t bLayout, const void *beta, const void *cData,
+                              cublasLtMatrixLayout_t cLayout, void *dData,
+                              cublasLtMatrixLayout_t dLayout, const cublasLtMatmulAlgo_t *, void *,
+                              size_t, cudaStream_t stream) {
   const auto a = contentsOf<Layout>(aLayout), b = contentsOf<Layout>(bLayout),
-             d = contentsOf<Layout>(dLayout);
+             c = contentsOf<Layout>(cLayout), d = contentsOf<Layout>(dLayout);
+  const bool adds = contentsOf<float>(beta) != 0;
+  if (adds && (contentsOf<float>(beta) != 1 || cLayout != dLayout || !c.isHeldAt(cData)))
+    return CUBLAS_STATUS_NOT_SUPPORTED;
   if (contentsOf<cublasOperation_t>(operation) != CUBLAS_OP_T || contentsOf<float>(alpha) != 1 ||
-      contentsOf<float>(beta) != 0 || a.type != CUDA_R_16BF || b.type != CUDA_R_16BF ||
-      d.type != CUDA_R_32F || a.rows != b.rows || a.columns != d.rows || b.columns != d.columns ||
-      !a.isHeldAt(aData) || !b.isHeldAt(bData) || !d.isHeldAt(dData))
+      a.type != CUDA_R_16BF || b.type != CUDA_R_16BF || d.type != CUDA_R_32F || a.rows != b.rows ||
+      a.columns != d.rows || b.columns != d.columns || !a.isHeldAt(aData) || !b.isHeldAt(bData) ||
+      !d.isHeldAt(dData))
     return CUBLAS_STATUS_NOT_SUPPORTED;
   const auto multiply = [=] {
     const std::vector<float> left = a.decode(aData), right = b.decode(bData);
     for (uint64_t row = 0; row < d.rows; ++row)
       for (uint64_t column = 0; column < d.columns; ++column)
         static_cast<float *>(dData)[column * d.pitch + row] =
-            dot(&left[row * a.rows], &right[column * a.rows], a.rows);
+            dot(&left[row * a.rows], &right[column * a.rows], a.rows) +
+            (adds ? static_cast<const float *>(cData)[column * c.pitch + row] : 0);
   };
   return supportedIf(enqueue(stream, [=] { traced("emulated_gemm", multiply); }) == CUDA_SUCCESS);
 }

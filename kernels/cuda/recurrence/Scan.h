@@ -2,7 +2,8 @@
 // equations. A warp keeps some value columns of one head's state in registers, as the results of
 // `mma`s, and its block streams the chunks through shared memory.
 //
-// Tile: as for Staging.h, with Stages of shared memory and the scratch offset of Results.
+// Tile: as for Staging.h, with Stages of shared memory. The results go to the operand
+// ResultOperand, or if that is negative to the scratch at Results.
 #pragma once
 
 #include "kernels/cuda/recurrence/Chunk.h"
@@ -13,6 +14,7 @@ template <typename Shape, typename Tile>
 class Scan {
   using Staged = Staging<Shape, Tile>;
   static constexpr int Threads = 32 * ScanWarps, KeyPitch = Staged::KeyPitch;
+  static constexpr int Width = Shape::Heads * Shape::ValueSize;
   static constexpr bool HasRate = Shape::Rate::Width != 0;
 
   struct Stage {
@@ -34,7 +36,8 @@ public:
 
 private:
   explicit MLXCEL_INLINE Scan(const Arguments &args)
-      : args(args), head(blockIdx.x), chunks(ceilDiv(args.rowCount, ChunkRows)) {}
+      : args(args), head(blockIdx.x), chunks(ceilDiv(args.rowCount, ChunkRows)),
+        ownResults(firstResult()) {}
 
   MLXCEL_INLINE void scan() {
     Stage *stages = reinterpret_cast<Stage *>(sharedMemory());
@@ -70,17 +73,25 @@ private:
       addProduct(deltas, misses, stage.mixing.solver);
     }
     addProduct(results, SplitMatrix(deltas[0], deltas[1]), stage.mixing.scores);
+    store(chunk, results);
     eachPosition([&](int half, int i, int position, int) {
       deltas[half][i] *= stage.mixing.decayToEnd[position];
     });
     update(stage, SplitMatrix(deltas[0], deltas[1]));
+  }
 
-    constexpr u32 Width = Shape::Heads * Shape::ValueSize;
-    float *to = scratchAt<float>(args, Tile::Results) + u64(chunk) * ChunkRows * Width +
-                (head * Shape::ValueSize + firstColumn());
+  /// Where this lane's first result goes.
+  MLXCEL_INLINE float *firstResult() const {
+    float *all = Tile::ResultOperand < 0 ? scratchAt<float>(args, Tile::Results)
+                                         : operand<float>(args, Tile::ResultOperand);
+    return all + (lanePosition() * Width + head * Shape::ValueSize + firstColumn() + laneColumn());
+  }
+
+  MLXCEL_INLINE void store(int chunk, const PerPosition &results) const {
+    float *to = ownResults + u64(chunk) * ChunkRows * Width;
     eachPosition([&](int half, int i, int position, int column) {
-      if (exists(column))
-        to[position * Width + column] = results[half][i];
+      if (exists(column) && position < args.rowCount - chunk * ChunkRows)
+        to[(position - lanePosition()) * Width + (column - laneColumn())] = results[half][i];
     });
   }
 
@@ -130,8 +141,10 @@ private:
   static MLXCEL_INLINE void eachPosition(Body &&body) {
 #pragma unroll
     for (int i = 0; i < 8; ++i)
-      body(i / 4, i % 4, i / 4 * 8 + laneIndex() % 4 * 2 + i % 2, laneIndex() / 4 + i / 2 % 2 * 8);
+      body(i / 4, i % 4, lanePosition() + i / 4 * 8 + i % 2, laneColumn() + i / 2 % 2 * 8);
   }
+  static MLXCEL_INLINE int lanePosition() { return laneIndex() % 4 * 2; }
+  static MLXCEL_INLINE int laneColumn() { return laneIndex() / 4; }
 
   /// Calls `body(register, memory)` for what this lane holds of the state.
   template <typename Body>
@@ -181,6 +194,7 @@ private:
 
   const Arguments &args;
   const int head, chunks;
+  float *ownResults;
   float state[KeyPitch / 8][4] = {};
 };
 
