@@ -105,6 +105,14 @@ TEST(Fp8, ReachesRoutedExperts) { multiplyExperts("fp8_g32_bf16", 160, {1, 3, 45
 /// Each expert has about two thirds of the rows: every size of batch on a GPU, and several batches.
 TEST(Experts, TakeAnyShareOfAPiece) { multiplyExperts("q4_k", 256, {20, 60, 90, 130, 250}, 137); }
 
+int libraryCallsWith(int Gemm::*operand, const Plan &plan) {
+  int calls = 0;
+  for (const Kernel &kernel : plan.kernels)
+    for (const Phase &phase : kernel.phases)
+      calls += phase.gemm && *phase.gemm.*operand >= 0;
+  return calls;
+}
+
 /// A GPU's library puts the first two in their places itself. The third is narrow, and the last has
 /// an epilogue.
 TEST(WideResult, NeedsNoCopyInALongPiece) {
@@ -117,11 +125,7 @@ TEST(WideResult, NeedsNoCopyInALongPiece) {
   maker.builder.output("scaled", matmul(maker.weight("q8_0", Wide, Columns), x) * 3);
   Rig rig(finishWithLogits(maker, maker.builder.input("unused", 4)), {{512, 1}});
 
-  int inPlace = 0;
-  for (const Kernel &kernel : rig.plan.kernels)
-    for (const Phase &phase : kernel.phases)
-      inPlace += phase.gemm && phase.gemm->resultOperand >= 0;
-  EXPECT_EQ(inPlace, rig.plan.target.isCuda() ? 2 : 0);
+  EXPECT_EQ(libraryCallsWith(&Gemm::resultOperand, rig.plan), rig.plan.target.isCuda() ? 2 : 0);
 
   std::mt19937 random(1);
   const int count = std::min(300, rig.plan.target.prefillRows);
@@ -202,11 +206,7 @@ TEST(Residual, NeedsNoEpilogueInALongPiece) {
   maker.builder.output("scaled", residual + product("scaled", "q8_0") * 3);
   Rig rig(finishWithLogits(maker, maker.builder.input("unused", 4)), {{512, 1}});
 
-  int adding = 0;
-  for (const Kernel &kernel : rig.plan.kernels)
-    for (const Phase &phase : kernel.phases)
-      adding += phase.gemm && phase.gemm->addendOperand >= 0;
-  EXPECT_EQ(adding, rig.plan.target.isCuda() ? 2 : 0);
+  EXPECT_EQ(libraryCallsWith(&Gemm::addendOperand, rig.plan), rig.plan.target.isCuda() ? 2 : 0);
 
   std::mt19937 random(1);
   const int count = std::min(300, rig.plan.target.prefillRows);
