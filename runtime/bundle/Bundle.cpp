@@ -1,5 +1,6 @@
 #include "runtime/bundle/Bundle.h"
 
+#include "kernels/common/Arguments.h"
 #include "runtime/bundle/Binaries.h"
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/support/Digest.h"
@@ -222,6 +223,11 @@ BundledPlan readBundledPlan(const Bundle &bundle, const PlanOrigin &wanted) {
       StoredPlan stored = parsePlan(readFile(bundle.folder / Path(file).filename()));
       if (const std::string why = whyUnfit(stored.origin, wanted); !why.empty())
         fail("{}", why);
+      // No release has such a contract. Its kernels would misread a row's flags.
+      if (const size_t known = stored.plan.contract.argumentBytes;
+          known > offsetof(kernels::Arguments, pages) &&
+          known <= offsetof(kernels::Arguments, round))
+        fail("it is from a development build");
       locateBinaries(stored.plan, std::array{bundle.folder / BinariesFolder});
       const bool hasIr = index < bundle.irFiles.size();
       return {std::move(stored.plan), stored.origin.options,

@@ -13,12 +13,18 @@
 #include "runtime/support/Error.h"
 
 #include <algorithm>
+#include <list>
 
 namespace mlxcel::cuda {
 namespace {
 
 /// A server's batches come in many shapes, and each graph holds some of the GPU's memory.
-constexpr size_t MostRoundGraphs = 64;
+constexpr size_t MostRoundGraphs = 128;
+
+struct RoundGraph {
+  std::vector<Round::Stage> stages;
+  Owned<CUgraphExec> graph;
+};
 
 bool usesBlas(const Plan &plan) {
   return std::ranges::any_of(plan.kernels, [](const Kernel &kernel) {
@@ -89,17 +95,19 @@ public:
     orders.ticket = sampled.nextTicket();
     staging.upload(buffers.roundBoard(), std::as_bytes(std::span(&orders, 1)), stream);
 
-    const bool wasCaptured = roundGraphs.contains(round.stages);
-    if (!wasCaptured) {
-      if (roundGraphs.size() == MostRoundGraphs)
-        roundGraphs.clear();
-      roundGraphs.emplace(round.stages,
-                          stream.capture([&] { launcher.enqueue(round, report, stream); }));
-    }
+    auto found = std::ranges::find(roundGraphs, round.stages, &RoundGraph::stages);
+    const bool wasCaptured = found != roundGraphs.end();
+    if (wasCaptured)
+      roundGraphs.splice(roundGraphs.begin(), roundGraphs, found);
+    else
+      roundGraphs.push_front(
+          {round.stages, stream.capture([&] { launcher.enqueue(round, report, stream); })});
+    if (roundGraphs.size() > MostRoundGraphs)
+      roundGraphs.pop_back();
     sampled.expect(realRows);
     for (const Round::Stage &stage : round.stages)
       announce(*stage.program, stage.rows);
-    driver().cuGraphLaunch(roundGraphs.at(round.stages).get(), stream);
+    driver().cuGraphLaunch(roundGraphs.front().graph.get(), stream);
     return wasCaptured;
   }
 
@@ -248,7 +256,7 @@ private:
   Launcher launcher;
   std::unique_ptr<Blas> blas;
   std::map<const Program *, Owned<CUgraphExec>> graphs;
-  std::map<std::vector<Round::Stage>, Owned<CUgraphExec>> roundGraphs;
+  std::list<RoundGraph> roundGraphs; // The last used first.
 
   const Program *advancing = nullptr; // The decode program whose step is on the device.
   int realRows = 0, advancedTicket = 0;

@@ -105,6 +105,10 @@ Model::Parts::Parts(const LocatedModel &located, const LoadOptions &options)
   grammars.emplace(*tokenizer, engine->vocabulary());
   endPhase("tokenizer");
   makeDrafter();
+  if (drafter && options.draft.tree.value_or(false) &&
+      !(drafter->branches() && engine->takesTrees()))
+    note("note: this {} takes no tree, so the drafts are a chain",
+         drafter->branches() ? "model" : "drafter");
   if (drafter)
     endPhase("drafter");
 }

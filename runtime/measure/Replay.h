@@ -14,6 +14,9 @@ public:
   ReplayingDrafter(Drafter &drafter, std::vector<std::vector<int32_t>> texts, double acceptance)
       : drafter(drafter), texts(std::move(texts)), acceptance(acceptance) {}
 
+  engine::Outlook outlook(const engine::DraftContext &context) const override {
+    return drafter.outlook(context);
+  }
   bool takesBatches() const override { return drafter.takesBatches(); }
   int mostDepth() const override { return drafter.mostDepth(); }
   bool branches() const override { return drafter.branches(); }

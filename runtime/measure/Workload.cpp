@@ -56,8 +56,8 @@ WorkloadTimes runWorkload(engine::Model &model, const Workload &workload) {
   engine::SchedulerOptions options = model.schedulerOptions({.enabled = false});
   std::optional<ReplayingDrafter> replay;
   if (workload.replayedAcceptance) {
-    if (!options.drafter || !options.drafter->branches())
-      fail("--replay-acceptance needs a drafter that is a network, such as --draft-kind mtp");
+    if (!options.drafter)
+      fail("--replay-acceptance needs a drafter, such as --draft-kind mtp");
     options.drafter = &replay.emplace(*options.drafter, plainTexts(model, workload),
                                       *workload.replayedAcceptance);
   }

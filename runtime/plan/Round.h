@@ -22,7 +22,7 @@ struct Round {
     kernels::RoundTurn::Kind turn = {}; // These two are for the program that steers.
     int link = 0;
 
-    auto operator<=>(const Stage &) const = default;
+    bool operator==(const Stage &) const = default;
   };
 
   std::vector<Stage> stages; // The first is the model's.

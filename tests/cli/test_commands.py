@@ -159,6 +159,8 @@ def test_drafters_leave_the_text_alone(model, tmp_path):
     lookup = generate(model, *fixed, "--prompt-lookup")
     assert lookup["tokens"] == plain["tokens"]
     assert lookup["draft"]["proposed"] > 0
+    done = run("generate", "-m", model, "-p", "Hi", *fixed, "--prompt-lookup", "--draft-tree")
+    assert b"the drafts are a chain" in done.stderr
 
     other = write_model(tmp_path / "other", seed=1)
     flags = ["-p", "Hi", "--ignore-eos", "--json", "--threads", 1, "--draft-model", other, *fixed]

@@ -90,6 +90,12 @@ TEST_F(Programs, UsersGpusGetFiveLaunchesALayerAndNoSpills) {
     EXPECT_EQ(target["decode"]["launches"], launches);
     EXPECT_EQ(target["decode"]["bytes"], bytes);
     EXPECT_LE(launches, 2 * 5 + 4);
+    const Json &steps = target["steps"];
+    EXPECT_EQ(steps["1"]["launches"], launches);
+    EXPECT_THAT(steps["1"]["weight_bytes"].get<int64_t>(),
+                testing::AllOf(testing::Gt(bytes / 2), testing::Lt(bytes)));
+    EXPECT_EQ(steps["64"]["weight_bytes"], steps["1"]["weight_bytes"]);
+    EXPECT_EQ(steps["256"]["mode"], "prefill");
   }
   EXPECT_THAT(score(bundle).notes, HasSubstr("it is for sm_89"));
 }
@@ -127,6 +133,24 @@ TEST_F(Programs, FusionChangesTheLaunchesAndNotTheResult) {
   const Json fused = launches({});
   EXPECT_GT(launches({"--no-fuse"}), fused);
   expectClose(logprobs(bundle), logprobs(model), 1e-3);
+}
+
+TEST_F(Programs, ABundleMakesRoomForWideTreesAndBenchReplaysAnAcceptance) {
+  const Path hybrid = reference::loadTwin("qwen3_5").checkpoint.writeFolder()->path();
+  const Json report =
+      compile({hybrid, "--target", "cpu", "--draft-max", "31"}).json()["targets"]["cpu"];
+  EXPECT_LT(report["drafter"]["cut_draft"]["weight_bytes"],
+            report["drafter"]["draft"]["weight_bytes"]);
+
+  const Words fixed = {"--draft-kind", "mtp", "--no-draft-adaptive", "--prompt-tokens", "8",
+                       "--runs",       "1"};
+  const auto bench = [&](const Words &flags) { return run("bench", bundle, fixed + flags).json(); };
+  const Json right = bench({"-n", "65", "--draft-max", "31", "--replay-acceptance", "1"});
+  EXPECT_EQ(right["draft"], Json({{"proposed", 62}, {"accepted", 62}}));
+  EXPECT_EQ(right["projection"]["acceptance"], 1);
+  const Json wrong =
+      bench({"-n", "40", "--draft-max", "31", "--draft-tree", "--replay-acceptance", "0"});
+  EXPECT_EQ(wrong["draft"], Json({{"proposed", 8 * 31 + 30 * 31 / 2}, {"accepted", 0}}));
 }
 
 TEST_F(Programs, ExpertsThatLieApartGiveTheSameBitsAndDrafts) {

@@ -1,7 +1,7 @@
 // A bundle's kernels were compiled against one release's memory layouts. If one of these tests
 // fails, old bundles would be misread: keep the old layout for them, under its `Contract`.
 #include "kernels/common/HandOver.h"
-#include "kernels/common/Sampling.h"
+#include "kernels/common/Round.h"
 #include "kernels/common/Worker.h"
 #include "runtime/bundle/Archive.h"
 #include "runtime/bundle/Bundle.h"
@@ -89,8 +89,16 @@ TEST(FormatVersion, FixesWhatKernelsAreHanded) {
   EXPECT_THAT((std::array{offsetof(Arguments, operand), offsetof(Arguments, pages),
                           offsetof(Arguments, segments), offsetof(Arguments, ropePositions),
                           offsetof(Arguments, draws), offsetof(Arguments, masks),
-                          offsetof(Arguments, isPrefill), offsetof(Arguments, logprobs)}),
-              testing::ElementsAre(40, 360, 368, 376, 384, 392, 400, 408));
+                          offsetof(Arguments, isPrefill), offsetof(Arguments, logprobs),
+                          offsetof(Arguments, round), offsetof(Arguments, report),
+                          offsetof(Arguments, turn)}),
+              testing::ElementsAre(40, 360, 368, 376, 384, 392, 400, 408, 416, 424, 432));
+  EXPECT_THAT((std::array{offsetof(Row, pending), offsetof(Row, ticket), offsetof(Row, masked),
+                          offsetof(Row, logprobs), offsetof(Row, bypassed)}),
+              testing::ElementsAre(20, 24, 26, 27, 28));
+  EXPECT_THAT((std::array{sizeof(Draw), sizeof(Proposal), sizeof(RoundOrders), sizeof(RoundBoard),
+                          sizeof(RoundReport)}),
+              testing::ElementsAre(8, 32, 3340, 4376, 63496));
   EXPECT_THAT((std::array{CacheBlock, Tickets, CounterCount, FloatPitch}),
               testing::ElementsAre(64, 4, 1024, 64));
   using enum Encoding;

@@ -190,6 +190,13 @@ TEST_F(Stored, ABundleFindsItsCheckpointMovedAloneOrTogether) {
   EXPECT_ERROR(readBundledPlan(moved, stored.origin), "missing or damaged");
 }
 
+TEST_F(Stored, APlanWhoseRowsAreLaidOutOtherwiseIsNotRun) {
+  stored.plan.contract.argumentBytes = 416;
+  writeBundle(bundleAt(folder.path() / "b"), {&stored, 1});
+  EXPECT_ERROR(readBundledPlan(readBundle(folder.path() / "b"), stored.origin),
+               "development build");
+}
+
 TEST_F(Stored, ABundleCarriesItsIr) {
   const Path place = folder.path() / "b";
   for (const char *text : {"old", "new"}) {

@@ -70,8 +70,6 @@ Subject subjectFromModel(Settings &settings) {
   RunSettings &run = model.settings.run;
   if (settings.has("draft_kind"))
     run["draft_kind"] = {settings.text("draft_kind")};
-  if (settings.has("draft_max"))
-    run["draft_max"] = {settings.text("draft_max")};
   if (const Path drafter = settings.path("draft_model"); !drafter.empty())
     run["draft_model"] = {fs::exists(drafter) ? fs::absolute(drafter) : drafter};
   if (run.contains("api_key"))
@@ -288,7 +286,7 @@ Command compileCommand() {
        optionWithKey("draft_kind")
            .withHelp("Compile this drafter too; default: the checkpoint's own head"),
        optionWithKey("draft_model"),
-       optionWithKey("draft_max").withHelp("Make room for so many drafts a round; default: 15"),
+       optionWithKey("draft_max").withHelp("Make room for so many drafts a round, if more than 15"),
        optionWithKey("json").withHelp("Print the report as JSON"),
        optionWithKey("job")},
       compile};
