@@ -86,7 +86,7 @@ public:
         unpark(shared, root, state);
       else
         state.restore(at, storedPosition(at.first));
-      runSegment(shared, root, state);
+      runSegment(args, shared, root, state);
     });
     __syncthreads();
     eachResult([&](int row, auto &result) {
@@ -141,11 +141,14 @@ private:
       state.state.runs[r] = parked(shared, firstRow, r);
   }
 
-  static MLXCEL_INLINE void replayAncestors(Shared &shared, int root, int row, State &state) {
+  static MLXCEL_INLINE void replayAncestors(const Arguments &args, Shared &shared, int inWindow,
+                                            State &state) {
+    const int row = inWindow + blockIdx.y * Tile::Slots,
+              root = row - indexInSegment(shared.rows[row]);
     if constexpr (Tile::Parks)
       unpark(shared, root, state);
     else
-      state.restart(shared.rows[root]);
+      state.state = State::atStart(args, shared.rows[root], blockIdx.x);
     __syncwarp();
     const u32 bypassed = shared.rows[row].bypassed;
 #pragma unroll 1
@@ -181,7 +184,8 @@ private:
   }
 
   /// A lane knows the parent of one of the segment's rows.
-  static MLXCEL_INLINE void runSegment(Shared &shared, int root, State &state) {
+  static MLXCEL_INLINE void runSegment(const Arguments &args, Shared &shared, int root,
+                                       State &state) {
     const int row = root + laneIndex(), inWindow = root - blockIdx.y * Tile::Slots;
     const bool isOwn = row < Tile::Rows && shared.rows[row].slot == shared.rows[root].slot;
     const int parent = isOwn ? laneIndex() - rowsBack(shared.rows[row], 1) : -1;
@@ -202,7 +206,7 @@ private:
       const bool follows = childrenOf(index) & waiting & -waiting;
       index = math::lowestOne(waiting);
       if (!follows)
-        replayAncestors(shared, root, root + index, state);
+        replayAncestors(args, shared, inWindow + index, state);
     }
   }
 

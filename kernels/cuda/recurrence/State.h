@@ -97,11 +97,12 @@ public:
     }
   }
 
-  /// Goes back to the step's first position, from what `restore` left in memory.
-  MLXCEL_INLINE void restart(Row row) {
+  /// The state at the step's first position again, from what `restore` left in memory.
+  static MLXCEL_INLINE Part atStart(const Arguments &args, Row row, u32 block) {
     row.pending = row.first - storedPosition(row.first);
-    state = {};
-    restore(row, /*kept=*/-1);
+    Column column(args, row.slot, block);
+    column.restore(row, /*kept=*/-1);
+    return column.state;
   }
 
   /// Takes a position in whose delta is known, with the very bits of `advance`.
