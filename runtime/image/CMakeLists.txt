@@ -1,0 +1,1 @@
+mlxcel_library(mlxcel-image LINK mlxcel-support PkgConfig::Images OpenSSL::Crypto)
