@@ -11,7 +11,7 @@ WeightRole weightRoleOf(const std::string &tensor) {
     return std::ranges::any_of(parts, [&](auto part) { return dotted.find(part) != dotted.npos; });
   };
   if (named({"conv1d", "conv.conv.", "norm", ".bias", "_bias", ".gate.", "router", "gate_inp",
-             ".vis", ".audio"}))
+             ".vis", ".embed_vision.", ".multi_modal", ".connector.", ".audio"}))
     return WeightRole::Exact;
   if (named({".v_proj", ".attn_v."}))
     return WeightRole::Values;

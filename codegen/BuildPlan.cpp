@@ -10,6 +10,7 @@
 #include "ir/Placement.h"
 #include "kernels/common/Arguments.h"
 #include "runtime/plan/Names.h"
+#include "runtime/plan/Vision.h"
 
 #include <set>
 
@@ -73,11 +74,18 @@ public:
       if (llvm::none_of(launch.getResults(), isLogits) &&
           !llvm::all_of(launch->getUsers(), llvm::IsaPred<OutputOp>))
         shapes.push_back(shapeOf(kernelOf(launch)));
-    plan.target.prefillRows = longestPiece(shapes, plan.target);
+    plan.target.prefillRows = std::max(longestPiece(shapes, plan.target), plan.wholePictureRows());
   }
 
   void addEntry(EntryOp entry, Entry::Kind kind, int decodeRows) {
     buffers.markPieces(launchesFor(entry, Mode::Prefill));
+    if (kind == Entry::Kind::Encode || kind == Entry::Kind::Pool) {
+      const int64_t patches =
+          kind == Entry::Kind::Pool ? plan.properties.at(BlockPatchesProperty) : 1;
+      addProgram(entry, {kind, Mode::Prefill, int(plan.target.prefillRows / patches)});
+      plan.entries.push_back({kind, portsOf<InputOp>(entry), portsOf<OutputOp>(entry)});
+      return;
+    }
     // One that gives nothing out only fills state.
     if (kind != Entry::Kind::DraftContext && !entry.getOps<OutputOp>().empty())
       for (int rows = 1; rows <= std::min(decodeRows, kernels::MaxStepRows); rows *= 2)

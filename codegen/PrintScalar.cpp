@@ -1,5 +1,6 @@
 #include "codegen/PrintScalar.h"
 
+#include "ir/Dec.h"
 #include "ir/Hooks.h"
 #include "runtime/support/Error.h"
 
@@ -60,7 +61,6 @@ static StringRef spelling(Operation *op) {
       .Case("math.sin", "math::sin({0})")
       .Case("math.tanh", "math::tanh({0})")
       .Case("dec.context", "float(args.context)")
-      .Case("dec.position", "float(args.ropePositions[row].axis[0])")
       .Case("dec.token", "float(args.rows[row].token)")
       .Default("");
 }
@@ -72,6 +72,8 @@ static bool computesOnFlags(Operation *op) {
 }
 
 std::string printArithmetic(Operation *op, function_ref<std::string(Value)> printOperand) {
+  if (auto position = dyn_cast<dec::PositionOp>(op))
+    return fmt::format("float(args.ropePositions[row].axis[{}])", position.getAxis());
   const std::string name = op->getName().getStringRef().str();
   if (spelling(op).empty() || computesOnFlags(op))
     fail("a hook cannot hold this form of {}", name);

@@ -18,8 +18,9 @@
 
 namespace mlxcel {
 
-CompilerInput::CompilerInput(const std::vector<std::string> &checkpointPaths, std::string drafter)
-    : drafter(std::move(drafter)) {
+CompilerInput::CompilerInput(const std::vector<std::string> &checkpointPaths, std::string drafter,
+                             Vision vision)
+    : drafter(std::move(drafter)), vision(vision) {
   open(checkpointPaths);
 }
 
@@ -41,8 +42,9 @@ void CompilerInput::open(const std::vector<std::string> &paths) {
 }
 
 IrModule CompilerInput::ir() const {
-  IrModule module =
-      irName.empty() ? buildModel(pointers, drafter) : IrModule::parse(irText, irName);
+  IrModule module = vision == Vision::Tower ? buildTower(*pointers[ModelCheckpoint])
+                    : irName.empty() ? buildModel(pointers, drafter, vision == Vision::Embeddings)
+                                     : IrModule::parse(irText, irName);
   std::vector<std::string> paths;
   paths.reserve(pointers.size());
   for (const Checkpoint *checkpoint : pointers)
@@ -75,9 +77,11 @@ Plan planModel(const CompilerInput &input, const CompileOptions &options, const 
     for (const Program &program : plan.programs)
       publishDump(folder / "programs" / (nameOf(program) + ".txt"), listProgram(plan, program));
   }
+  if (options.vision != Vision::Tower && plan.properties.contains(BlockPatchesProperty))
+    fail("this is a vision tower's IR, which is compiled only from its checkpoint, by --images");
   // IR may have been edited, or dumped before its checkpoint changed.
   for (const char *property : {"vocabulary", "context"})
-    if (!plan.properties.contains(property))
+    if (options.vision != Vision::Tower && !plan.properties.contains(property))
       fail("the IR's dec.properties must give its {}", property);
   for (const Buffer &buffer : plan.buffers)
     if (buffer.kind == Buffer::Kind::Weight)

@@ -13,7 +13,8 @@ namespace mlxcel {
 /// What is being compiled: checkpoints, or IR and the checkpoints that it names.
 class CompilerInput {
 public:
-  CompilerInput(const std::vector<std::string> &checkpointPaths, std::string drafter);
+  CompilerInput(const std::vector<std::string> &checkpointPaths, std::string drafter,
+                Vision vision = Vision::None);
   /// `model` stands in for the path that the IR gives the model's checkpoint.
   explicit CompilerInput(const Path &irFile, const Path &model = {});
 
@@ -27,6 +28,7 @@ private:
   std::vector<std::unique_ptr<Checkpoint>> opened;
   std::vector<const Checkpoint *> pointers;
   std::string drafter;
+  Vision vision = Vision::None;
   std::string irName, irText;
 };
 

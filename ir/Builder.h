@@ -74,6 +74,7 @@ public:
 
   /// Exchange buffers, which the engine fills and reads.
   Tensor input(const std::string &name, int64_t width);
+  ChosenIds inputIds(const std::string &name, int64_t count);
   void output(const std::string &name, Tensor value);
   /// Gives out the logits and picks the next token: by the slot's sampler, or by argmax.
   void sample(Tensor logits, bool greedy = false);
@@ -112,6 +113,7 @@ Tensor log1p(Tensor x);
 Tensor tanh(Tensor x);
 Tensor sigmoid(Tensor x);
 Tensor silu(Tensor x);
+Tensor gelu(Tensor x);
 Tensor geluTanh(Tensor x);
 Tensor reluSquared(Tensor x);
 Tensor softplus(Tensor x);
@@ -120,6 +122,9 @@ Tensor signedSqrt(Tensor x, float least);
 /// Rounds towards zero.
 Tensor truncate(Tensor x);
 Tensor clamp(Tensor x, float low, float high);
+Tensor clamp(Tensor x, Tensor low, Tensor high);
+/// `given` for a row whose token is negative, and `own` for the others.
+Tensor unlessGiven(Tensor own, Tensor given);
 
 // Views.
 Tensor slice(Tensor x, int64_t first, int64_t width);
@@ -155,8 +160,9 @@ Tensor shareOfSum(Tensor x, float epsilon);
 
 /// Turns pairs of columns `distance` apart, in blocks of 2 * distance within each head.
 /// `frequencies` has one for each column of a head: negative for the first of a pair, positive for
-/// the second, and 0 for columns that do not turn. `lag` is taken off the position.
-Tensor rope(Tensor x, Tensor frequencies, int64_t distance, int64_t lag = 0);
+/// the second, and 0 for columns that do not turn. `lag` is taken off the position. `axes`, a
+/// constant, has for each column the axis of the position that it turns with.
+Tensor rope(Tensor x, Tensor frequencies, int64_t distance, int64_t lag = 0, Tensor axes = {});
 
 /// Causal and depthwise. `weights` is [channels, taps], the newest input last.
 Tensor conv1d(Tensor x, Tensor weights, State &history, int64_t dilation = 1);

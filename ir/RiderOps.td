@@ -79,7 +79,8 @@ def Dec_IndexOp : Dec_ScalarOp<"index"> {
 }
 
 def Dec_PositionOp : Dec_ScalarOp<"position"> {
-  let summary = "The row's position, as a float";
+  let summary = "The row's position, as a float. In a picture, axis 1 is by row and 2 by column";
+  let arguments = (ins DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative, IntMaxValue<2>]>, "0">:$axis);
   let results = (outs F32:$result);
   let assemblyFormat = "attr-dict";
 }
@@ -122,12 +123,15 @@ def Dec_RopeOp : Dec_NamedOp<"rope", [Pure]> {
   let description = [{
     A head is as wide as `frequencies`. Within it, column d's partner is `distance` away in d's
     block of 2 * distance columns, wrapping round the head. `lag` is taken off the position.
+    `axes` says for each column of a head which axis of the position it turns with.
   }];
-  let arguments = (ins Dec_Rows:$input, Dec_Values:$frequencies, I64Attr:$distance,
+  let arguments = (ins Dec_Rows:$input, Dec_Values:$frequencies, Optional<Dec_Vector>:$axes,
+      I64Attr:$distance,
       DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$lag);
   let results = (outs Dec_Rows:$result);
   let assemblyFormat = [{
-    $input `,` $frequencies `distance` $distance attr-dict `:` type($input) `,` type($frequencies)
+    $input `,` $frequencies `distance` $distance (`axes` $axes^ `:` type($axes))? attr-dict
+    `:` type($input) `,` type($frequencies)
   }];
 }
 

@@ -71,8 +71,8 @@ Scalar MapBuilder::index(AffineExpr index) {
   return {*this, IndexOp::create(builder, location, builder.getF32Type(), columns(index))};
 }
 
-Scalar MapBuilder::position() {
-  return {*this, PositionOp::create(builder, location, builder.getF32Type())};
+Scalar MapBuilder::position(int64_t axis) {
+  return {*this, PositionOp::create(builder, location, builder.getF32Type(), axis)};
 }
 
 Scalar MapBuilder::token() {
@@ -115,6 +115,11 @@ SmallVector<Value> RmsNormOp::decompose(OpBuilder &builder) {
   })};
 }
 
+static Scalar positionAlong(MapBuilder &map, Scalar axis) {
+  const Scalar inPicture = map.selectLess(axis, map.constant(2), map.position(1), map.position(2));
+  return map.selectLess(axis, map.constant(1), map.position(0), inPicture);
+}
+
 SmallVector<Value> RopeOp::decompose(OpBuilder &builder) {
   const int64_t head = widthOf(getFrequencies());
   const auto distance = int64_t(getDistance());
@@ -127,7 +132,8 @@ SmallVector<Value> RopeOp::decompose(OpBuilder &builder) {
     const AffineExpr partner = head % block == 0
                                    ? partnerOf(column)
                                    : column.floorDiv(head) * head + partnerOf(column % head) % head;
-    const Scalar frequency = map.read(getFrequencies()), position = map.position();
+    const Scalar frequency = map.read(getFrequencies());
+    const Scalar position = getAxes() ? positionAlong(map, map.read(getAxes())) : map.position();
     const Scalar angle = (getLag() ? position + -float(getLag()) : position) * frequency;
     const Scalar x = map.read(getInput()), y = map.read(getInput(), partner);
     const Scalar kept = x * apply("math.cos", angle);

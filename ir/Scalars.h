@@ -36,7 +36,7 @@ public:
   /// Rounds towards zero.
   Scalar truncate(Scalar value);
   Scalar index(mlir::AffineExpr index);
-  Scalar position();
+  Scalar position(int64_t axis = 0);
   Scalar token();
   Scalar context();
   Scalar sum(Scalar value, int64_t span);

@@ -53,7 +53,7 @@ def Dec_StateOp : Dec_NamedSource<"state"> {
 def Dec_InputOp : Dec_NamedSource<"input"> {
   let summary = "Rows that the engine provides";
   let arguments = (ins StrAttr:$name);
-  let results = (outs Dec_Rows:$result);
+  let results = (outs AnyTypeOf<[Dec_Rows, Dec_Ids]>:$result);
 }
 
 def Dec_ConstantOp : Dec_Op<"constant", [Pure, HasParent<"EntryOp">]> {

@@ -160,6 +160,8 @@ LogicalResult RopeOp::verify() {
   const int64_t head = widthOf(getFrequencies());
   if (getDistance() < 1 || getDistance() > uint64_t(head / 2))
     return emitOpError() << "distance " << getDistance() << " does not fit a head of " << head;
+  if (getAxes() && failed(expectWidth(*this, "axes", getAxes(), head)))
+    return failure();
   return expectDivides(*this, "head size", head, widthOf(getInput()));
 }
 

@@ -86,6 +86,17 @@ Tensor groupNormWeight(const Scope &w, std::string_view name, int64_t groups, in
 
 // MLX's converter adds the 1 only for models with a Gated DeltaNet. It also turns their conv from
 // [channels, 1, taps] to [channels, taps, 1], which is the one dependable sign.
+int64_t deepstackLayers(const Config &config) {
+  return config.isGguf()
+             ? config.count("n_deepstack_layers", 0)
+             : std::ssize(config.with("vision_config").numbers("deepstack_visual_indexes"));
+}
+
+bool seesWholePictures(const Config &config) {
+  return config.isGguf() ? perLayerInputSize(config, 0) == 0
+                         : config.text("use_bidirectional_attention", "") == "vision";
+}
+
 bool storesShiftedNorms(const Scope &model) {
   const std::vector<TensorInfo> &tensors = model.checkpoint().tensors();
   const auto conv = std::ranges::find_if(tensors, [](const TensorInfo &tensor) {

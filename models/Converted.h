@@ -59,6 +59,15 @@ Tensor groupNormWeight(const Scope &w, std::string_view name, int64_t groups, in
 /// formats.
 std::optional<bool> lacksAttention(const Config &layer);
 
+// Pictures.
+
+/// After how many of its first layers a model adds more of a picture's features.
+int64_t deepstackLayers(const Config &config);
+
+/// Whether a Gemma 4's windows see the whole of a picture. A GGUF does not say, and of the
+/// published models those without per-layer inputs do.
+bool seesWholePictures(const Config &config);
+
 // The rest of a model.
 
 /// For a family whose norms apply 1 + w: whether the 1 is still to be added.

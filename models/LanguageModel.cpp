@@ -31,7 +31,7 @@ Tensor LanguageModel::embed() { return lookUpTokens(); }
 
 std::optional<Scope> LanguageModel::untiedHead() const {
   for (const char *wrapper : Wrappers)
-    if (const Scope outer = model.at(wrapper, ""); outer.has("lm_head"))
+    if (Scope outer = model.at(wrapper, ""); outer.has("lm_head"))
       return outer;
   if (!model.config.flag("tie_word_embeddings", true))
     fail("{}: the tensor lm_head is missing, though tie_word_embeddings is false",

@@ -29,6 +29,8 @@ public:
   int64_t hiddenSize;
   int64_t layers;
   int64_t context;
+  /// Set by a family whose rows see the whole of their picture: the most that one has.
+  int64_t wholePictureRows = 0;
 
 private:
   /// The scope that has the tensor `lm_head`, unless the head is the embedding.
@@ -59,10 +61,13 @@ struct Source {
   const Checkpoint &checkpoint;
   int index; // Among the plan's checkpoints.
   const Family &family;
+  bool readsImages = false;
 
   Config config() const { return {checkpoint, family.keys}; }
   Scope scope(ir::Builder &builder) const {
-    return {builder, checkpoint, index, config(), family.tensors};
+    Scope root(builder, checkpoint, index, config(), family.tensors);
+    root.readsImages = readsImages;
+    return root;
   }
   std::unique_ptr<LanguageModel> languageModel(ir::Builder &builder) const {
     return family.make(scope(builder));

@@ -1,10 +1,14 @@
 #include "models/Registry.h"
 
 #include "catalog/Architectures.h"
+#include "catalog/Towers.h"
+#include "models/Converted.h"
 #include "models/UnreadTensors.h"
 #include "models/drafters/Drafter.h"
+#include "models/towers/Tower.h"
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/plan/Drafting.h"
+#include "runtime/plan/Vision.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 
@@ -50,8 +54,18 @@ static void buildMainEntry(IrModule &module, const Source &source, const Drafter
 
   std::vector<Tensor> residuals;
   Tensor x = network->embed();
+  const int64_t width = network->hiddenSize, deepLayers = deepstackLayers(source.config());
+  Tensor pictures;
+  if (source.readsImages) {
+    pictures = builder.input(EmbeddingsBuffer, (1 + deepLayers) * width);
+    x = unlessGiven(x, slice(pictures, 0, width));
+  }
+  if (network->wholePictureRows)
+    builder.setProperty(WholePictureRowsProperty, network->wholePictureRows);
   for (int64_t index = 0; index < network->layers; ++index) {
     x = network->layer(network->model.layer(index), index, x);
+    if (pictures && index < deepLayers)
+      x = unlessGiven(x, x + slice(pictures, (1 + index) * width, width));
     residuals.push_back(x);
   }
   const Tensor hidden = network->finalNorm(x);
@@ -63,10 +77,11 @@ static void buildMainEntry(IrModule &module, const Source &source, const Drafter
   builder.sample(network->logits(hidden));
 }
 
-IrModule buildModel(std::span<const Checkpoint *const> checkpoints, std::string_view drafterKind) {
+IrModule buildModel(std::span<const Checkpoint *const> checkpoints, std::string_view drafterKind,
+                    bool readsImages) {
   const Checkpoint &model = *checkpoints[ModelCheckpoint];
   checkArchitecture(model.config(), model.path().native());
-  const Source source{model, ModelCheckpoint, *familyOf(model)};
+  const Source source{model, ModelCheckpoint, *familyOf(model), readsImages};
   const std::unique_ptr<Drafter> drafter = makeDrafter(
       source, checkpoints.size() > DrafterCheckpoint ? checkpoints[DrafterCheckpoint] : nullptr,
       drafterKind);
@@ -85,6 +100,19 @@ IrModule buildModel(std::span<const Checkpoint *const> checkpoints, std::string_
   for (const Checkpoint *checkpoint : checkpoints)
     paths.push_back(std::filesystem::absolute(checkpoint->path()).string());
   module.setCheckpoints(paths);
+  module.verify();
+  return module;
+}
+
+IrModule buildTower(const Checkpoint &checkpoint) {
+  const std::optional<TowerKind> kind = towerOf(checkpoint);
+  if (!kind)
+    fail("{} holds no vision tower", checkpoint.path().string());
+  // In the order of `TowerKind`.
+  constexpr std::array Makers{makeQwenTower, makeGemma3Tower, makeGemma4Tower,
+                              makeGemma4UnifiedTower, makeIdefics3Tower};
+  IrModule module;
+  Makers[size_t(*kind)](checkpoint)->build(module);
   module.verify();
   return module;
 }

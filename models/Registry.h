@@ -12,6 +12,10 @@ class Checkpoint;
 
 /// `checkpoints` is the model's, then its drafter's if that has one of its own. `drafterKind` is
 /// empty or one of `DraftKinds`, and adds the entries that runtime/plan/Drafting.h describes.
-IrModule buildModel(std::span<const Checkpoint *const> checkpoints, std::string_view drafterKind);
+IrModule buildModel(std::span<const Checkpoint *const> checkpoints, std::string_view drafterKind,
+                    bool readsImages = false);
+
+/// The vision tower of a multimodal folder or of an mmproj file. See runtime/plan/Vision.h.
+IrModule buildTower(const Checkpoint &checkpoint);
 
 } // namespace mlxcel

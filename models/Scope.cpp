@@ -10,8 +10,8 @@ static std::string findLanguageModel(const Checkpoint &checkpoint,
                                      std::span<const Spelling> spellings) {
   if (checkpoint.isGguf())
     return "";
-  for (const char *prefix :
-       {"model.", "model.language_model.", "language_model.model.", "backbone.", ""})
+  for (const char *prefix : {"model.", "model.language_model.", "language_model.model.",
+                             "model.text_model.", "language_model.", "backbone.", ""})
     for (const char *sign : {"embed_tokens", "norm"})
       if (checkpoint.find(fmt::format("{}{}.weight", prefix, spellTensor(sign, spellings).name)))
         return prefix;
@@ -105,6 +105,20 @@ ir::WideIntegers Scope::integers(std::string_view name, int64_t count) const {
 ir::Weight Scope::matrix(std::string_view name, int64_t rows, int64_t columns,
                          int64_t experts) const {
   return matrices(name, {{rows}}, columns, experts).front();
+}
+
+ir::Weight Scope::filters(std::string_view name, const std::vector<int64_t> &shape) const {
+  const TensorInfo &tensor = get(name);
+  expectShape(tensor, shape);
+  return entry->weight({fileIndex, tensor.name, tensor.format, 1, 0, shape[0],
+                        tensor.rows() / shape[0] * tensor.columns()});
+}
+
+ir::Weight Scope::allRows(std::string_view name, const std::vector<int64_t> &shape) const {
+  const TensorInfo &tensor = get(name);
+  expectShape(tensor, shape);
+  return entry->weight(
+      {fileIndex, tensor.name, tensor.format, 1, 0, tensor.rows(), tensor.columns()});
 }
 
 std::vector<ir::Weight> Scope::matrices(std::string_view stack, const std::vector<Part> &parts,

@@ -47,6 +47,11 @@ public:
   ir::Weight matrix(std::string_view name, int64_t rows, int64_t columns,
                     int64_t experts = 1) const;
 
+  /// A convolution's weights, as a row for each of its results.
+  ir::Weight filters(std::string_view name, const std::vector<int64_t> &shape) const;
+  /// A matrix with a row for each run of the tensor's last dimension.
+  ir::Weight allRows(std::string_view name, const std::vector<int64_t> &shape) const;
+
   /// Some rows of a tensor that stacks several matrices, and their name where it does not.
   struct Part {
     int64_t rows;
@@ -90,6 +95,8 @@ public:
   float epsilon;
   /// Norms apply 1 + w.
   bool shiftedNorms = false;
+  /// Some rows may be a picture's.
+  bool readsImages = false;
 
 private:
   const TensorInfo *lookUp(std::string_view name, std::string_view suffix) const;

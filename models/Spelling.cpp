@@ -40,6 +40,7 @@ constexpr Spelling SharedKeys[] = {
     {"original_max_position_embeddings", "rope.scaling.original_context_length"},
     {"beta_fast", "rope.scaling.yarn_beta_fast"},
     {"beta_slow", "rope.scaling.yarn_beta_slow"},
+    {"mrope_section", "rope.dimension_sections"},
     {"mscale_all_dim", "rope.scaling.yarn_log_multiplier"},
 };
 

@@ -49,8 +49,8 @@ static bool playsNoPart(std::string_view name) {
       return true;
   // The same in safetensors, a draft head, and frequencies that follow from the config.
   return std::ranges::any_of(std::initializer_list<std::string_view>{"vision", "visual", "audio",
-                                                                     "multi_modal", "mtp.",
-                                                                     ".inv_freq"},
+                                                                     "multi_modal", "connector.",
+                                                                     "mtp.", ".inv_freq"},
                              [&](std::string_view part) { return name.find(part) != name.npos; });
 }
 

@@ -24,7 +24,10 @@ passesFor(const CompileOptions &options, const std::map<std::string, Tiles> &tun
     passes.push_back(dec::createMergeSiblings({explain}));
     if (options.target.fuseRouting)
       passes.push_back(dec::createFuseRouting({explain}));
-    passes.push_back(dec::createFuseEpilogues({explain}));
+    // In a GPU's piece a product's epilogue is one more pass over memory, while the next kernel
+    // reads its input anyway. A tower has only pieces.
+    if (!options.target.isCuda() || options.vision != Vision::Tower)
+      passes.push_back(dec::createFuseEpilogues({explain}));
     passes.push_back(dec::createFusePrologues({explain}));
   }
   passes.push_back(dec::createFlattenHooks());

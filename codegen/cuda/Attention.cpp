@@ -134,7 +134,10 @@ Schedule schedulePrefill(const AttentionShape &shape, const ScheduleRequest &req
   if (shape.runs)
     slices = paddedSize(shape.headSize) % 64 ? 2 : 4;
   // Two bands of queries share their loads of keys and values, but leave half as many blocks.
-  const int bands = !shape.runs && paddedSize(shape.headSize) == 128 && shape.heads >= 32 ? 2 : 1;
+  // Heads of about 72 are vision towers', whose thousands of rows make up for that.
+  const bool hasBlocksEnough = (paddedSize(shape.headSize) == 128 && shape.heads >= 32) ||
+                               (shape.headSize > 64 && shape.headSize <= 80);
+  const int bands = !shape.runs && hasBlocksEnough ? 2 : 1;
   const int queries = bands * Threads / 2 / slices, group = shape.heads / shape.kvHeads;
   const int rowQueries = shape.runs ? roundUp(group, queries) : group;
   const int queryBytes = queries * sharedRowBytes(shape.headSize);
@@ -143,7 +146,7 @@ Schedule schedulePrefill(const AttentionShape &shape, const ScheduleRequest &req
     return placesBytes(shape.runs) + tilesBytes(shape, 2, count) +
            (shape.cacheBits == 16 ? 0 : count * sharedRowBytes(shape.headSize));
   };
-  int positions = bands * shape.headSize > 128 ? 32 : 64;
+  int positions = shape.headSize > (bands == 1 ? 128 : 80) ? 32 : 64;
   if (keyAndValueBytes(positions) + queryBytes > request.target.sharedBytesPerBlock)
     positions /= 2;
   // A piece has about as many blocks as the GPU runs at once. If one more fitted a multiprocessor,

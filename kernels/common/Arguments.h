@@ -22,17 +22,21 @@ constexpr int IntegerLimbs = 4;
 
 /// One token in flight. It repeats what it needs of its segment, so that one load has it all.
 struct Row {
-  int token;
+  int token;    // Negative in a picture, whose embeddings are given.
   int slot;     // The sequence's state. Negative for padding, which must write no state.
   int position; // In its sequence.
   int first;    // The position of its segment's first row.
-  int end;      // Attention sees positions below this: `position + 1` unless a drafter says more.
+  int end;      // Attention sees positions below this: `position + 1` unless it sees a whole block.
   int pending;  // Logged positions just before `first` that the recurrent state has yet to take.
   u16 ticket;   // Numbers the step. The sampler writes `sampled[ticket % Tickets][row]`.
   u8 masked;    // Not 0 if the row has a mask on `Arguments::masks`.
   u8 logprobs;  // How many entries of its `LogprobReport` the host wants.
   u32 bypassed; // The earlier rows of its segment that it does not follow: see Tree.h.
 };
+
+/// A window is counted back from here. A picture's row, which only a piece has, may see to the
+/// picture's end and still keeps its own window.
+constexpr int windowEnd(const Row &row) { return row.token < 0 ? row.position + 1 : row.end; }
 
 /// One sequence's part of a step: adjacent rows, which are a chain or a tree from `position`.
 struct Segment {

@@ -168,7 +168,8 @@ private:
   }
 
   static MLXCEL_INLINE Range visible(const Row &row) {
-    return {Shape::Window > 0 ? most(0, row.end - Shape::Window) : 0, Shape::Runs::seen(row.end)};
+    return {Shape::Window > 0 ? most(0, windowEnd(row) - Shape::Window) : 0,
+            Shape::Runs::seen(row.end)};
   }
 
   static MLXCEL_INLINE u8 *cacheOf(const Arguments &args, int slot, int block, int kvHead) {

@@ -18,6 +18,8 @@ public:
     model.shiftedNorms = storesShiftedNorms(model);
     if (model.config.flag("use_bidirectional_attention", false))
       model.config.refuse("use_bidirectional_attention", "a causal model");
+    if (model.readsImages)
+      wholePictureRows = model.config.size("mm_tokens_per_image", 256);
     if (leavesOutScaling(model.config))
       note("note: this Gemma 3 names no RoPE scaling, so it gets the linear factor of 8 that "
            "Google's have");

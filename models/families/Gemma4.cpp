@@ -22,6 +22,8 @@ Gemma4::Gemma4(Scope root)
       perLayerSize(perLayerInputSize(model.config, isUnified(model.config) ? 0 : 256)) {
   if (model.config.text("use_bidirectional_attention", "") == "all")
     model.config.refuse("use_bidirectional_attention", "a causal model");
+  if (model.readsImages && seesWholePictures(model.config))
+    wholePictureRows = model.config.size("vision_soft_tokens_per_image", 280);
 }
 
 Tensor Gemma4::embed() { return lookUpTokens() * std::sqrt(hiddenSize); }
@@ -51,6 +53,8 @@ Attention Gemma4::attentionOf(const Config &config, int64_t index) const {
   attention.window = local ? config.size("sliding_window", isUnified(config) ? 1024 : 512) : 0;
   attention.rope = local ? Rope::readLocal(model, size, {.base = 1e4})
                          : Rope::read(model, size, {1e6, 0.25, "proportional"});
+  if (wholePictureRows && !local) // Only the windows look ahead in a picture.
+    attention.hooks.mask = [](ir::Pair pair) { return !(pair.query < pair.key); };
   return attention;
 }
 

@@ -121,11 +121,24 @@ static Rope scaled(const Scope &model, const Config &config, int64_t headSize,
   return rope;
 }
 
+/// Pairs take time, row and column in turn, until the last two have had their sections.
+static std::vector<int> interleavedAxes(const Config &config, int64_t pairs) {
+  const std::vector<int64_t> sections = config.integers("mrope_section");
+  if (sections.size() < 3)
+    config.refuse("mrope_section", "three numbers");
+  std::vector<int> axes(pairs);
+  for (int64_t pair = 0; pair < pairs; ++pair)
+    axes[pair] = pair / 3 < sections[pair % 3] ? int(pair % 3) : 0;
+  return axes;
+}
+
 Rope Rope::read(const Scope &model, int64_t headSize, const Defaults &defaults) {
   const Config config =
       model.config.with("rope_parameters").with("full_attention").with("rope_scaling");
   Rope rope = scaled(model, config, headSize, defaults);
   rope.adjacentPairs = hasAdjacentPairs(config);
+  if (model.readsImages && config.has("mrope_section"))
+    rope.axes = interleavedAxes(config, std::ssize(rope.frequencies));
   if (model.has("rope_freqs"))
     rope.divisors = model.parameter("rope_freqs", {std::ssize(rope.frequencies)});
   return rope;
@@ -150,17 +163,18 @@ static Tensor divisorOfEachColumn(const Rope &rope) {
 
 Tensor Rope::apply(Tensor x, int64_t lag) const {
   const int64_t pairs = std::ssize(frequencies), distance = adjacentPairs ? 1 : pairs;
-  std::vector<float> columns(headSize, 0.0F), magnitudes(headSize, 1.0F);
+  std::vector<float> columns(headSize, 0.0F), magnitudes(headSize, 1.0F), along(headSize, 0.0F);
   for (int64_t pair = 0; pair < pairs; ++pair) {
     const int64_t first = adjacentPairs ? 2 * pair : pair;
     columns[first] = -frequencies[pair];
     columns[first + distance] = frequencies[pair];
     magnitudes[first] = magnitudes[first + distance] = magnitude;
+    along[first] = along[first + distance] = axes.empty() ? 0 : axes[pair];
   }
   Tensor table = x.builder->constant(columns);
   if (divisors)
     table = table / divisorOfEachColumn(*this);
-  x = rope(x, table, distance, lag);
+  x = rope(x, table, distance, lag, axes.empty() ? Tensor() : x.builder->constant(along));
   return magnitude == 1 ? x : x * x.builder->constant(magnitudes);
 }
 

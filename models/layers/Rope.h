@@ -26,7 +26,8 @@ struct Rope {
   std::vector<double> frequencies; // One for each pair.
   double magnitude = 1;            // YaRN and LongRoPE lengthen the turned columns.
   Tensor divisors;                 // Of the frequencies, where compiling cannot know them.
-  bool adjacentPairs = false;      // Else a pair's columns are `frequencies.size()` apart.
+  std::vector<int> axes;      // For each pair, that of a position which it turns with. Or none.
+  bool adjacentPairs = false; // Else a pair's columns are `frequencies.size()` apart.
 };
 
 } // namespace mlxcel::models

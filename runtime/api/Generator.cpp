@@ -82,8 +82,7 @@ Generator::Result Generator::chat(const std::vector<Message> &messages, const Sa
   Json body;
   for (const Message &message : messages)
     body["messages"].push_back({{"role", message.role}, {"content", message.content}});
-  text::ChatPrompt prompt = parts->model.chatTemplate().prompt(body, parts->model.tokenizer());
-  return parts->run({std::move(prompt.tokens), std::move(prompt.boundaries)}, sampling, onText);
+  return parts->run(parts->model.readChat(body).prompt, sampling, onText);
 }
 
 Generator::Result Generator::complete(std::string_view prompt, const Sampling &sampling,

@@ -12,9 +12,11 @@ MLXCEL_NAMES(StateLayout::Kind, "paged", "ring", "per_slot", "flat")
 MLXCEL_NAMES(Buffer::Kind, "weight", "parameter", "constant", "state", "exchange", "arena",
              "snapshots")
 MLXCEL_NAMES(Buffer::Role, "model", "sampler_settings", "tokens", "page_table")
-MLXCEL_NAMES(Entry::Kind, "generate", "draft", "draft_context", "cut_draft", "settle", "steer")
+MLXCEL_NAMES(Entry::Kind, "generate", "draft", "draft_context", "cut_draft", "settle", "steer",
+             "encode", "pool")
 MLXCEL_NAMES(Entry::Port::Role, "other", "logits", "hidden", "draft_input", "draft_output",
              "draft_proposals")
+MLXCEL_NAMES(Vision, "none", "embeddings", "tower")
 MLXCEL_NAMES(Mode, "decode", "prefill", "score", "move")
 MLXCEL_NAMES(Launch::Action, "run", "send", "receive", "fetch")
 
@@ -23,7 +25,7 @@ MLXCEL_FIELDS(Target, name, isa, prefillRows, fuseRouting, multiprocessors,
               threadsPerMultiprocessor, sharedBytesPerBlock, sharedBytesPerMultiprocessor, l2Bytes,
               dependentLaunch, sharesHostMemory)
 MLXCEL_FIELDS(CompileOptions, target, fuse, decodeRows, tailRows, drafter, cpuExpertLayers, kvCache,
-              sequenceRows)
+              sequenceRows, vision)
 MLXCEL_FIELDS(Contract, argumentBytes, weightLayout, sequenceRows, sampledStride,
               mailboxWordsPerRow)
 MLXCEL_FIELDS(TensorSlice, checkpoint, tensor, format, experts, firstRow, rows, columns, transposed)

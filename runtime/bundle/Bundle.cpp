@@ -31,6 +31,8 @@ bool isNamedAsWeights(const Path &name) {
 }
 
 std::string planFileName(const CompileOptions &options) {
+  if (options.vision == Vision::Tower)
+    return fmt::format("{}-tower-{}.plan", options.target.deviceName(), options.target.prefillRows);
   return options.target.deviceName() + (options.drafter.empty() ? "" : "-") + options.drafter +
          ".plan";
 }
@@ -64,6 +66,8 @@ Bundle parseManifest(const Json &manifest, const Path &folder) {
   manifest.at("plans").get_to(bundle.planFiles);
   if (manifest.contains("ir"))
     manifest.at("ir").get_to(bundle.irFiles);
+  settings.images = manifest.value("images", false);
+  bundle.model.mmproj = manifest.value("mmproj", "");
   if (manifest.contains("cpu_moe"))
     settings.cpuMoeLayers = count("cpu_moe");
   for (const Json &place : manifest.at("checkpoint")) {
@@ -91,6 +95,10 @@ std::string printManifest(const Bundle &bundle, const std::vector<std::string> &
                    {"run", settings.run}};
   if (settings.cpuMoeLayers)
     manifest["cpu_moe"] = *settings.cpuMoeLayers;
+  if (settings.images)
+    manifest["images"] = true;
+  if (!bundle.model.mmproj.empty())
+    manifest["mmproj"] = bundle.model.mmproj.string();
   return manifest.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 

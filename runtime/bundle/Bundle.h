@@ -1,6 +1,7 @@
 // A folder that runs with no compiler, wherever it is moved:
 //   mlxcel-bundle.json   which checkpoint, which plans, and mlxcel-run's defaults
 //   TARGET.plan          one for each target, and TARGET-DRAFTER.plan if it has a drafter
+//   TARGET-tower-N.plan  if it holds the vision tower: for pictures of up to N patches
 //   ir-DIGEST.mlir       what each was built from, so that any later release can compile it
 //   kernels/             their binaries
 //   weights-DIGEST/      the checkpoint, if the compiler quantised it, and then a drafter's too

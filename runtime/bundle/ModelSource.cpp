@@ -1,5 +1,6 @@
 #include "runtime/bundle/ModelSource.h"
 
+#include "runtime/bundle/Mmproj.h"
 #include "runtime/bundle/QuantizedCopies.h"
 #include "runtime/checkpoint/Gguf.h"
 #include "runtime/hub/HubCache.h"
@@ -93,6 +94,7 @@ ModelSource resolveModel(std::string_view model, const ResolveOptions &options) 
     const OllamaModel found = findOllamaModel(source.settings.source);
     source.checkpoint = found.weights;
     source.name = found.name;
+    source.mmproj = found.projector;
     if (!found.parameters.empty())
       source.settings.run.merge(ollamaDefaults(found.parameters));
   } else if (std::optional<HubReference> reference = HubReference::parse(source.settings.source)) {
@@ -108,6 +110,8 @@ ModelSource resolveModel(std::string_view model, const ResolveOptions &options) 
          source.settings.source);
   }
   source.name = fileSafe(source.name);
+  if (source.mmproj.empty())
+    source.mmproj = findMmproj(source.checkpoint);
 
   if (!options.quantize.empty())
     source.settings.quantize = lowerCase(options.quantize);

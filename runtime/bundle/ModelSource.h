@@ -9,6 +9,7 @@ struct ModelSource {
   Path checkpoint;        // Absolute, for `Checkpoint`. Already quantised, if that was asked for.
   std::string name;       // "SmolLM2-135M-Instruct": safe as a file name.
   ModelSettings settings; // `source`, and what a model.toml or Ollama's store says.
+  Path mmproj;            // A GGUF's vision tower: see Mmproj.h.
 };
 
 struct ResolveOptions {

@@ -4,6 +4,7 @@
 #include "runtime/bundle/Bundle.h"
 #include "runtime/bundle/CompileJob.h"
 #include "runtime/bundle/HostCompiler.h"
+#include "runtime/bundle/Mmproj.h"
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/support/Digest.h"
 #include "runtime/support/Environment.h"
@@ -36,7 +37,8 @@ void keepUntilExit(std::unique_ptr<TemporaryFolder> folder) {
 
 Plan compile(const CompileJob &job, const std::string &key) {
   const Target &target = job.options.target;
-  note("compiling for {}, once: later runs use the cache", target.isa);
+  note("compiling {}for {}, once: later runs use the cache",
+       job.options.vision == Vision::Tower ? "the vision tower " : "", target.isa);
   auto folder = std::make_unique<TemporaryFolder>();
   runJob(job, folder->path());
 
@@ -67,14 +69,17 @@ LocatedModel locateModel(std::string_view model, const ResolveOptions &options) 
   }
   if (bundle.model.checkpoint.empty()) {
     try {
-      bundle.model.checkpoint =
-          resolveModel(settings.source,
-                       {options.tokenizerOnly, settings.quantize, settings.revision})
-              .checkpoint;
+      const ModelSource found = resolveModel(
+          settings.source, {options.tokenizerOnly, settings.quantize, settings.revision});
+      bundle.model.checkpoint = found.checkpoint;
+      bundle.model.mmproj = found.mmproj;
     } catch (const Error &error) {
       fail("{} needs its checkpoint: {}", bundle.folder.string(), error.what());
     }
   }
+  if (std::error_code missing; !exists(bundle.model.mmproj, missing))
+    if (Path beside = findMmproj(bundle.model.checkpoint); !beside.empty())
+      bundle.model.mmproj = std::move(beside);
   // Only shapes are compared with the plan's, and a fine-tune has the same.
   if (std::error_code missing; !bundle.compiledWith.empty() && settings.quantize.empty() &&
                                !equivalent(bundle.compiledWith, bundle.model.checkpoint, missing))
@@ -123,6 +128,15 @@ ObtainedPlan obtainPlan(std::span<const Checkpoint *const> checkpoints,
   for (const Checkpoint *checkpoint : checkpoints)
     job.checkpoints.push_back(checkpoint->path());
   return {compile(job, key)};
+}
+
+Plan obtainTowerPlan(const Checkpoint &tower, const CompileOptions &options, const Path &bundle) {
+  const std::array checkpoints{&tower};
+  const bool isHeld = !bundle.empty() && readBundle(bundle).model.settings.images;
+  if (!bundle.empty() && !isHeld && !findCompiler())
+    fail("{} holds no vision tower, and mlxcel-compile is not installed: compile it with --images",
+         bundle.string());
+  return obtainPlan(checkpoints, options, isHeld ? bundle : Path()).plan;
 }
 
 } // namespace mlxcel

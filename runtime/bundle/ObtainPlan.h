@@ -37,4 +37,7 @@ ObtainedPlan obtainPlan(std::span<const Checkpoint *const> checkpoints,
                         const CompileOptions &options, const Path &bundle = {},
                         std::optional<int> neededRows = {});
 
+/// The same for a vision tower, which only some bundles hold.
+Plan obtainTowerPlan(const Checkpoint &tower, const CompileOptions &options, const Path &bundle);
+
 } // namespace mlxcel

@@ -77,7 +77,8 @@ void validate(const StoredPlan &stored) {
       for (const Entry::Port &port : *ports)
         require(isIndex(port.buffer, plan.buffers), "an entry's", "port");
   Target asked = stored.origin.options.target;
-  asked.prefillRows = std::min(asked.prefillRows, plan.target.prefillRows);
+  asked.prefillRows =
+      std::min(std::max(asked.prefillRows, plan.wholePictureRows()), plan.target.prefillRows);
   require(plan.target == asked, "target", plan.target.name);
   for (const Buffer &buffer : plan.buffers)
     require(isValid(buffer, stored.origin), "buffer", buffer.name);
@@ -132,6 +133,10 @@ std::string whyUnfit(const PlanOrigin &stored, const PlanOrigin &wanted) {
   const CompileOptions &has = stored.options, &needs = wanted.options;
   if (std::string why = whyTargetIsUnfit(has.target, needs.target); !why.empty())
     return why;
+  if ((has.vision == Vision::Tower) != (needs.vision == Vision::Tower))
+    return has.vision == Vision::Tower ? "it is a tower's" : "it is no tower's";
+  if (has.vision == Vision::Tower && has.target.prefillRows < needs.target.prefillRows)
+    return fmt::format("it takes at most {} patches", has.target.prefillRows);
   if (has.drafter != needs.drafter && (!needs.drafter.empty() || stored.fingerprints.size() > 1))
     return has.drafter.empty() ? "it has no drafter"
                                : fmt::format("its drafter is {}", printable(has.drafter));

@@ -40,9 +40,13 @@ std::string versionOf(const Checkpoint &checkpoint) {
   std::string versions;
   for (const Path &file : checkpoint.weightFiles())
     versions += fileVersion(file);
-  if (!checkpoint.isGguf())
-    for (const std::string_view name : DescriptionFiles)
-      versions += fileVersion(checkpoint.path() / name);
+  const auto add = [&](std::string_view name) {
+    versions += fileVersion(checkpoint.path() / name);
+  };
+  if (!checkpoint.isGguf()) {
+    std::ranges::for_each(DescriptionFiles, add);
+    std::ranges::for_each(ImageSettingsFiles, add);
+  }
   return digest({checkpoint.fingerprint(), versions, std::to_string(QuantizerVersion)});
 }
 

@@ -97,6 +97,7 @@ void Batch::admit(Generations::iterator generation) {
   generation->leaveQueue();
   const Sequence sequence = prefixes.acquire(*generation);
   generation->start(sequence, engine.length(sequence));
+  engine.setPictures(sequence, generation->request.prompt.pictures);
   engine.setSampler(sequence, generation->request.sampler, int(generation->tokens().size()));
   isSuspended[sequence] = true;
   findPages(generation);
@@ -156,6 +157,11 @@ void Batch::publish(const Generation &generation, int from) {
 void Batch::prefill(Generation &generation, const PrefillPiece &piece) {
   runHeldPiece();
   const Sequence sequence = *generation.sequence();
+  try {
+    engine.encodePictures(sequence, piece.first, piece.end());
+  } catch (const Error &error) {
+    return generation.end(FinishReason::Error, error.what());
+  }
   // Scores are reported before the first step, and without a reply there is none.
   if (!generation.request.scoreFrom && generation.tokensLeft() > 0 &&
       engine.canJoin(int(piece.tokens.size()), 1)) {

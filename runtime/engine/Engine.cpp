@@ -104,6 +104,7 @@ void Engine::close(Sequence sequence) {
   state.isOpen = false;
   state.cursor = {};
   state.transcript = {};
+  state.pictures.clear();
 }
 
 void Engine::suppress(std::span<const int32_t> tokens) {
@@ -153,7 +154,10 @@ void Engine::require(Sequence sequence, int to) {
 
 StepBuilder::Start Engine::next(Sequence sequence) const {
   const state::Cursor &at = cursor(sequence);
-  return {.slot = sequence, .position = at.length, .pending = at.length - at.committed};
+  return {.slot = sequence,
+          .position = at.length,
+          .pending = at.length - at.committed,
+          .ropeShift = ropePositionOf(states[sequence].pictures, at.length).axis[0] - at.length};
 }
 
 void Engine::addSegment(StepBuilder &builder, Sequence sequence, std::span<const int32_t> tokens) {
@@ -190,16 +194,24 @@ PrefillPlan Engine::planPrefill(const Prompt &prompt) const {
   return {prompt, mostRows(Mode::Prefill), cutsEveryMessage, compiled.tailRows};
 }
 
-Step Engine::appendPiece(Mode mode, Sequence sequence, std::span<const int32_t> tokens) {
-  std::ignore =
-      program(mode, int(tokens.size())); // Too long a piece is refused while nothing has changed.
+Step Engine::makePiece(Sequence sequence, std::span<const int32_t> tokens) {
   StepBuilder builder;
   addSegment(builder, sequence, tokens);
   writeTokens(sequence, length(sequence), tokens);
+  Step piece = builder.step();
+  embedPictures(sequence, piece);
   begin(sequence, int(tokens.size()));
+  return piece;
+}
+
+Step Engine::appendPiece(Mode mode, Sequence sequence, std::span<const int32_t> tokens) {
+  std::ignore =
+      program(mode, int(tokens.size())); // Too long a piece is refused while nothing has changed.
+  Step piece = makePiece(sequence, tokens);
   append(sequence, tokens);
+  dropEmbeddings(sequence);
   states[sequence].cursor.committed = length(sequence);
-  return builder.step();
+  return piece;
 }
 
 void Engine::submitPiece(Mode mode, const Step &piece) {
@@ -230,9 +242,8 @@ void Engine::hold(Sequence sequence, const PrefillPiece &piece) {
 }
 
 void Engine::score(Sequence sequence, std::span<const int32_t> tokens, const LogitsVisitor &visit) {
-  const int most = std::max(1, mostRows(Mode::Score));
-  while (!tokens.empty()) {
-    const int first = length(sequence), rows = std::min(most, int(tokens.size()));
+  for (const int start = length(sequence); !tokens.empty();) {
+    const int first = length(sequence), rows = prepareScoring(sequence, tokens, first == start);
     submitPiece(Mode::Score, appendPiece(Mode::Score, sequence, tokens.first(rows)));
     for (int row = 0; row < rows; ++row)
       visit(first + row, logits(row));

@@ -14,6 +14,8 @@
 
 namespace mlxcel::engine {
 
+class Tower;
+
 /// An open sequence's slot.
 using Sequence = int;
 
@@ -96,6 +98,14 @@ public:
   /// Lets others have its pages' memory until its next `reserve`. It forgets nothing.
   void suspend(Sequence sequence) { states[sequence].pages.suspend(); }
 
+  /// It must outlive the engine.
+  void setTower(Tower &own) { tower = &own; }
+  /// Those of the sequence's prompt, before any of it is read.
+  void setPictures(Sequence sequence, std::vector<Picture> pictures);
+  /// Has the tower encode those that a piece needs, which would otherwise happen as it is appended.
+  /// A failure leaves the engine as it was.
+  void encodePictures(Sequence sequence, int first, int end);
+
   PrefillPlan planPrefill(const Prompt &prompt) const;
   /// Appends a piece, which starts at the sequence's length. It may return before the work is done.
   void prefill(Sequence sequence, const PrefillPiece &piece);
@@ -147,6 +157,7 @@ private:
     bool isOpen = false;
     state::Cursor cursor;
     Transcript transcript;
+    std::vector<Picture> pictures;
     state::PageList pages;
   };
 
@@ -164,6 +175,11 @@ private:
   void begin(Sequence sequence, int rowCount);
   void append(Sequence sequence, std::span<const int32_t> tokens);
   Step appendPiece(Mode mode, Sequence sequence, std::span<const int32_t> tokens);
+  Step makePiece(Sequence sequence, std::span<const int32_t> tokens);
+  void embedPictures(Sequence sequence, Step &piece);
+  void dropEmbeddings(Sequence sequence);
+  /// Gives the rows of the next piece to score.
+  int prepareScoring(Sequence sequence, std::span<const int32_t> tokens, bool isFirstPiece);
   void submitPiece(Mode mode, const Step &piece);
   Step stepOf(std::span<const StepInput> inputs, bool withMasks);
   void appendAll(std::span<const StepInput> inputs);
@@ -187,6 +203,7 @@ private:
   std::unique_ptr<Executor> backEnd;
   state::PagePool pool;
   state::SnapshotStore snapshots;
+  Tower *tower = nullptr;
   bool looksAhead;
   bool cutsEveryMessage; // Cuts change a prompt's last bits, so a drafter has no say in them.
   int lateMasks = 0;

@@ -1,5 +1,6 @@
 #include "runtime/engine/Model.h"
 
+#include "runtime/bundle/Mmproj.h"
 #include "runtime/constraint/Compiler.h"
 #include "runtime/cpu/Machine.h"
 #include "runtime/engine/DeviceChoice.h"
@@ -7,6 +8,8 @@
 #include "runtime/engine/drafting/ModelDrafter.h"
 #include "runtime/engine/drafting/NetworkDrafter.h"
 #include "runtime/engine/drafting/PromptLookup.h"
+#include "runtime/engine/vision/PictureReader.h"
+#include "runtime/engine/vision/Tower.h"
 #include "runtime/plan/Placement.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Memory.h"
@@ -50,6 +53,7 @@ struct Model::Parts {
   state::MemoryOffer memoryOffer() const;
   state::MemoryWishes memoryWishes(const LoadOptions &options) const;
   void makeDrafter();
+  Chat outline(const Json &request, PictureReader &pictures) const;
   void endPhase(const char *phase) { phases.push_back({phase, clock.lap()}); }
 
   Stopwatch clock;
@@ -68,6 +72,9 @@ struct Model::Parts {
   Plan plan;
   std::optional<BundledSource> bundled;
   std::optional<Plan> smallModelPlan;
+  Path mmproj;
+  std::optional<TowerSource> towerSource;
+  std::optional<Tower> tower;
   std::unique_ptr<Engine> engine;
   std::unique_ptr<Drafter> drafter;
 };
@@ -76,9 +83,11 @@ Model::Parts::Parts(const LocatedModel &located, const LoadOptions &options)
     : name(located.name), checkpoint(located.checkpoint),
       chatTemplate(checkpoint, options.chatTemplateFile),
       draft(chooseDrafter(checkpoint, options.draft)), draftOptions(options.draft),
-      checkpoints(draft.checkpoints(checkpoint)) {
+      checkpoints(draft.checkpoints(checkpoint)),
+      mmproj(options.mmproj.empty() ? located.mmproj : options.mmproj) {
   if (options.slots < 1 || options.slots > kernels::MaxStepRows)
     fail("from 1 to {} sequences can run at once, not {}", kernels::MaxStepRows, options.slots);
+  checkNamedMmproj(options.mmproj, checkpoint);
   auto reading =
       std::async(std::launch::async, [&] { return std::make_unique<text::Tokenizer>(checkpoint); });
   endPhase("checkpoint");
@@ -91,6 +100,8 @@ Model::Parts::Parts(const LocatedModel &located, const LoadOptions &options)
 
   const state::Budget budget = state::divideMemory(plan, memoryWishes(options), memoryOffer());
   engine = std::make_unique<Engine>(*device, plan, checkpoints, budget.capacity, budget.cache);
+  towerSource.emplace(checkpoint, plan, compileOptions, mmproj, located.bundle);
+  engine->setTower(tower.emplace(*device, *towerSource));
   engine->suppress(text::suppressedIds(checkpoint));
   const int context = engine->context();
   const int64_t own = plan.properties.at("context");
@@ -127,7 +138,8 @@ void Model::Parts::obtainPlans(const Path &bundle, const LoadOptions &options) {
                     .drafter = draft.network,
                     .cpuExpertLayers = target.isCuda() ? options.cpuExpertLayers.value_or(0) : 0,
                     .kvCache = options.kvCache,
-                    .sequenceRows = sequenceRowsFor(draft.most)};
+                    .sequenceRows = sequenceRowsFor(draft.most),
+                    .vision = visionOf(checkpoint, mmproj)};
   obtainOwnPlan(bundle);
   if (options.draft.most && draft.most >= plan.contract.sequenceRows)
     note("note: the bundle verifies at most {} drafts a round, not {}",
@@ -137,6 +149,7 @@ void Model::Parts::obtainPlans(const Path &bundle, const LoadOptions &options) {
     CompileOptions forOneSequence = compileOptions;
     forOneSequence.decodeRows = std::min(usefulRows, compileOptions.sequenceRows);
     forOneSequence.tailRows = 1;
+    forOneSequence.vision = Vision::None;
     smallModelPlan = obtainPlan({&small, 1}, forOneSequence).plan;
   }
   if (target.isCuda() && !target.sharesHostMemory && !options.cpuExpertLayers)
@@ -226,7 +239,34 @@ const text::ChatTemplate &Model::chatTemplate() const { return parts->chatTempla
 const constraint::Compiler &Model::grammars() const { return *parts->grammars; }
 Device &Model::device() { return *parts->device; }
 Engine &Model::engine() { return *parts->engine; }
+Tower &Model::tower() { return *parts->tower; }
 const std::vector<LoadPhase> &Model::phases() const { return parts->phases; }
+
+Model::Chat Model::Parts::outline(const Json &request, PictureReader &pictures) const {
+  Chat chat{chatTemplate.prompt(request, *tokenizer, &pictures)};
+  chat.prompt = {chat.written.tokens, chat.written.boundaries};
+  pictures.addTo(chat.prompt, *tokenizer);
+  return chat;
+}
+
+std::vector<int32_t> Model::tokensOfChat(const Json &request) const {
+  PictureReader pictures(*parts->towerSource);
+  return parts->outline(request, pictures).prompt.tokens;
+}
+
+Model::Chat Model::readChat(const Json &request) const {
+  PictureReader pictures(*parts->towerSource);
+  Chat chat = parts->outline(request, pictures);
+  if (std::ssize(chat.prompt.tokens) > parts->engine->context())
+    return chat;
+  pictures.decode(chat.prompt.pictures);
+  // Compiled here, so that other sequences do not wait for it.
+  for (const Picture &picture : chat.prompt.pictures) {
+    const int block = parts->towerSource->recipe().block;
+    parts->towerSource->planFor(picture.rows * picture.columns * block * block);
+  }
+  return chat;
+}
 
 SchedulerOptions Model::schedulerOptions(const PrefixCacheOptions &prefixes) const {
   return {prefixes, parts->drafter.get(), parts->draft.most, parts->draftOptions.adaptive,

@@ -4,6 +4,7 @@
 #include "runtime/bundle/ObtainPlan.h"
 #include "runtime/engine/Scheduler.h"
 #include "runtime/engine/drafting/DraftChoice.h"
+#include "runtime/text/ChatTemplate.h"
 
 #include <memory>
 #include <optional>
@@ -22,6 +23,8 @@ class Device;
 
 namespace mlxcel::engine {
 
+class Tower;
+
 struct LoadOptions {
   std::string device = "auto"; // Or "cpu", "cuda", "cuda:N".
   int threads = 0;             // 0: as many as the process may use.
@@ -39,6 +42,7 @@ struct LoadOptions {
   bool trunkOnly = false;             // Skips the experts on the CPU, for timing.
   DraftOptions draft;
   Path chatTemplateFile;
+  Path mmproj; // In place of the one that was found with the model.
 };
 
 /// The device's, with the schedule and the routing that the options ask for.
@@ -68,8 +72,17 @@ public:
   const constraint::Compiler &grammars() const;
   Device &device();
   Engine &engine();
+  Tower &tower();
   /// How long each part of loading took, in order.
   const std::vector<LoadPhase> &phases() const;
+
+  /// A chat-completions body as the model's template writes it, and as the engine takes that, with
+  /// its images. Those of a prompt that exceeds the context are not decoded, since it will be
+  /// refused. Threads may call this at once.
+  struct Chat;
+  Chat readChat(const Json &request) const;
+  /// Its prompt's tokens, for which no image is decoded.
+  std::vector<int32_t> tokensOfChat(const Json &request) const;
 
   SchedulerOptions schedulerOptions(const PrefixCacheOptions &prefixes = {}) const;
   /// A scheduler over this model's engine and drafter. Only one may exist at a time.
@@ -78,6 +91,11 @@ public:
 private:
   struct Parts;
   std::unique_ptr<Parts> parts;
+};
+
+struct Model::Chat {
+  text::ChatPrompt written;
+  Prompt prompt;
 };
 
 } // namespace mlxcel::engine

@@ -11,13 +11,16 @@ constexpr int WorthwhileRows = 64;
 } // namespace
 
 PrefillPlan::PrefillPlan(const Prompt &prompt, int mostRows, bool cutsEveryMessage, int tailRows)
-    : tokens(prompt.tokens), tailRows(tailRows) {
+    : tokens(prompt.tokens), tailRows(tailRows),
+      picturesEnd(prompt.pictures.empty() ? 0 : prompt.pictures.back().end()) {
   const int total = int(tokens.size()) - 1;
   const int leastRows = cutsEveryMessage ? 1 : WorthwhileRows;
   for (int position = 0; position < total; position = ends.back()) {
     const auto boundary = std::ranges::lower_bound(prompt.boundaries, position + leastRows);
     const int messageEnd = boundary == prompt.boundaries.end() ? total : *boundary;
-    ends.push_back(fitsTail(position) ? total : std::min({total, position + mostRows, messageEnd}));
+    const int end = fitsTail(position) ? total : std::min({total, position + mostRows, messageEnd});
+    const Picture *divided = wholePictureAround(prompt.pictures, end);
+    ends.push_back(divided && divided->first > position ? divided->first : end);
   }
 }
 

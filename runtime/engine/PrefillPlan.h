@@ -1,5 +1,7 @@
 #pragma once
 
+#include "runtime/engine/vision/Picture.h"
+
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -10,6 +12,7 @@ struct Prompt {
   std::vector<int32_t> tokens;
   /// Ascending counts of tokens at which a chat's messages begin. Empty for raw text.
   std::vector<int32_t> boundaries;
+  std::vector<Picture> pictures; // In order, and before the last token.
 };
 
 /// Consecutive rows of one sequence, prefilled in one pass over the weights.
@@ -40,10 +43,13 @@ public:
   PrefillPiece pieceAt(int position) const;
 
 private:
-  bool fitsTail(int position) const { return int(tokens.size()) - position <= tailRows; }
+  bool fitsTail(int position) const {
+    return position >= picturesEnd && int(tokens.size()) - position <= tailRows;
+  }
 
   std::span<const int32_t> tokens;
   int tailRows;
+  int picturesEnd; // Only a piece takes embeddings.
   std::vector<int> ends;
 };
 

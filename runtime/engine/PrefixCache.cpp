@@ -27,6 +27,14 @@ std::span<const T> commonStart(const std::vector<T> &one, const std::vector<T> &
   return {one.begin(), std::ranges::mismatch(one, other).in1};
 }
 
+size_t sharedTokens(const Prompt &one, const Prompt &other) {
+  const std::span shared = commonStart(one.tokens, other.tokens);
+  if (one.pictures.empty() && other.pictures.empty())
+    return shared.size();
+  return commonStart(identitiesOf(shared, one.pictures), identitiesOf(shared, other.pictures))
+      .size();
+}
+
 } // namespace
 
 PrefixCache::PrefixCache(Engine &engine, const PrefixCacheOptions &options)
@@ -61,7 +69,8 @@ Sequence PrefixCache::acquire(const Generation &generation) {
   const std::span tokens =
       std::span(generation.request.prompt.tokens).first(reuseLimit(generation));
   const std::vector<int> &cuts = generation.prefillPlan.cuts();
-  const std::vector text = symbolsOf(tokens, cuts, generation.prefillPlan.tailStart());
+  const std::vector text = symbolsOf(identitiesOf(tokens, generation.request.prompt.pictures), cuts,
+                                     generation.prefillPlan.tailStart());
   state::Prefix prefix = tree.find(text);
   // The tree forgets by the page, and the rest of a piece would round differently by itself.
   if (const int whole = lastCutUpTo(cuts, prefix.length); deterministic && whole < prefix.length)
@@ -100,9 +109,8 @@ int PrefixCache::sharedPrefill(const Generation &leader, const Generation &follo
   if (!options.enabled)
     return 0;
   const std::vector<int> &cuts = leader.prefillPlan.cuts();
-  int length = std::min(
-      {int(commonStart(leader.request.prompt.tokens, follower.request.prompt.tokens).size()),
-       leader.prefillPlan.length(), reuseLimit(follower)});
+  int length = std::min({int(sharedTokens(leader.request.prompt, follower.request.prompt)),
+                         leader.prefillPlan.length(), reuseLimit(follower)});
   if (deterministic)
     length = lastCutUpTo(commonStart(cuts, follower.prefillPlan.cuts()), length);
   else if (engine.snapshotStore().isNeeded())
@@ -137,8 +145,9 @@ void PrefixCache::insert(const Generation &generation, int length, bool withSnap
   // To the engine a tail is decode rows like any others, so it notes no cut.
   if (lastCutUpTo(cuts, length) == plan.tailStart())
     cuts.push_back(plan.length());
-  const std::vector<state::Symbol> text =
-      symbolsOf(std::span(read.tokens).first(length), cuts, plan.tailStart());
+  const std::vector<state::Symbol> text = symbolsOf(
+      identitiesOf(std::span(read.tokens).first(length), generation.request.prompt.pictures), cuts,
+      plan.tailStart());
   const state::Cursor &cursor = engine.cursor(sequence);
   state::SnapshotStore &store = engine.snapshotStore();
   withSnapshot &=

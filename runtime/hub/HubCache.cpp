@@ -27,6 +27,8 @@ namespace fs = std::filesystem;
 /// A GGUF's header is mostly its vocabulary. What lies beyond this is checked once it is all here.
 constexpr uint64_t PreviewBytes = 24 << 20;
 
+constexpr std::string_view FolderPrefix = "models--";
+
 bool isThere(const Path &path) {
   std::error_code ignored;
   return fs::is_regular_file(path, ignored);
@@ -37,7 +39,8 @@ Path repositoryFolder(const std::string &repository) {
   if (cache.empty())
     cache = environmentText("HUGGINGFACE_HUB_CACHE");
   const Path root = fs::absolute(cache.empty() ? hubHome() / "hub" : expandHome(cache));
-  return root / ("models--" + std::string(repository).replace(repository.find('/'), 1, "--"));
+  return root / (std::string(FolderPrefix) +
+                 std::string(repository).replace(repository.find('/'), 1, "--"));
 }
 
 class Fetcher {
@@ -69,6 +72,11 @@ public:
   Path download() const {
     HubClient client(reference.repository);
     const Listing listing = client.list(reference.revision);
+    // `gather` does not ask for these, since a cached model runs without them.
+    for (const std::string_view name : ImageSettingsFiles)
+      if (wanted == Wanted::Model && !wantsGguf(listing) &&
+          listing.files.contains(std::string(name)))
+        fetchMissing(client, listing.commit, std::string(name));
     bool isChecked = false;
     Path checkpoint = gather(listing, [&](const std::string &name) {
       if (isThere(snapshot(listing.commit) / name))
@@ -82,6 +90,15 @@ public:
     if (!isCommit(reference.revision))
       publishFile(ref(), listing.commit);
     return checkpoint;
+  }
+
+  void fetchMissing(HubClient &client, const std::string &commit, const std::string &name) const {
+    if (!isThere(snapshot(commit) / name))
+      fetchFile(client, commit, name);
+  }
+
+  std::set<std::string> listedFiles(const std::string &commit) const {
+    return isThere(listingFile(commit)) ? savedFiles(commit) : std::set<std::string>();
   }
 
 private:
@@ -227,6 +244,36 @@ private:
 };
 
 } // namespace
+
+std::optional<Snapshot> Snapshot::around(const Path &file) {
+  for (Path root = file.parent_path(); root.has_relative_path(); root = root.parent_path()) {
+    const Path folder = root.parent_path().parent_path();
+    std::string repository = folder.filename();
+    if (!isCommit(root.filename().native()) || !repository.starts_with(FolderPrefix))
+      continue;
+    repository.erase(0, FolderPrefix.size());
+    if (const size_t slash = repository.find("--"); slash != std::string::npos)
+      if (repositoryFolder(repository.replace(slash, 2, "/")) == folder)
+        return Snapshot{root, {.repository = repository, .revision = root.filename()}};
+  }
+  return {};
+}
+
+std::set<std::string> Snapshot::listedFiles() const {
+  return Fetcher(reference, Wanted::Tokenizer).listedFiles(reference.revision);
+}
+
+void Snapshot::complete(const Path &file) const try {
+  const std::string name = file.lexically_relative(root);
+  if (isThere(file) || !listedFiles().contains(name))
+    return;
+  if (environmentFlag("HF_HUB_OFFLINE"))
+    fail("{}:{} is not in the hub cache, and HF_HUB_OFFLINE is set", reference.repository, name);
+  HubClient client(reference.repository);
+  Fetcher(reference, Wanted::Tokenizer).fetchMissing(client, reference.revision, name);
+} catch (const fs::filesystem_error &error) {
+  fail("cannot write {}: {}", error.path1().string(), error.code().message());
+}
 
 Path fetchFromHub(const HubReference &reference, Wanted wanted) {
   if (!isSafeRelativePath(reference.revision))

@@ -15,4 +15,18 @@ enum class Wanted {
 /// is missing; when nothing is, the network is not touched.
 Path fetchFromHub(const HubReference &reference, Wanted wanted);
 
+/// One commit of a repository, in that cache.
+struct Snapshot {
+  /// That in which a file lies, if it lies in one.
+  static std::optional<Snapshot> around(const Path &file);
+
+  /// What the hub has, be it here or not. Empty if another client made the snapshot.
+  std::set<std::string> listedFiles() const;
+  /// Downloads one of its files, unless that is here.
+  void complete(const Path &file) const;
+
+  Path root;
+  HubReference reference;
+};
+
 } // namespace mlxcel

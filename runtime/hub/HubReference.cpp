@@ -228,6 +228,30 @@ bool isPlainChoice(const std::string &file, std::string_view selector) {
          (lowerCase(choice.quantisation()) == wanted && !isNamedAsDrafter(choice.stem));
 }
 
+std::string chooseMmproj(const std::set<std::string> &files, const std::string &model) {
+  const auto nameOf = [](const std::string &file) {
+    return lowerCase(Path(file).filename().native());
+  };
+  const std::string wanted = nameOf(model);
+  std::string best;
+  std::tuple<ptrdiff_t, bool, bool> bestMerit{-1, false, false};
+  for (const std::string &file : files) {
+    const std::string name = nameOf(file);
+    if (!name.ends_with(".gguf") || name.starts_with("._") || name.find("mmproj") == name.npos)
+      continue;
+    const Choice choice = choiceOf(file);
+    // "mmproj-NAME-F16.gguf" or "NAME-mmproj-F16.gguf". The format is no part of the likeness.
+    std::string_view own(name.data(), name.find_last_of("-._", name.size() - 6) + 1);
+    if (own.starts_with("mmproj"))
+      own.remove_prefix(std::min(own.size(), sizeof "mmproj"));
+    const std::tuple merit{std::ranges::mismatch(own, wanted).in1 - own.begin(),
+                           choice.mentions("bf16"), choice.mentions("f16")};
+    if (merit > bestMerit)
+      std::tie(best, bestMerit) = std::tie(file, merit);
+  }
+  return best;
+}
+
 bool holdsOnlyGguf(const std::set<std::string> &files) {
   return !ggufChoices(files, Drafters::Counted).empty() &&
          std::ranges::none_of(

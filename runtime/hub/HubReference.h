@@ -39,6 +39,14 @@ bool holdsOnlyGguf(const std::set<std::string> &files);
 /// The only GGUF model among `files`. Empty when there are several.
 std::string soleGguf(const std::set<std::string> &files, Drafters drafters = Drafters::PassedOver);
 
+/// The vision tower among `files` that suits the GGUF `model` best, by its name. Empty if there is
+/// none.
+std::string chooseMmproj(const std::set<std::string> &files, const std::string &model);
+
+/// What tells how a safetensors model takes images.
+constexpr std::string_view ImageSettingsFiles[] = {"preprocessor_config.json",
+                                                   "processor_config.json"};
+
 /// What a safetensors model may have besides its weights.
 constexpr std::string_view DescriptionFiles[] = {"generation_config.json",
                                                  "special_tokens_map.json",

@@ -97,6 +97,8 @@ OllamaModel findOllamaModel(std::string_view model) {
     };
     if (is("model") && found.weights.empty())
       found.weights = blobOf(layer, manifest);
+    else if (is("projector"))
+      found.projector = blobOf(layer, manifest);
     else if (is("params"))
       found.parameters = blobOf(layer, manifest);
     else if (is("adapter"))

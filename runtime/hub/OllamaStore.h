@@ -10,6 +10,7 @@ namespace mlxcel {
 struct OllamaModel {
   std::string name; // "NAME-TAG"
   Path weights;     // A GGUF.
+  Path projector;   // Its mmproj file. Empty when it has none.
   Path parameters;  // JSON. Empty when it has none.
 };
 

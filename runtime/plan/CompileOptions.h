@@ -2,6 +2,7 @@
 
 #include "kernels/common/State.h"
 #include "runtime/plan/Target.h"
+#include "runtime/plan/Vision.h"
 
 #include <string>
 
@@ -23,6 +24,7 @@ struct CompileOptions {
   std::string kvCache = "f16";
   /// `Contract::sequenceRows`.
   int sequenceRows = kernels::UsualSequenceRows;
+  Vision vision = Vision::None;
 
   bool operator==(const CompileOptions &) const = default;
 };

@@ -1,6 +1,7 @@
 #include "runtime/plan/Names.h"
 
 #include "runtime/plan/Drafting.h"
+#include "runtime/plan/Vision.h"
 
 namespace mlxcel {
 
@@ -13,12 +14,16 @@ std::optional<Entry::Kind> entryKindNamed(std::string_view name) {
     return Entry::Kind::DraftContext;
   if (name == CutDraftEntry)
     return Entry::Kind::CutDraft;
+  if (name == EncodeEntry)
+    return Entry::Kind::Encode;
+  if (name == PoolEntry)
+    return Entry::Kind::Pool;
   return std::nullopt;
 }
 
 const char *entryName(Entry::Kind kind) {
-  constexpr const char *Names[] = {MainEntry,     DraftEntry, DraftContextEntry,
-                                   CutDraftEntry, "settle",   "steer"};
+  constexpr const char *Names[] = {MainEntry, DraftEntry, DraftContextEntry, CutDraftEntry,
+                                   "settle",  "steer",    EncodeEntry,       PoolEntry};
   return Names[int(kind)];
 }
 

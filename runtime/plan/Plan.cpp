@@ -1,6 +1,7 @@
 #include "runtime/plan/Plan.h"
 
 #include "kernels/common/Arguments.h"
+#include "runtime/plan/Vision.h"
 #include "runtime/support/Error.h"
 
 #include <algorithm>
@@ -51,6 +52,11 @@ const Program *Plan::find(Entry::Kind entry, Mode mode, int rows) const {
         (!best || program.rows < best->rows))
       best = &program;
   return best;
+}
+
+int Plan::wholePictureRows() const {
+  const auto found = properties.find(WholePictureRowsProperty);
+  return found == properties.end() ? 0 : int(std::clamp<int64_t>(found->second, 0, 1 << 16));
 }
 
 int Plan::mostRows(Entry::Kind entry, Mode mode) const {

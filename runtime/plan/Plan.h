@@ -237,6 +237,8 @@ struct Entry {
     CutDraft,
     Settle, // These two have only a program, and no IR: see Round.h.
     Steer,
+    Encode, // These two are a tower's: see Vision.h.
+    Pool,
   };
   struct Port {
     enum class Role { Other, Logits, Hidden, DraftInput, DraftOutput, DraftProposals };
@@ -292,6 +294,8 @@ struct Plan {
   const Program *find(Entry::Kind entry, Mode mode, int rows = 1) const;
   /// The most rows that any such program holds.
   int mostRows(Entry::Kind entry, Mode mode) const;
+  /// `WholePictureRowsProperty`, or 0.
+  int wholePictureRows() const;
   /// An `Error` when there is none.
   const Entry &entry(Entry::Kind kind) const;
 

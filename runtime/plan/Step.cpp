@@ -33,7 +33,8 @@ StepBuilder &StepBuilder::add(Start start, std::span<const int32_t> tokens) {
       {start.slot, built.size(), int(tokens.size()), start.position, start.pending});
   for (int position = start.position; const int32_t token : tokens) {
     built.draws.push_back({position, 0});
-    built.ropePositions.push_back({{position, position, position}});
+    const int turned = position + start.ropeShift;
+    built.ropePositions.push_back({{turned, turned, turned}});
     built.rows.push_back({.token = token,
                           .slot = start.slot,
                           .position = position,
@@ -57,7 +58,8 @@ StepBuilder &StepBuilder::branching(std::span<const int> parents) {
     rows[index].bypassed = parent.bypassed << back | ((1U << (back - 1)) - 1);
     rows[index].position = position;
     rows[index].end = position + 1;
-    placing(index, {{position, position, position}});
+    const int turned = built.ropePositions[rowOf(parents[index])].axis[0] + 1;
+    placing(index, {{turned, turned, turned}});
   }
   return *this;
 }

@@ -38,6 +38,7 @@ public:
   /// Where a sequence's segment begins.
   struct Start {
     int slot = 0, position = 0, pending = 0;
+    int ropeShift = 0; // From a position to RoPE's, which pictures may have left behind.
   };
 
   /// Adds a segment of text: each row follows the one before, and sees all up to itself.

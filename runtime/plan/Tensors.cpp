@@ -40,6 +40,14 @@ std::vector<std::byte> transposedCopy(const TensorSlice &slice, const TensorInfo
   return copy;
 }
 
+/// How many of a tensor's rows make one of the slice's. A convolution's weights have more
+/// dimensions than the matrix that they are.
+int64_t joinedRows(const TensorSlice &slice, const TensorInfo &tensor) {
+  const bool isConvolution =
+      tensor.shape.size() > 3 && tensor.format.isFloat() && !slice.transposed;
+  return isConvolution && tensor.shape[0] == slice.rows ? tensor.rows() / slice.rows : 1;
+}
+
 std::vector<float> integerLimbs(const Checkpoint &checkpoint, const TensorInfo &tensor) {
   if (tensor.format.encoding != Encoding::I64 || tensor.rows() != 1)
     fail("{}: expected one row of integers, found {} [{}, {}]", tensor.name, tensor.format.name(),
@@ -56,8 +64,10 @@ const TensorInfo &weightTensor(const TensorSlice &slice,
   const TensorInfo &tensor = findTensor(slice, checkpoints);
   const int64_t rows = slice.transposed ? slice.columns : slice.rows,
                 columns = slice.transposed ? slice.rows : slice.columns;
+  const int64_t joined = joinedRows(slice, tensor);
   if ((slice.transposed ? tensor.format.asFloats() : tensor.format) != slice.format ||
-      tensor.columns() != columns || tensor.rows() / slice.experts < slice.firstRow + rows)
+      tensor.columns() * joined != columns ||
+      tensor.rows() / joined / slice.experts < slice.firstRow + rows)
     fail("{}: the plan was compiled for {} [{}, {}], but the checkpoint has {} [{}, {}]",
          slice.tensor, slice.format.name(), slice.experts * (slice.firstRow + rows), columns,
          tensor.format.name(), tensor.rows(), tensor.columns());
@@ -74,6 +84,9 @@ WeightRows::WeightRows(const TensorSlice &slice, std::span<const Checkpoint *con
     copy = transposedCopy(slice, tensor, stored);
     stored = {{copy.data()}, slice.format.rowBytes(slice.columns)};
     checkpoint.release(tensor, 0, tensor.rows());
+  } else if (joinedRows(slice, tensor) > 1) {
+    stored = {{stored[0].data}, slice.format.rowBytes(slice.columns)};
+    expertRows = slice.rows;
   } else {
     mappedFrom = &checkpoint;
   }

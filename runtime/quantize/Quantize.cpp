@@ -192,9 +192,12 @@ void writeFolder(const Checkpoint &checkpoint, int bits, std::string_view mode,
   Json config = checkpoint.config();
   const FileLayout layout = layOutSafetensors(checkpoint, bits, config["quantization"]);
   writeFile(checkpoint, layout, mode, folder / "model.safetensors");
-  for (const std::string_view name : DescriptionFiles)
+  const auto copy = [&](std::string_view name) {
     if (fs::exists(checkpoint.path() / name))
       publishFile(folder / name, readFile(checkpoint.path() / name));
+  };
+  std::ranges::for_each(DescriptionFiles, copy);
+  std::ranges::for_each(ImageSettingsFiles, copy);
   publishFile(folder / "config.json", dumpJsonFile(config));
 }
 

@@ -172,8 +172,7 @@ void Api::messages(Body &body, HttpResponse &response) {
 
 void Api::countTokens(Body &body, HttpResponse &response) {
   prepareMessages(body);
-  const text::ChatPrompt prompt = model.chatTemplate().prompt(body.json, model.tokenizer());
-  sendJson(response, {{"input_tokens", prompt.tokens.size()}});
+  sendJson(response, {{"input_tokens", model.tokensOfChat(body.json).size()}});
 }
 
 void Api::responses(Body &body, HttpResponse &response) {
@@ -231,7 +230,7 @@ void Api::tokenize(Body &body, HttpResponse &response) {
   std::vector<int32_t> tokens;
   if (body.json.contains("messages")) {
     prepareChat(body);
-    tokens = model.chatTemplate().prompt(body.json, model.tokenizer()).tokens;
+    tokens = model.tokensOfChat(body.json);
   } else if (std::optional<std::string> content = body.text("content")) {
     tokens = model.tokenizer().encode(*content, body.flag("add_special").value_or(false));
   } else if (std::optional<std::string> prompt = body.text("prompt")) {

@@ -17,6 +17,7 @@
 #include <atomic>
 #include <list>
 #include <mutex>
+#include <optional>
 #include <thread>
 
 namespace mlxcel::server {
@@ -68,7 +69,8 @@ struct Shared {
   Signal stopsReading, stopsWriting;
   IdleConnections idle;
   std::atomic<size_t> busy = 0; // Between a request's header and the end of its response.
-  BodyBudget bodies{limits::BodyBytesTogether};
+  size_t bodyBytes = 0;         // The most of one.
+  std::optional<BodyBudget> bodies;
 };
 
 /// Of a target such as "/v1/models?a=1", or "http://host/v1/models" as proxies are sent it.
@@ -84,7 +86,7 @@ public:
   Exchange(TimedStream &stream, boost::beast::flat_buffer &input, Shared &shared)
       : stream(stream), input(input), shared(shared) {
     parser.header_limit(limits::HeaderBytes);
-    parser.body_limit(limits::BodyBytes);
+    parser.body_limit(shared.bodyBytes);
   }
 
   ~Exchange() { shared.busy -= isBusy; }
@@ -166,7 +168,7 @@ private:
 
   void checkRead(const ErrorCode &error) const {
     if (error == http::error::body_limit)
-      throw HttpError(413, fmt::format("the body is larger than {} bytes", limits::BodyBytes));
+      throw HttpError(413, fmt::format("the body is larger than {} bytes", shared.bodyBytes));
     if (error == http::error::header_limit)
       throw HttpError(431,
                       fmt::format("the headers are larger than {} bytes", limits::HeaderBytes));
@@ -194,17 +196,17 @@ private:
   }
 
   BodyBudget::Share makeRoomForBody() {
-    const size_t bytes = parser.chunked() ? limits::BodyBytes : parser.content_length().value_or(0);
+    const size_t bytes = parser.chunked() ? shared.bodyBytes : parser.content_length().value_or(0);
     if (bytes <= limits::SmallBodyBytes)
       return nullptr;
     for (const auto end = Clock::now() + limits::Patience;
          Clock::now() < end && !shared.stopsReading.isSet();)
-      if (BodyBudget::Share share = shared.bodies.take(bytes, 1s))
+      if (BodyBudget::Share share = shared.bodies->take(bytes, 1s))
         return share;
     setHeader("Retry-After", "1");
     throw HttpError(503,
                     fmt::format("other requests hold the {} bytes that are set aside for bodies",
-                                limits::BodyBytesTogether));
+                                limits::BodiesTogether * shared.bodyBytes));
   }
 
   std::string readBody(const HttpRequest &request) {
@@ -232,7 +234,7 @@ private:
 void converse(Tcp::socket socket, HttpHandler &handler, Shared &shared, bool isOverLimit) {
   try {
     TimedStream stream(std::move(socket));
-    boost::beast::flat_buffer input(limits::BodyBytes);
+    boost::beast::flat_buffer input(shared.bodyBytes);
     input.reserve(1 << 16); // Beast reads no more at once than there is room for.
     if (isOverLimit)
       Exchange(stream, input, shared)
@@ -266,7 +268,9 @@ public:
     fail("cannot listen on {}, port {}: {}", host, port, error.code().message());
   }
 
-  void run(HttpHandler &handler, const std::function<void()> &cancel) {
+  void run(HttpHandler &handler, size_t mostBodyBytes, const std::function<void()> &cancel) {
+    shared.bodyBytes = mostBodyBytes;
+    shared.bodies.emplace(limits::BodiesTogether * mostBodyBytes);
     while (!stops)
       if (reap(); pollFor(acceptor.native_handle(), POLLIN, TickMilliseconds))
         accept(handler);
@@ -333,8 +337,9 @@ std::string HttpServer::url() const {
 
 bool HttpServer::isLoopback() const { return listener->address.address().is_loopback(); }
 
-void HttpServer::run(HttpHandler &handler, const std::function<void()> &cancel) {
-  listener->run(handler, cancel);
+void HttpServer::run(HttpHandler &handler, size_t mostBodyBytes,
+                     const std::function<void()> &cancel) {
+  listener->run(handler, mostBodyBytes, cancel);
 }
 
 void HttpServer::stop() { ++listener->stops; }

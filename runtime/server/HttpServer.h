@@ -19,7 +19,7 @@ public:
 
   /// Serves until `stop`. The requests under way then get `limits::Grace` to finish, or until
   /// another `stop`, after which `cancel` must make the handlers return.
-  void run(HttpHandler &handler, const std::function<void()> &cancel);
+  void run(HttpHandler &handler, size_t mostBodyBytes, const std::function<void()> &cancel);
   /// Safe in a signal handler.
   void stop();
 

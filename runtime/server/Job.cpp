@@ -33,9 +33,8 @@ engine::Request Job::request(size_t choice) const {
 }
 
 Job readChatJob(Body &body, const engine::Request &defaults, const engine::Model &model) {
-  const text::Tokenizer &tokenizer = model.tokenizer();
   checkTools(body.take("tools"));
-  text::ChatPrompt prompt = model.chatTemplate().prompt(body.json, tokenizer);
+  auto [prompt, forEngine] = model.readChat(body.json);
   Job job = readSharedFields(body, readRequestFields(body, defaults, model, &prompt));
   job.settings.logprobs = body.flag("logprobs").value_or(false);
   job.settings.topLogprobs = body.integer("top_logprobs", 0, limits::TopLogprobs).value_or(0);
@@ -48,7 +47,7 @@ Job readChatJob(Body &body, const engine::Request &defaults, const engine::Model
                            "enable_thinking", "continue_final_message", "add_generation_prompt"})
     body.take(name);
 
-  job.prompts.push_back({std::move(prompt.tokens), std::move(prompt.boundaries)});
+  job.prompts.push_back(std::move(forEngine));
   job.chat = {prompt.reply, std::make_shared<const Json>(body.take("tools")), allowsManyCalls};
   return job;
 }

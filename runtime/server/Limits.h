@@ -8,8 +8,10 @@ namespace mlxcel::server::limits {
 
 constexpr size_t HeaderBytes = 32 << 10;
 constexpr size_t BodyBytes = 16 << 20;
-/// Of all the bodies that are being read or parsed, small ones aside.
-constexpr size_t BodyBytesTogether = 48 << 20;
+/// For a model that reads images. Clients send a conversation's photographs again with each turn.
+constexpr size_t BodyBytesWithImages = 64 << 20;
+/// As many of the largest bodies may be read or parsed at once. Small ones do not count.
+constexpr size_t BodiesTogether = 3;
 constexpr size_t SmallBodyBytes = 16 << 10;
 constexpr size_t Connections = 512;
 constexpr size_t QueuedChoices = 256;

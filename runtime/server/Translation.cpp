@@ -18,8 +18,10 @@ void requireList(const Json &value, const std::string &where) {
 
 Json textPart(std::string_view text) { return {{"type", "text"}, {"text", text}}; }
 
+Json imagePart(std::string_view url) { return {{"type", "image_url"}, {"image_url", url}}; }
+
 Json unreadablePart(std::string_view type) {
-  return textPart(fmt::format("[{} left out: this model reads only text]", printable(type)));
+  return textPart(fmt::format("[{} left out: this model cannot read it]", printable(type)));
 }
 
 Json chatTool(std::string_view name, const Json &tool, const Json &parameters) {

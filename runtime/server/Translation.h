@@ -15,7 +15,8 @@ std::string_view requireText(const Json &object, std::string_view key, const std
 void requireList(const Json &value, const std::string &where);
 
 Json textPart(std::string_view text);
-/// For an image or the like in a tool's result. A refusal would end the agent's conversation, which
+Json imagePart(std::string_view url);
+/// For a sound or the like in a tool's result. A refusal would end the agent's conversation, which
 /// sends that result again with each turn.
 Json unreadablePart(std::string_view type);
 

@@ -23,11 +23,10 @@ struct Key {
 };
 
 std::vector<Key> allKeys() {
-  std::vector<Key> keys = {{"model", "source", Option::ModelName},
-                           {"model", "revision", Option::Text},
-                           {"model", "quantize", Option::Choice},
-                           {"compile", "targets", Option::Texts},
-                           {"compile", "cpu_moe", Option::Integer}};
+  std::vector<Key> keys = {
+      {"model", "source", Option::ModelName},  {"model", "revision", Option::Text},
+      {"model", "quantize", Option::Choice},   {"compile", "targets", Option::Texts},
+      {"compile", "cpu_moe", Option::Integer}, {"compile", "images", Option::Switch}};
   for (const Option &option : allOptions())
     for (const std::string &name : {option.also.keyAlias, option.key()})
       if (option.also.isKey && !name.empty())
@@ -168,6 +167,8 @@ private:
       settings.run[key.setting] = values;
     else if (key.name == "targets")
       settings.targets = values;
+    else if (key.name == "images")
+      settings.images = values[0] == "true";
     else if (key.name == "source")
       settings.source = values[0];
     else if (key.name == "revision")

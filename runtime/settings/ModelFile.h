@@ -25,6 +25,7 @@ struct ModelSettings {
   // [compile]
   std::vector<std::string> targets;
   std::optional<int> cpuMoeLayers; // `AllLayers` for `cpu_moe = true`.
+  bool images = false;
   // [run]
   RunSettings run;
 };

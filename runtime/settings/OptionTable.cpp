@@ -27,6 +27,7 @@ Table makeTable() {
        "Tokens a sequence; default: the model's own, cut to what fits", {1}},
       {"--json", Switch, "", "Print the result as JSON"},
       {"--quantize", Choice, "q8|q4", "Quantise a float checkpoint", {}, flagOnly},
+      {"--mmproj", FileName, "FILE", "A GGUF's vision tower; default: the mmproj file beside it"},
       {"--no-fuse", Switch, "", "Compile without fusion"},
       {"--schedule-for", Text, "TARGET", "Run this target's tiles on the GPU at hand"},
       {"--routing", Choice, "fused|apart", ""},
@@ -108,6 +109,8 @@ Table makeTable() {
   };
 
   table[OptionGroup::Generate] = {
+      {"--image", Texts, "FILE", "A PNG, JPEG or WebP that goes before the text; repeatable", {},
+       flagOnly},
       {"--no-chat-template", Switch, "", "Continue the text as it is"},
       {"--json-schema", FileName, "FILE", "Answer with JSON that fits this schema"},
       {"--regex", Text, "PATTERN", "Answer with text that matches this as a whole"},
@@ -165,6 +168,8 @@ Table makeTable() {
       {"-o,--output", FileName, "DIR", "The bundle; default NAME.mlxcel", {}, flagOnly},
       {"--check", Switch, "",
        "Plan every program for the targets, but run no toolchain and write no bundle", {},
+       flagOnly},
+      {"--images", Switch, "", "Compile the vision tower too, so that images need no compiler", {},
        flagOnly},
       {"--explain-fusion", Switch, "", "Say what was fused, and why the rest was not", {},
        flagOnly},

@@ -54,6 +54,8 @@ Json readJsonFile(const Path &path) {
   return JsonBuilder::parse(text, JsonBuilder(path.native(), true));
 }
 
+Json readOptionalJson(const Path &path) { return exists(path) ? readJsonFile(path) : Json(); }
+
 std::string dumpJsonFile(Json value) {
   tagNonFinite(value);
   return value.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';

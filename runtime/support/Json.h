@@ -25,6 +25,8 @@ Json parseCbor(std::string_view bytes, std::string_view name);
 /// A file as Python or an editor wrote it: any Unicode encoding, and infinities and NaNs either
 /// bare or as `{"__float__": "Infinity"}`.
 Json readJsonFile(const Path &path);
+/// Null when the file does not exist.
+Json readOptionalJson(const Path &path);
 
 /// Text that `readJsonFile` reads back equal. `Json::dump` would write infinities as null.
 std::string dumpJsonFile(Json value);

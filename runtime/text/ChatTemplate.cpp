@@ -9,6 +9,7 @@
 #include "runtime/text/chat/ChatRequest.h"
 #include "runtime/text/chat/Continuation.h"
 #include "runtime/text/chat/Fitting.h"
+#include "runtime/text/chat/Images.h"
 #include "runtime/text/jinja/Limits.h"
 #include "runtime/text/jinja/Template.h"
 
@@ -200,17 +201,22 @@ bool ChatTemplate::empty() const { return parts->plain.source.empty(); }
 
 MarkedText ChatTemplate::render(const Json &request) const {
   const Variant &variant = parts->choose(request);
-  return variant.render(
-      variant.input(request, fitLightly(readMessages(request), variant.abilities)));
+  Json messages = jsonMember(request, "messages");
+  if (!variant.abilities.readsParts || !contains(variant.source, "image"))
+    messages = RequestImages(nullptr).takeFrom(std::move(messages));
+  messages = fitLightly(readMessages({{"messages", std::move(messages)}}), variant.abilities);
+  return variant.render(variant.input(request, messages));
 }
 
-ChatPrompt ChatTemplate::prompt(const Json &request, const Tokenizer &tokenizer) const {
+ChatPrompt ChatTemplate::prompt(const Json &request, const Tokenizer &tokenizer,
+                                ImageReader *imageReader) const {
   const Variant &variant = parts->choose(request);
   const TemplateAbilities &abilities = variant.abilities;
   const ReplyFormat own = ReplyFormat::detect(variant.source, "");
   const bool lacksTools = offersTools(request) && own.tools == ToolSyntax::None;
 
-  Json messages = readMessages(request);
+  RequestImages images(imageReader);
+  Json messages = readMessages({{"messages", images.takeFrom(jsonMember(request, "messages"))}});
   if (lacksTools || (!abilities.readsCalls && own.tools == ToolSyntax::None))
     messages = spellOutTools(std::move(messages), lacksTools ? request["tools"] : Json());
   else if (!abilities.readsCalls)
@@ -222,20 +228,24 @@ ChatPrompt ChatTemplate::prompt(const Json &request, const Tokenizer &tokenizer)
   protectProse(messages, own.reasoning);
   if (contains(variant.source, "message.thinking"))
     copyThoughts(messages);
-  if (!abilities.readsStrings)
-    for (Json &message : messages)
-      message["content"] = Json::array({{{"type", "text"}, {"text", message["content"]}}});
-
-  Input input = abilities.needsWholeFunctions && offersTools(request)
-                    ? variant.input(completeFunctions(request), messages)
-                    : variant.input(request, messages);
-  if (lacksTools)
-    input.set("tools", Value::none());
-  if (const std::string_view asked = textMember(request, "reasoning_effort");
-      abilities.nearestEffort(asked) != asked) {
-    const std::string_view effort = abilities.nearestEffort(asked);
-    input.set("reasoning_effort", effort.empty() ? Value() : Value::string(effort));
-  }
+  const auto inputOf = [&](Json some) {
+    for (Json &message : some)
+      if (!abilities.readsStrings && !message["content"].is_array())
+        message["content"] = Json::array({{{"type", "text"}, {"text", message["content"]}}});
+    Input input = abilities.needsWholeFunctions && offersTools(request)
+                      ? variant.input(completeFunctions(request), some)
+                      : variant.input(request, some);
+    if (lacksTools)
+      input.set("tools", Value::none());
+    if (const std::string_view asked = textMember(request, "reasoning_effort");
+        abilities.nearestEffort(asked) != asked) {
+      const std::string_view effort = abilities.nearestEffort(asked);
+      input.set("reasoning_effort", effort.empty() ? Value() : Value::string(effort));
+    }
+    return input;
+  };
+  images.restoreParts(messages, [&](const Json &some) { return variant.tryRender(inputOf(some)); });
+  Input input = inputOf(std::move(messages));
   MarkedText text = variant.render(input);
   const std::string generationPrompt = findGenerationPrompt(variant, std::move(input), text);
   const size_t historyBytes = text.size() - generationPrompt.size();
@@ -246,8 +256,10 @@ ChatPrompt ChatTemplate::prompt(const Json &request, const Tokenizer &tokenizer)
   else if (lacksTools && !mustAnswer(request))
     prompt.reply.tools = ToolSyntax::TaggedJson;
   prompt.continued = appendUnfinished(text, prompt.reply, unfinished);
+  const size_t generationBytes = text.size() - historyBytes;
+  images.putInto(text);
   prompt.tokens = tokenizer.encode(text);
-  prompt.boundaries = findBoundaries(prompt.tokens, text.size() - historyBytes, tokenizer);
+  prompt.boundaries = findBoundaries(prompt.tokens, generationBytes, tokenizer);
   return prompt;
 }
 

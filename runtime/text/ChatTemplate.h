@@ -2,6 +2,7 @@
 
 #include "runtime/support/File.h"
 #include "runtime/support/Json.h"
+#include "runtime/text/ImageReader.h"
 #include "runtime/text/MarkedText.h"
 #include "runtime/text/ReplyFormat.h"
 
@@ -43,7 +44,8 @@ public:
   /// What transformers makes of the request.
   MarkedText render(const Json &request) const;
   /// The same, once the messages are fitted to what the template accepts.
-  ChatPrompt prompt(const Json &request, const Tokenizer &tokenizer) const;
+  ChatPrompt prompt(const Json &request, const Tokenizer &tokenizer,
+                    ImageReader *imageReader = nullptr) const;
 
 private:
   struct Parts;

@@ -21,6 +21,4 @@ std::string compactJson(const Json &value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-Json readOptionalJson(const Path &path) { return exists(path) ? readJsonFile(path) : Json(); }
-
 } // namespace mlxcel::text

@@ -16,7 +16,4 @@ const Json *followReference(const Json &root, std::string_view reference);
 /// With no white space. Text that is not UTF-8 becomes U+FFFD.
 std::string compactJson(const Json &value);
 
-/// Null when the file does not exist.
-Json readOptionalJson(const Path &path);
-
 } // namespace mlxcel::text

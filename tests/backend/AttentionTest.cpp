@@ -123,6 +123,7 @@ INSTANTIATE_TEST_SUITE_P(
                     AttentionCase{"wide_q8", 2, 1, 512, 203, "q8_0"},
                     AttentionCase{"odd_q4", 3, 1, 21, 301, "q4_0"},
                     AttentionCase{"padded_q4", 4, 2, 80, 0, "q4_0"},
+                    AttentionCase{"padded_72", 4, 4, 72, 0, "f16"},
                     AttentionCase{"latent", 9, 1, 576, 0, "f16", 0, true},
                     AttentionCase{"latent_long_splits", 1, 1, 64, 0, "f16", 1, true},
                     AttentionCase{"latent_q8", 3, 1, 96, 0, "q8_0", 0, true},

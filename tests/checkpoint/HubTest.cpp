@@ -1,5 +1,5 @@
 #include "runtime/bundle/ModelSource.h"
-#include "runtime/hub/HubReference.h"
+#include "runtime/hub/HubCache.h"
 #include "tests/checkpoint/MockServer.h"
 #include "tests/checkpoint/Samples.h"
 #include "tests/support/ExpectError.h"
@@ -358,6 +358,43 @@ TEST_F(Hub, FetchesOnlyTheChosenGguf) {
   EXPECT_EQ(readFile(resolveModel("owner/name").checkpoint), "m-Q4_K_M.gguf");
   EXPECT_THAT(downloaded(), ElementsAre("/m-Q4_K_M.gguf"));
   EXPECT_ERROR(resolveModel("owner/name:Q2_K"), "Q8_0         m-Q8_0.gguf");
+}
+
+TEST_F(Hub, FetchesAnMmprojWhenItIsNeeded) {
+  files = {{"Q8_0/m-Q8_0.gguf", "model"}, {"mmproj-F16.gguf", "tower"}};
+  const Path mmproj = resolveModel("owner/name:Q8_0").mmproj;
+  EXPECT_THAT(downloaded(), ElementsAre("/Q8_0/m-Q8_0.gguf"));
+  const auto complete = [&] {
+    if (const std::optional<Snapshot> snapshot = Snapshot::around(mmproj))
+      snapshot->complete(mmproj);
+  };
+  environment.set("HF_HUB_OFFLINE", "1");
+  EXPECT_ERROR(complete(), "owner/name:mmproj-F16.gguf is not in the hub cache");
+  environment.set("HF_HUB_OFFLINE", std::nullopt);
+  complete();
+  complete();
+  EXPECT_THAT(downloaded(), ElementsAre("/mmproj-F16.gguf"));
+  EXPECT_EQ(readFile(mmproj), "tower");
+}
+
+TEST_F(Hub, FetchesTheSettingsForImagesButDoesNotNeedThem) {
+  files["preprocessor_config.json"] = "[3]";
+  const Path settings = resolveModel("owner/name").checkpoint / "preprocessor_config.json";
+  EXPECT_EQ(readFile(settings), "[3]");
+  fs::remove(settings);
+  environment.set("HF_HUB_OFFLINE", "1");
+  expectWhole();
+}
+
+TEST(HubReference, PicksTheMmprojThatIsNamedLikeTheModel) {
+  std::set<std::string> files{"a-4b-Q8_0.gguf", "._mmproj-BF16.gguf", "mmproj.txt"};
+  EXPECT_EQ(chooseMmproj(files, "a-4b-Q8_0.gguf"), "");
+  files.insert({"mmproj-F32.gguf", "mmproj-F16.gguf", "mmproj-Q8_0.gguf"});
+  EXPECT_EQ(chooseMmproj(files, "a-4b-Q8_0.gguf"), "mmproj-F16.gguf");
+  files.insert({"mmproj-a-12b-f16.gguf", "mmproj-a-4b-Q8_0.gguf", "mmproj-a-4b-f16.gguf",
+                "B.mmproj-Q8_0.gguf", "mmproj.gguf"});
+  EXPECT_EQ(chooseMmproj(files, "/models/A-4B-Q8_0.gguf"), "mmproj-a-4b-f16.gguf");
+  EXPECT_EQ(chooseMmproj(files, "b.Q4_K_M.gguf"), "B.mmproj-Q8_0.gguf");
 }
 
 TEST(HubReference, PicksAQuantisationByWholeWords) {

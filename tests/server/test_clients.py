@@ -126,7 +126,7 @@ def test_messages_errors(server):
     with pytest.raises(anthropic.BadRequestError, match="'stop_sequences' must be") as caught:
         server.messages.create(**MESSAGE, messages=ASK, stop_sequences=[1])
     assert caught.value.body["error"]["type"] == "invalid_request_error"
-    with pytest.raises(anthropic.BadRequestError, match=r"messages\[0\].*'image'"):
+    with pytest.raises(anthropic.BadRequestError, match=r"messages\[0\].*reads only text"):
         server.messages.create(**MESSAGE, messages=[user([{"type": "image"}])])
 
 

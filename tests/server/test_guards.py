@@ -74,7 +74,7 @@ def test_advisory_fields_are_logged_once(server):
         ("/v1/chat/completions", b"[" * 100_000, 400, "nested"),
         ("/v1/chat/completions", b"[]", 400, "object"),
         ("/v1/chat/completions", {"messages": [1]}, 400, "messages[0]"),
-        ("/v1/chat/completions", {"messages": [user([{"type": "image_url"}])]}, 400, "image_url"),
+        ("/v1/chat/completions", {"messages": [user([{"type": "image_url"}])]}, 400, "only text"),
         ("/v1/chat/completions", None, 405, "POST"),
         ("/v1/completions", {"prompt": [10**6]}, 400, "1000000"),
         ("/v1/completions", {"prompt": ""}, 400, "empty"),

@@ -111,7 +111,14 @@ TEST_F(Chat, GivesPartsOnlyToATemplateThatWalksThem) {
   EXPECT_EQ(render("{% for p in messages[0].content %}{{ p.text }};{% endfor %}", request), "a;b;");
   EXPECT_EQ(render("{{ messages[0].content }}", request), "a\nb");
   request["messages"][0]["content"][1]["type"] = "image_url";
-  EXPECT_ERROR(render("x", request), "'messages[0].content' has a part of type 'image_url'");
+  EXPECT_ERROR(render("x", request),
+               "'messages[0].content' has an image, but this model reads only text");
+  EXPECT_EQ(render("{% for part in messages[0].content %}{{ '<image>' if part.type == 'image' else "
+                   "part.text }}{% endfor %}",
+                   request),
+            request["messages"][0]["content"][0]["text"].get<std::string>() + "<image>");
+  request["messages"][0]["content"][1]["type"] = "input_audio";
+  EXPECT_ERROR(render("x", request), "'messages[0].content' has a part of type 'input_audio'");
 }
 
 TEST_F(Chat, PassesCallsAsTemplatesExpectThem) {

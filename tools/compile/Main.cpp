@@ -1,29 +1,28 @@
 #include "kernels/common/Arguments.h"
 #include "runtime/bundle/Bundle.h"
 #include "runtime/bundle/CompileJob.h"
-#include "runtime/bundle/ObtainPlan.h"
 #include "runtime/cuda/CudaDevice.h"
 #include "runtime/engine/DeviceChoice.h"
-#include "runtime/engine/drafting/DraftChoice.h"
+#include "runtime/engine/vision/PictureLayout.h"
+#include "runtime/engine/vision/TowerSource.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Text.h"
 #include "tools/cli/Output.h"
 #include "tools/cli/Tool.h"
 #include "tools/compile/Report.h"
+#include "tools/compile/Subject.h"
 
 #include <nlohmann/json.hpp>
 
 namespace mlxcel {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr int DefaultTuningSeconds = 120;
 
 void serveJob(const Path &folder) {
   const CompileJob job = readJob(folder);
   const CompilerInput input =
-      job.irFile.empty() ? CompilerInput(job.checkpoints, job.options.drafter)
+      job.irFile.empty() ? CompilerInput(job.checkpoints, job.options.drafter, job.options.vision)
                          : CompilerInput(Path(job.irFile), job.checkpoints.at(ModelCheckpoint));
   const auto describe = [&](const Json &description) {
     publishFile(folder / JobDescriptionFile, compactJson(description));
@@ -34,74 +33,6 @@ void serveJob(const Path &folder) {
     publishFile(folder / JobPlanFile,
                 serializePlan(compileModel(input, job.options, job.tiles,
                                            {job.dumpFolder, job.figures}, folder)));
-}
-
-/// What to compile, and the bundle that it will become.
-struct Subject {
-  Bundle bundle;
-  std::optional<CompilerInput> plain, withDrafter;
-  std::string drafter;
-};
-
-Subject subjectFromDump(const Path &file) {
-  Subject subject{.bundle = {.isFromIr = true}, .plain = CompilerInput(file)};
-  ModelSource &model = subject.bundle.model;
-  const auto checkpoints = subject.plain->checkpoints();
-  model.name = file.stem();
-  model.settings.source = model.checkpoint = checkpoints[ModelCheckpoint]->path();
-  if (checkpoints.size() > DrafterCheckpoint)
-    model.settings.run["draft_model"] = {checkpoints[DrafterCheckpoint]->path()};
-  return subject;
-}
-
-/// Its checkpoint would not do, since the IR may have been edited.
-Subject subjectFromCarriedIr(const Bundle &bundle) {
-  if (bundle.irFiles.empty())
-    fail("{} was compiled from IR by a release that kept no copy of it: compile the .mlir file",
-         bundle.folder.string());
-  const Path file = bundle.folder / Path(bundle.irFiles.front()).filename();
-  return {.bundle = bundle, .plain = CompilerInput(file, bundle.model.checkpoint)};
-}
-
-Subject subjectFromModel(Settings &settings) {
-  const std::string name = settings.text("model");
-  Subject subject{.bundle = {.model = locateModel(name, {.quantize = settings.text("quantize")})}};
-  ModelSource &model = subject.bundle.model;
-  RunSettings &run = model.settings.run;
-  if (settings.has("draft_kind"))
-    run["draft_kind"] = {settings.text("draft_kind")};
-  if (const Path drafter = settings.path("draft_model"); !drafter.empty())
-    run["draft_model"] = {fs::exists(drafter) ? fs::absolute(drafter) : drafter};
-  if (run.contains("api_key"))
-    note("note: the bundle will hold the api_key of {}", name);
-  settings.addDefaults(run, name);
-
-  std::vector<std::string> paths = {model.checkpoint};
-  subject.plain.emplace(paths, "");
-  const engine::DraftChoice draft =
-      engine::chooseDrafter(*subject.plain->checkpoints().front(),
-                            {settings.text("draft_kind"), settings.text("draft_model")});
-  if (!draft.network.empty()) {
-    if (draft.checkpoint)
-      paths.push_back(draft.checkpoint->path());
-    // A bundle that holds the model's weights holds the drafter's too, wherever they came from.
-    if (draft.checkpoint && !model.settings.quantize.empty())
-      run["draft_model"] = {draft.checkpoint->path()};
-    subject.drafter = draft.network;
-    subject.withDrafter.emplace(paths, draft.network);
-  }
-  return subject;
-}
-
-Subject chooseSubject(Settings &settings) {
-  const Path given = settings.path("model");
-  const Bundle earlier = isBundle(given) ? readBundle(given) : Bundle();
-  if (given.extension() != ".mlir" && !earlier.isFromIr)
-    return subjectFromModel(settings);
-  if (settings.has("quantize") || settings.has("draft_kind") || settings.has("draft_model"))
-    throw UsageError("the weights' formats and the drafter are part of the IR, so --quantize, "
-                     "--draft-kind and --draft-model do not apply to it");
-  return earlier.isFromIr ? subjectFromCarriedIr(earlier) : subjectFromDump(given);
 }
 
 struct Destination {
@@ -182,8 +113,8 @@ Json compileFor(const Destination &destination, const Subject &subject, const Se
                          .tailRows = tailRowsFor(target),
                          .cpuExpertLayers = target.isCuda() ? cpuLayers : 0,
                          .kvCache = settings.text("kv_cache", "f16"),
-                         .sequenceRows =
-                             sequenceRowsFor(settings.integer("draft_max").value_or(0))};
+                         .sequenceRows = sequenceRowsFor(settings.integer("draft_max").value_or(0)),
+                         .vision = subject.vision};
 
   std::optional<Tuning> tuning;
   TunedTiles tiles;
@@ -208,10 +139,21 @@ Json compileFor(const Destination &destination, const Subject &subject, const Se
     options.drafter = subject.drafter;
     report["drafter"] = drafterAsJson(build(*subject.withDrafter, name + '-' + subject.drafter));
   }
+  std::string towers;
+  if (subject.tower) {
+    const int most = engine::mostPatchesOf(pictureRecipeOf(*subject.tower->checkpoints().front()));
+    const int last = engine::towerRowsFor(most);
+    for (int rows = engine::towerRowsFor(1); rows <= last; rows *= 2) {
+      options = engine::towerOptions(options, rows);
+      const Plan tower = build(*subject.tower, fmt::format("{}-tower-{}", name, rows));
+      report["tower"].push_back(towerAsJson(tower));
+      towers += towerAsText(tower);
+    }
+  }
   if (tuning)
     report["tuning"] = reportAsJson(*tuning);
   if (!settings.isOn("json"))
-    printText((tuning ? reportAsText(*tuning) : "") + reportAsText(plan, name, context));
+    printText((tuning ? reportAsText(*tuning) : "") + reportAsText(plan, name, context) + towers);
   return report;
 }
 
@@ -287,6 +229,8 @@ Command compileCommand() {
            .withHelp("Compile this drafter too; default: the checkpoint's own head"),
        optionWithKey("draft_model"),
        optionWithKey("draft_max").withHelp("Make room for so many drafts a round, if more than 15"),
+       optionWithKey("images"),
+       optionWithKey("mmproj"),
        optionWithKey("json").withHelp("Print the report as JSON"),
        optionWithKey("job")},
       compile};

@@ -26,17 +26,22 @@ struct Summary {
   Bytes token, memory;
 };
 
+Bytes memoryOf(const Plan &plan, int context) {
+  Bytes memory;
+  for (const Buffer &buffer : plan.buffers)
+    memory.add(plan, buffer.onHost,
+               buffer.totalBytes({.context = context, .pages = kernels::blocksOf(context)}));
+  memory.add(plan, false, plan.scratchBytes);
+  return memory;
+}
+
 Summary summarize(const Plan &plan, int context) {
   Summary summary{.stages = stagesOf(plan, decodeProgram(plan))};
   for (const Stage &stage : summary.stages) {
     summary.launches += plan.kernels[stage.kernel].onHost ? 0 : stage.count;
     summary.token.add(plan, plan.kernels[stage.kernel].onHost, stage.count * stage.bytes);
   }
-  for (const Buffer &buffer : plan.buffers)
-    summary.memory.add(
-        plan, buffer.onHost,
-        buffer.totalBytes({.context = context, .pages = kernels::blocksOf(context)}));
-  summary.memory.add(plan, false, plan.scratchBytes);
+  summary.memory = memoryOf(plan, context);
   return summary;
 }
 
@@ -193,6 +198,19 @@ std::string reportAsText(const Plan &plan, std::string_view targetName, int cont
   return fmt::format("{}: {} launches and {} a token\n{}{}memory at a context of {}: {}\n\n",
                      targetName, summary.launches, sides(summary.token), table.text(),
                      stepsAsText(plan), context, sides(summary.memory));
+}
+
+Json towerAsJson(const Plan &plan) {
+  const Bytes memory = memoryOf(plan, plan.target.prefillRows);
+  return {{"patches", plan.target.prefillRows},
+          {"device_bytes", memory.device},
+          {"host_bytes", memory.host}};
+}
+
+std::string towerAsText(const Plan &plan) {
+  const Bytes memory = memoryOf(plan, plan.target.prefillRows);
+  return fmt::format("the vision tower's memory for {} patches: {}\n", plan.target.prefillRows,
+                     humanBytes(memory.device + memory.host));
 }
 
 Json reportAsJson(const Tuning &tuning) {

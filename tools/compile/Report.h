@@ -9,10 +9,14 @@ namespace mlxcel {
 Json reportAsJson(const Plan &plan, int context);
 std::string reportAsText(const Plan &plan, std::string_view targetName, int context);
 
-/// Every candidate's time, from which the default tiles can learn.
 /// One row's pass through each of its entries that draft.
 Json drafterAsJson(const Plan &plan);
 
+/// The memory of a vision tower's plan.
+Json towerAsJson(const Plan &plan);
+std::string towerAsText(const Plan &plan);
+
+/// Every candidate's time, from which the default tiles can learn.
 Json reportAsJson(const Tuning &tuning);
 std::string reportAsText(const Tuning &tuning);
 

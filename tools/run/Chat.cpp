@@ -22,6 +22,7 @@ namespace {
 constexpr std::string_view Help =
     R"(/clear        Forget the conversation, but not the system message
 /system TEXT  Set the system message; without TEXT, show it
+/image FILE   Send this picture with the next message
 /help         Show this
 /exit         Leave, as Ctrl-D does
 End a line with \ to continue it. Ctrl-C stops a reply.)";
@@ -67,11 +68,23 @@ private:
   bool inReasoning = false, inLine = false;
 };
 
+/// A terminal quotes or escapes the name of a file that is dragged onto it.
+std::string droppedPath(std::string_view typed) {
+  if (typed.size() > 1 && typed.front() == typed.back() &&
+      (typed.front() == '\'' || typed.front() == '"'))
+    return std::string(typed.substr(1, typed.size() - 2));
+  std::string path;
+  for (size_t at = 0; at < typed.size(); ++at)
+    path += typed[typed[at] == '\\' && at + 1 < typed.size() ? ++at : at];
+  return path;
+}
+
 class Conversation {
 public:
   Conversation(engine::Model &model, const Settings &settings, Json opening)
       : model(model), settings(settings), scheduler(model.makeScheduler()),
-        body(std::move(opening)) {
+        body(std::move(opening)),
+        images(messages().empty() ? readImageParts(settings) : Json::array()) {
     addTemplateDefaults(body, settings);
     addConstraintFlags(body, settings);
   }
@@ -86,7 +99,9 @@ public:
     if (word == "/help")
       logLine(Help);
     else if (word == "/clear")
-      messages().erase(messages().begin() + hasSystem(), messages().end());
+      clear();
+    else if (word == "/image")
+      attach(droppedPath(rest));
     else if (word == "/system")
       setSystem(rest);
     else if (word == line && word.rfind('/') == 0) // A path may well start a message.
@@ -113,10 +128,27 @@ private:
     messages()[0]["content"] = text;
   }
 
+  void clear() {
+    messages().erase(messages().begin() + hasSystem(), messages().end());
+    images.clear();
+  }
+
+  void attach(const std::string &file) {
+    try {
+      if (file.empty())
+        fail("/image needs a file's name");
+      images.push_back(imagePartOf(file));
+    } catch (const Error &error) {
+      if (!isatty(STDIN_FILENO))
+        throw;
+      note("{}", error.what());
+    }
+  }
+
   /// A message that is refused is taken back. At a terminal the conversation then goes on.
   void say(std::string_view text) {
-    messages().push_back({{"role", "user"}, {"content", text}});
-    text::ChatPrompt prompt;
+    messages().push_back(userMessage(std::string(text), std::exchange(images, Json::array())));
+    engine::Model::Chat prompt;
     try {
       prompt = prepare();
     } catch (const Error &error) {
@@ -128,16 +160,17 @@ private:
     generate(std::move(prompt));
   }
 
-  text::ChatPrompt prepare() {
-    text::ChatPrompt prompt = model.chatTemplate().prompt(body, model.tokenizer());
-    if (std::ssize(prompt.tokens) > model.engine().context())
-      throw engine::PromptTooLong(prompt.tokens.size(), model.engine().context());
-    return prompt;
+  engine::Model::Chat prepare() {
+    engine::Model::Chat chat = model.readChat(body);
+    if (std::ssize(chat.prompt.tokens) > model.engine().context())
+      throw engine::PromptTooLong(chat.prompt.tokens.size(), model.engine().context());
+    return chat;
   }
 
-  void generate(text::ChatPrompt prompt) {
+  void generate(engine::Model::Chat chat) {
+    text::ChatPrompt &prompt = chat.written;
     engine::Request request = requestDefaults(settings, model.checkpoint());
-    request.prompt = {prompt.tokens, prompt.boundaries};
+    request.prompt = std::move(chat.prompt);
     constrainReply(request, model, body, &prompt, settings);
     text::ReplyParser parser(prompt.reply, body);
     ReplyPrinter printer;
@@ -177,6 +210,7 @@ private:
   const Settings &settings;
   std::unique_ptr<engine::Scheduler> scheduler;
   Json body;
+  Json images; // For the next message.
 };
 
 void chat(Settings &settings) {

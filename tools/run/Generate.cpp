@@ -63,7 +63,8 @@ void noteProfile(const std::vector<engine::LoadPhase> &phases, const Device &dev
 
 void generate(Settings &settings) {
   if (settings.isOn("no_chat_template"))
-    settings.allowOneOf({"no_chat_template", "request", "system"});
+    for (const char *other : {"request", "system", "image"})
+      settings.allowOneOf({"no_chat_template", other});
   settings.allowOneOf({"token_ids", "system"});
   const PromptInput input(settings);
   engine::Stopwatch clock;

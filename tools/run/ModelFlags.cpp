@@ -56,6 +56,7 @@ engine::LoadOptions loadOptions(const Settings &settings, bool draftsByDefault) 
   options.scheduleFor = settings.text("schedule_for");
   options.kvCache = settings.text("kv_cache", options.kvCache);
   options.cpuExpertLayers = settings.integer("n_cpu_moe");
+  options.mmproj = settings.path("mmproj");
   options.chatTemplateFile = settings.path("chat_template_file");
 
   const bool mayChoose = draftsByDefault || settings.has("draft_model");

@@ -1,6 +1,8 @@
 #include "tools/run/PromptFlags.h"
 
-#include "runtime/engine/Model.h"
+#include "runtime/image/DataUrl.h"
+#include "runtime/image/Decode.h"
+#include "runtime/support/Environment.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Text.h"
 #include "runtime/support/TextEncoding.h"
@@ -52,11 +54,41 @@ std::vector<int32_t> parseTokenIds(std::string_view text) {
   return ids;
 }
 
-Json userMessage(const std::string &text) {
-  return {{"messages", Json::array({{{"role", "user"}, {"content", text}}})}};
+Json requestOf(const std::string &text, const Settings &settings) {
+  return {{"messages", Json::array({userMessage(text, readImageParts(settings))})}};
 }
 
 } // namespace
+
+Json imagePartOf(const std::string &file) {
+  const auto naming = [&](const auto &check) {
+    try {
+      check();
+    } catch (const Error &error) {
+      fail("{}: {}", file, error.what());
+    }
+  };
+  std::error_code unknown; // Reading it gives the cause.
+  if (const uint64_t size = std::filesystem::file_size(expandHome(file), unknown); !unknown)
+    naming([&] { image::checkFileSize(size); });
+  const std::string bytes = readFile(expandHome(file));
+  naming([&] { image::sizeOf(bytes); });
+  return {{"type", "image_url"}, {"image_url", image::dataUrlOf(bytes)}};
+}
+
+Json userMessage(const std::string &text, Json images) {
+  if (images.empty())
+    return {{"role", "user"}, {"content", text}};
+  images.push_back({{"type", "text"}, {"text", text}});
+  return {{"role", "user"}, {"content", std::move(images)}};
+}
+
+Json readImageParts(const Settings &settings) {
+  Json parts = Json::array();
+  for (const std::string &file : settings.texts("image"))
+    parts.push_back(imagePartOf(file));
+  return parts;
+}
 
 std::string requireUtf8(std::string text, std::string_view name, int firstLine) {
   if (const size_t valid = text::validUtf8Prefix(text); valid < text.size())
@@ -67,6 +99,7 @@ std::string requireUtf8(std::string text, std::string_view name, int firstLine) 
 
 bool hasPrompt(const Settings &settings) {
   settings.allowOneOf({"prompt", "file", "token_ids", "request"});
+  settings.allowOneOf({"image", "token_ids", "request"});
   return settings.has("prompt") || settings.has("file") || settings.has("token_ids") ||
          settings.has("request");
 }
@@ -93,7 +126,7 @@ std::string readPromptText(const Settings &settings) {
 
 Json readChatRequest(Settings &settings) {
   if (!hasPrompt(settings) || !settings.has("request"))
-    return userMessage(readPromptText(settings));
+    return requestOf(readPromptText(settings), settings);
   Json request =
       settings.text("request") == "-"
           ? parseJson(decodeText(readStandardInput(), "standard input"), "standard input")
@@ -109,25 +142,26 @@ PromptInput::PromptInput(Settings &settings) : settings(settings) {
   else if (settings.has("request"))
     given = readChatRequest(settings);
   else
-    text = readPromptText(settings);
+    given = requestOf(text = readPromptText(settings), settings);
   addConstraintFlags(given, settings);
   body = std::make_shared<Json>(std::move(given));
 }
 
-std::optional<text::ChatPrompt> PromptInput::chatPrompt(const engine::Model &model,
-                                                        bool asChat) const {
+std::optional<engine::Model::Chat> PromptInput::chatPrompt(const engine::Model &model,
+                                                           bool asChat) const {
   const bool isRequest = settings.has("request");
   if (settings.has("token_ids") || (!isRequest && !asChat))
     return std::nullopt;
   if (!isRequest && model.chatTemplate().empty()) {
-    if (settings.has("system"))
-      fail("--system needs a chat template, and the model has none");
+    for (const char *flag : {"system", "image"})
+      if (settings.has(flag))
+        fail("--{} needs a chat template, and the model has none", flag);
     note("note: the model has no chat template, so it continues the prompt as plain text");
     return std::nullopt;
   }
-  Json request = isRequest ? *body : userMessage(text);
+  Json request = isRequest ? *body : Json{{"messages", body->at("messages")}};
   addTemplateDefaults(request, settings);
-  return model.chatTemplate().prompt(request, model.tokenizer());
+  return model.readChat(request);
 }
 
 engine::Prompt PromptInput::plainPrompt(const engine::Model &model) const {
@@ -135,14 +169,14 @@ engine::Prompt PromptInput::plainPrompt(const engine::Model &model) const {
 }
 
 engine::Prompt PromptInput::encode(const engine::Model &model, bool asChat) const {
-  const std::optional<text::ChatPrompt> chat = chatPrompt(model, asChat);
-  return chat ? engine::Prompt{chat->tokens, chat->boundaries} : plainPrompt(model);
+  const std::optional<engine::Model::Chat> chat = chatPrompt(model, asChat);
+  return chat ? chat->prompt : plainPrompt(model);
 }
 
 void PromptInput::fill(engine::Request &request, const engine::Model &model, bool asChat) const {
-  std::optional<text::ChatPrompt> chat = chatPrompt(model, asChat);
-  request.prompt = chat ? engine::Prompt{chat->tokens, chat->boundaries} : plainPrompt(model);
-  constrainReply(request, model, *body, chat ? &*chat : nullptr, settings);
+  std::optional<engine::Model::Chat> chat = chatPrompt(model, asChat);
+  request.prompt = chat ? chat->prompt : plainPrompt(model);
+  constrainReply(request, model, *body, chat ? &chat->written : nullptr, settings);
 }
 
 } // namespace mlxcel

@@ -1,16 +1,12 @@
 // The ways to give a command its input.
 #pragma once
 
-#include "runtime/engine/Request.h"
+#include "runtime/engine/Model.h"
 #include "runtime/support/Json.h"
 #include "runtime/text/ChatTemplate.h"
 #include "tools/cli/Flags.h"
 
 namespace mlxcel {
-
-namespace engine {
-class Model;
-} // namespace engine
 
 bool hasPrompt(const Settings &settings);
 
@@ -21,6 +17,12 @@ std::string requireUtf8(std::string text, std::string_view name, int firstLine =
 std::string readPromptBytes(const Settings &settings);
 /// The same as UTF-8 with plain line ends, however the file was saved.
 std::string readPromptText(const Settings &settings);
+/// A message's part that holds this file. An `Error` names one that is no image.
+Json imagePartOf(const std::string &file);
+/// The text, after any such parts.
+Json userMessage(const std::string &text, Json images);
+/// Those of --image.
+Json readImageParts(const Settings &settings);
 /// The body that --request names, or one user message of `readPromptText`. The body's sampler
 /// fields become defaults for the flags.
 Json readChatRequest(Settings &settings);
@@ -37,13 +39,13 @@ public:
   void fill(engine::Request &request, const engine::Model &model, bool asChat) const;
 
 private:
-  std::optional<text::ChatPrompt> chatPrompt(const engine::Model &model, bool asChat) const;
+  std::optional<engine::Model::Chat> chatPrompt(const engine::Model &model, bool asChat) const;
   engine::Prompt plainPrompt(const engine::Model &model) const;
 
   const Settings &settings;
   std::vector<int32_t> ids;
   std::string text;
-  std::shared_ptr<const Json> body; // With no messages, unless it came from --request.
+  std::shared_ptr<const Json> body; // With no messages if there are `ids`.
 };
 
 } // namespace mlxcel

@@ -21,11 +21,16 @@ double sum(const std::vector<float> &logprobs) {
 
 /// Shows `visit` the logits after each token: the first `promptLength` are read as generation reads
 /// a prompt, so that both round alike, and the rest one at a time.
-void readLogits(engine::Engine &engine, std::span<const int32_t> tokens, int promptLength,
+void readLogits(engine::Engine &engine, const engine::Prompt &whole, int promptLength,
                 const engine::LogitsVisitor &visit) {
-  const engine::Prompt prompt{{tokens.begin(), tokens.begin() + promptLength}};
+  const std::span tokens = whole.tokens;
+  if (!whole.pictures.empty() && promptLength <= whole.pictures.back().end())
+    fail("--decode-after must leave the images to prefill: they end at token {}",
+         whole.pictures.back().end() + 1);
+  const engine::Prompt prompt{{tokens.begin(), tokens.begin() + promptLength}, {}, whole.pictures};
   int position = engine.planPrefill(prompt).tailStart();
   const engine::Sequence sequence = engine.open();
+  engine.setPictures(sequence, prompt.pictures);
   engine.score(sequence, tokens.first(position), visit);
   while (position < std::ssize(tokens)) {
     const int rows = std::max(promptLength - position, 1);
@@ -37,8 +42,8 @@ void readLogits(engine::Engine &engine, std::span<const int32_t> tokens, int pro
   engine.close(sequence);
 }
 
-void scoreText(engine::Engine &engine, const std::vector<int32_t> &tokens,
-               const Settings &settings) {
+void scoreText(engine::Engine &engine, const engine::Prompt &prompt, const Settings &settings) {
+  const std::vector<int32_t> &tokens = prompt.tokens;
   if (tokens.empty())
     fail("there is nothing to score: the input has no tokens");
   if (std::ssize(tokens) > engine.context())
@@ -51,7 +56,7 @@ void scoreText(engine::Engine &engine, const std::vector<int32_t> &tokens,
   std::vector<float> logprobs;
   const int promptLength = int(
       std::min<size_t>(settings.integer("decode_after").value_or(tokens.size()), tokens.size()));
-  readLogits(engine, tokens, promptLength, [&](int position, std::span<const float> logits) {
+  readLogits(engine, prompt, promptLength, [&](int position, std::span<const float> logits) {
     const bool isLast = position + 1 == std::ssize(tokens);
     const float logprob = engine::logprobsOf(logits, isLast ? 0 : tokens[position + 1]).logprob;
     if (std::isnan(logprob))
@@ -126,7 +131,7 @@ void score(Settings &settings) {
   if (settings.has("continuation"))
     scoreContinuations(model, prompt, settings);
   else
-    scoreText(model.engine(), prompt.tokens, settings);
+    scoreText(model.engine(), prompt, settings);
 }
 
 } // namespace

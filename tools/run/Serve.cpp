@@ -1,6 +1,7 @@
 #include "runtime/engine/Engine.h"
 #include "runtime/server/Api.h"
 #include "runtime/server/HttpServer.h"
+#include "runtime/server/Limits.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/LogQueue.h"
 #include "runtime/text/Tokenizer.h"
@@ -65,8 +66,11 @@ void serve(Settings &settings) {
   note("listening on {}", server.url());
   neverWaitForLog();
 
+  const size_t bodyBytes = model.compileOptions().vision == Vision::None
+                               ? server::limits::BodyBytes
+                               : server::limits::BodyBytesWithImages;
   // The scheduler stays on the thread that opened the device.
-  const std::jthread connections([&] { server.run(api, [&] { api.stop(); }); });
+  const std::jthread connections([&] { server.run(api, bodyBytes, [&] { api.stop(); }); });
   try {
     scheduler->serve();
   } catch (...) {

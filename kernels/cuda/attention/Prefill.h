@@ -37,7 +37,10 @@ class Prefill {
   static constexpr int Padded = PaddedSize<Shape>, Stride = Pitch<Shape>;
   static constexpr int Positions = Tile::Positions, Bands = Tile::Bands, LaneQueries = 2 * Bands;
   static constexpr int Queries = Bands * PrefillThreads / 2 / Tile::Slices;
-  static constexpr int SliceColumns = Padded / Tile::Slices;
+  /// Whole fragments of padding add nothing, unless keys were mixed with it.
+  static constexpr int Used =
+      Shape::CacheBits == 16 && Tile::Slices == 1 ? roundUp(Shape::HeadSize, 16) : Padded;
+  static constexpr int SliceColumns = Used / Tile::Slices;
   static constexpr bool IsLatent = Shape::Sides == 1;
   using Scores = float[Bands][Positions / 8][4];
 
@@ -60,7 +63,7 @@ public:
   MLXCEL_INLINE void run() {
     const Cache<Shape> cache(args, args.rows[0].slot, kvHead);
     const int firstEnd = endOf(0), lastEnd = endOf(Queries - 1);
-    const int begin = firstVisible<Shape>(firstEnd);
+    const int begin = beginOf(0), lastBegin = beginOf(Queries - 1);
 #pragma unroll
     for (int own = 0; own < LaneQueries; ++own) {
       end[own] = endOf(laneQuery(own));
@@ -95,7 +98,7 @@ public:
       score(scores, keys);
       if constexpr (Shape::Softmax::HasHooks)
         runPairHooks(scores, first);
-      if (first + Positions > firstEnd || first < firstVisible<Shape>(lastEnd))
+      if (first + Positions > firstEnd || first < lastBegin)
         mask(scores, first);
       if constexpr (!IsLatent) {
         finishCopies();
@@ -136,6 +139,10 @@ private:
     return Shape::Runs::seen(args.rows[rowOf(query)].end);
   }
 
+  MLXCEL_INLINE int beginOf(u32 query) const {
+    return firstVisible<Shape>(windowEnd(args.rows[rowOf(query)]));
+  }
+
   MLXCEL_INLINE void fetchQueries() {
 #pragma unroll 1
     for (u32 i = threadIdx.x; i < Queries * Padded / 8; i += PrefillThreads) {
@@ -147,8 +154,8 @@ private:
 
   MLXCEL_INLINE void score(Scores &scores, u32 buffer) {
     const int lane = laneIndex();
-#pragma unroll 4
-    for (int column = 0; column < Padded; column += 16) {
+#pragma unroll(Used < 128 ? Used / 16 : 4)
+    for (int column = 0; column < Used; column += 16) {
       u32 queries[Bands][4];
 #pragma unroll
       for (int band = 0; band < Bands; ++band)
@@ -191,11 +198,13 @@ private:
 
   MLXCEL_INLINE void mask(Scores &scores, int first) {
 #pragma unroll
-    for (int own = 0; own < LaneQueries; ++own)
+    for (int own = 0; own < LaneQueries; ++own) {
+      const int begin = beginOf(laneQuery(own));
       eachScore(scores, own, first, [&](float &score, int position) {
-        if (position >= end[own] || position < firstVisible<Shape>(end[own]))
+        if (position >= end[own] || position < begin)
           score = -math::infinity();
       });
+    }
   }
 
   /// Turns scores into weights.

@@ -21,28 +21,35 @@ Json blocksOf(const Json &content, const std::string &where) {
   return content;
 }
 
-/// Null for a block that is not text.
-Json asTextPart(const Json &block, const std::string &where) {
+/// Null for a block that is neither text nor an image.
+Json asPart(const Json &block, const std::string &where) {
   const Json &source = jsonMember(block, "source");
   if (textMember(block, "type") == "text")
     return textPart(requireText(block, "text", where));
   if (textMember(block, "type") == "document" && textMember(source, "type") == "text")
     return textPart(requireText(source, "data", where));
+  if (textMember(block, "type") == "image")
+    return imagePart(textMember(source, "type") == "base64"
+                         ? fmt::format("data:;base64,{}", requireText(source, "data", where))
+                         : "");
   return nullptr;
 }
 
-Json requireTextPart(const Json &block, const std::string &where) {
-  Json part = asTextPart(block, where);
+Json requirePart(const Json &block, const std::string &where) {
+  Json part = asPart(block, where);
   if (part.is_null())
-    refuseField(where, fmt::format("has a block of type '{}', but this server reads only text",
-                                   printable(textMember(block, "type"))));
+    refuseField(where,
+                fmt::format("has a block of type '{}', but this server reads only text and images",
+                            printable(textMember(block, "type"))));
   return part;
 }
 
 void addSystem(Json &messages, const Json &content, const std::string &where) {
   Json parts = Json::array();
   for (const Json &block : blocksOf(content, where)) {
-    const Json part = requireTextPart(block, where);
+    const Json part = requirePart(block, where);
+    if (part["type"] != "text")
+      refuseField(where, "has an image, which only a user's message or a tool's result may");
     std::string_view text = textMember(part, "text");
     if (text.starts_with(BillingBlock))
       text = trimSpace(text.substr(std::min(text.find('\n'), text.size())));
@@ -58,7 +65,7 @@ Json toolMessage(const Json &result, const std::string &where) {
   if (jsonMember(result, "is_error") == true)
     parts.push_back(textPart("The call failed."));
   for (const Json &block : blocksOf(jsonMember(result, "content"), where)) {
-    const Json part = asTextPart(block, where);
+    const Json part = asPart(block, where);
     parts.push_back(part.is_null() ? unreadablePart(textMember(block, "type")) : part);
   }
   return {{"role", "tool"},
@@ -74,7 +81,7 @@ void addUser(Json &messages, const Json &content, const std::string &where) {
     if (textMember(block, "type") == "tool_result")
       messages.push_back(toolMessage(block, where));
     else
-      parts.push_back(requireTextPart(block, where));
+      parts.push_back(requirePart(block, where));
   }
   if (!parts.empty() || messages.size() == before)
     messages.push_back({{"role", "user"}, {"content", std::move(parts)}});
@@ -91,7 +98,7 @@ void addAssistant(Json &messages, const Json &content, const std::string &where)
       message["content"].push_back(
           {{"type", type}, {"thinking", requireText(block, "thinking", where)}});
     else if (type != "redacted_thinking")
-      message["content"].push_back(requireTextPart(block, where));
+      message["content"].push_back(requirePart(block, where));
   }
   messages.push_back(std::move(message));
 }

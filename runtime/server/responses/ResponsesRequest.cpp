@@ -17,7 +17,7 @@ std::string calledName(const Json &call, const std::string &where) {
   return functionName(textMember(call, "namespace"), requireText(call, "name", where));
 }
 
-Json textParts(const Json &content, const std::string &where, bool isResult) {
+Json partsOf(const Json &content, const std::string &where, bool isResult) {
   if (content.is_string())
     return Json::array({textPart(content.get<std::string_view>())});
   if (!content.is_array() && !content.is_null())
@@ -27,22 +27,25 @@ Json textParts(const Json &content, const std::string &where, bool isResult) {
     const std::string_view type = textMember(part, "type");
     if (type == "refusal" || type.ends_with("text"))
       parts.push_back(textPart(requireText(part, type == "refusal" ? type : "text", where)));
+    else if (type == "input_image")
+      parts.push_back(imagePart(textMember(part, "image_url")));
     else if (isResult)
       parts.push_back(unreadablePart(type));
     else
-      refuseField(where, fmt::format("has a part of type '{}', but this server reads only text",
-                                     printable(type)));
+      refuseField(where,
+                  fmt::format("has a part of type '{}', but this server reads only text and images",
+                              printable(type)));
   }
   return parts;
 }
 
 Json thoughtParts(const Json &item, const std::string &where) {
-  Json parts = textParts(jsonMember(item, "content"), where, false);
+  Json parts = partsOf(jsonMember(item, "content"), where, false);
   if (std::string_view sealed = textMember(item, "encrypted_content");
       parts.empty() && text::consume(sealed, SealedThought))
     parts.push_back(textPart(sealed));
   if (parts.empty())
-    parts = textParts(jsonMember(item, "summary"), where, false);
+    parts = partsOf(jsonMember(item, "summary"), where, false);
   for (Json &part : parts)
     part = {{"type", "thinking"}, {"thinking", part["text"]}};
   return parts;
@@ -60,12 +63,12 @@ void addItem(Json &messages, const Json &item, const std::string &where) {
   const bool isMessage = type == "message" || (type.empty() && !role.empty());
   if (type == "reasoning" || (isMessage && role == "assistant")) {
     Json &content = assistantTurn(messages)["content"];
-    std::ranges::copy(isMessage ? textParts(jsonMember(item, "content"), where, false)
+    std::ranges::copy(isMessage ? partsOf(jsonMember(item, "content"), where, false)
                                 : thoughtParts(item, where),
                       std::back_inserter(content));
   } else if (isMessage) {
     messages.push_back({{"role", requireText(item, "role", where)},
-                        {"content", textParts(jsonMember(item, "content"), where, false)}});
+                        {"content", partsOf(jsonMember(item, "content"), where, false)}});
   } else if (type == "function_call" || type == "custom_tool_call") {
     const Json arguments = type == "function_call" ? jsonMember(item, "arguments")
                                                    : Json{{"input", jsonMember(item, "input")}};
@@ -74,7 +77,7 @@ void addItem(Json &messages, const Json &item, const std::string &where) {
   } else if (type == "function_call_output" || type == "custom_tool_call_output") {
     messages.push_back({{"role", "tool"},
                         {"tool_call_id", requireText(item, "call_id", where)},
-                        {"content", textParts(jsonMember(item, "output"), where, true)}});
+                        {"content", partsOf(jsonMember(item, "output"), where, true)}});
   } else if (type.empty() || type == "item_reference") {
     refuseField(where, "must be a whole item: this server stores none to refer to");
   } else if (type != "web_search_call" && type != "image_generation_call") { // Of another server.
@@ -87,7 +90,7 @@ Json translateInput(const Json &instructions, const Json &input) {
   if (instructions.is_string() ? !instructions.get<std::string_view>().empty()
                                : !instructions.is_null())
     messages.push_back(
-        {{"role", "system"}, {"content", textParts(instructions, "instructions", false)}});
+        {{"role", "system"}, {"content", partsOf(instructions, "instructions", false)}});
   if (input.is_string())
     messages.push_back({{"role", "user"}, {"content", input}});
   else if (!input.is_array())

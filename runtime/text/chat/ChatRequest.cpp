@@ -35,16 +35,21 @@ Value toValue(const Json &json, int depth = 0) {
   return json.is_number() ? Value::integer(json.get<int64_t>()) : Value::none();
 }
 
-/// Gives the parts that hold text, and moves those that hold thought to `reasoning`.
+/// Gives the parts that hold text or an image, and moves those that hold thought to `reasoning`.
 Json readParts(const Json &content, const std::string &where, std::string &reasoning) {
   Json parts = Json::array();
   for (const Json &part : content) {
     const std::string_view type = textMember(part, "type");
     if (type == "redacted_thinking")
       continue;
+    if (type == "image_url") {
+      parts.push_back({{"type", "image"}}); // As transformers gives it to a template.
+      continue;
+    }
     const bool isOwnKey = type == "refusal" || type == "thinking";
     if (!isOwnKey && type != "text" && type != "input_text" && type != "output_text")
-      fail("'{}.content' has a part of type '{:.40}', but only text is supported", where, type);
+      fail("'{}.content' has a part of type '{:.40}', but only text and image_url are supported",
+           where, type);
     const std::string_view key = isOwnKey ? type : "text";
     const Json &text = jsonMember(part, key);
     if (!text.is_string())

@@ -164,6 +164,16 @@ dec.entry @e {
 
 dec.entry @e {
   %x = dec.input "x" : tensor<?x16xf32>
+  %f = dec.parameter "frequencies" : tensor<16xf32>
+  %axes = dec.parameter "axes" : tensor<8xf32>
+  // expected-error @+1 {{axes}}
+  %y = dec.rope %x, %f distance 8 axes %axes : tensor<8xf32> : tensor<?x16xf32>, tensor<16xf32>
+}
+
+// -----
+
+dec.entry @e {
+  %x = dec.input "x" : tensor<?x16xf32>
   %history = dec.state "history" : !dec.history<16>
   %taps = dec.parameter "taps" : tensor<50xf32>
   // expected-error @+1 {{weights a channel}}

@@ -20,6 +20,18 @@ dec.entry @rope_reads_its_partner {
   dec.output "y", %y : tensor<?x32xf32>
 }
 
+// CHECK-LABEL: dec.entry @rope_picks_each_columns_axis
+// CHECK-DAG: dec.position {axis = 1 : i64}
+// CHECK-DAG: dec.position {axis = 2 : i64}
+// CHECK: arith.select
+dec.entry @rope_picks_each_columns_axis {
+  %x = dec.input "x" : tensor<?x32xf32>
+  %f = dec.parameter "frequencies" : tensor<16xf32>
+  %axes = dec.parameter "axes" : tensor<16xf32>
+  %y = dec.rope %x, %f distance 8 axes %axes : tensor<16xf32> : tensor<?x32xf32>, tensor<16xf32>
+  dec.output "y", %y : tensor<?x32xf32>
+}
+
 // CHECK-LABEL: dec.entry @conv_reads_the_past
 // CHECK: lag 2 in
 // CHECK: lag 1 in
