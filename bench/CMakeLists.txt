@@ -5,6 +5,8 @@ add_executable(draft-overhead DraftOverhead.cpp)
 target_link_libraries(draft-overhead PRIVATE mlxcel-engine)
 target_compile_definitions(draft-overhead PRIVATE
                            MLXCEL_EDITED_CODE="${CMAKE_CURRENT_SOURCE_DIR}/edited_code.txt")
+add_executable(encode-image EncodeImage.cpp)
+target_link_libraries(encode-image PRIVATE mlxcel-engine)
 add_executable(match-cpu MatchCpu.cpp)
 target_link_libraries(match-cpu PRIVATE mlxcel-engine)
 
