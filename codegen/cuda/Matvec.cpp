@@ -7,6 +7,7 @@
 #include "kernels/common/Slabs.h"
 #include "runtime/plan/DeviceLayout.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/Text.h"
 
 #include <algorithm>
 #include <numeric>
@@ -142,6 +143,7 @@ public:
       return part.tilesPerBlock() > 1 && partialsBytes(part) > MaxPartialsBytes;
     }));
 
+    partDeclarations.resize(parts.size());
     for (const int part : heaviestFirst(parts)) {
       cursor = holdsInputs ? roundUp(rows * inputs.bytes, 128) : 0;
       placePart(part);
@@ -162,12 +164,12 @@ public:
   Schedule schedule() const {
     Schedule schedule{
         .includes = {"kernels/cuda/Matvec.h"},
-        .declarations =
-            fmt::format("{}{}struct Tile {{\n{}  static constexpr int Rows = {}, RowGroups = {};\n"
-                        "  static constexpr bool HoldsInputs = {}, FillsEarly = {};\n  using Parts "
-                        "= {};\n}};\n",
-                        inputs.declarations, declarations, inputs.tileMembers(), rows, rowGroups,
-                        block.holdsInputs, fillsEarly(), numberedList("PartTile", parts.size()))};
+        .declarations = fmt::format(
+            "{}{}struct Tile {{\n{}  static constexpr int Rows = {}, RowGroups = {};\n"
+            "  static constexpr bool HoldsInputs = {}, FillsEarly = {};\n  using Parts "
+            "= {};\n}};\n",
+            inputs.declarations, join(partDeclarations, ""), inputs.tileMembers(), rows, rowGroups,
+            block.holdsInputs, fillsEarly(), numberedList("PartTile", parts.size()))};
     const bool stagesApart = rows > 1 || !block.holdsInputs;
     if (stagesApart) {
       schedule.scratchBytes = uint64_t(rows) * rowGroups * inputs.bytes;
@@ -228,6 +230,7 @@ private:
                                   block.resident,
                               room);
     const std::string stem = fmt::format("TermTile{}_", index);
+    std::string &declarations = partDeclarations[index];
     for (size_t t = 0; t < part.terms.size(); ++t) {
       const TermWork &term = part.terms[t];
       const int most = ceilDiv(part.tilesPerBlock() * term.split, term.warps) *
@@ -257,7 +260,7 @@ private:
   int rows, rowGroups; // Rows choose different experts, so with those each is a group.
   std::vector<PartWork> parts;
 
-  std::string declarations;
+  std::vector<std::string> partDeclarations;
   int cursor = 0, sharedBytes = 0, gridBlocks = 0;
 };
 
