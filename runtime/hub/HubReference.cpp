@@ -241,7 +241,7 @@ std::string chooseMmproj(const std::set<std::string> &files, const std::string &
       continue;
     const Choice choice = choiceOf(file);
     // "mmproj-NAME-F16.gguf" or "NAME-mmproj-F16.gguf". The format is no part of the likeness.
-    std::string_view own(name.data(), name.find_last_of("-._", name.size() - 6) + 1);
+    std::string_view own(name.data(), name.find_last_of("-.", name.rfind('.') - 1) + 1);
     if (own.starts_with("mmproj"))
       own.remove_prefix(std::min(own.size(), sizeof "mmproj"));
     const std::tuple merit{std::ranges::mismatch(own, wanted).in1 - own.begin(),
