@@ -15,7 +15,8 @@ namespace {
 
 struct Cublas {
   Library library{fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR),
-                  "prefill on a GPU needs the CUDA toolkit's cuBLASLt (CUDA_HOME names a toolkit)"};
+                  "prefill on a GPU needs the CUDA toolkit's cuBLASLt (CUDA_HOME names a toolkit); "
+                  "--device cpu does without"};
 
   MLXCEL_SYMBOL(cublasLtGetVersion);
   MLXCEL_SYMBOL(cublasLtGetStatusString);
@@ -150,6 +151,8 @@ Blas::Blas(const Context &context, std::vector<GemmCall> expected)
 Blas::~Blas() { waitUntilLoaded(); }
 
 void Blas::waitUntilLoaded() { session.wait(); }
+
+void Blas::requireLoaded() { session.get(); }
 
 void Blas::multiply(const GemmCall &call, CUstream stream) {
   Session &opened = *session.get();

@@ -27,6 +27,8 @@ public:
   ~Blas();
 
   void waitUntilLoaded();
+  /// The same, and an `Error` if it could not be.
+  void requireLoaded();
   void multiply(const GemmCall &call, CUstream stream);
 
 private:

@@ -128,7 +128,11 @@ CudaDevices listCudaDevices() {
     }
   };
   int count = 0;
-  attempt([&] { count = cuda::countDevices(); });
+  attempt([&] {
+    cuda::driver();
+    devices.hasDriver = true;
+    count = cuda::countDevices();
+  });
   for (int ordinal = 0; ordinal < count; ++ordinal)
     attempt([&] { devices.found.push_back(cuda::describe(ordinal)); });
   if (!devices.found.empty())

@@ -17,6 +17,7 @@ struct CudaDeviceInfo {
 struct CudaDevices {
   std::vector<CudaDeviceInfo> found;
   std::string whyNone; // "libcuda.so.1 was not found: is the NVIDIA driver installed?"
+  bool hasDriver = false;
 };
 
 /// The GPUs from sm_80 on. It makes no context and never fails.

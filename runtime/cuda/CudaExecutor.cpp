@@ -159,6 +159,11 @@ public:
     return buffers.commit(buffer, bytes);
   }
 
+  void finishLoading() override {
+    if (blas)
+      blas->requireLoaded();
+  }
+
   void write(BufferRange to, std::span<const std::byte> bytes) override {
     context.enter();
     staging.upload(buffers.checkedAddress(to, bytes.size()), bytes, stream);

@@ -21,7 +21,8 @@ namespace {
 
 struct Nvrtc {
   Library library{fmt::format("libnvrtc.so.{}", CUDA_VERSION / 1000),
-                  "compiling for a GPU needs the CUDA toolkit's NVRTC (CUDA_HOME names a toolkit)"};
+                  "compiling for a GPU needs the CUDA toolkit's NVRTC (CUDA_HOME names a toolkit); "
+                  "--device cpu does without"};
 
   MLXCEL_SYMBOL(nvrtcVersion);
   MLXCEL_SYMBOL(nvrtcGetErrorString);

@@ -3,18 +3,32 @@
 #include "runtime/cpu/CpuDevice.h"
 #include "runtime/cuda/CudaDevice.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/Log.h"
 #include "runtime/support/Text.h"
 
 #include <charconv>
+#include <cstdlib>
 
 namespace mlxcel::engine {
+
+/// A machine with no trace of one needs no excuse, and nor does a user who has hidden them all.
+static bool expectsGpu(const CudaDevices &gpus) {
+  const char *visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (visible && (!*visible || *visible == '-'))
+    return false;
+  std::error_code unreadable;
+  return gpus.hasDriver || std::filesystem::exists("/dev/nvidiactl", unreadable);
+}
 
 std::unique_ptr<Device> openDevice(std::string_view name, int threads,
                                    std::optional<uint64_t> gpuMemory) {
   if (name == "auto") {
-    const std::vector<CudaDeviceInfo> gpus = listCudaDevices().found;
-    return gpus.empty() ? openCpuDevice(threads)
-                        : openCudaDevice(gpus[0].ordinal, gpuMemory, threads);
+    const CudaDevices gpus = listCudaDevices();
+    if (!gpus.found.empty())
+      return openCudaDevice(gpus.found[0].ordinal, gpuMemory, threads);
+    if (expectsGpu(gpus))
+      note("note: using the CPU, since no GPU can be used: {}", gpus.whyNone);
+    return openCpuDevice(threads);
   }
   if (name == "cpu")
     return openCpuDevice(threads);

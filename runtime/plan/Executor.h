@@ -59,6 +59,9 @@ public:
   /// Whether `submit` returns before the work is done, so that lookahead gains time.
   virtual bool isAsynchronous() const = 0;
   virtual void finish() = 0;
+  /// Waits for the libraries that load meanwhile. A missing one is an `Error` now, and not when a
+  /// long prompt first needs it.
+  virtual void finishLoading() {}
 
   /// Gives memory to the first `bytes` of a buffer that `growsOnDemand`. False if there is none.
   virtual bool commit(int buffer, uint64_t bytes) = 0;

@@ -78,6 +78,8 @@ const char *cublasLtGetStatusString(cublasStatus_t) {
 }
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t *handle) {
+  if (std::getenv("MLXCEL_EMULATOR_NO_BLAS"))
+    return CUBLAS_STATUS_NOT_INITIALIZED;
   *handle = nullptr;
   return supportedIf(blockingCallStatus() == CUDA_SUCCESS);
 }
