@@ -108,7 +108,8 @@ StoredPlan compileModel(const CompilerInput &input, const CompileOptions &option
   keepingIr.finalIr = &ir;
   Plan plan = planModel(input, options, tiles, keepingIr);
   const Path &dumps = observation.dumpFolder;
-  compileModules(plan, {dumps.empty() ? Path() : dumps / "kernels", spillFolder});
+  compileModules(plan,
+                 {dumps.empty() ? Path() : dumps / "kernels", spillFolder, observation.onCompiled});
   PlanOrigin origin = originOf(input.checkpoints(), options);
   if (plan.target.isCuda() && !hasHostKernels(plan))
     origin.hostIsa.clear();

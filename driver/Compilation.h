@@ -43,6 +43,7 @@ struct Observation {
   std::function<void(const Json &)> describe;
   /// Gets the IR that code generation reads.
   std::string *finalIr = nullptr;
+  std::function<void(size_t done, size_t total)> onCompiled; // As in `ToolchainOptions`.
 };
 
 /// As far as source.

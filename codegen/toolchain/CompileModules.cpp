@@ -8,6 +8,8 @@
 #include "runtime/support/Error.h"
 #include "runtime/support/Parallel.h"
 
+#include <mutex>
+
 namespace mlxcel {
 namespace {
 
@@ -71,11 +73,15 @@ void compileModules(Plan &plan, const ToolchainOptions &options) {
   const auto isForGpu = [&](const Module &module) { return gpu && !module.onHost; };
 
   std::vector<std::string> logs(plan.modules.size());
+  std::mutex reporting;
+  size_t done = 0;
   parallelFor(plan.modules.size(), [&](size_t index) {
     Module &module = plan.modules[index];
     CompiledModule compiled = compileModule(module, isForGpu(module) ? *gpu : *cpu, options);
     module.binary = std::move(compiled.binary);
     logs[index] = std::move(compiled.log);
+    if (const std::scoped_lock turn(reporting); options.onCompiled)
+      options.onCompiled(++done, plan.modules.size());
   });
 
   for (Function &function : plan.functions) {

@@ -4,6 +4,8 @@
 #include "runtime/plan/Plan.h"
 #include "runtime/support/File.h"
 
+#include <functional>
+
 namespace mlxcel {
 
 struct ToolchainOptions {
@@ -13,6 +15,7 @@ struct ToolchainOptions {
   /// Takes the binaries that the cache cannot. By default, a folder that lasts as long as the
   /// process.
   Path spillFolder;
+  std::function<void(size_t done, size_t total)> onCompiled; // One call at a time.
 };
 
 /// Fills in each module's `binary` and each function's use of resources, on every core.

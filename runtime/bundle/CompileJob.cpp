@@ -4,6 +4,9 @@
 #include "runtime/support/Error.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Process.h"
+#include "runtime/support/Progress.h"
+
+#include <sstream>
 
 namespace mlxcel {
 
@@ -11,9 +14,32 @@ namespace {
 
 constexpr const char *JobFile = "job";
 constexpr const char *CompilerName = "mlxcel-compile";
-constexpr std::string_view ErrorPrefix = "error: ";
+constexpr std::string_view ErrorPrefix = "error: ", ProgressWord = "compiled:";
+
+ProcessResult runShowingProgress(const std::vector<std::string> &command) {
+  CompileProgress progress;
+  return runProcess(command, [&](std::string_view line) {
+    std::istringstream words{std::string(line)};
+    std::string first;
+    size_t done = 0, total = 0;
+    const bool isReport = words >> first >> done >> total && first == ProgressWord;
+    if (isReport)
+      progress(done, total);
+    return isReport;
+  });
+}
 
 } // namespace
+
+void CompileProgress::operator()(size_t done, size_t total) {
+  if (!bar)
+    bar = std::make_shared<Progress>(total, "kernels");
+  bar->update(done);
+  if (done == total)
+    bar.reset();
+}
+
+void reportJobProgress(size_t done, size_t total) { note("{} {} {}", ProgressWord, done, total); }
 
 CompileJob readJob(const Path &folder) {
   try {
@@ -37,7 +63,7 @@ void runJob(const CompileJob &job, const Path &folder) {
   if (!compiler)
     fail("{} is neither beside {} nor on the PATH", CompilerName, runtimePath().string());
   publishFile(folder / JobFile, archive("job", job));
-  auto [status, output] = runProcess({*compiler, "--job", folder});
+  auto [status, output] = runShowingProgress({*compiler, "--job", folder});
   while (output.ends_with('\n'))
     output.pop_back();
 

@@ -29,4 +29,16 @@ std::optional<Path> findCompiler();
 /// Runs the compiler and passes on its notes. Its error becomes an `Error`.
 void runJob(const CompileJob &job, const Path &folder);
 
+/// On a terminal, a bar of the kernels that have been compiled.
+class CompileProgress {
+public:
+  void operator()(size_t done, size_t total);
+
+private:
+  std::shared_ptr<class Progress> bar;
+};
+
+/// For the compiler, so that `runJob` shows that bar.
+void reportJobProgress(size_t done, size_t total);
+
 } // namespace mlxcel

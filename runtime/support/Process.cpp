@@ -25,8 +25,9 @@ bool isExecutable(const Path &path) {
   return std::filesystem::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0;
 }
 
-std::string readToEnd(int descriptor) {
+std::string readToEnd(int descriptor, const std::function<bool(std::string_view)> &takeLine) {
   std::string text;
+  size_t line = 0;
   char block[4096];
   for (;;) {
     const ssize_t count = read(descriptor, block, sizeof block);
@@ -34,12 +35,18 @@ std::string readToEnd(int descriptor) {
       text.append(block, count);
     else if (count == 0 || errno != EINTR)
       return text;
+    for (size_t end; takeLine && (end = text.find('\n', line)) != text.npos;)
+      if (takeLine(std::string_view(text).substr(line, end - line)))
+        text.erase(line, end + 1 - line);
+      else
+        line = end + 1;
   }
 }
 
 } // namespace
 
-ProcessResult runProcess(const std::vector<std::string> &arguments) {
+ProcessResult runProcess(const std::vector<std::string> &arguments,
+                         const std::function<bool(std::string_view)> &takeLine) {
   const std::optional<Path> program = findProgram(arguments.at(0));
   if (!program)
     fail("cannot run {}: no such program", arguments[0]);
@@ -62,7 +69,7 @@ ProcessResult runProcess(const std::vector<std::string> &arguments) {
   }
   const int cause = errno;
   close(ends[1]);
-  ProcessResult result{.output = readToEnd(ends[0])};
+  ProcessResult result{.output = readToEnd(ends[0], takeLine)};
   close(ends[0]);
   if (child < 0)
     fail("cannot run {}: {}", arguments[0], std::strerror(cause));

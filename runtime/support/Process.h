@@ -3,6 +3,7 @@
 
 #include "runtime/support/File.h"
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,7 +17,10 @@ struct ProcessResult {
 
 /// Runs `arguments[0]`, looked up in PATH, and waits. It is killed if the calling thread ends
 /// first.
-ProcessResult runProcess(const std::vector<std::string> &arguments);
+/// `takeLine` sees each line as it comes, and gives true for one that is to be left out of the
+/// output.
+ProcessResult runProcess(const std::vector<std::string> &arguments,
+                         const std::function<bool(std::string_view)> &takeLine = {});
 
 /// Where PATH leads for `name`. A name with a slash stands for itself.
 std::optional<Path> findProgram(std::string_view name);

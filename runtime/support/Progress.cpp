@@ -6,15 +6,27 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 
 namespace mlxcel {
 
 constexpr const char *EraseLine = "\r\x1b[K";
 
-Progress::Progress(std::string_view label, uint64_t total, const char *unit)
+std::string humanTime(double seconds) {
+  const auto whole = std::llround(std::min(seconds, 1e9)), minutes = (whole + 30) / 60;
+  if (whole < 100)
+    return fmt::format("{} s", whole);
+  return minutes < 60 ? fmt::format("{} min", minutes)
+                      : fmt::format("{} h {} min", minutes / 60, minutes % 60);
+}
+
+Progress::Progress(uint64_t total, const char *unit)
     : total(total), unit(unit),
-      terminal(isatty(STDERR_FILENO) && environmentText("TERM") != "dumb") {
+      terminal(isatty(STDERR_FILENO) && environmentText("TERM") != "dumb") {}
+
+Progress::Progress(std::string_view label, uint64_t total, const char *unit)
+    : Progress(total, unit) {
   note("{} ({})", label, unit ? fmt::format("{} {}", total, unit) : humanBytes(total));
 }
 
@@ -34,9 +46,11 @@ void Progress::update(uint64_t done) {
   drawn = Clock::now();
   doneWhenDrawn = done;
   const uint64_t percent = std::min(done, total) * 100 / total;
-  const std::string amount =
-      unit ? fmt::format("{} {}", done, unit)
+  std::string amount =
+      unit ? fmt::format("{} of {} {}", done, total, unit)
            : fmt::format("{}  {}/s", humanBytes(done), humanBytes(static_cast<uint64_t>(rate)));
+  if (!unit && rate > 0 && done < total)
+    amount += fmt::format("  {} left", humanTime(static_cast<double>(total - done) / rate));
   const std::string bar = fmt::format("{}[{:<25}] {:3}%  {}", EraseLine,
                                       std::string(percent / 4, '='), percent, amount);
   std::fputs(bar.c_str(), stderr);

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace mlxcel {
@@ -11,6 +12,8 @@ class Progress {
 public:
   /// `total` counts bytes, unless `unit` says what else.
   Progress(std::string_view label, uint64_t total, const char *unit = nullptr);
+  /// Only the bar, for work that has been announced.
+  Progress(uint64_t total, const char *unit);
   ~Progress();
   Progress(const Progress &) = delete;
   Progress &operator=(const Progress &) = delete;
@@ -27,5 +30,8 @@ private:
   uint64_t doneWhenDrawn = UINT64_MAX;
   double rate = 0;
 };
+
+/// "40 s", "12 min" or "1 h 5 min".
+std::string humanTime(double seconds);
 
 } // namespace mlxcel
