@@ -3,11 +3,13 @@
 #include "runtime/bundle/Mmproj.h"
 #include "runtime/bundle/QuantizedCopies.h"
 #include "runtime/checkpoint/Gguf.h"
+#include "runtime/hub/Downloaded.h"
 #include "runtime/hub/HubCache.h"
 #include "runtime/hub/OllamaStore.h"
 #include "runtime/settings/CheckpointDefaults.h"
 #include "runtime/support/Environment.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/Log.h"
 #include "runtime/support/Text.h"
 
 #include <set>
@@ -68,6 +70,16 @@ std::string nameOf(const Path &checkpoint) {
   return checkpoint.extension() == ".gguf" ? checkpoint.stem() : checkpoint.filename();
 }
 
+/// What is no path and no other kind of name may be a part of a downloaded model's.
+std::string wholeName(std::string_view model) {
+  const bool isPart =
+      !isOllamaName(model) && !HubReference::parse(model) && !model.ends_with(".gguf");
+  const std::optional<DownloadedModel> found = isPart ? findDownloaded(model) : std::nullopt;
+  if (found)
+    note("using {}", found->name);
+  return found ? found->name : std::string(model);
+}
+
 } // namespace
 
 ModelSource resolveModel(std::string_view model, const ResolveOptions &options) {
@@ -83,7 +95,7 @@ ModelSource resolveModel(std::string_view model, const ResolveOptions &options) 
     path = source.settings.source;
     local = path.is_absolute() && isThere(path);
   } else {
-    source.settings.source = local ? fs::absolute(path).native() : std::string(model);
+    source.settings.source = local ? fs::absolute(path).native() : wholeName(model);
     source.settings.revision = options.revision;
   }
 
@@ -106,7 +118,7 @@ ModelSource resolveModel(std::string_view model, const ResolveOptions &options) 
     source.name = nameOf(fs::is_directory(source.checkpoint) ? Path(reference->repository)
                                                              : source.checkpoint);
   } else {
-    fail("{}: no such file or folder, and not a hub id of the form owner/name",
+    fail("{}: no such file or folder, no downloaded model, and not a hub id of the form owner/name",
          source.settings.source);
   }
   source.name = fileSafe(source.name);

@@ -19,8 +19,8 @@ struct ResolveOptions {
   bool isDrafter = false;     // Its architecture need not be a family's.
 };
 
-/// `model` is a model.toml, a checkpoint folder, a .gguf file, a hub id, a pasted hub URL or
-/// `ollama:NAME:TAG`.
+/// `model` is a model.toml, a checkpoint folder, a .gguf file, a hub id, a pasted hub URL,
+/// `ollama:NAME:TAG` or a unique part of a downloaded model's name.
 /// Downloads and quantises what is not yet cached.
 ModelSource resolveModel(std::string_view model, const ResolveOptions &options = {});
 

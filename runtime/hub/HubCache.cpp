@@ -1,14 +1,10 @@
-// models--OWNER--NAME/
-//   blobs/HASH              a file's contents; HASH.incomplete while it downloads
-//   snapshots/COMMIT/FILE   a link to its blob
-//   refs/REVISION           the commit
-//   .listings/COMMIT        our addition: the commit's files, to tell a whole snapshot from a part
 #include "runtime/hub/HubCache.h"
 
 #include "catalog/Architectures.h"
 #include "runtime/checkpoint/Gguf.h"
 #include "runtime/checkpoint/Safetensors.h"
 #include "runtime/checkpoint/schemes/Scheme.h"
+#include "runtime/hub/CacheLayout.h"
 #include "runtime/hub/HubClient.h"
 #include "runtime/support/Environment.h"
 #include "runtime/support/OutputFile.h"
@@ -27,26 +23,18 @@ namespace fs = std::filesystem;
 /// A GGUF's header is mostly its vocabulary. What lies beyond this is checked once it is all here.
 constexpr uint64_t PreviewBytes = 24 << 20;
 
-constexpr std::string_view FolderPrefix = "models--";
-
 bool isThere(const Path &path) {
   std::error_code ignored;
   return fs::is_regular_file(path, ignored);
 }
 
-Path repositoryFolder(const std::string &repository) {
-  std::string cache = environmentText("HF_HUB_CACHE");
-  if (cache.empty())
-    cache = environmentText("HUGGINGFACE_HUB_CACHE");
-  const Path root = fs::absolute(cache.empty() ? hubHome() / "hub" : expandHome(cache));
-  return root / (std::string(FolderPrefix) +
-                 std::string(repository).replace(repository.find('/'), 1, "--"));
-}
-
 class Fetcher {
 public:
   Fetcher(const HubReference &reference, Wanted wanted)
-      : reference(reference), wanted(wanted), folder(repositoryFolder(reference.repository)) {}
+      : reference(reference), wanted(wanted), folder(repositoryFolder(reference.repository)) {
+    if (!isSafeRelativePath(reference.revision))
+      fail("`{}` is not a revision", printable(reference.revision));
+  }
 
   /// With `certain`, a snapshot that another client may have fetched in part does not count.
   std::optional<Path> cached(bool certain) const {
@@ -104,7 +92,7 @@ public:
 private:
   Path ref() const { return folder / "refs" / reference.revision; }
   Path snapshot(const std::string &commit) const { return folder / "snapshots" / commit; }
-  Path listingFile(const std::string &commit) const { return folder / ".listings" / commit; }
+  Path listingFile(const std::string &commit) const { return folder / ListingsFolder / commit; }
 
   void saveFiles(const Listing &listing) const {
     std::string lines;
@@ -246,16 +234,10 @@ private:
 } // namespace
 
 std::optional<Snapshot> Snapshot::around(const Path &file) {
-  for (Path root = file.parent_path(); root.has_relative_path(); root = root.parent_path()) {
-    const Path folder = root.parent_path().parent_path();
-    std::string repository = folder.filename();
-    if (!isCommit(root.filename().native()) || !repository.starts_with(FolderPrefix))
-      continue;
-    repository.erase(0, FolderPrefix.size());
-    if (const size_t slash = repository.find("--"); slash != std::string::npos)
-      if (repositoryFolder(repository.replace(slash, 2, "/")) == folder)
-        return Snapshot{root, {.repository = repository, .revision = root.filename()}};
-  }
+  for (Path root = file.parent_path(); root.has_relative_path(); root = root.parent_path())
+    if (const auto repository = repositoryIn(root.parent_path().parent_path());
+        repository && isCommit(root.filename().native()))
+      return Snapshot{root, {.repository = *repository, .revision = root.filename()}};
   return {};
 }
 
@@ -275,9 +257,15 @@ void Snapshot::complete(const Path &file) const try {
   fail("cannot write {}: {}", error.path1().string(), error.code().message());
 }
 
+Path pullFromHub(const HubReference &reference) try {
+  if (environmentFlag("HF_HUB_OFFLINE"))
+    return fetchFromHub(reference, Wanted::Model);
+  return Fetcher(reference, Wanted::Model).download();
+} catch (const fs::filesystem_error &error) {
+  fail("cannot write {}: {}", error.path1().string(), error.code().message());
+}
+
 Path fetchFromHub(const HubReference &reference, Wanted wanted) {
-  if (!isSafeRelativePath(reference.revision))
-    fail("`{}` is not a revision", printable(reference.revision));
   const Fetcher fetcher(reference, wanted);
   const bool offline = environmentFlag("HF_HUB_OFFLINE");
   if (const std::optional<Path> checkpoint = fetcher.cached(!offline))

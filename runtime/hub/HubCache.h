@@ -15,6 +15,9 @@ enum class Wanted {
 /// is missing; when nothing is, the network is not touched.
 Path fetchFromHub(const HubReference &reference, Wanted wanted);
 
+/// The same for a model, but it asks the hub for the latest commit.
+Path pullFromHub(const HubReference &reference);
+
 /// One commit of a repository, in that cache.
 struct Snapshot {
   /// That in which a file lies, if it lies in one.

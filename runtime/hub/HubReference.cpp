@@ -221,6 +221,21 @@ std::vector<std::string> chooseGguf(const std::set<std::string> &files, std::str
   return shards;
 }
 
+std::vector<GgufModel> ggufModels(const std::set<std::string> &files) {
+  const std::vector<Choice> choices = ggufChoices(files, Drafters::Counted);
+  std::vector<GgufModel> models;
+  for (const Choice &choice : choices) {
+    const std::string word = choice.quantisation();
+    const bool isEnough = isPlainChoice(choice.firstShard, word) && word != choice.stem &&
+                          std::ranges::count(choices, word, &Choice::quantisation) == 1;
+    GgufModel &model = models.emplace_back(GgufModel{isEnough ? word : choice.firstShard});
+    std::ranges::copy_if(files, std::back_inserter(model.shards), [&](const std::string &file) {
+      return file.ends_with(".gguf") && choiceOf(file).firstShard == choice.firstShard;
+    });
+  }
+  return models;
+}
+
 bool isPlainChoice(const std::string &file, std::string_view selector) {
   const std::string wanted = lowerCase(selector.empty() ? DefaultQuantisation : selector);
   const Choice choice = choiceOf(file);

@@ -30,6 +30,13 @@ std::vector<std::string> chooseGguf(const std::set<std::string> &files, std::str
                                     std::string_view place,
                                     Drafters drafters = Drafters::PassedOver);
 
+struct GgufModel {
+  std::string selector;            // The shortest that chooses it.
+  std::vector<std::string> shards; // Those that are among the files.
+};
+/// Each among `files`, drafters too.
+std::vector<GgufModel> ggufModels(const std::set<std::string> &files);
+
 /// Whether no file that `selector` would rather choose can exist beside `file`.
 bool isPlainChoice(const std::string &file, std::string_view selector);
 

@@ -52,8 +52,7 @@ public:
         for (const auto &[key, value] : *node.as_table())
           store(findKey(name, key), value);
       else if (node.is_table())
-        refuse(name, "unknown table [{}]; did you mean [{}]?", printable(name),
-               nearestWord(name, Tables));
+        refuseTable(name);
       else
         findKey("", name);
     }
@@ -78,6 +77,13 @@ private:
          fmt::format(format, std::forward<Args>(args)...));
   }
 
+  [[noreturn]] void refuseTable(const toml::key &written) const {
+    if (const std::string_view nearest = nearestWord(written, Tables); !nearest.empty())
+      refuse(written, "unknown table [{}]; did you mean [{}]?", printable(written), nearest);
+    refuse(written, "unknown table [{}]: there are [model], [compile] and [run]",
+           printable(written));
+  }
+
   const Key &findKey(std::string_view table, const toml::key &written) const {
     std::vector<std::string_view> names;
     for (const Key &key : keys) {
@@ -89,13 +95,9 @@ private:
     for (const Key &key : keys)
       if (key.name == written.str())
         refuse(written, "`{}` belongs under [{}]", key.name, key.table);
-    // A flag's long spelling, such as "temperature", is near to its key in meaning but not in
-    // edits.
-    const auto abbreviation = std::ranges::find_if(names, [&](std::string_view name) {
-      return name.size() > 3 && written.str().starts_with(name);
-    });
-    refuse(written, "unknown key `{}`; did you mean `{}`?", printable(written),
-           abbreviation != names.end() ? *abbreviation : nearestWord(written, names));
+    const std::string_view nearest = nearestWord(written, names);
+    refuse(written, "unknown key `{}`{}", printable(written),
+           nearest.empty() ? "" : fmt::format("; did you mean `{}`?", nearest));
   }
 
   Path beside(const std::string &name) const {

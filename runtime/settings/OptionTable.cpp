@@ -20,7 +20,8 @@ Table makeTable() {
   // clang-format off
   table[OptionGroup::Model] = {
       {"-m,--model", ModelName, "MODEL",
-       "A model.toml, a bundle, a checkpoint folder, a .gguf file or a hub id", {}, flagOnly},
+       "A model.toml, a bundle, a checkpoint folder, a .gguf file, a hub id, or a part of a "
+       "downloaded model's name. The -m may be left out", {}, flagOnly},
       {"--device", Text, "DEVICE", "auto (the default), cpu, cuda or cuda:N"},
       {"--threads", Integer, "N", "CPU threads; default: one for each core", {0, 1024}},
       {"-c,--context", Integer, "N",
@@ -42,7 +43,7 @@ Table makeTable() {
 
   table[OptionGroup::Input] = {
       {"-p,--prompt", Text, "TEXT", "The text; default: standard input", {}, flagOnly},
-      {"-f,--file", FileName, "FILE", "A file that holds the text", {}, flagOnly},
+      {"-f,--file", FileName, "FILE", "A file that holds the text, or - for standard input; -p follows it", {}, flagOnly},
       {"--token-ids", Text, "1,2,3", "Token ids, used as they are", {}, flagOnly},
       {"--request", FileName, "FILE",
        "An OpenAI chat-completions body, for its messages, tools and sampling", {}, flagOnly},

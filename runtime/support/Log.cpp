@@ -15,6 +15,24 @@ constexpr size_t QueuedLogBytes = 256 << 10;
 
 std::atomic<LogQueue *> logQueue = nullptr;
 
+/// A message may quote a downloaded file, which must not be able to command the terminal.
+std::string withoutControls(std::string_view text) {
+  std::string shown;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const auto byteAt = [&](size_t index) {
+      return index < text.size() ? uint8_t(text[index]) : 0;
+    };
+    // UTF-8 has the second set of controls at C2 80 to C2 9F.
+    const bool isWide = byteAt(at) == 0xC2 && (byteAt(at + 1) & 0xE0) == 0x80;
+    const int byte = byteAt(at += isWide);
+    if (isWide || byte == 0x7F || (byte < ' ' && byte != '\n' && byte != '\t'))
+      shown += fmt::format("\\x{:02x}", byte);
+    else
+      shown += text[at];
+  }
+  return shown;
+}
+
 } // namespace
 
 void neverWaitForLog() {
@@ -24,9 +42,10 @@ void neverWaitForLog() {
 }
 
 void logLine(std::string_view line) {
+  std::string whole = withoutControls(line);
   if (LogQueue *queue = logQueue)
-    return queue->add(line);
-  const std::string whole = std::string(line) + '\n';
+    return queue->add(whole);
+  whole += '\n';
   std::fwrite(whole.data(), 1, whole.size(), stderr);
 }
 

@@ -9,7 +9,8 @@
 
 namespace mlxcel {
 
-/// Writes one whole line to standard error. Safe from any thread.
+/// Writes one whole line to standard error, with control characters spelt out. Safe from any
+/// thread.
 void logLine(std::string_view line);
 
 template <typename... Args>

@@ -86,7 +86,17 @@ std::string_view nearestWord(std::string_view word, std::span<const std::string_
       candidates.begin(), candidates.end(), [&](std::string_view left, std::string_view right) {
         return editDistance(lower, left) < editDistance(lower, right);
       });
-  return nearest == candidates.end() ? std::string_view() : *nearest;
+  const size_t letters = lower.size() - std::min(lower.find_first_not_of('-'), lower.size());
+  if (nearest != candidates.end() &&
+      editDistance(lower, *nearest) <= std::max<size_t>((letters + 1) / 3, 1))
+    return *nearest;
+  // "temperature" is near to "temp" in meaning, though not in edits.
+  const auto abbreviation = std::ranges::find_if(candidates, [&](std::string_view other) {
+    const size_t shared = std::min(lower.size(), other.size());
+    return shared - std::min(shared, lower.size() - letters) > 3 &&
+           lower.starts_with(other.substr(0, shared));
+  });
+  return abbreviation == candidates.end() ? std::string_view() : *abbreviation;
 }
 
 } // namespace mlxcel

@@ -31,7 +31,8 @@ std::string printable(std::string_view text);
 /// How many letters must be added, dropped or replaced.
 size_t editDistance(std::string_view from, std::string_view to);
 
-/// The candidate that takes the fewest edits to reach from `word`.
+/// The candidate that takes the fewest edits to reach from `word`, or that it abbreviates or spells
+/// out. Empty if none is close.
 std::string_view nearestWord(std::string_view word, std::span<const std::string_view> candidates);
 
 } // namespace mlxcel

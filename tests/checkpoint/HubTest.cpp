@@ -386,6 +386,14 @@ TEST_F(Hub, FetchesTheSettingsForImagesButDoesNotNeedThem) {
   expectWhole();
 }
 
+TEST_F(Hub, APullAsksForWhatIsNew) {
+  expectWhole();
+  files["generation_config.json"] = "[4]";
+  const Path checkpoint = pullFromHub({"owner/name"});
+  EXPECT_EQ(readFile(checkpoint / "generation_config.json"), "[4]");
+  EXPECT_THAT(downloaded(), ElementsAre("/model.safetensors"));
+}
+
 TEST(HubReference, PicksTheMmprojThatIsNamedLikeTheModel) {
   std::set<std::string> files{"a-4b-Q8_0.gguf", "._mmproj-BF16.gguf", "mmproj.txt"};
   EXPECT_EQ(chooseMmproj(files, "a-4b-Q8_0.gguf"), "");

@@ -27,6 +27,34 @@ def test_every_command_has_examples_and_every_flag_is_in_the_manual():
         assert [flag for flag in flags if not re.search(flag + r"(?![\w-])", manual)] == []
 
 
+def test_help_leads_with_the_common_flags():
+    text = run("--help").stdout.decode()
+    assert text.index("--prompt TEXT") < text.index("Commands") < text.index("--no-fuse")
+
+
+def test_a_file_joins_the_prompt_and_standard_input_is_read_only_when_asked(model, tmp_path):
+    def shown(*flags, stdin=b""):
+        done = run("template", model, "-p", "When?", *flags, stdin=stdin)
+        return done.stdout.decode().removeprefix("<s>user: ").split("<|")[0], done.stderr
+
+    (tmp_path / "notes.txt").write_text("At nine.\n", "utf-16", newline="\r\n")
+    assert shown("-f", tmp_path / "notes.txt") == ("At nine.\n\nWhen?", b"")
+    assert shown("-f", "-", stdin=b"At nine.") == ("At nine.\n\nWhen?", b"")
+    assert shown() == ("When?", b"")
+    with (tmp_path / "notes.txt").open("rb") as script:
+        done = subprocess.run(
+            [PROGRAM, "template", model, "-p", "x"], stdin=script, capture_output=True
+        )
+        assert done.stderr.count(b"add '-f -'") == 1
+        assert os.lseek(script.fileno(), 0, os.SEEK_CUR) == 0
+
+
+def test_no_message_commands_the_terminal(model, tmp_path):
+    (tmp_path / "own.jinja").write_text("{{ raise_exception('é\x1b[2J\x9b1m') }}")
+    said = refusal(1, "template", model, "-p", "x", "--chat-template-file", tmp_path / "own.jinja")
+    assert said.endswith("é\\x1b[2J\\x9b1m\n")
+
+
 def test_bash_completes_commands_flags_and_choices():
     def complete(*words):
         script = run("--completions", "bash").stdout.decode()
@@ -41,10 +69,14 @@ def test_bash_completes_commands_flags_and_choices():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("generate -p x", "name a model with -m"),
+        ("generate -p x", "name a model"),
         ("genrate", "the nearest is 'generate'"),
-        ("model.gguf -p x", "a model is named with -m"),
-        ("serve tiny", "a model is named with -m"),
+        ("serve one two", "unexpected argument 'two'"),
+        ("generate --colour", "unknown flag '--colour'\nSee"),
+        ("generate --temperature=1", "the nearest is '--temp'"),
+        ("-m m -ngl 99", "-ngl is llama.cpp's. Here the GPU is used if there is one"),
+        ("serve m --ctx-size 9", "--ctx-size is llama.cpp's. Here use --context."),
+        ("pull", "name a model"),
         ("-m m score", "'score' must come first"),
         ("generate --tmp 1", "the nearest is '--temp'"),
         ("generate -m m -p x --top-p 2", "--top-p: expected a number from 0 to 1, found '2'"),

@@ -1,6 +1,7 @@
 import fcntl
 import json
 import os
+import re
 import select
 import subprocess
 import termios
@@ -15,6 +16,7 @@ def test_commands_shape_the_conversation():
         "/clear",
         "/help",
         "/nonsense",
+        "/sytem Be rude.",
         "Hi",
         "/clear",
         "/system Be \\",
@@ -32,6 +34,35 @@ def test_commands_shape_the_conversation():
     )
     assert again["tokens"] == first["tokens"]
     assert all(text in done.stderr for text in ["/clear  ", "no command /nonsense", "Be \nbrief."])
+
+
+def replies(*lines, flags=("--temp", 0)):
+    done = run("chat", "--json", "-n", 6, *flags, stdin="\n".join(lines))
+    assert done.returncode == 0, done.stderr
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def test_a_saved_conversation_goes_on_where_it_stood(tmp_path):
+    file = tmp_path / "my chat.json"
+    _, wanted = replies("/system Be brief.", "Hi", f"/save {file}", f"/save {file}", "And?")
+    (got,) = replies(f"/load '{file}'", "And?", f"/save {file}")
+    assert (got["tokens"], got["prompt_tokens"]) == (wanted["tokens"], wanted["prompt_tokens"])
+    assert len(json.loads(file.read_text())["messages"]) == 5
+
+    before = file.read_bytes()
+    assert "is not this conversation's" in run("chat", stdin=f"/save {file}").stderr
+    assert file.read_bytes() == before
+    file.write_text('{"messages": [{"content": 1}]}')
+    assert "messages[0]" in run("chat", stdin=f"/load {file}").stderr
+
+
+def test_retry_replaces_the_last_reply():
+    first, again, later = replies(
+        "Write a poem.", "/retry", "/usr/bin is?", flags=("--temp", 1.5, "--seed", 1)
+    )
+    assert again["prompt_tokens"] == first["prompt_tokens"] < later["prompt_tokens"]
+    assert again["tokens"] != first["tokens"]
+    assert "no reply to write again" in run("chat", stdin="/retry").stderr
 
 
 class Terminal:
@@ -66,7 +97,7 @@ class Terminal:
         return not modes & termios.ICANON and characters[termios.VINTR] != b"\x03"
 
     def __enter__(self):
-        self.type("", until=self.prompt)
+        self.opening = self.type("", until=self.prompt)
         return self
 
     def __exit__(self, failure, *_):
@@ -92,6 +123,24 @@ def test_a_terminal_edits_recalls_and_interrupts(tmp_path):
         terminal.type("Count.\n", until="\x1b[2m")  # Reasoning is dimmed.
         terminal.type("\x03", until="\n> ")
         assert "user,assistant,user" in terminal.type("Again.\n", until="starts again\r\n> ")
+
+
+def test_a_paste_of_several_lines_is_one_message(tmp_path):
+    lines = [f"línea {number}" for number in range(200)]
+    with Terminal("--json", "-n", "1") as terminal:
+        terminal.type(
+            "See: \x1b[200~" + "\r".join(lines) + "\r\n\t!\x1b[201~ ok\n", until="finish_reason"
+        )
+        terminal.type(f"/save {tmp_path}/chat.json\n", until="saved 2 messages\r\n> ")
+    sent = json.loads((tmp_path / "chat.json").read_text())["messages"][0]["content"]
+    assert sent == "See: " + "\n".join(lines) + "\n\t! ok"
+
+
+def test_a_first_compile_shows_its_progress(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLXCEL_CACHE_DIR", str(tmp_path))
+    with Terminal() as terminal:
+        assert re.search(r"\] +\d+%  \d+ of \d+ kernels", terminal.opening)
+        assert "compiled:" not in terminal.opening
 
 
 def test_ctrl_c_counts_however_soon_after_the_prompt():

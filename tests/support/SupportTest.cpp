@@ -5,6 +5,7 @@
 #include "runtime/support/OutputFile.h"
 #include "runtime/support/Parallel.h"
 #include "runtime/support/Process.h"
+#include "runtime/support/Progress.h"
 #include "runtime/support/Text.h"
 #include "tests/support/ExpectError.h"
 #include "tests/support/ScopedEnvironment.h"
@@ -27,6 +28,15 @@ TEST(Text, FindsTheNearestWord) {
   constexpr std::string_view Words[] = {"source", "revision", "quantize"};
   EXPECT_EQ(nearestWord("Quantise", Words), "quantize");
   EXPECT_EQ(nearestWord("sorce", Words), "source");
+  EXPECT_EQ(nearestWord("quant", Words), "quantize");
+  EXPECT_EQ(nearestWord("colour", Words), "");
+  EXPECT_EQ(nearestWord("", Words), "");
+}
+
+TEST(Progress, SaysTheTimeLeftInUnitsThatSuitIt) {
+  EXPECT_EQ(humanTime(41.6), "42 s");
+  EXPECT_EQ(humanTime(730), "12 min");
+  EXPECT_EQ(humanTime(3590), "1 h 0 min");
 }
 
 TEST(Json, AgreesWithTheLibrarysParser) {

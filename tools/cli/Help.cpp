@@ -1,5 +1,7 @@
 #include "tools/cli/Help.h"
 
+#include "runtime/support/Text.h"
+
 #include <algorithm>
 #include <sstream>
 
@@ -91,24 +93,30 @@ std::string fishScript(const Tool &tool) {
 std::string helpText(const Tool &tool, const Command &command) {
   const bool isMain = &command == &tool.main, listsCommands = isMain && !tool.commands.empty();
   std::string usage = tool.main.name, flags;
+  std::vector<std::string> common(command.common.size());
   usage += listsCommands ? " [COMMAND]" : isMain ? "" : ' ' + command.name;
   for (const Option &flag : command.flags) {
     if (flag.isPositional())
       usage += ' ' + flag.valueName;
+    else if (flag.key() == "model")
+      usage += " [MODEL]";
     std::string term = flag.isPositional() ? "" : flag.names + ' ';
     if (const size_t comma = term.find(','); comma != term.npos)
       term.insert(comma + 1, " ");
+    const size_t rank = std::ranges::find(command.common, flag.key()) - command.common.begin();
     if (!flag.help.empty())
-      flags += entry(term + flag.valueName, flag.help);
+      (rank < common.size() ? common[rank] : flags) += entry(term + flag.valueName, flag.help);
   }
 
   std::string text = fmt::format("{}\n\nUsage: {} [FLAGS]\n", command.summary, usage);
+  if (!common.empty())
+    text += "\nCommon flags:\n" + join(common, "");
   if (listsCommands) {
     text += "\nCommands, each with its own --help:\n";
     for (const Command &each : tool.commands)
       text += entry(each.name, each.summary);
   }
-  text += "\nFlags:\n" + flags;
+  text += (common.empty() ? "\nFlags:\n" : "\nOther flags:\n") + flags;
   if (!command.examples.empty())
     text += "\nExamples:\n";
   for (const std::string &example : command.examples)

@@ -2,6 +2,7 @@
 
 #include "runtime/support/Log.h"
 #include "runtime/support/Text.h"
+#include "tools/cli/ForeignFlags.h"
 #include "tools/cli/Help.h"
 #include "tools/cli/Output.h"
 #include "tools/cli/Parse.h"
@@ -36,49 +37,60 @@ Flags builtInFlags(bool isMain) {
   return flags;
 }
 
-/// The two programs take their model differently, and people mix them up.
-void refuseMisplacedModel(const std::string &argument, const Command &command, bool mayBeCommand) {
-  const auto model = std::ranges::find(command.flags, "model", &Option::key);
-  if (model == command.flags.end())
-    return;
-  if (model->isPositional() && (argument == "-m" || argument == "--model"))
-    throw UsageError(fmt::format("give the model by itself, without {}", argument));
-  if (!model->isPositional() && !argument.starts_with('-') && !mayBeCommand)
-    throw UsageError(
-        fmt::format("unexpected argument '{}'; a model is named with -m", printable(argument)));
+std::string nearestCommand(const std::string &word, const Tool &tool) {
+  std::vector<std::string_view> names;
+  for (const Command &each : tool.commands)
+    names.push_back(each.name);
+  return std::string(nearestWord(word, names));
 }
 
-[[noreturn]] void refuseUnknown(const std::string &argument, bool isFirst, const Tool &tool,
-                                const Command &command) {
-  const bool isFlag = argument.starts_with('-');
+[[noreturn]] void refuseFlag(const std::string &argument, const Command &command) {
+  const auto model = std::ranges::find(command.flags, "model", &Option::key);
+  if (model != command.flags.end() && (argument == "-m" || argument == "--model"))
+    throw UsageError(fmt::format("give the model by itself, without {}", argument));
   std::vector<std::string> known;
   for (const Option &flag : command.flags)
-    if (isFlag && !flag.help.empty())
+    if (!flag.help.empty())
       known.push_back(flag.label());
-  for (const Command &each : tool.commands)
-    if (!isFlag && &command == &tool.main)
-      known.push_back(each.name);
-  if (!isFlag && std::ranges::count(known, argument))
-    throw UsageError(fmt::format("the command '{}' must come first", argument));
-  if (isFirst)
-    refuseMisplacedModel(argument, command,
-                         !known.empty() && argument.find_first_of("./") == argument.npos);
-  if (!isFlag && (known.empty() || !isFirst))
-    throw UsageError(fmt::format("unexpected argument '{}'; a value with spaces needs quotes",
-                                 printable(argument)));
   const std::vector<std::string_view> words(known.begin(), known.end());
-  throw UsageError(fmt::format("unknown {} '{}'; the nearest is '{}'", isFlag ? "flag" : "command",
-                               printable(argument), nearestWord(argument, words)));
+  const std::string_view nearest = nearestWord(argument.substr(0, argument.find('=')), words);
+  throw UsageError(
+      fmt::format("unknown flag '{}'{}", printable(argument),
+                  nearest.empty() ? "" : fmt::format("; the nearest is '{}'", nearest)));
+}
+
+/// What no flag took may be the model, once. Anything else is refused.
+void takeLeftovers(const std::vector<std::string> &leftovers, const Tool &tool,
+                   const Command &command, Settings &settings) {
+  for (const std::string &argument : leftovers)
+    if (argument.starts_with('-'))
+      refuseFlag(argument, command);
+  for (const std::string &argument : leftovers) {
+    const bool mayBeModel =
+        std::ranges::count(command.flags, "model", &Option::key) && !settings.has("model");
+    const std::string nearest = &command == &tool.main ? nearestCommand(argument, tool) : "";
+    std::error_code missing;
+    if (nearest == argument)
+      throw UsageError(fmt::format("the command '{}' must come first", argument));
+    if (!nearest.empty() && !std::filesystem::exists(argument, missing) &&
+        argument.find_first_of("./") == argument.npos)
+      throw UsageError(fmt::format("unknown command '{}'; the nearest is '{}'{}",
+                                   printable(argument), nearest,
+                                   mayBeModel ? ". If it is a model, put -m before it" : ""));
+    if (!mayBeModel)
+      throw UsageError(fmt::format("unexpected argument '{}'; a value with spaces needs quotes",
+                                   printable(argument)));
+    settings.set("model", argument);
+  }
 }
 
 void runCommand(const Tool &tool, const Command &command, std::span<const std::string> arguments) {
   ParsedArguments parsed = parseArguments(command.flags, arguments);
   Settings settings(command.flags, std::move(parsed.values));
   if (settings.isOn("help"))
-    printText(helpText(tool, command));
-  else if (!parsed.unknown.empty())
-    refuseUnknown(parsed.unknown[0], parsed.unknown[0] == arguments[0], tool, command);
-  else if (settings.isOn("version"))
+    return printText(helpText(tool, command) + adviceOnForeignFlags(arguments));
+  takeLeftovers(parsed.unknown, tool, command, settings);
+  if (settings.isOn("version"))
     printText(fmt::format("{} {}\n", tool.main.name, MLXCEL_VERSION));
   else if (settings.has("completions"))
     printText(completionScript(tool, settings.text("completions")));
@@ -106,13 +118,13 @@ int runTool(const Tool &declared, int argc, const char *const *argv) {
   } catch (const ClosedPipe &) {
     return 0;
   } catch (const UsageError &error) {
-    note("error: {}\nSee '{}{} --help'.", error.what(), tool.main.name,
-         isMain ? "" : ' ' + named->name);
+    note("error: {}{}\nSee '{}{} --help'.", error.what(), adviceOnForeignFlags(arguments),
+         tool.main.name, isMain ? "" : ' ' + named->name);
     return 2;
   } catch (const std::bad_alloc &) {
     logLine("error: out of memory");
   } catch (const std::exception &error) {
-    note("error: {}", error.what());
+    note("error: {}{}", error.what(), adviceOnForeignFlags(arguments));
   }
   return 1;
 }

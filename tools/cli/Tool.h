@@ -14,6 +14,8 @@ struct Command {
   Flags flags;
   /// Throws an `Error` for exit status 1, or a `UsageError` for 2.
   void (*run)(Settings &settings);
+  /// The keys of the flags that its help leads with.
+  std::vector<std::string> common;
 };
 
 struct Tool {

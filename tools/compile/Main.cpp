@@ -30,9 +30,11 @@ void serveJob(const Path &folder) {
   if (job.describes)
     planModel(input, job.options, job.tiles, {.describe = describe});
   else
-    publishFile(folder / JobPlanFile,
-                serializePlan(compileModel(input, job.options, job.tiles,
-                                           {job.dumpFolder, job.figures}, folder)));
+    publishFile(folder / JobPlanFile, serializePlan(compileModel(input, job.options, job.tiles,
+                                                                 {.dumpFolder = job.dumpFolder,
+                                                                  .figures = job.figures,
+                                                                  .onCompiled = reportJobProgress},
+                                                                 folder)));
 }
 
 struct Destination {
@@ -93,7 +95,7 @@ void keepKvCache(const std::string &compiled, const Settings &settings, RunSetti
 }
 
 Observation observationOf(const Settings &settings, const std::string &dumpName) {
-  Observation observation;
+  Observation observation{.onCompiled = CompileProgress()};
   if (settings.has("dump_ir"))
     observation.dumpFolder = settings.path("dump_ir") / dumpName;
   if (settings.isOn("explain_fusion"))
@@ -233,7 +235,8 @@ Command compileCommand() {
        optionWithKey("mmproj"),
        optionWithKey("json").withHelp("Print the report as JSON"),
        optionWithKey("job")},
-      compile};
+      compile,
+      {"model", "target", "output", "quantize", "check"}};
 }
 
 } // namespace

@@ -1,4 +1,5 @@
 #include "runtime/engine/Engine.h"
+#include "runtime/support/Environment.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Text.h"
 #include "runtime/text/ChatTemplate.h"
@@ -9,12 +10,15 @@
 #include "tools/run/LineReader.h"
 #include "tools/run/ModelFlags.h"
 #include "tools/run/PromptFlags.h"
+#include "tools/run/ReplyPrinter.h"
 #include "tools/run/RequestFlags.h"
 #include "tools/run/SignalHandler.h"
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
+#include <set>
 
 namespace mlxcel {
 namespace {
@@ -23,6 +27,9 @@ constexpr std::string_view Help =
     R"(/clear        Forget the conversation, but not the system message
 /system TEXT  Set the system message; without TEXT, show it
 /image FILE   Send this picture with the next message
+/retry        Write the last reply again
+/save FILE    Write the conversation to a file, as JSON
+/load FILE    Go on with the conversation in that file
 /help         Show this
 /exit         Leave, as Ctrl-D does
 End a line with \ to continue it. Ctrl-C stops a reply.)";
@@ -30,43 +37,6 @@ End a line with \ to continue it. Ctrl-C stops a reply.)";
 std::atomic<bool> isInterrupted = false;
 
 void interrupt(int) { isInterrupted = true; }
-
-/// The answer goes to standard output, and the reasoning, dimmed, to standard error.
-class ReplyPrinter {
-public:
-  void print(const text::Reply &news) {
-    if (!news.reasoning.empty()) {
-      const bool dims = usesColour(STDERR_FILENO);
-      fmt::print(stderr, "{}{}{}", dims ? "\033[2m" : "", news.reasoning, dims ? "\033[0m" : "");
-      inReasoning = true;
-    }
-    printAnswer(news.content);
-  }
-
-  void print(const std::vector<text::ToolCall> &calls) {
-    for (const text::ToolCall &call : calls)
-      printAnswer(fmt::format("\n{}({})\n", call.name, call.arguments));
-  }
-
-  void endLine() const {
-    if (inReasoning)
-      logLine("");
-    if (inLine)
-      printText("\n");
-  }
-
-private:
-  void printAnswer(std::string_view text) {
-    if (text.empty())
-      return;
-    if (std::exchange(inReasoning, false))
-      logLine("\n");
-    printText(text);
-    inLine = !text.ends_with('\n');
-  }
-
-  bool inReasoning = false, inLine = false;
-};
 
 /// A terminal quotes or escapes the name of a file that is dragged onto it.
 std::string droppedPath(std::string_view typed) {
@@ -77,6 +47,23 @@ std::string droppedPath(std::string_view typed) {
   for (size_t at = 0; at < typed.size(); ++at)
     path += typed[typed[at] == '\\' && at + 1 < typed.size() ? ++at : at];
   return path;
+}
+
+/// A path or a comment may well start a message.
+bool isCommand(std::string_view word) {
+  return word.starts_with('/') && std::ranges::all_of(word.substr(1), [](unsigned char letter) {
+           return std::isalnum(letter) || letter == '?' || letter == '-' || letter == '_';
+         });
+}
+
+/// Of one line. At a terminal the conversation goes on.
+class Refusal : public Error {
+public:
+  using Error::Error;
+};
+
+void refusing(const auto &action) try { action(); } catch (const Error &error) {
+  throw Refusal(error.what());
 }
 
 class Conversation {
@@ -96,18 +83,17 @@ public:
     std::string_view rest = trimSpace(line.substr(word.size()));
     if (word == "/exit" || word == "/quit")
       return false;
-    if (word == "/help")
-      logLine(Help);
-    else if (word == "/clear")
-      clear();
-    else if (word == "/image")
-      attach(droppedPath(rest));
-    else if (word == "/system")
-      setSystem(rest);
-    else if (word == line && word.rfind('/') == 0) // A path may well start a message.
-      note("there is no command {}; see /help", printable(word));
-    else if (!trimSpace(line).empty())
-      say(line);
+    try {
+      if (isCommand(word))
+        obey(word, rest);
+      else if (!trimSpace(line).empty())
+        say(line);
+    } catch (const Refusal &refusal) {
+      // A script must not go on as if it had worked.
+      if (!isatty(STDIN_FILENO))
+        throw;
+      logLine(refusal.what());
+    }
     return true;
   }
 
@@ -131,33 +117,80 @@ private:
   void clear() {
     messages().erase(messages().begin() + hasSystem(), messages().end());
     images.clear();
+    ownFiles.clear();
   }
 
-  void attach(const std::string &file) {
-    try {
-      if (file.empty())
-        fail("/image needs a file's name");
-      images.push_back(imagePartOf(file));
-    } catch (const Error &error) {
-      if (!isatty(STDIN_FILENO))
-        throw;
-      note("{}", error.what());
-    }
+  void obey(std::string_view command, std::string_view rest) {
+    const auto file = [&] {
+      if (rest.empty())
+        fail("{} needs a file's name", command);
+      return expandHome(droppedPath(rest));
+    };
+    if (command == "/help")
+      logLine(Help);
+    else if (command == "/clear")
+      clear();
+    else if (command == "/system")
+      setSystem(rest);
+    else if (command == "/retry")
+      retry();
+    else if (command == "/image")
+      refusing([&] { images.push_back(imagePartOf(file())); });
+    else if (command == "/save")
+      refusing([&] { save(file()); });
+    else if (command == "/load")
+      refusing([&] { load(file()); });
+    else
+      note("there is no command {}; see /help. To send it, start with a space", printable(command));
   }
 
-  /// A message that is refused is taken back. At a terminal the conversation then goes on.
+  void save(const Path &file) {
+    if (std::error_code missing; !ownFiles.contains(absolute(file)) && exists(file, missing))
+      fail("{} exists, and is not this conversation's: choose another name", file.string());
+    publishFile(absolute(file), dumpJsonFile({{"messages", messages()}}));
+    ownFiles.insert(absolute(file));
+    note("saved {} messages", messages().size());
+  }
+
+  void load(const Path &file) {
+    Json loaded = body;
+    loaded["messages"] = jsonMember(readJsonFile(file), "messages");
+    if (!loaded["messages"].is_array())
+      fail("{} has no list of 'messages'", file.string());
+    Json next = loaded;
+    next["messages"].push_back(userMessage("?", Json::array()));
+    model.tokensOfChat(next); // Refuses what could not be gone on with.
+    body = std::move(loaded);
+    ownFiles = {absolute(file)};
+    note("loaded {} messages", messages().size());
+  }
+
+  void retry() {
+    if (messages().size() < 2 || text::textMember(messages().back(), "role") != "assistant")
+      throw Refusal("there is no reply to write again");
+    Json earlier = messages();
+    earlier.erase(earlier.size() - 1);
+    ++retries;
+    answerTo(std::move(earlier));
+  }
+
   void say(std::string_view text) {
-    messages().push_back(userMessage(std::string(text), std::exchange(images, Json::array())));
-    engine::Model::Chat prompt;
+    Json longer = messages();
+    longer.push_back(userMessage(std::string(text), std::exchange(images, Json::array())));
+    answerTo(std::move(longer));
+  }
+
+  /// If these are refused, the conversation stays as it was.
+  void answerTo(Json others) {
+    std::swap(messages(), others);
+    engine::Model::Chat chat;
     try {
-      prompt = prepare();
+      chat = prepare();
     } catch (const Error &error) {
-      if (!isatty(STDIN_FILENO))
-        throw;
-      messages().erase(messages().size() - 1);
-      return note("{}; /clear starts again", error.what());
+      std::swap(messages(), others);
+      throw Refusal(fmt::format("{}; /clear starts again", error.what()));
     }
-    generate(std::move(prompt));
+    generate(std::move(chat));
   }
 
   engine::Model::Chat prepare() {
@@ -171,6 +204,7 @@ private:
     text::ChatPrompt &prompt = chat.written;
     engine::Request request = requestDefaults(settings, model.checkpoint());
     request.prompt = std::move(chat.prompt);
+    request.sampler.seed += retries;
     constrainReply(request, model, body, &prompt, settings);
     text::ReplyParser parser(prompt.reply, body);
     ReplyPrinter printer;
@@ -210,7 +244,9 @@ private:
   const Settings &settings;
   std::unique_ptr<engine::Scheduler> scheduler;
   Json body;
-  Json images; // For the next message.
+  Json images;             // For the next message.
+  std::set<Path> ownFiles; // Which /save may replace.
+  uint64_t retries = 0;    // Moves a fixed seed on.
 };
 
 void chat(Settings &settings) {
@@ -250,7 +286,8 @@ Command chatCommand() {
           {"mlxcel-run chat -m HuggingFaceTB/SmolLM2-135M-Instruct",
            "mlxcel-run chat -m model.gguf --system 'Answer briefly.' --temp 0.7"},
           generateCommand().flags,
-          chat};
+          chat,
+          generateCommand().common};
 }
 
 } // namespace mlxcel

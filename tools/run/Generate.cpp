@@ -113,14 +113,16 @@ void generate(Settings &settings) {
 } // namespace
 
 Command generateCommand() {
-  return {"generate",
-          "Answer one prompt",
-          {"mlxcel-run generate -m HuggingFaceTB/SmolLM2-135M-Instruct -p 'Why is the sky blue?'",
-           "mlxcel-run generate -m model.gguf -f letter.txt --temp 0.7 --seed 1 --prompt-lookup"},
-          join({optionsOf(OptionGroup::Model), optionsOf(OptionGroup::Input),
-                optionsOf(OptionGroup::Sampler), optionsOf(OptionGroup::Template),
-                optionsOf(OptionGroup::Generate), optionsOf(OptionGroup::Draft)}),
-          generate};
+  return {
+      "generate",
+      "Answer one prompt",
+      {"mlxcel-run generate -m HuggingFaceTB/SmolLM2-135M-Instruct -p 'Why is the sky blue?'",
+       "mlxcel-run generate -m model.gguf -f letter.txt --temp 0.7 --seed 1 --prompt-lookup"},
+      join({optionsOf(OptionGroup::Model), optionsOf(OptionGroup::Input),
+            optionsOf(OptionGroup::Sampler), optionsOf(OptionGroup::Template),
+            optionsOf(OptionGroup::Generate), optionsOf(OptionGroup::Draft)}),
+      generate,
+      {"model", "prompt", "file", "image", "system", "max_tokens", "temp", "context", "device"}};
 }
 
 } // namespace mlxcel

@@ -1,5 +1,6 @@
 #include "tools/run/LineReader.h"
 
+#include "runtime/support/Environment.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/TextEncoding.h"
 #include "tools/run/PromptFlags.h"
@@ -37,6 +38,29 @@ void bindCtrlC(EditLine *editor) {
   el_set(editor, EL_BIND, "-a", "^C", "drop-line", nullptr); // vi's command mode.
 }
 
+/// Asked to, a terminal puts marks round what is pasted, so that its line ends send nothing.
+constexpr const char *MarkPastes = "\033[?2004h", *LeavePastes = "\033[?2004l";
+
+bool marksPastes() { return canEdit() && environmentText("TERM") != "dumb"; }
+
+unsigned char insertPaste(EditLine *editor, int) {
+  constexpr std::wstring_view End = L"\033[201~";
+  std::wstring pasted;
+  const auto endsLine = [](wchar_t letter) { return letter == L'\r' || letter == L'\n'; };
+  for (wchar_t letter = 0, last = 0; !pasted.ends_with(End); last = letter) {
+    if (el_wgetc(editor, &letter) < 1)
+      return CC_ERROR;
+    // The two halves of a CRLF, which the terminal's settings may have swapped, end one line.
+    if (endsLine(letter) && endsLine(last) && letter != last)
+      letter = 0;
+    else
+      pasted += endsLine(letter) ? L'\n' : letter;
+  }
+  pasted.resize(pasted.size() - End.size());
+  el_winsertstr(editor, pasted.c_str());
+  return CC_REFRESH;
+}
+
 /// Waits for standard input, and appends what has come. False at its end.
 bool readMore(std::string &bytes) {
   char block[1 << 16];
@@ -69,11 +93,18 @@ LineReader::LineReader() {
   el_source(editor, nullptr);
   if (canEdit())
     bindCtrlC(editor);
+  if (marksPastes()) {
+    el_set(editor, EL_ADDFN, "insert-paste", "Insert what is pasted", insertPaste);
+    el_set(editor, EL_BIND, "\033[200~", "insert-paste", nullptr);
+    std::fputs(MarkPastes, stderr);
+  }
 }
 
 LineReader::~LineReader() {
   if (!editor)
     return;
+  if (marksPastes())
+    std::fputs(LeavePastes, stderr);
   el_end(editor);
   history_end(lines);
 }

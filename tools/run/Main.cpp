@@ -27,10 +27,11 @@ Command mainCommand() {
   return {"mlxcel-run",
           "Runs a language model, compiling it first if need be. With no command it generates, or\n"
           "chats when it has no prompt and a terminal.",
-          {"mlxcel-run -m HuggingFaceTB/SmolLM2-135M-Instruct -p 'Why is the sky blue?'",
-           "mlxcel-run -m model.toml", "mlxcel-run serve -m model.gguf --port 8080"},
+          {"mlxcel-run HuggingFaceTB/SmolLM2-135M-Instruct -p 'Why is the sky blue?'",
+           "mlxcel-run smollm2", "mlxcel-run serve model.gguf --port 8080"},
           generateCommand().flags,
-          generateOrChat};
+          generateOrChat,
+          generateCommand().common};
 }
 
 } // namespace

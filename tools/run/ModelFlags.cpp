@@ -13,8 +13,8 @@ void resolveShorthands(Settings &settings) {
 
 void checkUsage(const Settings &settings) {
   if (settings.text("model").empty())
-    throw UsageError("name a model with -m: a model.toml, a bundle, a checkpoint folder, a .gguf "
-                     "file or a hub id");
+    throw UsageError("name a model: a model.toml, a bundle, a checkpoint folder, a .gguf file, a "
+                     "hub id, or one that 'mlxcel-run list' shows");
   const std::string device = settings.text("device", "auto");
   if (device != "auto" && device != "cpu" && device != "cuda" && !device.starts_with("cuda:"))
     throw UsageError(

@@ -15,6 +15,8 @@
 
 #include <algorithm>
 #include <charconv>
+#include <poll.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 namespace mlxcel {
@@ -29,6 +31,29 @@ std::string readStandardInput() {
     fail("cannot read standard input");
   return bytes;
 }
+
+/// Standard input may be a script's own, so beside `-p` it is never read. Its writer may be slower
+/// than this program's start, so it is looked at once more at the end.
+class UnreadInput {
+public:
+  UnreadInput() { mention(0); }
+  ~UnreadInput() { mention(LastWaitMilliseconds); }
+
+private:
+  static constexpr int LastWaitMilliseconds = 10;
+
+  void mention(int wait) {
+    pollfd input{STDIN_FILENO, POLLIN};
+    int bytes = 0;
+    if (isMentioned || isatty(STDIN_FILENO) || poll(&input, 1, wait) < 1 ||
+        ioctl(STDIN_FILENO, FIONREAD, &bytes) != 0 || bytes == 0)
+      return;
+    isMentioned = true;
+    logLine("note: standard input is not read beside -p; add '-f -' to join it");
+  }
+
+  bool isMentioned = false;
+};
 
 std::string withoutCarriageReturns(std::string_view text) {
   std::string plain;
@@ -52,6 +77,24 @@ std::vector<int32_t> parseTokenIds(std::string_view text) {
     at += word.size();
   }
   return ids;
+}
+
+/// That of `-f`, or of standard input. Nothing if there is only `-p`.
+std::optional<std::string> readDocument(const Settings &settings) {
+  if (!hasPrompt(settings) && isatty(STDIN_FILENO))
+    throw UsageError("give the text with -p or -f, or on standard input");
+  if (settings.has("prompt") && !settings.has("file")) {
+    static UnreadInput unread;
+    return {};
+  }
+  return settings.text("file", "-") == "-" ? readStandardInput() : readFile(settings.path("file"));
+}
+
+/// `-p` comes last, after an empty line.
+std::string withPrompt(std::string document, const std::string &prompt) {
+  while (!document.empty() && !prompt.empty() && !document.ends_with("\n\n"))
+    document += '\n';
+  return document + prompt;
 }
 
 Json requestOf(const std::string &text, const Settings &settings) {
@@ -98,30 +141,29 @@ std::string requireUtf8(std::string text, std::string_view name, int firstLine) 
 }
 
 bool hasPrompt(const Settings &settings) {
-  settings.allowOneOf({"prompt", "file", "token_ids", "request"});
-  settings.allowOneOf({"image", "token_ids", "request"});
+  for (const char *part : {"prompt", "file", "image"})
+    settings.allowOneOf({part, "token_ids", "request"});
   return settings.has("prompt") || settings.has("file") || settings.has("token_ids") ||
          settings.has("request");
 }
 
 std::string readPromptBytes(const Settings &settings) {
-  if (!hasPrompt(settings) && isatty(STDIN_FILENO))
-    throw UsageError("give the text with -p or -f, or on standard input");
-  if (settings.has("prompt"))
-    return settings.text("prompt");
-  return settings.text("file", "-") == "-" ? readStandardInput() : readFile(settings.path("file"));
+  return withPrompt(readDocument(settings).value_or(""), settings.text("prompt"));
 }
 
 std::string readPromptText(const Settings &settings) {
-  std::string bytes = readPromptBytes(settings);
-  if (settings.has("prompt"))
-    return requireUtf8(std::move(bytes), "--prompt");
-  const std::string name = settings.text("file", "standard input");
-  if (bytes.empty() && !settings.has("file"))
+  std::optional<std::string> bytes = readDocument(settings);
+  std::string prompt = requireUtf8(settings.text("prompt"), "--prompt");
+  if (!bytes)
+    return prompt;
+  const std::string name =
+      settings.text("file", "-") == "-" ? "standard input" : settings.text("file");
+  if (bytes->empty() && !settings.has("file"))
     throw UsageError("give the text with -p or -f: standard input is empty");
-  if (bytes.empty())
+  if (bytes->empty())
     fail("{} is empty", name);
-  return withoutCarriageReturns(requireUtf8(decodeText(std::move(bytes), name), name));
+  return withPrompt(withoutCarriageReturns(requireUtf8(decodeText(std::move(*bytes), name), name)),
+                    prompt);
 }
 
 Json readChatRequest(Settings &settings) {

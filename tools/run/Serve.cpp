@@ -52,6 +52,7 @@ void serve(Settings &settings) {
   load.slots = int(settings.integer("parallel").value_or(FewestByDefault));
   load.addsSlots = !settings.has("parallel");
   engine::Model model(located, load);
+  model.engine().executor().finishLoading();
   model.tokenizer().encode(""); // Fails for a model that has no tokenizer.
 
   const std::unique_ptr<engine::Scheduler> scheduler = model.makeScheduler({.logsMisses = true});
@@ -90,7 +91,8 @@ Command serveCommand() {
           join({optionsOf(OptionGroup::Model), optionsOf(OptionGroup::Serve),
                 optionsOf(OptionGroup::Sampler), optionsOf(OptionGroup::Template),
                 optionsOf(OptionGroup::Draft)}),
-          serve};
+          serve,
+          {"model", "host", "port", "api_key", "context", "parallel", "device"}};
 }
 
 } // namespace mlxcel
