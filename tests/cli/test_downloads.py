@@ -1,4 +1,4 @@
-"""`list` and `rm`, and a model by a part of its name, on a cache as Hugging Face's clients keep it."""
+"""`list` and `rm`, and a model by a part of its name, on a cache in Hugging Face's layout."""
 
 import hashlib
 import json

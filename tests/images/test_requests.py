@@ -198,7 +198,8 @@ def test_a_results_image_goes_where_the_template_puts_it_and_is_never_lost(
     (tmp_path / "own.jinja").write_text(
         "{% for m in messages %}{% set parts = [{'text': m.content}] if m.content is string"
         " else m.content %}{% set text = parts | map(attribute='text') | select | join %}"
-        "{% set marks = '<|image|>' * (parts | selectattr('type', 'eq', 'image') | list | length) %}"
+        "{% set marks = '<|image|>' * (parts | selectattr('type', 'eq', 'image')"
+        " | list | length) %}"
         "{% if m.role == 'tool' %}" + result + "{% else %}{{ marks }}{{ text }}{% endif %}"
         "{{ m.tool_calls | tojson if m.tool_calls }}<tool_call>{% endfor %}."
     )

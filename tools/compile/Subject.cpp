@@ -36,7 +36,8 @@ void chooseVision(Subject &subject, const Settings &settings) {
   checkNamedMmproj(settings.path("mmproj"), checkpoint);
   const Path mmproj = settings.has("mmproj") ? settings.path("mmproj") : model.mmproj;
   subject.vision = visionOf(checkpoint, mmproj);
-  if (!(model.settings.images |= settings.isOn("images")))
+  model.settings.images |= settings.isOn("images");
+  if (!model.settings.images)
     return;
   if (subject.vision == Vision::None)
     fail("--images does not apply to {}: no vision tower that can be read was found", model.name);
