@@ -24,8 +24,8 @@ include(XGrammar)
 mlxcel_subdirectories(catalog)
 mlxcel_subdirectories(runtime/support runtime/checkpoint runtime/hub runtime/quantize
                       runtime/settings runtime/plan runtime/bundle runtime/text runtime/constraint
-                      runtime/image runtime/cpu runtime/cuda runtime/state runtime/engine
-                      runtime/measure runtime/server runtime/api)
+                      runtime/image runtime/cpu runtime/cuda runtime/state runtime/ranks
+                      runtime/engine runtime/measure runtime/server runtime/api)
 if(MLXCEL_COMPILER)
   include(StaticMLIR)
   mlxcel_subdirectories(kernels ir models passes codegen driver)

@@ -1,16 +1,27 @@
 #include "codegen/BindBuffers.h"
 
 #include "codegen/Traffic.h"
+#include "ir/Shares.h"
 #include "kernels/common/Arguments.h"
+#include "runtime/plan/DeviceLayout.h"
 #include "runtime/support/Error.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/SaveAndRestore.h"
 
+#include <fmt/ranges.h>
+
 using namespace mlir;
 using namespace mlxcel::dec;
 
 namespace mlxcel {
+
+static std::string keyOf(const TensorSlice &slice) {
+  return fmt::format("{} {} {} {} [{}] [{}] [{}] {}", slice.checkpoint, slice.firstRow, slice.rows,
+                     slice.transposed, fmt::join(slice.expertShare.bounds, " "),
+                     fmt::join(slice.rowShare.bounds, " "),
+                     fmt::join(slice.columnShare.bounds, " "), slice.tensor);
+}
 
 OutputOp outputOf(Value value) {
   for (Operation *user : value.getUsers())
@@ -95,19 +106,33 @@ Operand BufferBinder::bind(Value value, int rows) {
         slice.tensor = op.getName().str();
         slice.firstRow = int64_t(op.getFirstRow());
         slice.transposed = op.getTransposed();
-        const std::string key =
-            fmt::format("weight {} {} {} {} {}", slice.checkpoint, slice.firstRow, slice.rows,
-                        slice.transposed, slice.tensor);
-        return Operand{intern(key, op.getType(), {Buffer::Kind::Weight, slice.tensor, slice})};
+        slice.expertShare = shareOf(op.getExpertShare());
+        slice.rowShare = shareOf(op.getRowShare());
+        slice.columnShare = shareOf(op.getColumnShare());
+        if (!op.getCachedIn() || bindsOnHost)
+          return Operand{intern("weight " + keyOf(slice), op.getType(),
+                                {Buffer::Kind::Weight, slice.tensor, slice})};
+        return Operand{intern("cached " + keyOf(slice), op.getType(),
+                              {.kind = Buffer::Kind::CachedExperts,
+                               .name = slice.tensor,
+                               .slice = slice,
+                               .bytes = deviceWeightBytes(slice) / slice.experts})};
+      })
+      .Case([&](ExpertTableOp op) {
+        return Operand{intern("named " + op.getName().str(), op.getType(),
+                              {.kind = Buffer::Kind::ExpertTable,
+                               .name = op.getName().str(),
+                               .onHost = true,
+                               .bytes = op.getType().getExperts() * sizeof(int)})};
       })
       .Case([&](ParameterOp op) {
         const TensorSlice slice{.checkpoint = int(op.getCheckpoint()),
                                 .tensor = op.getName().str(),
                                 .format = {op.getIntegers() ? Encoding::I64 : Encoding::F32},
                                 .rows = 1,
-                                .columns = widthOf(op)};
-        return Operand{intern(fmt::format("parameter {} {}", slice.checkpoint, slice.tensor),
-                              op.getType(),
+                                .columns = widthOf(op),
+                                .columnShare = shareOf(op.getShare())};
+        return Operand{intern("parameter " + keyOf(slice), op.getType(),
                               {.kind = Buffer::Kind::Parameter,
                                .name = slice.tensor,
                                .slice = slice,

@@ -60,6 +60,13 @@ bool writesState(KernelOp kernel) {
   return kernel.walk(check).wasInterrupted();
 }
 
+Launch::Action actionOf(KernelOp kernel) {
+  auto collect = dyn_cast_or_null<CollectOp>(mainAnchor(kernel).getOperation());
+  if (!collect)
+    return Launch::Run();
+  return Launch::Collect{operandIndex(collect.getInput()), widthOf(collect.getInput())};
+}
+
 class PlanBuilder {
 public:
   PlanBuilder(ModuleOp module, const Target &target) : symbols(module), buffers(plan) {
@@ -102,6 +109,8 @@ public:
       }
     plan.entries.push_back({kind, portsOf<InputOp>(entry), portsOf<OutputOp>(entry)});
   }
+
+  void addCache(ModuleOp module) { addAdmitProgram(module, plan, buffers); }
 
   Plan plan;
 
@@ -156,7 +165,7 @@ private:
     return entry->second;
   }
 
-  /// With experts on the CPU, long pieces fetch them and short ones have a program that does not.
+  /// With weights on the CPU, long pieces fetch them and short ones have a program that does not.
   void addPieces(EntryOp entry, const Program &longest) {
     const int hostRows = plan.target.isCuda() ? longestHostPiece(entry, symbols) : 0;
     std::set<int, std::greater<>> lengths = {longest.rows, hostRows};
@@ -204,7 +213,7 @@ private:
       const std::vector<Operand> operands = placedOnHost
                                                 ? fetchOperands(launch, op, plan, buffers, program)
                                                 : buffers.operandsOf(launch, op, rows);
-      program.launches.push_back({kernel, operands, Launch::Run(), overlaps.addDeviceLaunch(launch),
+      program.launches.push_back({kernel, operands, actionOf(op), overlaps.addDeviceLaunch(launch),
                                   overlaps.numberOf(launch),
                                   mode == Mode::Decode ? lastScopeOf(launch) : ""});
     }
@@ -238,6 +247,7 @@ Plan buildPlan(const IrModule &module, const CompileOptions &options) {
     if (entryKindNamed(entry.getSymName()) == Entry::Kind::Generate)
       addSettleProgram(entry, builder.plan);
   addSteerProgram(builder.plan);
+  builder.addCache(module.op());
   builder.plan.addEngineBuffers();
   return std::move(builder.plan);
 }

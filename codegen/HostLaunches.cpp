@@ -5,6 +5,7 @@
 #include "runtime/plan/DeviceLayout.h"
 #include "runtime/plan/HostLayout.h"
 #include "runtime/plan/Placement.h"
+#include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
 
 #include <fmt/core.h>
@@ -23,6 +24,8 @@ constexpr uint64_t StagingBytes = 32 << 20;
 
 /// With about this many rows for each expert, a desktop's cores take as long as its bus.
 constexpr int64_t RowsPerExpert = 8;
+/// The same for a dense matrix, which is read in one stream and so goes faster.
+constexpr int DenseRows = 16;
 
 bool isActivation(Value value) { return isFloatRows(value.getType()) || isIdRows(value.getType()); }
 
@@ -56,6 +59,11 @@ int fetchKernel(const Buffer &weight, int64_t experts, Plan &plan) {
                    .grid = {Extent{ceilDiv(chunks, FetchThreads)}, Extent{experts}},
                    .threads = FetchThreads}}},
       plan);
+}
+
+int stagingFor(const Program &program, uint64_t bytes, BufferBinder &buffers) {
+  return buffers.reserve(fmt::format("staging {}", program.launches.size() % StagingBuffers),
+                         bytes);
 }
 
 } // namespace
@@ -141,14 +149,12 @@ std::vector<Operand> fetchOperands(LaunchOp launch, KernelOp op, Plan &plan, Buf
     const uint64_t hostBytes = weight.bytes / experts,
                    deviceBytes = deviceWeightBytes(weight.slice) / experts, start = landedBytes;
     landedBytes += llvm::alignTo(experts * deviceBytes, 256);
-    const int landing = buffers.reserve("fetched experts", landedBytes);
+    const int landing = buffers.reserve("fetched weights", landedBytes);
 
     const int64_t step = expertsPerFetch(experts, hostBytes);
     const int kernel = fetchKernel(weight, step, plan);
     for (int64_t first = 0; first < experts; first += step) {
-      const int staging = buffers.reserve(
-          fmt::format("expert staging {}", program.launches.size() % StagingBuffers),
-          step * hostBytes);
+      const int staging = stagingFor(program, step * hostBytes, buffers);
       program.launches.push_back(
           {kernel,
            {{index, first * hostBytes}, {staging}, {landing, start + first * deviceBytes}},
@@ -158,14 +164,42 @@ std::vector<Operand> fetchOperands(LaunchOp launch, KernelOp op, Plan &plan, Buf
   });
 }
 
+void addAdmitProgram(ModuleOp module, Plan &plan, BufferBinder &buffers) {
+  Program program{Entry::Kind::Admit, Mode::Move};
+  DenseSet<int> seen;
+  for (EntryOp entry : module.getOps<EntryOp>())
+    for (WeightOp op : entry.getOps<WeightOp>()) {
+      const int table = op.getCachedIn() ? plan.findBuffer(*op.getCachedIn()) : -1;
+      if (op.getCachedIn() &&
+          (table < 0 || plan.buffers[table].kind != Buffer::Kind::ExpertTable ||
+           plan.buffers[table].bytes != op.getType().getExperts() * sizeof(int)))
+        fail("{} is cached in '{}', which is no table of its experts", op.getName().str(),
+             printable(*op.getCachedIn()));
+      if (table < 0 || !seen.insert(buffers.bind(op, 1).buffer).second)
+        continue;
+      const Operand source = buffers.bindOnHost(op);
+      buffers.makeRoomFor(source, /*multiplied=*/true);
+      const Buffer weight = plan.buffers[source.buffer];
+      const int staging = stagingFor(program, weight.bytes / weight.slice.experts, buffers);
+      program.launches.push_back({fetchKernel(weight, 1, plan),
+                                  {source, {staging}, buffers.bind(op, 1), {table}},
+                                  Launch::Fetch{1}});
+    }
+  if (!program.launches.empty())
+    plan.programs.push_back(std::move(program));
+}
+
 int longestHostPiece(EntryOp entry, SymbolTable &symbols) {
+  int rows = 0;
   for (LaunchOp launch : entry.getOps<LaunchOp>())
     if (auto kernel = symbols.lookup<KernelOp>(launch.getKernel()); isOnHost(kernel))
-      for (MatmulOp matmul : kernel.getOps<MatmulOp>())
+      for (MatmulOp matmul : kernel.getOps<MatmulOp>()) {
         if (matmul.getIds())
           return int(RowsPerExpert * matmul.getWeight().getType().getExperts() /
                      widthOf(matmul.getIds()));
-  return 0;
+        rows = DenseRows;
+      }
+  return rows;
 }
 
 } // namespace mlxcel

@@ -41,8 +41,11 @@ private:
 std::vector<Operand> fetchOperands(dec::LaunchOp launch, dec::KernelOp op, Plan &plan,
                                    BufferBinder &buffers, Program &program);
 
-/// The longest piece that the CPU multiplies sooner than the bus moves every expert. 0 for an entry
-/// with nothing on the CPU.
+/// For a plan with an expert cache, once its entries have their programs.
+void addAdmitProgram(mlir::ModuleOp module, Plan &plan, BufferBinder &buffers);
+
+/// The longest piece that the CPU multiplies sooner than the bus moves its weights. 0 for an entry
+/// with no matrix on the CPU.
 int longestHostPiece(dec::EntryOp entry, mlir::SymbolTable &symbols);
 
 } // namespace mlxcel

@@ -65,6 +65,20 @@ public:
                                   operands.at(shape.valuesOperand)});
   }
 
+  std::string operator()(const FindCachedShape &shape) const {
+    return instance("FindCachedShape", {{"Count", shape.count},
+                                        operands.at(shape.idsOperand),
+                                        operands.at(shape.tableOperand),
+                                        operands.at(shape.placesOperand),
+                                        operands.at(shape.missedOperand)});
+  }
+
+  std::string operator()(const CollectShape &shape) const {
+    return instance(
+        "CollectShape",
+        {shape.epilogue, {"Width", shape.width}, {"Ranks", shape.ranks}, {"Summed", shape.summed}});
+  }
+
   std::string operator()(const MatmulShape &shape) const {
     std::vector<Argument> arguments = {instance("List", {shape.inputs.begin(), shape.inputs.end()}),
                                        routing(shape)};
@@ -163,9 +177,10 @@ private:
   std::string routing(const MatmulShape &shape) const {
     if (shape.topK)
       return (*this)(*shape.topK);
-    return shape.chosen
-               ? instance("StoredRouting", {{"Count", shape.chosen}, operands.at(shape.idsOperand)})
-               : "NoRouting";
+    return shape.chosen ? instance("StoredRouting", {{"Count", shape.chosen},
+                                                     operands.at(shape.idsOperand),
+                                                     {"Partial", shape.isPartial}})
+                        : "NoRouting";
   }
 
   std::string term(const MatmulTerm &term) const {

@@ -3,6 +3,7 @@
 #include "codegen/Schedule.h"
 #include "ir/CacheFormats.h"
 #include "ir/Hooks.h"
+#include "ir/Placement.h"
 #include "kernels/common/Arguments.h"
 #include "kernels/common/Sampling.h"
 #include "runtime/plan/DeviceLayout.h"
@@ -69,6 +70,11 @@ static void countMatmul(MatmulOp matmul, const Target &target, bool expandsWeigh
                         Kernel &kernel) {
   TensorSlice chosen = sliceOf(matmul.getWeight().getType());
   Work &work = kernel.work;
+  kernel.category = matmul.getIds() || kernel.category == "experts" ? "experts" : "projections";
+  // Only one side runs a choice, and which one is not known here. So all count as found in the
+  // cache.
+  if (matmul.getPartial() && isOnHost(matmul->getParentOp()))
+    return;
   if (matmul.getIds()) {
     work.expertShare = double(widthOf(matmul.getIds())) / double(chosen.experts);
     chosen.experts = widthOf(matmul.getIds());
@@ -78,7 +84,6 @@ static void countMatmul(MatmulOp matmul, const Target &target, bool expandsWeigh
   (expandsWeights || chosen.format.multipliesFloats() ? work.floatProducts
                                                       : work.integerProducts) +=
       chosen.experts * chosen.rows * chosen.columns;
-  kernel.category = matmul.getIds() || kernel.category == "experts" ? "experts" : "projections";
 }
 
 void countTraffic(KernelOp op, const Target &target, KernelUse use, Kernel &kernel) {
@@ -113,6 +118,8 @@ void countTraffic(KernelOp op, const Target &target, KernelUse use, Kernel &kern
         .Case([&](TopKOp choice) {
           kernel.category = widthOf(choice.getInput()) > WidestNarrowTopK ? "sampling" : "experts";
         })
+        .Case([&](FindCachedOp) { kernel.category = "experts"; })
+        .Case([&](CollectOp) { kernel.category = "collectives"; })
         .Case([&](TopRunsOp choice) {
           kernel.bytesPerPosition = blockBytes(choice.getKeys().getType()) / kernels::CacheBlock;
           work.productsPerPosition =

@@ -113,9 +113,13 @@ StoredPlan compileModel(const CompilerInput &input, const CompileOptions &option
   PlanOrigin origin = originOf(input.checkpoints(), options);
   if (plan.target.isCuda() && !hasHostKernels(plan))
     origin.hostIsa.clear();
-  // IR brings its drafter with it, whatever the options say.
+  // IR brings its drafter and its rank with it, whatever the options say.
   if (plan.properties.contains(DraftStyleProperty))
     origin.options.drafter = draftKindOf(plan);
+  if (plan.properties.contains(RankProperty)) {
+    origin.options.rank = int(plan.properties.at(RankProperty));
+    origin.options.ranks = plan.ranks();
+  }
   // And the format of its caches. Of several, the narrowest names the plan.
   for (const auto &[encoding, name] : {std::pair(Encoding::Q8_0, "q8"), {Encoding::Q4_0, "q4"}})
     if (std::ranges::count(plan.buffers, encoding,

@@ -51,14 +51,17 @@ def Dec_MatmulOp : Dec_AnchorOp<"matmul", "matvec", [Pure]> {
     With `ids`, the input goes through each chosen expert and the results lie side by side. With
     `summed` too, slice k of the input goes through chosen expert k and the results are added.
 
+    With `partial`, a negative id chooses nothing. Its slice of the result may hold anything or, with
+    `summed`, its slice of the input is ignored.
+
     With `per_head`, slice k of the input goes through matrix k, and the results lie side by side.
   }];
   let arguments = (ins Dec_Weight:$weight, Dec_Rows:$input, Optional<Dec_Ids>:$ids,
-                       UnitAttr:$summed, UnitAttr:$per_head);
+                       UnitAttr:$summed, UnitAttr:$per_head, UnitAttr:$partial);
   let results = (outs Dec_Rows:$result);
   let assemblyFormat = [{
-    $weight `,` $input (`experts` $ids^)? (`summed` $summed^)? (`per_head` $per_head^)? attr-dict
-    `:` functional-type(operands, results)
+    $weight `,` $input (`experts` $ids^)? (`partial` $partial^)? (`summed` $summed^)?
+    (`per_head` $per_head^)? attr-dict `:` functional-type(operands, results)
   }];
   let properties = canReduce;
 }
@@ -72,6 +75,31 @@ def Dec_TopKOp : Dec_AnchorOp<"top_k", "top_k", [Pure]> {
   }];
   let properties = !strconcat(canReduce, noEpilogue,
                               "bool storesBeforeRelease(::mlir::OpResult result);");
+}
+
+def Dec_FindCachedOp : Dec_AnchorOp<"find_cached", "find_cached",
+    [AllTypesMatch<["ids", "places", "missed"]>]> {
+  let summary = "Divides the chosen experts between the GPU's cache and the CPU";
+  let description = [{
+    An expert in the table has its place in `places`, and -1 - id in `missed`. Any other has -1 and
+    its id.
+  }];
+  let arguments = (ins Dec_Ids:$ids, Dec_ExpertTable:$table);
+  let results = (outs Dec_Ids:$places, Dec_Ids:$missed);
+  let assemblyFormat = "$ids `in` $table attr-dict `:` type($ids) `,` qualified(type($table))";
+  let hasVerifier = 0;
+  let properties = noEpilogue;
+}
+
+def Dec_CollectOp : Dec_AnchorOp<"collect", "collect"> {
+  let summary = "Every rank's `input`, side by side or, with `summed`, added in the ranks' order";
+  let arguments = (ins Dec_Rows:$input, ConfinedAttr<I64Attr, [IntPositive]>:$ranks,
+                       UnitAttr:$summed);
+  let results = (outs Dec_Rows:$result);
+  let assemblyFormat = [{
+    $input `from` $ranks (`summed` $summed^)? attr-dict `:` functional-type(operands, results)
+  }];
+  let properties = noHooks;
 }
 
 def Dec_TopRunsOp : Dec_AnchorOp<"top_runs", "top_runs", [AllTypesMatch<["keys", "next"]>]> {

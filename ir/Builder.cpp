@@ -1,6 +1,7 @@
 #include "ir/Builder.h"
 
 #include "ir/BuilderContents.h"
+#include "ir/Properties.h"
 #include "kernels/common/Sampling.h"
 #include "runtime/plan/Drafting.h"
 
@@ -38,10 +39,7 @@ Builder::Builder(IrModule &module, const std::string &entry) {
 Builder::~Builder() = default;
 
 void Builder::setProperty(const std::string &name, int64_t value) {
-  const ModuleOp module = hidden->module.op();
-  NamedAttrList properties(module->getAttrOfType<DictionaryAttr>(PropertiesAttribute));
-  properties.set(name, hidden->builder.getI64IntegerAttr(value));
-  module->setAttr(PropertiesAttribute, properties.getDictionary(module->getContext()));
+  dec::setProperty(hidden->module.op(), name, value);
 }
 
 void Builder::setLocation(const std::string &name) {
@@ -52,8 +50,9 @@ Weight Builder::weight(const TensorSlice &slice, const std::string &columnOrder)
   const std::string format = slice.format.name();
   const auto type =
       hidden->type<WeightType>(slice.rows, slice.columns, StringRef(format), slice.experts);
-  auto weight = hidden->handle<Weight>(hidden->create<WeightOp>(
-      type, slice.tensor, slice.firstRow, slice.checkpoint, slice.transposed));
+  auto weight = hidden->handle<Weight>(
+      hidden->create<WeightOp>(type, slice.tensor, slice.firstRow, slice.checkpoint,
+                               slice.transposed, nullptr, nullptr, nullptr, nullptr));
   if (!columnOrder.empty()) {
     Tensor &order = hidden->columnOrders[{slice.checkpoint, columnOrder}];
     weight.columnOrder = order =
@@ -63,7 +62,8 @@ Weight Builder::weight(const TensorSlice &slice, const std::string &columnOrder)
 }
 
 Tensor Builder::parameter(int checkpoint, const std::string &tensor, int64_t count) {
-  return hidden->handle(hidden->create<ParameterOp>(hidden->vector(count), tensor, checkpoint));
+  return hidden->handle(hidden->create<ParameterOp>(hidden->vector(count), tensor, checkpoint,
+                                                    /*integers=*/false, nullptr));
 }
 
 Tensor Builder::constant(const std::vector<float> &values) {
@@ -72,8 +72,9 @@ Tensor Builder::constant(const std::vector<float> &values) {
 }
 
 WideIntegers Builder::integerParameter(int checkpoint, const std::string &tensor, int64_t count) {
-  return hidden->handle<WideIntegers>(hidden->create<ParameterOp>(
-      hidden->vector(kernels::IntegerLimbs * count), tensor, checkpoint, /*integers=*/true));
+  return hidden->handle<WideIntegers>(
+      hidden->create<ParameterOp>(hidden->vector(kernels::IntegerLimbs * count), tensor, checkpoint,
+                                  /*integers=*/true, nullptr));
 }
 
 WideIntegers Builder::integerConstant(const std::vector<int64_t> &values) {

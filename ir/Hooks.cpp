@@ -112,7 +112,7 @@ LogicalResult verifyHooks(KernelOp kernel) {
       return failure();
     }
     for (const Value value : llvm::concat<Value>(op.getOperands(), op.getResults()))
-      if (isIdRows(value.getType()))
+      if (isIdRows(value.getType()) && !isa<FindCachedOp>(op))
         routings.insert(value);
   }
   if (routings.size() > 1)
@@ -199,6 +199,7 @@ static MatmulShape matmulShape(KernelOp kernel) {
         term.routing = matmul.getSummed() ? Routed::Summed : Routed::Each;
         shape.chosen = int(widthOf(ids));
         shape.idsOperand = operandIndex(ids);
+        shape.isPartial |= matmul.getPartial();
         if (auto topK = ids.getDefiningOp<TopKOp>())
           shape.topK = topKShape(topK);
       }
@@ -240,6 +241,20 @@ KernelShape shapeOf(KernelOp kernel) {
       })
       .Case([&](MatmulOp) { return matmulShape(kernel); })
       .Case([](TopKOp op) { return topKShape(op); })
+      .Case([](FindCachedOp op) {
+        return FindCachedShape{.count = int(widthOf(op.getIds())),
+                               .idsOperand = operandIndex(op.getIds()),
+                               .tableOperand = operandIndex(op.getTable()),
+                               .placesOperand = operandIndex(op.getPlaces()),
+                               .missedOperand = operandIndex(op.getMissed())};
+      })
+      .Case([](CollectOp op) {
+        return CollectShape{.epilogue = *epilogueOf(op.getResult()),
+                            .inputOperand = operandIndex(op.getInput()),
+                            .width = int(widthOf(op.getInput())),
+                            .ranks = int(op.getRanks()),
+                            .summed = op.getSummed()};
+      })
       .Case([](TopRunsOp op) {
         return TopRunsShape{.query = *inputHook(op.getQuery()),
                             .key = *inputHook(op.getKey()),

@@ -1,7 +1,10 @@
 #include "ir/IndexMaps.h"
 
-#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/Sequence.h"
+#include "llvm/ADT/SmallVector.h"
 #include "llvm/Support/MathExtras.h"
+
+#include <numeric>
 
 using namespace mlir;
 
@@ -40,6 +43,45 @@ AffineExpr compose(AffineExpr outer, AffineExpr inner, int64_t width) {
   if (isa<AffineDimExpr>(outer) || isa<AffineDimExpr>(inner))
     return outer.replaceDims({inner});
   return simplify(outer.replaceDims({inner}), width);
+}
+
+/// A term for each change of value. No term may be negative, so the sum wraps round instead.
+static AffineExpr fitSteps(ArrayRef<int64_t> table, AffineExpr column) {
+  constexpr int64_t MostSteps = 256;
+  const int64_t size = std::ssize(table), wrap = *llvm::max_element(table) + 1;
+  if (size > MostSteps)
+    return {};
+  AffineExpr sum = getAffineConstantExpr(table.front(), column.getContext());
+  for (int64_t at = 1; at < size; ++at)
+    sum = sum + (column + (size - at)).floorDiv(size) * llvm::mod(table[at] - table[at - 1], wrap);
+  return sum % wrap;
+}
+
+/// As runs of one length and one stride, whose starts are a shorter table.
+static AffineExpr fitRuns(ArrayRef<int64_t> table, AffineExpr column) {
+  const int64_t size = std::ssize(table), stride = size > 1 ? table[1] - table[0] : 0;
+  int64_t run = size;
+  for (int64_t at = 2; at < size; ++at)
+    if (table[at] - table[at - 1] != stride)
+      run = std::gcd(run, at);
+  if (stride < 0 || (run == 1 && size > 1))
+    return fitSteps(table, column);
+  if (run == size)
+    return column * stride + table.front();
+  SmallVector<int64_t> starts;
+  for (int64_t at = 0; at < size; at += run)
+    starts.push_back(table[at]);
+  const AffineExpr start = fitRuns(starts, column.floorDiv(run));
+  return start ? start + column % run * stride : start;
+}
+
+AffineExpr fit(ArrayRef<int64_t> table, AffineExpr likely) {
+  const int64_t offset = table.front() - evaluate(likely, 0);
+  if (offset >= 0 && llvm::all_of(llvm::seq(std::ssize(table)), [&](int64_t column) {
+        return evaluate(likely, column) + offset == table[column];
+      }))
+    return simplify(likely + offset, std::ssize(table));
+  return fitRuns(table, getAffineDimExpr(0, likely.getContext()));
 }
 
 bool keepsRuns(AffineExpr map, int64_t width, int64_t span) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "mlir/IR/AffineExpr.h"
+#include "llvm/ADT/ArrayRef.h"
 
 namespace mlxcel::dec {
 
@@ -13,6 +14,10 @@ mlir::AffineExpr simplify(mlir::AffineExpr map, int64_t width);
 
 /// `outer` applied to the result of `inner`.
 mlir::AffineExpr compose(mlir::AffineExpr outer, mlir::AffineExpr inner, int64_t width);
+
+/// A map that gives `table[column]`, which is `likely` plus a constant if that will do. Null if the
+/// table has too little order.
+mlir::AffineExpr fit(llvm::ArrayRef<int64_t> table, mlir::AffineExpr likely);
 
 /// Whether each run of `span` columns reads from within one run of `span`.
 bool keepsRuns(mlir::AffineExpr map, int64_t width, int64_t span);

@@ -52,6 +52,17 @@ struct TopKShape {
   int idsOperand = 0, valuesOperand = 0;
 };
 
+struct FindCachedShape {
+  int count = 0;
+  int idsOperand = 0, tableOperand = 0, placesOperand = 0, missedOperand = 0;
+};
+
+struct CollectShape {
+  HookShape epilogue;
+  int inputOperand = 0, width = 0, ranks = 0; // The width of one rank's input.
+  bool summed = false;
+};
+
 enum class Routed { No, Each, Summed };
 
 struct MatmulTerm {
@@ -73,6 +84,7 @@ struct MatmulShape {
   std::vector<MatmulPart> parts;
   int chosen = 0; // Experts a row, or 0 with no routed term.
   int idsOperand = -1;
+  bool isPartial = false;        // Whether an id may be negative.
   std::optional<TopKShape> topK; // When this kernel picks the experts.
 };
 
@@ -117,8 +129,8 @@ struct SampleShape {
   int candidatesOperand = -1; // The token of each column, unless that is its index.
 };
 
-using KernelShape =
-    std::variant<MapShape, GatherShape, HashGatherShape, TopKShape, MatmulShape, TopRunsShape,
-                 AttentionShape, RecurrenceShape, ExtendHeadShape, SampleShape>;
+using KernelShape = std::variant<MapShape, GatherShape, HashGatherShape, TopKShape, MatmulShape,
+                                 TopRunsShape, AttentionShape, RecurrenceShape, ExtendHeadShape,
+                                 SampleShape, FindCachedShape, CollectShape>;
 
 } // namespace mlxcel

@@ -24,11 +24,19 @@ class Dec_NamedSource<string mnemonic> : Dec_Op<mnemonic, [Pure, HasParent<"Entr
 
 def Dec_WeightOp : Dec_NamedSource<"weight"> {
   let summary = "Rows of a checkpoint's tensor, or of each of its experts";
-  let description = "With `transposed`, those rows become its columns as it is loaded.";
+  let description = [{
+    With `transposed`, those rows become its columns as it is loaded. With `cached_in`, it holds only
+    the experts that the table of that name lists, in their places there.
+
+    One of several ranks may hold a share of its experts, rows or columns, and the type then counts
+    only those. A share is how many there are in all, and then the first and the end of each run.
+  }];
   let arguments = (ins StrAttr:$name,
       DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$first_row,
       DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$checkpoint,
-      UnitAttr:$transposed);
+      UnitAttr:$transposed, OptionalAttr<StrAttr>:$cached_in,
+      OptionalAttr<DenseI64ArrayAttr>:$expert_share, OptionalAttr<DenseI64ArrayAttr>:$row_share,
+      OptionalAttr<DenseI64ArrayAttr>:$column_share);
   let results = (outs Dec_Weight:$result);
   let hasVerifier = 1;
 }
@@ -37,11 +45,19 @@ def Dec_ParameterOp : Dec_NamedSource<"parameter"> {
   let summary = "A small tensor of a checkpoint, flattened";
   let description = [{
     With `integers`, each of its 64-bit values is four floats, which hold 16 bits, the lowest first.
+    `share` is as a weight's.
   }];
   let arguments = (ins StrAttr:$name,
       DefaultValuedOptionalAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$checkpoint,
-      UnitAttr:$integers);
+      UnitAttr:$integers, OptionalAttr<DenseI64ArrayAttr>:$share);
   let results = (outs Dec_Vector:$result);
+  let hasVerifier = 1;
+}
+
+def Dec_ExpertTableOp : Dec_NamedSource<"expert_table"> {
+  let summary = "Which experts are in the GPU's cache. The runtime changes it as it likes";
+  let arguments = (ins StrAttr:$name);
+  let results = (outs Dec_ExpertTable:$result);
 }
 
 def Dec_StateOp : Dec_NamedSource<"state"> {

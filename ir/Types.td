@@ -48,6 +48,12 @@ def Dec_Recurrent : Dec_Type<"Recurrent", "recurrent"> {
   let genVerifyDecl = 1;
 }
 
+def Dec_ExpertTable : Dec_Type<"ExpertTable", "expert_table"> {
+  let summary = "where in the GPU's cache each of a layer's experts is, if it is there";
+  let parameters = (ins "int64_t":$experts);
+  let assemblyFormat = "`<` $experts `>`";
+}
+
 def Dec_Sampler : Dec_Type<"Sampler", "sampler"> { let summary = "sampler settings"; }
 def Dec_Tokens : Dec_Type<"Tokens", "tokens"> { let summary = "a sequence's tokens by position"; }
 

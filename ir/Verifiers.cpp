@@ -3,6 +3,7 @@
 #include "ir/Dec.h"
 #include "ir/Hooks.h"
 #include "ir/IndexMaps.h"
+#include "ir/Shares.h"
 #include "kernels/common/RunCandidates.h"
 #include "kernels/common/Sampling.h"
 #include "kernels/common/Slabs.h"
@@ -79,11 +80,27 @@ LogicalResult EntryOp::verify() {
   return success();
 }
 
+static LogicalResult verifyShare(Operation *op, std::optional<ArrayRef<int64_t>> share,
+                                 int64_t count) {
+  if (shareOf(share).isValidFor(count))
+    return success();
+  return op->emitOpError() << "needs a share whose runs are in order, and hold " << count;
+}
+
 LogicalResult WeightOp::verify() {
   if (getTransposed() && !Format::parse(getType().getFormat())->isFloat())
     return emitOpError("can be transposed only into floats");
-  return success();
+  const WeightType type = getType();
+  const Share columns = shareOf(getColumnShare());
+  const int64_t unit = columnUnitOf(*Format::parse(type.getFormat()));
+  if (!llvm::all_of(columns.bounds, [&](int64_t bound) { return bound % unit == 0; }))
+    return emitOpError() << "can share its columns only in blocks of " << unit;
+  return success(succeeded(verifyShare(*this, getExpertShare(), type.getExperts())) &&
+                 succeeded(verifyShare(*this, getRowShare(), type.getRows())) &&
+                 succeeded(verifyShare(*this, getColumnShare(), type.getColumns())));
 }
+
+LogicalResult ParameterOp::verify() { return verifyShare(*this, getShare(), widthOf(getResult())); }
 
 LogicalResult ConstantOp::verify() {
   return expectWidth(*this, "result", getResult(), int64_t(getValues().size()));
@@ -219,7 +236,7 @@ LogicalResult HashGatherOp::verify() {
 
 static LogicalResult verifyPerHead(MatmulOp op) {
   const WeightType weight = op.getWeight().getType();
-  if (op.getIds() || op.getSummed())
+  if (op.getIds() || op.getSummed() || op.getPartial())
     return op.emitOpError("cannot be both per head and routed");
   if (weight.getRows() % kernels::HeadRowsUnit)
     return op.emitOpError() << "needs a multiple of " << kernels::HeadRowsUnit
@@ -233,7 +250,7 @@ LogicalResult MatmulOp::verify() {
   if (getPerHead())
     return verifyPerHead(*this);
   const WeightType weight = getWeight().getType();
-  if (!getIds() && (weight.getExperts() != 1 || getSummed()))
+  if (!getIds() && (weight.getExperts() != 1 || getSummed() || getPartial()))
     return emitOpError("needs the ids of the chosen experts");
   if (auto topK = getIds() ? getIds().getDefiningOp<TopKOp>() : nullptr) {
     if (failed(expectWidth(*this, "router", topK.getInput(), weight.getExperts())))
@@ -265,6 +282,11 @@ LogicalResult TopKOp::verify() {
 
 bool TopKOp::canReduce(OpOperand &operand, int64_t span) {
   return span == widthOf(operand.get()) && span <= WidestNarrowTopK;
+}
+
+LogicalResult CollectOp::verify() {
+  return expectWidth(*this, "result", getResult(),
+                     widthOf(getInput()) * (getSummed() ? 1 : int64_t(getRanks())));
 }
 
 LogicalResult TopRunsOp::verify() {

@@ -16,10 +16,19 @@ def QuantizeCaches : Pass<"dec-quantize-caches", "::mlir::ModuleOp"> {
   let options = [Option<"format", "format", "std::string", "\"q8_0\"", "q8_0 or q4_0">];
 }
 
+def SplitAmongRanks : Pass<"dec-split-among-ranks", "::mlir::ModuleOp"> {
+  let summary = "Keep one rank's share of the heads, columns and vocabulary, and collect the rest";
+  let options = [Option<"rank", "rank", "int", "0", "Which one, from 0">,
+                 Option<"ranks", "ranks", "int", "2", "How many there are">];
+}
+
 def PlaceExperts : Pass<"dec-place-experts", "::mlir::ModuleOp"> {
-  let summary = "Put some layers' routed experts on the CPU, and every hashed table";
-  let options = [Option<"layers", "layers", "int", "0", "How many, from the first">,
-                 Option<"routing", "routing", "bool", "true", "The CPU picks the experts too">];
+  let summary = "Put some layers' routed experts and MLPs on the CPU, and every hashed table";
+  let options = [Option<"layers", "layers", "int", "0", "How many layers' experts, from the first">,
+                 Option<"routing", "routing", "bool", "true", "The CPU picks the experts too">,
+                 Option<"dense", "dense", "int", "0", "How many layers' MLPs, from the first">,
+                 Option<"cache", "cache", "bool", "false",
+                        "The other layers' experts too, with a cache of them on the GPU">];
 }
 
 def FormKernels : EntryPass<"dec-form-kernels"> {

@@ -15,10 +15,11 @@ passesFor(const CompileOptions &options, const std::map<std::string, Tiles> &tun
   passes.push_back(dec::createDecompose());
   if (options.kvCache != "f16")
     passes.push_back(dec::createQuantizeCaches({options.kvCache + "_0"}));
-  const bool splits = options.target.isCuda() && options.cpuExpertLayers > 0;
+  if (options.ranks > 1)
+    passes.push_back(dec::createSplitAmongRanks({options.rank, options.ranks}));
   if (options.target.isCuda()) // With none to move, it still counts the layers.
-    passes.push_back(
-        dec::createPlaceExperts({options.cpuExpertLayers, options.target.fuseRouting}));
+    passes.push_back(dec::createPlaceExperts({options.cpuExpertLayers, options.target.fuseRouting,
+                                              options.cpuDenseLayers, options.cachesExperts}));
   passes.push_back(dec::createFormKernels({.maps = !options.fuse}));
   if (options.fuse) {
     passes.push_back(dec::createMergeSiblings({explain}));
@@ -31,7 +32,7 @@ passesFor(const CompileOptions &options, const std::map<std::string, Tiles> &tun
     passes.push_back(dec::createFusePrologues({explain}));
   }
   passes.push_back(dec::createFlattenHooks());
-  if (splits)
+  if (options.target.isCuda() && options.asksForCpu())
     passes.push_back(dec::createOverlapHost());
   passes.push_back(dec::createOutlineKernels());
   passes.push_back(dec::createTile(options.target, tuned));

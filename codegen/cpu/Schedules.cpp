@@ -3,6 +3,7 @@
 #include "kernels/common/CpuLayouts.h"
 #include "kernels/common/RunCandidates.h"
 #include "runtime/plan/HostLayout.h"
+#include "runtime/support/Error.h"
 
 #include <fmt/core.h>
 
@@ -130,6 +131,14 @@ static Schedule schedule(const ExtendHeadShape &shape, const ScheduleRequest &) 
   return {.includes = {"kernels/cpu/ExtendHead.h"},
           .phases = {phase("", fmt::format("cpu::extendHead<Shape, {}>(args, worker);", Shares),
                            1500 * Shares, 4 * padded(shape.columns))}};
+}
+
+static Schedule schedule(const FindCachedShape &, const ScheduleRequest &) {
+  fail("only a GPU has a cache of experts");
+}
+
+static Schedule schedule(const CollectShape &, const ScheduleRequest &) {
+  fail("only GPUs run a model together");
 }
 
 static Schedule schedule(const SampleShape &shape, const ScheduleRequest &) {

@@ -25,6 +25,12 @@ ScheduledPhase JobList::phase(std::string suffix, int sharedBytes,
           .blocksPerMultiprocessor = blocksPerMultiprocessor};
 }
 
+std::string storedSums(const MatmulTerm &term, int64_t offset, int64_t pitch, int slices) {
+  return fmt::format("StoredSums<{}, {}{}>", offset, pitch,
+                     term.routing == Routed::Summed ? fmt::format(", {}, Shape::Routing", slices)
+                                                    : "");
+}
+
 int64_t reserveScratch(Schedule &schedule, int64_t bytes) {
   constexpr int64_t Alignment = 256;
   const auto offset = int64_t(schedule.scratchBytes);

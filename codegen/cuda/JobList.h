@@ -31,6 +31,10 @@ private:
   int64_t fixedBlocks = 0, blocksPerRow = 0;
 };
 
+/// The type through which an epilogue reads a term's results from the scratch. Those of summed
+/// experts are so many `slices`.
+std::string storedSums(const MatmulTerm &term, int64_t offset, int64_t pitch, int slices);
+
 /// Adds `bytes` to the schedule's scratch, and gives their offset.
 int64_t reserveScratch(Schedule &schedule, int64_t bytes);
 

@@ -103,8 +103,7 @@ public:
   std::string reader(size_t index) const {
     if (!isRouted())
       return fmt::format("matmul::DenseDivision<Term{0}, TermTile{0}>", index);
-    return fmt::format("StoredSums<{}, {}, {}>", sumsOffset, pitch(),
-                       term.routing == Routed::Summed ? split : 1);
+    return storedSums(term, sumsOffset, pitch(), split);
   }
 
   int blocks = 1;

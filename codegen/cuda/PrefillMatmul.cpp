@@ -220,8 +220,7 @@ private:
       std::string products;
       for (const Term &term : terms)
         if (term.part == part && term.operand < 0)
-          products +=
-              fmt::format(", StoredSums<{}, {}, {}>", term.offset, term.pitch, slicesOf(term));
+          products += ", " + storedSums(term, term.offset, term.pitch, shape.chosen);
       if (!products.empty())
         jobs.eachRow(ceilDiv(hook.width, JobList::BlockColumns),
                      fmt::format("finishColumns<{}{}>(args, row, block);", hook.name, products));

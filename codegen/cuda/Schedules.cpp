@@ -1,6 +1,7 @@
 // Picks the schedule of a kernel, and holds those of the small skeletons.
 #include "codegen/cuda/Schedules.h"
 
+#include "codegen/cuda/JobList.h"
 #include "kernels/common/Slabs.h"
 #include "runtime/support/Error.h"
 
@@ -65,6 +66,23 @@ Schedule schedule(const TopKShape &shape, const ScheduleRequest &request) {
     return scheduleWideTopK(shape, request);
   return {.includes = {"kernels/cuda/TopK.h"},
           .phases = {{.call = "topK<Shape>(args);", .grid = {EachRow}, .threads = 32}}};
+}
+
+static Schedule schedule(const FindCachedShape &shape, const ScheduleRequest &) {
+  constexpr int Threads = 128;
+  return {.includes = {"kernels/cuda/FindCached.h"},
+          .phases = {{.call = "findCached<Shape>(args);",
+                      .grid = {Extent{.divisor = Threads, .multiplier = shape.count}},
+                      .threads = Threads}}};
+}
+
+static Schedule schedule(const CollectShape &shape, const ScheduleRequest &request) {
+  JobList jobs;
+  jobs.eachRow(ceilDiv(shape.epilogue.width, JobList::BlockColumns),
+               "finishColumns<Shape::Epilogue, Collected<Shape>>(args, row, block);");
+  return {.includes = {"kernels/cuda/Collect.h"},
+          .phases = {jobs.phase("")},
+          .scratchBytes = sizeof(float) * shape.ranks * request.rows * shape.width};
 }
 
 static Schedule schedule(const ExtendHeadShape &, const ScheduleRequest &) {

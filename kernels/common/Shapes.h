@@ -70,14 +70,30 @@ template <typename InputHook, int Count_, bool Softmax_, int IdsOperand_, int Va
 struct TopKShape {
   using Input = InputHook; // A reduction spans its whole width.
   static constexpr int Count = Count_, IdsOperand = IdsOperand_, ValuesOperand = ValuesOperand_;
-  static constexpr bool Softmax = Softmax_;
+  static constexpr bool Softmax = Softmax_, Partial = false;
 };
 
-/// Routing that an earlier kernel computed.
-template <int Count_, int IdsOperand_>
+/// As `dec.find_cached`. All but the table are int [rows][Count].
+template <int Count_, int IdsOperand_, int TableOperand_, int PlacesOperand_, int MissedOperand_>
+struct FindCachedShape {
+  static constexpr int Count = Count_, IdsOperand = IdsOperand_, TableOperand = TableOperand_,
+                       PlacesOperand = PlacesOperand_, MissedOperand = MissedOperand_;
+};
+
+/// As `dec.collect`. The runtime has left the inputs in the scratch, as [rank][row][Width].
+template <typename EpilogueHook, int Width_, int Ranks_, bool Summed_>
+struct CollectShape {
+  using Epilogue = EpilogueHook;
+  static constexpr int Width = Width_, Ranks = Ranks_;
+  static constexpr bool Summed = Summed_;
+};
+
+/// Routing that an earlier kernel computed. If it is `Partial`, a negative id chooses nothing.
+template <int Count_, int IdsOperand_, bool Partial_ = false>
 struct StoredRouting {
   using Input = Absent;
   static constexpr int Count = Count_, IdsOperand = IdsOperand_;
+  static constexpr bool Partial = Partial_;
 };
 using NoRouting = StoredRouting<0, -1>;
 

@@ -47,9 +47,12 @@ struct Matmul {
     auto *open = static_cast<int *>(worker.scratch); // Each expert's latest batch.
     ExpertBatch *batches = expertBatches(args);
     for (int pair = 0; pair < args.rowCount * Chosen; ++pair)
-      open[ids[pair]] = -1;
+      if (isChosen(args, pair))
+        open[ids[pair]] = -1;
     int count = 0;
     for (int pair = 0; pair < args.rowCount * Chosen; ++pair) {
+      if (!isChosen(args, pair))
+        continue;
       int &index = open[ids[pair]];
       if (index < 0 || batches[index].count == Tile::Batch) {
         index = count++;
@@ -93,6 +96,11 @@ struct Matmul {
 private:
   template <int P>
   static constexpr int TilesOf = piecesOf(At<P, Parts>::Epilogue::Width, TileRows);
+
+  static MLXCEL_INLINE bool isChosen(const Arguments &args, int pair) {
+    return !Routing::Partial ||
+           static_cast<const int *>(args.operand[Routing::IdsOperand])[pair] >= 0;
+  }
 
   static MLXCEL_INLINE int &batchCount(const Arguments &args) {
     return *rowField<Tile, int>(args, args.rowCount, 0);
@@ -192,10 +200,13 @@ private:
     } else {
       for (int r = 0; r < count; ++r) {
         const float *products = rowField<Tile>(args, rows.begin + r, Products) + tile * TileRows;
-        sums[r] = load<TileSums>(products);
-        for (int k = 1; k < (Term::Routing == Routed::Summed ? Chosen : 1); ++k)
-          for (int v = 0; v < TileVectors; ++v)
-            sums[r].vectors[v] += load(products + k * Term::Rows + v * Lanes);
+        constexpr bool Summed = Term::Routing == Routed::Summed;
+        const int first = (rows.begin + r) * Chosen;
+        sums[r] = !Summed || isChosen(args, first) ? load<TileSums>(products) : TileSums{};
+        for (int k = 1; k < (Summed ? Chosen : 1); ++k)
+          if (isChosen(args, first + k))
+            for (int v = 0; v < TileVectors; ++v)
+              sums[r].vectors[v] += load(products + k * Term::Rows + v * Lanes);
       }
     }
   }

@@ -11,16 +11,25 @@ namespace mlxcel::kernels {
 constexpr int JobColumns = 4 * JobThreads;
 
 /// Results that are floats at `Offset` with `Pitch` to a row. Column c is the sum of `Slices` of
-/// them, a slice apart.
-template <u64 Offset, int Pitch, int Slices = 1>
+/// them, a slice apart. With a partial `Routing`, each choice has an equal run of the slices, and
+/// nothing was written to those of a negative id.
+template <u64 Offset, int Pitch, int Slices = 1, typename Routing = NoRouting>
 struct StoredSums {
   template <int Run>
   static MLXCEL_INLINE Vector<float, Run> read(const Arguments &args, int row, int column) {
     const float *from = scratchAt<float>(args, Offset) + u64(row) * Pitch + column;
-    Vector<float, Run> sum = loadVector<Run>(from);
+    const auto load = [&](int slice) {
+      if constexpr (Routing::Partial)
+        if (operand<int>(
+                args,
+                Routing::IdsOperand)[row * Routing::Count + slice / (Slices / Routing::Count)] < 0)
+          return Vector<float, Run>{};
+      return loadVector<Run>(from + slice * (Pitch / Slices));
+    };
+    Vector<float, Run> sum = load(0);
 #pragma unroll
     for (int slice = 1; slice < Slices; ++slice) {
-      const auto next = loadVector<Run>(from + slice * (Pitch / Slices));
+      const auto next = load(slice);
 #pragma unroll
       for (int c = 0; c < Run; ++c)
         sum.at[c] += next.at[c];

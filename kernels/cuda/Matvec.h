@@ -67,7 +67,7 @@ private:
     template <int T>
     using Stream =
         WeightStream<At<T, Terms>, At<T, typename Own::Terms>,
-                     InputOf<Shape, Tile, At<T, Terms>::Input>, Chosen, Rows, Tile::RecordBytes>;
+                     InputOf<Shape, Tile, At<T, Terms>::Input>, Routing, Rows, Tile::RecordBytes>;
 
     // Even shares are constants, which spares arithmetic between the inputs and the products.
     // Float kernels would then need so few registers that a third block crowds some

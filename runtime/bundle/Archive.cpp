@@ -10,25 +10,27 @@ namespace mlxcel {
 // what its absence means.
 MLXCEL_NAMES(StateLayout::Kind, "paged", "ring", "per_slot", "flat")
 MLXCEL_NAMES(Buffer::Kind, "weight", "parameter", "constant", "state", "exchange", "arena",
-             "snapshots")
+             "snapshots", "cached_experts", "expert_table")
 MLXCEL_NAMES(Buffer::Role, "model", "sampler_settings", "tokens", "page_table")
 MLXCEL_NAMES(Entry::Kind, "generate", "draft", "draft_context", "cut_draft", "settle", "steer",
-             "encode", "pool")
+             "encode", "pool", "admit")
 MLXCEL_NAMES(Entry::Port::Role, "other", "logits", "hidden", "draft_input", "draft_output",
              "draft_proposals")
 MLXCEL_NAMES(Vision, "none", "embeddings", "tower")
 MLXCEL_NAMES(Mode, "decode", "prefill", "score", "move")
-MLXCEL_NAMES(Launch::Action, "run", "send", "receive", "fetch")
+MLXCEL_NAMES(Launch::Action, "run", "send", "receive", "fetch", "collect")
 
 MLXCEL_FIELDS(Format, encoding, bits, group, scales)
 MLXCEL_FIELDS(Target, name, isa, prefillRows, fuseRouting, multiprocessors,
               threadsPerMultiprocessor, sharedBytesPerBlock, sharedBytesPerMultiprocessor, l2Bytes,
               dependentLaunch, sharesHostMemory)
 MLXCEL_FIELDS(CompileOptions, target, fuse, decodeRows, tailRows, drafter, cpuExpertLayers, kvCache,
-              sequenceRows, vision)
+              sequenceRows, vision, cpuDenseLayers, cachesExperts, rank, ranks)
 MLXCEL_FIELDS(Contract, argumentBytes, weightLayout, sequenceRows, sampledStride,
               mailboxWordsPerRow)
-MLXCEL_FIELDS(TensorSlice, checkpoint, tensor, format, experts, firstRow, rows, columns, transposed)
+MLXCEL_FIELDS(Share, whole, bounds)
+MLXCEL_FIELDS(TensorSlice, checkpoint, tensor, format, experts, firstRow, rows, columns, transposed,
+              expertShare, rowShare, columnShare)
 MLXCEL_FIELDS(StateLayout, kind, format, bytes)
 MLXCEL_FIELDS(Buffer, kind, name, slice, values, multiplied, onHost, bytes, rowBytes, state, role)
 MLXCEL_FIELDS(Module, name, onHost, source, binary)
@@ -44,6 +46,7 @@ MLXCEL_FIELDS(Kernel, name, kind, category, key, tiles, candidates, phases, main
               bytes, bytesPerPosition, window, weightReads, work)
 MLXCEL_FIELDS(Operand, buffer, offset, rowBytes, isInPieces)
 MLXCEL_FIELDS(Launch::Fetch, experts)
+MLXCEL_FIELDS(Launch::Collect, operand, width)
 MLXCEL_FIELDS(Launch, kernel, operands, action, overlapsPredecessor, number, scope)
 MLXCEL_FIELDS(Entry::Port, role, buffer)
 MLXCEL_FIELDS(Entry, kind, inputs, outputs)
@@ -102,6 +105,7 @@ template std::string archive(std::string_view, const CompileOptions &);
 template std::string archive(std::string_view, const CompiledModule &);
 template std::string archive(std::string_view, const CompileJob &);
 template std::string archive(std::string_view, const TunedTiles &);
+template CompileOptions unarchive(std::string_view, std::string_view);
 template StoredPlan unarchive(std::string_view, std::string_view);
 template CompiledModule unarchive(std::string_view, std::string_view);
 template CompileJob unarchive(std::string_view, std::string_view);

@@ -34,7 +34,7 @@ std::string planFileName(const CompileOptions &options) {
   if (options.vision == Vision::Tower)
     return fmt::format("{}-tower-{}.plan", options.target.deviceName(), options.target.prefillRows);
   return options.target.deviceName() + (options.drafter.empty() ? "" : "-") + options.drafter +
-         ".plan";
+         (options.ranks > 1 ? fmt::format("-rank{}", options.rank) : "") + ".plan";
 }
 
 Bundle parseManifest(const Json &manifest, const Path &folder) {

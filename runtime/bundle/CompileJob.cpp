@@ -49,14 +49,16 @@ CompileJob readJob(const Path &folder) {
   }
 }
 
-std::optional<Path> findCompiler() {
+std::optional<Path> findOwnProgram(const char *name) {
   // From bin/, from lib/ and from a build's tests/bin/.
   const Path here = runtimePath().parent_path(), above = here.parent_path();
   for (const Path &folder : {here, above / "bin", above.parent_path() / "bin"})
-    if (std::optional<Path> program = findProgram((folder / CompilerName).string()))
+    if (std::optional<Path> program = findProgram((folder / name).string()))
       return program;
-  return findProgram(CompilerName);
+  return findProgram(name);
 }
+
+std::optional<Path> findCompiler() { return findOwnProgram(CompilerName); }
 
 void runJob(const CompileJob &job, const Path &folder) {
   const std::optional<Path> compiler = findCompiler();

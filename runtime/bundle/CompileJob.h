@@ -25,6 +25,8 @@ CompileJob readJob(const Path &folder);
 
 /// mlxcel-compile beside the running program, in `../../bin` as in a build tree, or on the PATH.
 std::optional<Path> findCompiler();
+/// The same for any of our programs.
+std::optional<Path> findOwnProgram(const char *name);
 
 /// Runs the compiler and passes on its notes. Its error becomes an `Error`.
 void runJob(const CompileJob &job, const Path &folder);

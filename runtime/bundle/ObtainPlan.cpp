@@ -21,7 +21,7 @@ namespace {
 
 /// NVRTC's release is left out: asking would load it, and a cubin outlives its compiler.
 std::string planKey(const PlanOrigin &origin, const TunedTiles &tiles) {
-  const bool asksForCpu = !origin.options.target.isCuda() || origin.options.cpuExpertLayers > 0;
+  const bool asksForCpu = !origin.options.target.isCuda() || origin.options.asksForCpu();
   return digest({archive("options", origin.options), join(origin.fingerprints, " "), origin.hostIsa,
                  origin.cudaLibrary, archive("tuning", tiles),
                  fileIdentity(findCompiler().value_or("")),
@@ -121,7 +121,9 @@ ObtainedPlan obtainPlan(std::span<const Checkpoint *const> checkpoints,
     }
   }
 
-  CompileJob job{.options = options, .tiles = cachedTiles(options.target)};
+  // Ranks must all add in one order, and their machines may have been tuned apart.
+  CompileJob job{.options = options,
+                 .tiles = options.ranks > 1 ? TunedTiles() : cachedTiles(options.target)};
   const std::string key = planKey(origin, job.tiles);
   if (std::optional<Plan> cached = findCachedPlan(key))
     return {std::move(*cached)};

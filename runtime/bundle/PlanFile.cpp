@@ -35,16 +35,22 @@ bool isIndex(int index, const Container &container) {
 }
 
 bool isValid(const Buffer &buffer, const PlanOrigin &origin) {
-  if (buffer.kind != Buffer::Kind::Weight && buffer.kind != Buffer::Kind::Parameter)
-    return buffer.kind >= Buffer::Kind::Constant && buffer.kind <= Buffer::Kind::Snapshots;
+  using enum Buffer::Kind;
+  if (buffer.kind != Weight && buffer.kind != Parameter && buffer.kind != CachedExperts)
+    return buffer.kind >= Constant && buffer.kind <= ExpertTable;
   const TensorSlice &slice = buffer.slice;
   return isIndex(slice.checkpoint, origin.fingerprints) && slice.format.isSupported() &&
-         std::min({slice.experts, slice.firstRow, slice.rows, slice.columns}) >= 0;
+         std::min({slice.experts, slice.firstRow, slice.rows, slice.columns}) >= 0 &&
+         slice.expertShare.isValidFor(slice.experts) && slice.rowShare.isValidFor(slice.rows) &&
+         slice.columnShare.isValidFor(slice.columns);
 }
 
 bool isValid(const Launch &launch, const Plan &plan) {
   if (const auto *fetch = std::get_if<Launch::Fetch>(&launch.action);
-      fetch && (fetch->experts < 1 || launch.operands.size() != 3))
+      fetch && (fetch->experts < 1 || launch.operands.size() < 3))
+    return false;
+  if (const auto *collect = std::get_if<Launch::Collect>(&launch.action);
+      collect && (collect->width < 1 || !isIndex(collect->operand, launch.operands)))
     return false;
   if (!isIndex(launch.kernel, plan.kernels) || launch.operands.size() > kernels::MaxOperands)
     return false;
@@ -142,8 +148,13 @@ std::string whyUnfit(const PlanOrigin &stored, const PlanOrigin &wanted) {
                                : fmt::format("its drafter is {}", printable(has.drafter));
   if (stored.fingerprints != wanted.fingerprints)
     return "the checkpoint's config or tensors are not those that it was compiled for";
-  if (has.cpuExpertLayers != needs.cpuExpertLayers)
+  if (has.cpuExpertLayers != needs.cpuExpertLayers || has.cachesExperts != needs.cachesExperts)
     return "it places the experts differently";
+  if (has.cpuDenseLayers != needs.cpuDenseLayers)
+    return fmt::format("it keeps {} layers' MLPs on the CPU", has.cpuDenseLayers);
+  if (has.rank != needs.rank || has.ranks != needs.ranks)
+    return has.ranks > 1 ? fmt::format("it is for rank {} of {}", has.rank, has.ranks)
+                         : "it is for one GPU alone";
   if (has.kvCache != needs.kvCache)
     return fmt::format("its KV cache is {}", printable(has.kvCache));
   if (has.fuse && !needs.fuse)

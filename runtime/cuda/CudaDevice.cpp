@@ -4,6 +4,7 @@
 #include "runtime/cuda/Arithmetic.h"
 #include "runtime/cuda/Bandwidth.h"
 #include "runtime/cuda/CudaExecutor.h"
+#include "runtime/cuda/Group.h"
 #include "runtime/cuda/MemoryBudget.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Log.h"
@@ -93,14 +94,23 @@ public:
 
   std::map<std::string, uint64_t> driverCalls() const override { return driver().callCounts(); }
 
+  std::string newGroupName() override { return Group::newName(); }
+
+  void joinGroup(const std::string &name, int rank, int ranks) override {
+    group.emplace(context, name, rank, ranks);
+  }
+
   std::unique_ptr<Executor> load(const Plan &plan, std::span<const Checkpoint *const> checkpoints,
                                  Capacity capacity) override {
+    if (plan.ranks() > 1 && !group)
+      fail("the plan is for one of {} ranks: run it with --tensor-parallel", plan.ranks());
     const uint64_t required = requiredBytes(plan, capacity), available = availableBytes();
     if (required > available)
       fail("the model needs {} of GPU memory at a context of {}, but {} has {} available{}",
            humanBytes(required), capacity.context, info.name, humanBytes(available),
            memoryCap ? " within the limit of " + humanBytes(*memoryCap) : "");
-    auto executor = makeExecutor(context, plan, checkpoints, capacity, hostThreads);
+    auto executor = makeExecutor(context, plan, checkpoints, capacity, hostThreads,
+                                 plan.ranks() > 1 ? &*group : nullptr);
     // The GPU's copy is in the same memory, and its driver cannot take the page cache's share back.
     if (info.target.sharesHostMemory)
       for (const Checkpoint *checkpoint : checkpoints)
@@ -113,6 +123,7 @@ private:
   const std::optional<uint64_t> memoryCap;
   const int hostThreads;
   const Context context;
+  std::optional<Group> group;
 };
 
 } // namespace

@@ -35,17 +35,21 @@ bool usesBlas(const Plan &plan) {
 class CudaExecutor final : public Executor {
 public:
   CudaExecutor(const Context &context, const Plan &plan, Capacity capacity,
-               std::unique_ptr<HostExperts> experts)
+               std::unique_ptr<HostExperts> experts, const Group *group)
       : context(context), plan(plan), capacity(capacity), tables(plan), masks(plan),
         host(std::move(experts)),
-        buffers(plan, capacity, host ? host->deviceArena() : nullptr, stream),
+        buffers(
+            plan, capacity,
+            [&](int buffer) { return host ? host->deviceAddressOf(buffer) : nullptr; }, stream),
         sampled(plan.contract.sampledStride),
-        launcher(plan, capacity, buffers, sampled, maskBoard, host.get()) {}
+        launcher(plan, capacity, buffers, sampled, maskBoard, host.get(), group) {}
 
   ~CudaExecutor() override {
     context.enter();
     const bool isHostStuck = host && !host->stop();
     stream.drain();
+    if (cache())
+      cache()->drain();
     if (isHostStuck)
       std::ignore = host.release(); // Its thread may yet wake.
   }
@@ -59,6 +63,8 @@ public:
     if (usesBlas(plan))
       blas = std::make_unique<Blas>(context, launcher.gemmCalls());
     uploadWeights(context, plan, checkpoints, buffers);
+    if (cache())
+      cache()->fill(launcher);
   }
 
   void submit(const Program &program, const Step &step) override {
@@ -70,6 +76,8 @@ public:
       return replay(program);
     announce(program, realRows);
     launcher.enqueue(program, realRows, stream, blas.get());
+    if (cache() && std::ranges::any_of(program.launches, &Launch::is<Launch::Fetch>))
+      cache()->evictNothingDuring(stream);
   }
 
   void submitJoint(const JointProgram &program, const Step &piece, const Step &step) override {
@@ -185,9 +193,15 @@ public:
                                  deviceAddress(buffers.checkedAddress(from, bytes)), bytes, stream);
   }
 
+  std::optional<ExpertLookups> expertLookups() const override {
+    return cache() ? std::optional(cache()->lookups()) : std::nullopt;
+  }
+
   std::vector<std::vector<TimedPhase>> profile(const Program &program,
                                                const std::function<void()> &work) override {
     finish();
+    if (cache())
+      cache()->drain();
     if (blas)
       blas->waitUntilLoaded();
     const auto trace = std::make_shared<Trace>();
@@ -202,6 +216,8 @@ public:
   }
 
 private:
+  ExpertCache *cache() const { return host ? host->cache() : nullptr; }
+
   /// Gives the size of its tables.
   size_t upload(const Step &step, const Program &program, int rowCount) {
     const std::vector<std::byte> packed =
@@ -229,6 +245,9 @@ private:
     if (host)
       uncollectedHandOvers.push_back(lastHandOver);
     driver().cuGraphLaunch(graphs.at(&program).get(), stream);
+    // A trace is matched with the programs by its order, so it must hold no other kernels.
+    if (cache() && tracing.expired())
+      cache()->adapt(launcher, stream);
   }
 
   /// Before a program is queued.
@@ -278,12 +297,13 @@ uint64_t executorBytes(const Plan &plan, Capacity capacity) {
 
 std::unique_ptr<Executor> makeExecutor(const Context &context, const Plan &plan,
                                        std::span<const Checkpoint *const> checkpoints,
-                                       Capacity capacity, int hostThreads) {
+                                       Capacity capacity, int hostThreads, const Group *group) {
   context.enter();
   auto executor = std::make_unique<CudaExecutor>(
       context, plan, capacity,
       hasHostKernels(plan) ? std::make_unique<HostExperts>(plan, checkpoints, hostThreads)
-                           : nullptr);
+                           : nullptr,
+      group);
   executor->load(checkpoints);
   return executor;
 }

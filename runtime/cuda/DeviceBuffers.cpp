@@ -44,8 +44,8 @@ uint64_t DeviceBuffers::requiredBytes(const Plan &plan, Capacity capacity) {
   return total;
 }
 
-DeviceBuffers::DeviceBuffers(const Plan &plan, Capacity capacity, std::byte *hostArena,
-                             CUstream stream)
+DeviceBuffers::DeviceBuffers(const Plan &plan, Capacity capacity,
+                             const std::function<std::byte *(int buffer)> &onHost, CUstream stream)
     : plan(plan), capacity(capacity), stepMemory(StepTables(plan).mostBytes()),
       scratchMemory(plan.scratchBytes), counterMemory(counterBytes(plan)) {
   std::map<Buffer::Kind, std::byte *> next;
@@ -54,7 +54,7 @@ DeviceBuffers::DeviceBuffers(const Plan &plan, Capacity capacity, std::byte *hos
   for (const Buffer &buffer : plan.buffers) {
     std::byte *&free = next[buffer.kind];
     if (buffer.onHost)
-      addresses.push_back(buffer.kind == Buffer::Kind::Arena ? hostArena : nullptr);
+      addresses.push_back(onHost(int(addresses.size())));
     else if (buffer.growsOnDemand())
       addresses.push_back(growing.try_emplace(int(addresses.size()), buffer.totalBytes(capacity))
                               .first->second.data());

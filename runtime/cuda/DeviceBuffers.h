@@ -11,8 +11,9 @@ class DeviceBuffers {
 public:
   static uint64_t requiredBytes(const Plan &plan, Capacity capacity);
 
-  /// `hostArena` is the device's address of the arena that is `onHost`, if there is one.
-  DeviceBuffers(const Plan &plan, Capacity capacity, std::byte *hostArena, CUstream stream);
+  /// `onHost` gives the device's address of a buffer in the host's memory, or null.
+  DeviceBuffers(const Plan &plan, Capacity capacity,
+                const std::function<std::byte *(int buffer)> &onHost, CUstream stream);
 
   std::byte *address(int buffer) const { return addresses[buffer]; }
   /// An `Error` unless the buffer holds all of the range.

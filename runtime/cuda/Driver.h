@@ -60,6 +60,7 @@ struct Driver {
   MLXCEL_SYMBOL(cuEventDestroy);
   MLXCEL_SYMBOL(cuEventRecord);
   MLXCEL_SYMBOL(cuEventSynchronize);
+  MLXCEL_SYMBOL(cuEventQuery);
 
   MLXCEL_SYMBOL(cuModuleLoadData);
   MLXCEL_SYMBOL(cuModuleUnload);

@@ -105,6 +105,13 @@ Owned<CUevent> makeEvent() {
   return Owned<CUevent>(event);
 }
 
+bool hasHappened(const Owned<CUevent> &event) {
+  const CUresult status = driver().cuEventQuery.unchecked(event.get());
+  if (status != CUDA_SUCCESS && status != CUDA_ERROR_NOT_READY)
+    failCall("cuEventQuery", status);
+  return status == CUDA_SUCCESS;
+}
+
 Owned<CUmodule> loadModule(const std::string &image) {
   CUmodule module = nullptr;
   driver().cuModuleLoadData(&module, image.c_str());

@@ -110,6 +110,8 @@ private:
 };
 
 Owned<CUevent> makeEvent();
+/// Whether the work before its last recording is done. Throws if the device has failed.
+bool hasHappened(const Owned<CUevent> &event);
 Owned<CUmodule> loadModule(const std::string &image);
 
 struct LaunchShape {

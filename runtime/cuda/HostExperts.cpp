@@ -39,12 +39,12 @@ uint64_t hostBytes(const Plan &plan, Buffer::Kind kind) {
   return bytes;
 }
 
-/// The CPU, unless the experts are too large for it.
+/// The CPU, unless the weights are too large for it.
 Target hostWithRoom(const Plan &plan, const cpu::Machine &machine) {
   const uint64_t required = hostBytes(plan, Buffer::Kind::Weight),
                  available = machine.withinMemoryLimit(availableMemory());
   if (required > available)
-    fail("the experts on the CPU need {} of memory, and {} is available", humanBytes(required),
+    fail("the weights on the CPU need {} of memory, and {} is available", humanBytes(required),
          humanBytes(available));
   return cpuTarget();
 }
@@ -61,11 +61,25 @@ Program probeOf(const Plan &plan) {
   return probe;
 }
 
+/// Where a send puts this operand, if it sends it.
+const Operand *destinationOf(const Operand &from, const Launch &send) {
+  for (size_t index = 0; index + 1 < send.operands.size(); index += 2)
+    if (send.operands[index].buffer == from.buffer && send.operands[index].offset == from.offset)
+      return &send.operands[index + 1];
+  return nullptr;
+}
+
 } // namespace
 
 /// A program's host kernels at one row count.
 struct HostExperts::Bound {
-  std::vector<std::vector<cpu::Call>> handOvers;
+  struct HandOver {
+    std::vector<cpu::Call> calls;
+    ExpertTable *table = nullptr; // That divided its choices,
+    std::span<const int> missed;  // and what it left to the CPU.
+  };
+
+  std::vector<HandOver> handOvers;
   std::deque<kernels::Arguments> arguments;
   uint64_t threadBytes = 0;
 };
@@ -77,8 +91,17 @@ HostExperts::HostExperts(const Plan &plan, std::span<const Checkpoint *const> ch
       scratch(plan.scratchBytes, cpu::Pages::Use::Dense),
       arena(hostBytes(plan, Buffer::Kind::Arena)) {
   std::memset(arena.data(), 0, hostBytes(plan, Buffer::Kind::Arena));
+  if (const Program *admit = plan.find(Entry::Kind::Admit, Mode::Move))
+    experts = std::make_unique<ExpertCache>(plan, *admit);
   if (!weights.tiledMemory().empty() && !pinnedWeights)
-    note("the driver would not pin the experts' memory, so long prompts will be slower");
+    note("the driver would not pin the weights on the CPU, so long prompts will be slower");
+}
+
+std::byte *HostExperts::deviceAddressOf(int buffer) const {
+  const Buffer::Kind kind = plan.buffers[buffer].kind;
+  return kind == Buffer::Kind::Arena                    ? arena.deviceData()
+         : kind == Buffer::Kind::ExpertTable && experts ? experts->deviceTable(buffer)
+                                                        : nullptr;
 }
 
 void HostExperts::reset(const Stream &stream, std::chrono::milliseconds patience) {
@@ -112,10 +135,23 @@ void HostExperts::connect(const Stream &stream,
 
 std::shared_ptr<const HostExperts::Bound> HostExperts::bind(const Program &program, int rows) {
   const auto bound = std::make_shared<Bound>();
+  ExpertTable *table = nullptr; // Of the last `dec.find_cached`, until that is sent.
+  Operand missed;
   for (const Launch &launch : program.launches) {
     const Kernel &kernel = plan.kernels[launch.kernel];
-    if (launch.is<Launch::Send>())
-      bound->handOvers.emplace_back();
+    for (const Operand &operand : launch.operands)
+      if (experts && plan.buffers[operand.buffer].kind == Buffer::Kind::ExpertTable) {
+        table = &experts->table(operand.buffer);
+        missed = launch.operands.back();
+      }
+    if (launch.is<Launch::Send>()) {
+      Bound::HandOver &handOver = bound->handOvers.emplace_back();
+      if (const Operand *sent = table ? destinationOf(missed, launch) : nullptr) {
+        handOver.table = std::exchange(table, nullptr);
+        handOver.missed = {reinterpret_cast<const int *>(arena.data() + sent->offset),
+                           rows * missed.rowBytes / sizeof(int)};
+      }
+    }
     if (!kernel.onHost)
       continue;
     if (bound->handOvers.empty())
@@ -128,7 +164,7 @@ std::shared_ptr<const HostExperts::Bound> HostExperts::bind(const Program &progr
       void *weight = weights.operand(operand.buffer);
       return weight ? weight : arena.data() + operand.offset;
     });
-    modules.appendCalls(kernel, args, bound->handOvers.back(), bound->threadBytes);
+    modules.appendCalls(kernel, args, bound->handOvers.back().calls, bound->threadBytes);
   }
   return bound;
 }
@@ -141,7 +177,9 @@ uint64_t HostExperts::post(const Program &program, int rows, const std::shared_p
   if (!bound)
     bound = bind(program, rows);
   return connected->post(int(bound->handOvers.size()), [=, this](int index) {
-    const std::vector<cpu::Call> &calls = bound->handOvers[index];
+    const auto &[calls, table, missed] = bound->handOvers[index];
+    if (table)
+      table->count(missed);
     pool.run({calls, prefill, bound->threadBytes,
               trace ? trace->handOvers.emplace_back(calls.size() + 1).data() : nullptr});
   });
@@ -173,16 +211,23 @@ void HostExperts::fetch(const Launch &launch, void *staging, CUstream stream,
   const Buffer &weight = plan.buffers[index];
   const auto &matrix = *static_cast<const kernels::cpu::Matrix *>(weights.operand(index));
   const uint64_t expertBytes = weight.bytes / weight.slice.experts, first = offset / expertBytes;
-  const int64_t experts = std::get<Launch::Fetch>(launch.action).experts;
-  // In the mapped file, a slice's experts are not adjacent.
-  const int64_t together = matrix.expertBytes == expertBytes ? experts : 1;
+  const int64_t count = std::get<Launch::Fetch>(launch.action).experts;
+  const auto isWanted = [&](int64_t expert) {
+    return expert < count && !(experts && experts->holds(index, int(first + expert)));
+  };
 
   const Staging &events = stagings[launch.operands[1].buffer];
   driver().cuStreamWaitEvent(copies, events.emptied.get(), 0);
-  for (int64_t expert = 0; expert < experts; expert += together)
+  for (int64_t expert = 0, end = 1; expert < count; expert = end++) {
+    if (!isWanted(expert))
+      continue;
+    // In the mapped file, a slice's experts are not adjacent.
+    while (matrix.expertBytes == expertBytes && isWanted(end))
+      ++end;
     driver().cuMemcpyHtoDAsync(deviceAddress(staging) + expert * expertBytes,
                                matrix.data + (first + expert) * matrix.expertBytes,
-                               together * expertBytes, copies);
+                               (end - expert) * expertBytes, copies);
+  }
   driver().cuEventRecord(events.filled.get(), copies);
   driver().cuStreamWaitEvent(stream, events.filled.get(), 0);
   relay();

@@ -1,10 +1,10 @@
-// Runs a GPU plan's host kernels, and feeds the GPU the experts that long prefill pieces fetch.
+// Runs a GPU plan's host kernels, and feeds the GPU the weights that it fetches.
 // runtime/plan/Placement.h describes the launches.
 #pragma once
 
 #include "runtime/cpu/HostWeights.h"
 #include "runtime/cpu/Modules.h"
-#include "runtime/cuda/Handles.h"
+#include "runtime/cuda/ExpertCache.h"
 #include "runtime/cuda/HostWorker.h"
 #include "runtime/cuda/Timeline.h"
 
@@ -17,8 +17,10 @@ public:
   /// With 0 threads, one for each core.
   HostExperts(const Plan &plan, std::span<const Checkpoint *const> checkpoints, int threads);
 
-  /// Where kernels find the host's arena.
-  std::byte *deviceArena() const { return arena.deviceData(); }
+  /// Where the GPU's kernels find a buffer of the host's. Null for one that they do not read.
+  std::byte *deviceAddressOf(int buffer) const;
+  /// Null if the plan has none.
+  ExpertCache *cache() const { return experts.get(); }
   void *deviceLink() const { return link.data(); }
 
   /// Starts counting hand-overs anew. `roundTrip` queues a probe, which decides between flags and
@@ -34,7 +36,8 @@ public:
   // Each queues what goes with one launch, and says whether it queued anything.
   bool afterSend(CUstream stream);
   bool beforeReceive(CUstream stream);
-  /// Copies the launch's experts to `staging`, and runs `relay` once they are there.
+  /// Copies those of the launch's experts that are not cached to `staging`, and runs `relay` once
+  /// they are there.
   void fetch(const Launch &launch, void *staging, CUstream stream,
              const std::function<void()> &relay);
 
@@ -56,6 +59,7 @@ private:
   cpu::Pages scratch;
   PinnedMemory arena, flags{sizeof(kernels::HandOverFlags)};
   DeviceMemory link{sizeof(kernels::HandOverLink)};
+  std::unique_ptr<ExpertCache> experts;
   std::map<std::pair<const Program *, int>, std::shared_ptr<const Bound>> decodePrograms;
 
   bool usesHostNodes = false;

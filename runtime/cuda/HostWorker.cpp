@@ -66,7 +66,7 @@ void HostWorker::await(uint64_t number, const std::function<void()> &checkDevice
 
 void HostWorker::check() const {
   if (gaveUp)
-    fail("the experts on the CPU kept the GPU waiting for more than {:g} s", seconds(patience));
+    fail("the CPU kept the GPU waiting for more than {:g} s", seconds(patience));
   const std::lock_guard lock(mutex);
   if (!failure.empty())
     throw Error(failure);
@@ -82,7 +82,7 @@ void HostWorker::relay() {
 bool HostWorker::awaitSent(uint64_t number, bool isFirst) const {
   const auto deadline = isFirst ? Clock::time_point::max() : Clock::now() + patience;
   if (!pollUntil([&] { return sent >= number || stopping; }, 2ms, deadline))
-    fail("the GPU kept the experts on the CPU waiting for more than {:g} s", seconds(patience));
+    fail("the GPU kept the CPU waiting for more than {:g} s", seconds(patience));
   return !stopping && !gaveUp;
 }
 

@@ -1,7 +1,7 @@
 #include "runtime/cuda/Launcher.h"
 
+#include "runtime/cuda/Group.h"
 #include "runtime/cuda/HostExperts.h"
-
 #include "runtime/support/Error.h"
 
 namespace mlxcel::cuda {
@@ -40,8 +40,9 @@ LaunchShape launchShape(const Function &function, int rowCount, bool dependent) 
 } // namespace
 
 Launcher::Launcher(const Plan &plan, Capacity capacity, const DeviceBuffers &buffers,
-                   const SampledTokens &sampled, const PinnedMemory &maskBoard, HostExperts *host)
-    : plan(plan), buffers(buffers), host(host),
+                   const SampledTokens &sampled, const PinnedMemory &maskBoard, HostExperts *host,
+                   const Group *group)
+    : plan(plan), buffers(buffers), host(host), group(group),
       common{.context = capacity.context,
              .scratch = buffers.scratch(),
              .counters = buffers.counters(),
@@ -121,6 +122,13 @@ void Launcher::enqueueLaunch(const Launch &launch, kernels::Arguments args, Queu
     host->fetch(launch, args.operand[1], queue.stream, [&] { enqueuePhases(kernel, args, queue); });
     queue.endsInOurKernel = false; // The next kernel loads its weights before it waits.
   } else {
+    if (const auto *collect = std::get_if<Launch::Collect>(&launch.action)) {
+      if (!group)
+        fail("its plan names no other ranks to collect from");
+      group->gather(args.operand[collect->operand], args.scratch, args.rowCount * collect->width,
+                    queue.stream);
+      queue.endsInOurKernel = false;
+    }
     enqueuePhases(kernel, args, queue);
   }
 }

@@ -8,14 +8,17 @@
 
 namespace mlxcel::cuda {
 
+class Group;
 class HostExperts;
 
 /// Turns a program into launches on a stream, be it capturing or not.
 class Launcher {
 public:
-  /// Loads the plan's modules. `host` is for a plan with kernels on the CPU.
+  /// Loads the plan's modules. `host` is for a plan with kernels on the CPU, and `group` for one
+  /// rank's.
   Launcher(const Plan &plan, Capacity capacity, const DeviceBuffers &buffers,
-           const SampledTokens &sampled, const PinnedMemory &maskBoard, HostExperts *host);
+           const SampledTokens &sampled, const PinnedMemory &maskBoard, HostExperts *host,
+           const Group *group);
 
   /// `blas` is for a program with `Gemm` phases.
   void enqueue(const Program &program, int rowCount, CUstream stream, Blas *blas) const;
@@ -44,6 +47,7 @@ private:
   const Plan &plan;
   const DeviceBuffers &buffers;
   HostExperts *host;
+  const Group *group;
   kernels::Arguments common;
   std::vector<Owned<CUmodule>> modules;
   std::vector<CUfunction> functions;

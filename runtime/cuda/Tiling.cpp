@@ -63,27 +63,45 @@ private:
   const ChunkRow &packed;
 };
 
+/// Puts the runs of a share side by side, where `Value`s hold `count` for every `columns` columns.
+template <typename Value>
+void copyRuns(std::span<const int64_t> bounds, int64_t count, int64_t columns, const Value *from,
+              Value *to) {
+  for (size_t run = 0; run < bounds.size(); run += 2)
+    to = std::copy(from + bounds[run] / columns * count, from + bounds[run + 1] / columns * count,
+                   to);
+}
+
 } // namespace
 
 void writeTiles(const Format &format, int64_t columns, const StoredRows &rows, int64_t first,
-                int64_t count, std::byte *tiles) {
+                int64_t count, std::byte *tiles, const Share &share) {
   const uint64_t tileBytes = deviceTileBytes(format, columns);
   if (count % TileRows)
     std::memset(tiles + count / TileRows * tileBytes, 0, tileBytes);
 
   if (format.isFloat()) {
     const uint64_t pitch = tileBytes / TileRows, rowBytes = format.rowBytes(columns);
+    const std::vector<int64_t> bounds = share ? share.bounds : std::vector<int64_t>{0, columns};
     for (int64_t row = 0; row < count; ++row) {
-      std::memcpy(tiles + row * pitch, rows[first + row].data, rowBytes);
+      copyRuns(bounds, int64_t(format.rowBytes(1)), 1, rows[first + row].data, tiles + row * pitch);
       std::memset(tiles + row * pitch + rowBytes, 0, pitch - rowBytes);
     }
     return;
   }
 
   const SlabLayout layout = slabLayout(format, columns);
-  packRows(format, rows, first, count, columns, [&](int64_t row, const ChunkRow &packed) {
-    Scatterer(layout, packed).scatter(int(row % TileRows), tiles + row / TileRows * tileBytes);
-  });
+  ChunkRow held(format, columns);
+  packRows(format, rows, first, count, share ? share.whole : columns,
+           [&](int64_t row, const ChunkRow &packed) {
+             copyRuns(share.bounds, layout.words, ChunkWeights, packed.words.data(),
+                      held.words.data());
+             copyRuns(share.bounds, 1, ChunkWeights, packed.fields.data(), held.fields.data());
+             copyRuns(share.bounds, 1, int64_t{ChunkWeights} * layout.chunksPerGroup,
+                      packed.groupFields.data(), held.groupFields.data());
+             Scatterer(layout, share ? held : packed)
+                 .scatter(int(row % TileRows), tiles + row / TileRows * tileBytes);
+           });
 }
 
 } // namespace mlxcel::cuda

@@ -21,6 +21,10 @@ public:
     std::vector<TimedPhase> timeline;
     for (size_t launch = 0; launch < program.launches.size(); ++launch) {
       const Kernel &kernel = plan.kernels[program.launches[launch].kernel];
+      // The collective's own kernels show as a gap before the launch.
+      while (program.launches[launch].is<Launch::Collect>() && !runs.empty() &&
+             !ours.contains(runs.front().name))
+        runs = runs.subspan(1);
       for (size_t phase = 0; phase < kernel.phases.size(); ++phase) {
         TimedPhase &timed = timeline.emplace_back(TimedPhase{int(launch), int(phase)});
         if (kernel.onHost) {

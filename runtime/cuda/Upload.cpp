@@ -56,7 +56,7 @@ public:
     const WeightRows &source = *piece.source;
     driver().cuEventSynchronize(slot.copied.get());
     writeTiles(source.slice.format, source.slice.columns, source.stored, piece.firstRow, piece.rows,
-               slot.data);
+               slot.data, source.slice.columnShare);
     driver().cuMemcpyHtoDAsync(deviceAddress(piece.destination), slot.data, piece.bytes, stream);
     driver().cuEventRecord(slot.copied.get(), stream);
     source.release(piece.firstRow, piece.rows);

@@ -32,13 +32,19 @@ std::unique_ptr<Device> openDevice(std::string_view name, int threads,
   }
   if (name == "cpu")
     return openCpuDevice(threads);
-  if (name == "cuda")
-    return openCudaDevice(0, gpuMemory, threads);
+  return openCudaDevice(gpuNamed(name), gpuMemory, threads);
+}
+
+int gpuNamed(std::string_view name) {
+  if (name == "cpu")
+    fail("only GPUs run a model together: the CPU has --threads");
+  if (name == "auto" || name == "cuda")
+    return 0;
   if (constexpr std::string_view Prefix = "cuda:"; name.starts_with(Prefix)) {
     int ordinal = -1;
     const char *last = name.data() + name.size();
     if (std::from_chars(name.data() + Prefix.size(), last, ordinal).ptr == last && ordinal >= 0)
-      return openCudaDevice(ordinal, gpuMemory, threads);
+      return ordinal;
   }
   fail("unknown device '{}': expected auto, cpu, cuda or cuda:N", printable(name));
 }

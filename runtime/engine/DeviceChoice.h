@@ -8,6 +8,9 @@ namespace mlxcel::engine {
 std::unique_ptr<Device> openDevice(std::string_view name, int threads = 0,
                                    std::optional<uint64_t> gpuMemory = {});
 
+/// The ordinal of the GPU that such a name stands for. An `Error` for the CPU.
+int gpuNamed(std::string_view name);
+
 /// A little under what is available, since the free memory moves before loading reads it again.
 uint64_t plannableBytes(const Device &device);
 

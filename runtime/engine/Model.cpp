@@ -4,6 +4,7 @@
 #include "runtime/constraint/Compiler.h"
 #include "runtime/cpu/Machine.h"
 #include "runtime/engine/DeviceChoice.h"
+#include "runtime/engine/Fitting.h"
 #include "runtime/engine/Stopwatch.h"
 #include "runtime/engine/drafting/ModelDrafter.h"
 #include "runtime/engine/drafting/NetworkDrafter.h"
@@ -11,6 +12,7 @@
 #include "runtime/engine/vision/PictureReader.h"
 #include "runtime/engine/vision/Tower.h"
 #include "runtime/plan/Placement.h"
+#include "runtime/ranks/Ranks.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Memory.h"
 #include "runtime/text/ChatTemplate.h"
@@ -25,8 +27,6 @@ namespace {
 
 /// Keeps every position, and a cache's bytes, far from overflow.
 constexpr int64_t LongestContext = 1 << 24;
-/// Unless a context is asked for, experts leave the GPU until this one fits.
-constexpr int RoomyContext = 32768;
 
 void checkSameVocabulary(const text::Tokenizer &model, const text::Tokenizer &drafter) {
   for (int32_t id = 0; id < std::min(model.size(), drafter.size()); ++id)
@@ -34,7 +34,25 @@ void checkSameVocabulary(const text::Tokenizer &model, const text::Tokenizer &dr
       fail("the draft model has another vocabulary than the model: they differ at token {}", id);
 }
 
+ranks::Post postOf(int rank, std::span<const Checkpoint *const> checkpoints, const Path &bundle,
+                   const LoadOptions &options) {
+  if (options.cpuExpertLayers || options.cpuDenseLayers || options.expertCache ||
+      options.cachedExperts)
+    fail("a model that is split among GPUs cannot also keep weights on the CPU");
+  ranks::Post post{rank, {}, bundle, gpuNamed(options.device), options.threads, options.gpuMemory};
+  for (const Checkpoint *checkpoint : checkpoints)
+    post.checkpoints.push_back(checkpoint->path());
+  return post;
+}
+
 } // namespace
+
+void followRank0(const LocatedModel &located, const LoadOptions &options, int rank) {
+  const Checkpoint checkpoint(located.checkpoint);
+  const DraftChoice draft = chooseDrafter(checkpoint, options.draft);
+  ranks::follow(options.meeting,
+                postOf(rank, draft.checkpoints(checkpoint), located.bundle, options));
+}
 
 Target targetFor(const Device &device, const LoadOptions &options) {
   Target target = device.target();
@@ -49,7 +67,7 @@ struct Model::Parts {
 
   void obtainPlans(const Path &bundle, const LoadOptions &options);
   void obtainOwnPlan(const Path &bundle);
-  void offloadExperts(const Path &bundle, const LoadOptions &options);
+  void fitToGpu(const Path &bundle, const LoadOptions &options);
   state::MemoryOffer memoryOffer() const;
   state::MemoryWishes memoryWishes(const LoadOptions &options) const;
   void makeDrafter();
@@ -66,6 +84,7 @@ struct Model::Parts {
   std::vector<const Checkpoint *> checkpoints;
   std::unique_ptr<text::Tokenizer> tokenizer;
   std::optional<constraint::Compiler> grammars;
+  ranks::Leader *leader = nullptr; // The device, if it is one of several.
   std::unique_ptr<Device> device;
   CompileOptions compileOptions;
   int neededRows = 1; // Of a decode step. `compileOptions` may wish for more.
@@ -92,7 +111,12 @@ Model::Parts::Parts(const LocatedModel &located, const LoadOptions &options)
       std::async(std::launch::async, [&] { return std::make_unique<text::Tokenizer>(checkpoint); });
   endPhase("checkpoint");
 
-  device = openDevice(options.device, options.threads, options.gpuMemory);
+  if (options.meeting.ranks > 1)
+    device.reset(leader =
+                     ranks::lead(options.meeting, postOf(0, checkpoints, located.bundle, options))
+                         .release());
+  else
+    device = openDevice(options.device, options.threads, options.gpuMemory);
   endPhase("device");
 
   obtainPlans(located.bundle, options);
@@ -131,15 +155,22 @@ void Model::Parts::obtainPlans(const Path &bundle, const LoadOptions &options) {
   // Every sequence drafts, as far as the widest step has rows.
   const int usefulRows = std::min(int(std::bit_ceil<unsigned>(options.slots * (draft.most + 1))),
                                   kernels::MaxStepRows);
-  compileOptions = {.target = target,
-                    .fuse = options.fuse,
-                    .decodeRows = options.addsSlots ? kernels::MaxStepRows : usefulRows,
-                    .tailRows = tailRowsFor(target),
-                    .drafter = draft.network,
-                    .cpuExpertLayers = target.isCuda() ? options.cpuExpertLayers.value_or(0) : 0,
-                    .kvCache = options.kvCache,
-                    .sequenceRows = sequenceRowsFor(draft.most),
-                    .vision = visionOf(checkpoint, mmproj)};
+  compileOptions = {
+      .target = target,
+      .fuse = options.fuse,
+      .decodeRows = options.addsSlots ? kernels::MaxStepRows : usefulRows,
+      .tailRows = tailRowsFor(target),
+      .drafter = draft.network,
+      .cpuExpertLayers = target.isCuda() ? options.cpuExpertLayers.value_or(0) : 0,
+      .kvCache = options.kvCache,
+      .sequenceRows = sequenceRowsFor(draft.most),
+      .vision = visionOf(checkpoint, mmproj),
+      .cpuDenseLayers = target.isCuda() ? options.cpuDenseLayers.value_or(0) : 0,
+      .cachesExperts = target.isCuda() &&
+                       (options.cachedExperts || (options.expertCache && !target.sharesHostMemory)),
+      .ranks = options.meeting.ranks};
+  if (leader)
+    leader->prepare(compileOptions, neededRows);
   obtainOwnPlan(bundle);
   if (options.draft.most && draft.most >= plan.contract.sequenceRows)
     note("note: the bundle verifies at most {} drafts a round, not {}",
@@ -150,10 +181,13 @@ void Model::Parts::obtainPlans(const Path &bundle, const LoadOptions &options) {
     forOneSequence.decodeRows = std::min(usefulRows, compileOptions.sequenceRows);
     forOneSequence.tailRows = 1;
     forOneSequence.vision = Vision::None;
+    forOneSequence.cpuDenseLayers = 0;
+    forOneSequence.cachesExperts = false;
+    forOneSequence.ranks = 1;
     smallModelPlan = obtainPlan({&small, 1}, forOneSequence).plan;
   }
-  if (target.isCuda() && !target.sharesHostMemory && !options.cpuExpertLayers)
-    offloadExperts(bundle, options);
+  if (target.isCuda() && !leader)
+    fitToGpu(bundle, options);
   if (options.trunkOnly)
     dropHostLaunches(plan);
 }
@@ -187,25 +221,17 @@ state::MemoryWishes Model::Parts::memoryWishes(const LoadOptions &options) const
           .mostSlots = options.addsSlots ? plan.mostRows(Entry::Kind::Generate, Mode::Decode) : 0};
 }
 
-/// Moving experts takes some memory too, for prefill, so the first estimate may fall short.
-void Model::Parts::offloadExperts(const Path &bundle, const LoadOptions &options) {
-  state::MemoryWishes wishes = memoryWishes(options);
-  if (wishes.mayCutContext)
-    wishes.context = std::min(wishes.context, RoomyContext);
-  const state::MemoryOffer offer = memoryOffer();
-  const uint64_t budget = offer.deviceBytes;
-  int &layers = compileOptions.cpuExpertLayers;
-  for (uint64_t required; (required = state::bytesForContext(wishes, offer)) > budget;) {
-    const int more = layersToOffload(plan, layers, required - budget);
-    if (!more)
-      break;
-    layers += more;
-    obtainOwnPlan(bundle);
-  }
-  if (layers)
-    note("the GPU has {} available, so the experts of {} of {} layers stay on the CPU (--n-cpu-moe "
-         "chooses)",
-         humanBytes(budget), layers, plan.properties.at(ExpertLayersProperty));
+void Model::Parts::fitToGpu(const Path &bundle, const LoadOptions &options) {
+  const Fitting fitting{compileOptions, plan, [&] { obtainOwnPlan(bundle); }, memoryWishes(options),
+                        memoryOffer()};
+  if (options.cachedExperts)
+    setExpertPlaces(plan, *options.cachedExperts);
+  else if (compileOptions.cachesExperts)
+    fitting.fillExpertCache();
+  // An integrated GPU has the CPU's memory, so nothing is gained by moving.
+  const bool isChosen = options.cpuExpertLayers || options.cpuDenseLayers;
+  if (!isChosen && !expertCacheSizeOf(plan).experts && !plan.target.sharesHostMemory)
+    fitting.moveLayers();
 }
 
 void Model::Parts::makeDrafter() {

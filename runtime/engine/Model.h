@@ -4,6 +4,7 @@
 #include "runtime/bundle/ObtainPlan.h"
 #include "runtime/engine/Scheduler.h"
 #include "runtime/engine/drafting/DraftChoice.h"
+#include "runtime/ranks/Meeting.h"
 #include "runtime/text/ChatTemplate.h"
 
 #include <memory>
@@ -38,8 +39,12 @@ struct LoadOptions {
   std::optional<bool> fuseRouting;
   std::string scheduleFor;
   std::string kvCache = "f16";
-  std::optional<int> cpuExpertLayers; // Default: as few as let the model fit on the GPU.
-  bool trunkOnly = false;             // Skips the experts on the CPU, for timing.
+  /// With neither of these, as few as let the model fit on the GPU.
+  std::optional<int> cpuExpertLayers, cpuDenseLayers;
+  bool expertCache = false;         // If the experts do not fit.
+  std::optional<int> cachedExperts; // Of each layer, whether the rest would fit or not.
+  ranks::Meeting meeting;           // Of the GPUs that run the model together.
+  bool trunkOnly = false;           // Skips the kernels on the CPU, for timing.
   DraftOptions draft;
   Path chatTemplateFile;
   Path mmproj; // In place of the one that was found with the model.
@@ -47,6 +52,9 @@ struct LoadOptions {
 
 /// The device's, with the schedule and the routing that the options ask for.
 Target targetFor(const Device &device, const LoadOptions &options);
+
+/// For any rank but 0, in place of a `Model`: runs its share, until rank 0 ends.
+void followRank0(const LocatedModel &located, const LoadOptions &options, int rank);
 
 struct LoadPhase {
   std::string name;

@@ -1,5 +1,6 @@
 #include "runtime/measure/Bench.h"
 
+#include "runtime/engine/DeviceChoice.h"
 #include "runtime/engine/Engine.h"
 #include "runtime/plan/Stages.h"
 #include "runtime/support/Statistics.h"
@@ -15,11 +16,13 @@ double decodeRate(const Workload &workload, const WorkloadTimes &times) {
 }
 
 double bandwidthShare(const Workload &workload, const BenchResult &result) {
-  return result.bytesPerToken * decodeRate(workload, result.typical) / workload.batch /
-         result.bandwidth;
+  const uint64_t onHost = result.hostBytesPerToken;
+  const double floor = double(result.bytesPerToken - onHost) / result.bandwidth +
+                       (onHost ? double(onHost) / result.hostBandwidth : 0);
+  return floor * decodeRate(workload, result.typical) / workload.batch;
 }
 
-BenchResult runBench(engine::Model &model, const Workload &workload, int runs) {
+BenchResult runBench(engine::Model &model, const Workload &workload, int runs, int hostThreads) {
   runWorkload(model, workload); // Pages, caches and clocks are cold at first.
   BenchResult result;
   std::vector<double> prefill, decode, round;
@@ -36,6 +39,11 @@ BenchResult runBench(engine::Model &model, const Workload &workload, int runs) {
   result.typical.roundSeconds = median(round);
   const Plan &plan = model.engine().plan();
   result.bytesPerToken = tokenBytes(plan, decodeProgram(plan), workload.depth());
+  result.typical.expertHitRate = result.runs.back().expertHitRate;
+  for (const Stage &stage : stagesOf(plan, decodeProgram(plan)))
+    result.hostBytesPerToken += plan.kernels[stage.kernel].onHost ? stage.count * stage.bytes : 0;
+  if (result.hostBytesPerToken)
+    result.hostBandwidth = engine::openDevice("cpu", hostThreads)->measureReadBytesPerSecond();
   result.bandwidth = model.device().measureReadBytesPerSecond();
   return result;
 }

@@ -112,13 +112,15 @@ double secondsOfPrompt(engine::Engine &engine, int tokens) {
 Profile profileToken(engine::Model &model, const Workload &workload, int hostThreads) {
   const Program &program = decodeProgram(model.engine().plan(), workload.batch);
   runWorkload(model, workload); // Pages, caches and clocks are cold at first.
-  const double unprofiled =
-      runWorkload(model, workload).decodeSeconds * workload.batch / workload.decodedTokens();
+  const WorkloadTimes times = runWorkload(model, workload);
+  const double unprofiled = times.decodeSeconds * workload.batch / workload.decodedTokens();
   const TimedStep step{
       &program,
       {.sequences = workload.batch, .position = workload.depth()},
       model.engine().executor().profile(program, [&] { runWorkload(model, workload); })};
-  return profileOf(model, {step}, unprofiled, hostThreads);
+  Profile profile = profileOf(model, {step}, unprofiled, hostThreads);
+  profile.expertHitRate = times.expertHitRate;
+  return profile;
 }
 
 Profile profilePrompt(engine::Model &model, int tokens, int runs, int hostThreads) {

@@ -25,6 +25,7 @@ struct Profile {
   double noise = 0;               // Of the whole.
   double unprofiledMicroseconds = 0;
   Peaks peaks;
+  std::optional<double> expertHitRate; // Of the unprofiled run: the cache stands still in a trace.
 
   /// What was profiled.
   const char *subject() const { return mode == Mode::Decode ? "token" : "prompt"; }

@@ -67,14 +67,18 @@ WorkloadTimes runWorkload(engine::Model &model, const Workload &workload) {
   int begun = 0, decoded = 0;
   std::vector<double> rounds;
   std::string error;
+  const Executor &executor = model.engine().executor();
+  ExpertLookups afterPrompts;
   engine::Stopwatch stopwatch;
 
   for (int sequence = 0; sequence < workload.batch; ++sequence) {
     const auto onToken = [&, sequence](const engine::TokenEvent &) {
       if (begun == workload.batch && ++decoded == workload.decodedTokens())
         times.decodeSeconds = stopwatch.lap();
-      if (!hasBegun[sequence] && ++begun == workload.batch)
+      if (!hasBegun[sequence] && ++begun == workload.batch) {
         times.prefillSeconds = stopwatch.lap();
+        afterPrompts = executor.expertLookups().value_or(ExpertLookups());
+      }
       hasBegun[sequence] = true;
     };
     const auto onFinish = [&](const engine::Completion &completion) {
@@ -96,6 +100,11 @@ WorkloadTimes runWorkload(engine::Model &model, const Workload &workload) {
     fail("only {} of {} tokens were decoded: the context of {} is too short", decoded,
          workload.decodedTokens(), model.engine().context());
   times.roundSeconds = rounds.empty() ? 0 : median(rounds);
+  if (const std::optional<ExpertLookups> lookups = executor.expertLookups()) {
+    const uint64_t hits = lookups->hits - afterPrompts.hits,
+                   misses = lookups->misses - afterPrompts.misses;
+    times.expertHitRate = double(hits) / double(std::max<uint64_t>(hits + misses, 1));
+  }
   return times;
 }
 

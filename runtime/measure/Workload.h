@@ -24,6 +24,7 @@ struct WorkloadTimes {
   double decodeSeconds = 0;  // From then, for `decodedTokens`.
   int draftsProposed = 0, draftsAccepted = 0;
   double roundSeconds = 0; // The median time to draft and verify once. 0 if nothing was drafted.
+  std::optional<double> expertHitRate; // With an expert cache, while decoding.
 };
 
 /// Greedy, with every token read by the host and no prefix reused.

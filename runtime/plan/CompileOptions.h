@@ -25,6 +25,14 @@ struct CompileOptions {
   /// `Contract::sequenceRows`.
   int sequenceRows = kernels::UsualSequenceRows;
   Vision vision = Vision::None;
+  /// How many layers' MLPs run on the CPU, from the first.
+  int cpuDenseLayers = 0;
+  /// Whether the experts that `cpuExpertLayers` leaves are on the CPU, and some on the GPU too.
+  bool cachesExperts = false;
+  /// The plan is for one of so many GPUs, which run the model together.
+  int rank = 0, ranks = 1;
+
+  bool asksForCpu() const { return cpuExpertLayers > 0 || cpuDenseLayers > 0 || cachesExperts; }
 
   bool operator==(const CompileOptions &) const = default;
 };

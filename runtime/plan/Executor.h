@@ -25,6 +25,23 @@ struct BufferRange {
   uint64_t offset = 0;
 };
 
+struct BufferSpan {
+  BufferRange start;
+  uint64_t bytes = 0;
+};
+
+/// State that an executor has set aside in host memory.
+struct Stash {
+  std::vector<std::byte> bytes;
+  /// Of several ranks each keeps its own part, for as long as this lives.
+  std::shared_ptr<const uint64_t> number;
+};
+
+/// How often a chosen expert was in the GPU's cache.
+struct ExpertLookups {
+  uint64_t hits = 0, misses = 0;
+};
+
 /// Calls take effect in the order made. One thread at a time uses an executor.
 class Executor {
 public:
@@ -71,6 +88,13 @@ public:
   virtual void write(BufferRange to, std::span<const std::byte> bytes) = 0;
   virtual void read(BufferRange from, std::span<std::byte> bytes) = 0;
   virtual void copy(BufferRange to, BufferRange from, uint64_t bytes) = 0;
+  /// The model's state goes through these two, since `read` sees only one rank's part of it. The
+  /// spans' bytes lie one after another, and may go back to other spans.
+  virtual Stash stash(std::span<const BufferSpan> from);
+  virtual void restore(const Stash &stash, std::span<const BufferSpan> to);
+
+  /// So far. Nothing without an expert cache. Any thread may ask.
+  virtual std::optional<ExpertLookups> expertLookups() const { return {}; }
 
   /// Calls `work`, and gives the timeline of each run of `program` that it submitted.
   virtual std::vector<std::vector<TimedPhase>> profile(const Program &program,
@@ -93,6 +117,13 @@ public:
   virtual double measureFloatProductsPerSecond() = 0;
   /// The process's calls to the driver, by the names of `generate --profile`. None on the CPU.
   virtual std::map<std::string, uint64_t> driverCalls() const = 0;
+
+  /// What rank 0 makes up for a group of GPUs, and hands to the other ranks.
+  virtual std::string newGroupName() { fail("only GPUs run a model together"); }
+  /// Returns once all the ranks have called it. Their plans can be loaded from then on.
+  virtual void joinGroup(const std::string & /*name*/, int /*rank*/, int /*ranks*/) {
+    fail("only GPUs run a model together");
+  }
 
   /// The device, the plan and the checkpoints must outlive the executor. A plan that does not fit
   /// is refused, with the figures, before anything is allocated.

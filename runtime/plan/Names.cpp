@@ -22,8 +22,9 @@ std::optional<Entry::Kind> entryKindNamed(std::string_view name) {
 }
 
 const char *entryName(Entry::Kind kind) {
-  constexpr const char *Names[] = {MainEntry, DraftEntry, DraftContextEntry, CutDraftEntry,
-                                   "settle",  "steer",    EncodeEntry,       PoolEntry};
+  constexpr const char *Names[] = {MainEntry,     DraftEntry, DraftContextEntry,
+                                   CutDraftEntry, "settle",   "steer",
+                                   EncodeEntry,   PoolEntry,  "admit"};
   return Names[int(kind)];
 }
 

@@ -24,6 +24,37 @@ Contract Contract::current() {
           .mailboxWordsPerRow = kernels::MailboxWordsPerRow};
 }
 
+bool Share::isValidFor(int64_t count) const {
+  if (!whole)
+    return bounds.empty();
+  if (bounds.empty() || bounds.size() % 2 || !std::ranges::is_sorted(bounds) ||
+      bounds.front() < 0 || bounds.back() > whole)
+    return false;
+  for (size_t run = 0; run < bounds.size(); run += 2)
+    count -= bounds[run + 1] - bounds[run];
+  return count == 0;
+}
+
+std::vector<int64_t> Share::indices(int64_t count) const {
+  const std::vector<int64_t> runs = whole ? bounds : std::vector<int64_t>{0, count};
+  std::vector<int64_t> held;
+  for (size_t run = 0; run + 1 < runs.size(); run += 2)
+    for (int64_t index = runs[run]; index < runs[run + 1]; ++index)
+      held.push_back(index);
+  return held;
+}
+
+TensorSlice TensorSlice::whole() const {
+  return {.checkpoint = checkpoint,
+          .tensor = tensor,
+          .format = format,
+          .experts = expertShare ? expertShare.whole : experts,
+          .firstRow = firstRow,
+          .rows = rowShare ? rowShare.whole : rows,
+          .columns = columnShare ? columnShare.whole : columns,
+          .transposed = transposed};
+}
+
 uint64_t StateLayout::slotBytes(int positions) const {
   return kind == Kind::Paged  ? 0
          : kind == Kind::Flat ? bytes * kernels::blocksOf(positions)
@@ -52,6 +83,11 @@ const Program *Plan::find(Entry::Kind entry, Mode mode, int rows) const {
         (!best || program.rows < best->rows))
       best = &program;
   return best;
+}
+
+int Plan::ranks() const {
+  const auto found = properties.find(RanksProperty);
+  return found == properties.end() ? 1 : int(found->second);
 }
 
 int Plan::wholePictureRows() const {

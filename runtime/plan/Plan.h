@@ -38,6 +38,19 @@ struct Contract {
 /// Which of the checkpoints that a plan is loaded with. It indexes their list.
 enum CheckpointRole : int { ModelCheckpoint, DrafterCheckpoint };
 
+/// Which indices of one of a tensor's dimensions a rank holds.
+struct Share {
+  int64_t whole = 0; // How many there are. 0 if the rank holds them all.
+  /// The first of each run, and its end.
+  std::vector<int64_t> bounds;
+
+  explicit operator bool() const { return whole > 0; }
+  /// Whether its runs are in order, lie within the whole, and hold so many.
+  bool isValidFor(int64_t count) const;
+  /// Those that the rank holds, in order. Without a share they are 0 to `count`.
+  std::vector<int64_t> indices(int64_t count) const;
+};
+
 /// Rows [firstRow, firstRow + rows) of a checkpoint's tensor, or of each of its experts.
 struct TensorSlice {
   int checkpoint = ModelCheckpoint;
@@ -49,6 +62,11 @@ struct TensorSlice {
   int64_t columns = 0;
   /// Then it is `columns` of the tensor's rows, copied into `format` as they are loaded.
   bool transposed = false;
+  /// With one of these, the size above counts only what this rank holds.
+  Share expertShare, rowShare, columnShare;
+
+  /// What all the ranks hold together.
+  TensorSlice whole() const;
 };
 
 /// How a state's memory is divided.
@@ -76,6 +94,9 @@ struct Buffer {
     Exchange,  // An entry's input or output: rows of `rowBytes`. It keeps its contents.
     Arena,     // Activations.
     Snapshots, // Copies of slots, which no kernel reads.
+    // These two are the expert cache: see Placement.h.
+    CachedExperts, // As many of `slice`'s experts as `bytes` hold, laid out as a weight.
+    ExpertTable,   // An int for each of a layer's experts: its place among those, or -1.
   };
   /// The state that the engine writes itself. The rest is the model's.
   enum class Role {
@@ -106,6 +127,8 @@ constexpr const char *LogitsBuffer = "logits";
 constexpr const char *SamplerSettingsBuffer = "sampler";
 constexpr const char *SamplerTokensBuffer = "tokens";
 constexpr const char *MainEntry = "forward";
+// The properties of a plan that is one of several ranks'.
+constexpr const char *RankProperty = "rank", *RanksProperty = "ranks";
 
 using Tiles = std::map<std::string, int64_t>;
 
@@ -212,7 +235,12 @@ struct Launch {
   struct Fetch {
     int64_t experts = 0;
   };
-  using Action = std::variant<Run, Send, Receive, Fetch>;
+  /// Every rank's rows of an operand are first gathered in the scratch, one rank after another.
+  struct Collect {
+    int operand = 0;
+    int64_t width = 0;
+  };
+  using Action = std::variant<Run, Send, Receive, Fetch, Collect>;
 
   int kernel = 0;
   std::vector<Operand> operands;
@@ -239,6 +267,7 @@ struct Entry {
     Steer,
     Encode, // These two are a tower's: see Vision.h.
     Pool,
+    Admit, // Only a program, for the expert cache: see Placement.h.
   };
   struct Port {
     enum class Role { Other, Logits, Hidden, DraftInput, DraftOutput, DraftProposals };
@@ -290,6 +319,8 @@ struct Plan {
   /// many. Some decode program holds them.
   int tailRows = 1;
 
+  /// How many GPUs run the model together, each by a plan of its own.
+  int ranks() const;
   /// The program of this entry and mode with the fewest rows that holds `rows`, if any.
   const Program *find(Entry::Kind entry, Mode mode, int rows = 1) const;
   /// The most rows that any such program holds.

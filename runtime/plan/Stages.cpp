@@ -59,7 +59,8 @@ int moduleOf(const Plan &plan, const Kernel &kernel) {
 
 std::string scopeOf(const Plan &plan, const Program &program, const Launch &launch) {
   const Program *decode = plan.find(program.entry, Mode::Decode);
-  if (!decode || !launch.is<Launch::Run>() || plan.kernels[launch.kernel].onHost)
+  if (!decode || !(launch.is<Launch::Run>() || launch.is<Launch::Collect>()) ||
+      plan.kernels[launch.kernel].onHost)
     return "";
   const auto twin = std::ranges::find_if(decode->launches, [&](const Launch &other) {
     return other.number == launch.number && !other.scope.empty();

@@ -5,6 +5,7 @@
 #include "runtime/support/Parallel.h"
 
 #include <cstring>
+#include <numeric>
 
 namespace mlxcel {
 namespace {
@@ -59,8 +60,9 @@ std::vector<float> integerLimbs(const Checkpoint &checkpoint, const TensorInfo &
 
 } // namespace
 
-const TensorInfo &weightTensor(const TensorSlice &slice,
+const TensorInfo &weightTensor(const TensorSlice &own,
                                std::span<const Checkpoint *const> checkpoints) {
+  const TensorSlice slice = own.whole();
   const TensorInfo &tensor = findTensor(slice, checkpoints);
   const int64_t rows = slice.transposed ? slice.columns : slice.rows,
                 columns = slice.transposed ? slice.rows : slice.columns;
@@ -76,25 +78,48 @@ const TensorInfo &weightTensor(const TensorSlice &slice,
 
 WeightRows::WeightRows(const TensorSlice &slice, std::span<const Checkpoint *const> checkpoints)
     : slice(slice), tensor(weightTensor(slice, checkpoints)),
-      expertRows(slice.transposed ? slice.rows : tensor.rows() / slice.experts),
       firstRow(slice.transposed ? 0 : slice.firstRow) {
+  const TensorSlice whole = slice.whole();
+  expertRows = whole.rows;
   const Checkpoint &checkpoint = *checkpoints[slice.checkpoint];
   stored = checkpoint.map(tensor);
   if (slice.transposed) {
-    copy = transposedCopy(slice, tensor, stored);
-    stored = {{copy.data()}, slice.format.rowBytes(slice.columns)};
+    copy = transposedCopy(whole, tensor, stored);
+    stored = {{copy.data()}, slice.format.rowBytes(whole.columns)};
     checkpoint.release(tensor, 0, tensor.rows());
-  } else if (joinedRows(slice, tensor) > 1) {
-    stored = {{stored[0].data}, slice.format.rowBytes(slice.columns)};
-    expertRows = slice.rows;
+  } else if (joinedRows(whole, tensor) > 1) {
+    stored = {{stored[0].data}, slice.format.rowBytes(whole.columns)};
   } else {
+    expertRows = tensor.rows() / whole.experts;
     mappedFrom = &checkpoint;
   }
+  if (slice.expertShare || slice.rowShare)
+    takeShare();
+}
+
+void WeightRows::takeShare() {
+  int64_t length = slice.rows;
+  for (const int64_t bound : slice.rowShare.bounds)
+    length = std::gcd(length, bound);
+  if (!stored.parts.empty())
+    length = std::gcd(std::gcd(length, stored.partRows), std::gcd(firstRow, expertRows));
+  const std::vector<int64_t> rows = slice.rowShare.indices(slice.rows);
+  for (const int64_t expert : slice.expertShare.indices(slice.experts))
+    for (int64_t row = 0; row < slice.rows; row += length)
+      runs.push_back(stored[runStarts.emplace_back(rowOf(expert, rows[row]))]);
+  stored = {runs.front(), stored.dataStride, runs, length};
+  expertRows = slice.rows;
+  firstRow = 0;
 }
 
 void WeightRows::release(int64_t first, int64_t rows) const {
-  if (mappedFrom)
-    mappedFrom->release(tensor, first, rows);
+  if (!mappedFrom)
+    return;
+  if (runs.empty())
+    return mappedFrom->release(tensor, first, rows);
+  stored.forEachRun(first, rows, [&](int64_t row, int64_t count) {
+    mappedFrom->release(tensor, runStarts[row / stored.partRows] + row % stored.partRows, count);
+  });
 }
 
 void WeightRows::expectScatteredReads() const {
@@ -111,10 +136,17 @@ std::vector<float> parameterValues(const Buffer &parameter,
   std::vector<float> values = slice.format.encoding == Encoding::I64
                                   ? integerLimbs(checkpoint, tensor)
                                   : checkpoint.readFloats(tensor);
-  if (values.size() * sizeof(float) > parameter.bytes)
+  const Share &share = slice.columnShare;
+  const uint64_t expected = share ? share.whole : parameter.bytes / sizeof(float);
+  if (values.size() > expected || (share && values.size() < expected))
     fail("{}: the plan was compiled for {} values, but the checkpoint has {}", slice.tensor,
-         parameter.bytes / sizeof(float), values.size());
-  return values;
+         expected, values.size());
+  if (!share)
+    return values;
+  std::vector<float> held;
+  for (const int64_t index : share.indices(slice.columns))
+    held.push_back(values[index]);
+  return held;
 }
 
 } // namespace mlxcel

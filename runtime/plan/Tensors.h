@@ -13,6 +13,7 @@ const TensorInfo &weightTensor(const TensorSlice &slice,
                                std::span<const Checkpoint *const> checkpoints);
 
 /// Where a weight's rows are read from, in its own format: the mapped file, or a transposed copy.
+/// They are only those of a rank's share, but each has all its columns.
 class WeightRows {
 public:
   WeightRows(const TensorSlice &slice, std::span<const Checkpoint *const> checkpoints);
@@ -33,9 +34,14 @@ public:
   StoredRows stored;
 
 private:
+  void takeShare();
+
   const TensorInfo &tensor;
   int64_t expertRows, firstRow;
   std::vector<std::byte> copy;
+  // For each run of a share's rows: where it is, and its first row in the tensor.
+  std::vector<StoredRow> runs;
+  std::vector<int64_t> runStarts;
 };
 
 std::vector<float> parameterValues(const Buffer &parameter,

@@ -24,7 +24,7 @@ std::vector<Places::Part> pagedBuffers(const Plan &plan) {
 } // namespace
 
 Page::~Page() {
-  pool.hostUsed -= saved.size();
+  pool.hostUsed -= saved.bytes.size();
   if (where < 0)
     return;
   if (holders)
@@ -65,13 +65,7 @@ bool PagePool::copyOut(Page &page) {
   const uint64_t bytes = places.bytesEach();
   if (hostUsed + bytes > hostLimit && availableMemory() < bytes + HostReserve)
     return false;
-  Bytes saved(bytes);
-  std::span rest(saved);
-  for (const auto [buffer, size] : places.parts()) {
-    executor.read({buffer, size * page.where}, rest.first(size));
-    rest = rest.subspan(size);
-  }
-  page.saved = std::move(saved);
+  page.saved = executor.stash(places.spansOf(page.where));
   idle.erase(page.inIdle);
   places.give(std::exchange(page.where, -1));
   hostUsed += bytes;
@@ -103,13 +97,8 @@ bool PagePool::hold(Page &page) {
     page.where = *place;
     countHeld();
     ++page.holders;
-    hostUsed -= page.saved.size();
-    const Bytes saved = std::exchange(page.saved, {});
-    std::span rest(saved);
-    for (const auto [buffer, size] : places.parts()) {
-      executor.write({buffer, size * page.where}, rest.first(size));
-      rest = rest.subspan(size);
-    }
+    hostUsed -= page.saved.bytes.size();
+    executor.restore(std::exchange(page.saved, {}), places.spansOf(page.where));
   } else if (page.holders++ == 0) {
     idle.erase(page.inIdle);
     countHeld();

@@ -38,7 +38,7 @@ private:
   int where;
   int holders = 1;
   std::list<Page *>::iterator inIdle; // While it is on the device and not held.
-  Bytes saved;
+  Stash saved;
 };
 
 using PageRef = std::shared_ptr<Page>;

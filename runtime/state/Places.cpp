@@ -10,6 +10,14 @@ Places::Places(Device &device, Executor &executor, std::vector<Part> parts, int 
     bytes += part.bytes;
 }
 
+std::vector<BufferSpan> Places::spansOf(int place) const {
+  std::vector<BufferSpan> spans;
+  spans.reserve(layout.size());
+  for (const auto [buffer, size] : layout)
+    spans.push_back({{buffer, size * place}, size});
+  return spans;
+}
+
 std::optional<int> Places::take() {
   if (unused.empty())
     return std::nullopt;

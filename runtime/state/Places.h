@@ -7,8 +7,6 @@
 
 namespace mlxcel::state {
 
-using Bytes = std::vector<std::byte>;
-
 /// Numbered places of one size on a device, whose memory is taken only as they are needed.
 class Places {
 public:
@@ -21,6 +19,7 @@ public:
   Places(Device &device, Executor &executor, std::vector<Part> parts, int most);
 
   const std::vector<Part> &parts() const { return layout; }
+  std::vector<BufferSpan> spansOf(int place) const;
   uint64_t bytesEach() const { return bytes; }
   int most() const { return limit; }
   /// How many have memory.

@@ -16,7 +16,7 @@ Places placesFor(Device &device, Executor &executor, const Plan &plan, Capacity 
 } // namespace
 
 Snapshot::~Snapshot() {
-  store.hostUsed -= saved.size();
+  store.hostUsed -= saved.bytes.size();
   if (place < 0)
     return;
   store.onDevice.remove(this);
@@ -28,16 +28,15 @@ SnapshotStore::SnapshotStore(Device &device, Executor &executor, const Plan &pla
     : executor(executor), plan(plan), context(capacity.context),
       places(placesFor(device, executor, plan, capacity)), hostLimit(hostBytes) {}
 
-void SnapshotStore::forEachPart(int slot, int length, const auto &visit) const {
-  uint64_t offset = 0;
+std::vector<BufferSpan> SnapshotStore::spansOf(int slot, int length) const {
+  std::vector<BufferSpan> spans;
   for (int index = 0; index < std::ssize(plan.buffers); ++index) {
     const Buffer &buffer = plan.buffers[index];
     const uint64_t bytes = buffer.state.slotBytes(length);
-    if (buffer.kind != Buffer::Kind::State || buffer.role != Buffer::Role::Model || !bytes)
-      continue;
-    visit(BufferRange{index, buffer.state.slotBytes(context) * slot}, offset, bytes);
-    offset += bytes;
+    if (buffer.kind == Buffer::Kind::State && buffer.role == Buffer::Role::Model && bytes)
+      spans.push_back({{index, buffer.state.slotBytes(context) * slot}, bytes});
   }
+  return spans;
 }
 
 BufferRange SnapshotStore::rangeOf(const Snapshot &snapshot, uint64_t offset) const {
@@ -45,9 +44,9 @@ BufferRange SnapshotStore::rangeOf(const Snapshot &snapshot, uint64_t offset) co
 }
 
 void SnapshotStore::moveToHost(Snapshot &snapshot) {
-  snapshot.saved.resize(plan.snapshotBytes(snapshot.cursor.length));
-  hostUsed += snapshot.saved.size();
-  executor.read(rangeOf(snapshot, 0), snapshot.saved);
+  const BufferSpan whole{rangeOf(snapshot, 0), plan.snapshotBytes(snapshot.cursor.length)};
+  snapshot.saved = executor.stash({&whole, 1});
+  hostUsed += whole.bytes;
   onDevice.remove(&snapshot);
   places.give(std::exchange(snapshot.place, -1));
 }
@@ -58,9 +57,9 @@ std::unique_ptr<Snapshot> SnapshotStore::take(int slot, const Cursor &cursor) {
     if (const std::optional<int> place = places.take()) {
       snapshot->place = *place;
       onDevice.push_back(snapshot.get());
-      forEachPart(slot, cursor.length, [&](BufferRange part, uint64_t offset, uint64_t bytes) {
-        executor.copy(rangeOf(*snapshot, offset), part, bytes);
-      });
+      uint64_t offset = 0;
+      for (const auto &[start, bytes] : spansOf(slot, cursor.length))
+        executor.copy(rangeOf(*snapshot, std::exchange(offset, offset + bytes)), start, bytes);
       return snapshot;
     }
     if (places.grow(1))
@@ -73,23 +72,20 @@ std::unique_ptr<Snapshot> SnapshotStore::take(int slot, const Cursor &cursor) {
     } else if (!onDevice.empty()) {
       moveToHost(leaving);
     } else {
-      snapshot->saved.resize(leavingBytes);
+      snapshot->saved = executor.stash(spansOf(slot, cursor.length));
       hostUsed += leavingBytes;
-      forEachPart(slot, cursor.length, [&](BufferRange part, uint64_t offset, uint64_t bytes) {
-        executor.read(part, std::span(snapshot->saved).subspan(offset, bytes));
-      });
       return snapshot;
     }
   }
 }
 
 void SnapshotStore::restore(const Snapshot &snapshot, int slot) {
-  forEachPart(slot, snapshot.cursor.length, [&](BufferRange part, uint64_t offset, uint64_t bytes) {
-    if (snapshot.place < 0)
-      executor.write(part, std::span(snapshot.saved).subspan(offset, bytes));
-    else
-      executor.copy(part, rangeOf(snapshot, offset), bytes);
-  });
+  const std::vector<BufferSpan> spans = spansOf(slot, snapshot.cursor.length);
+  if (snapshot.place < 0)
+    return executor.restore(snapshot.saved, spans);
+  uint64_t offset = 0;
+  for (const auto &[start, bytes] : spans)
+    executor.copy(start, rangeOf(snapshot, std::exchange(offset, offset + bytes)), bytes);
 }
 
 } // namespace mlxcel::state

@@ -25,7 +25,7 @@ private:
 
   SnapshotStore &store;
   int place = -1; // Negative in host memory.
-  Bytes saved;
+  Stash saved;
 };
 
 class SnapshotStore {
@@ -46,8 +46,8 @@ public:
 private:
   friend Snapshot;
 
-  /// Calls `visit(range in the slot, offset in the snapshot, bytes)` for each buffer.
-  void forEachPart(int slot, int length, const auto &visit) const;
+  /// What a snapshot holds of a slot, one after another.
+  std::vector<BufferSpan> spansOf(int slot, int length) const;
   BufferRange rangeOf(const Snapshot &snapshot, uint64_t offset) const;
   void moveToHost(Snapshot &snapshot);
 

@@ -4,7 +4,7 @@ endif()
 
 # One program, run once for each back end. Rig.h lists the variables that steer it.
 mlxcel_test(backend-test LINK mlxcel-reference mlxcel-models mlxcel-codegen mlxcel-toolchain
-            mlxcel-cpu mlxcel-cuda mlxcel-remote-device)
+            mlxcel-cpu mlxcel-cuda mlxcel-ranks mlxcel-remote-device)
 set(cache MLXCEL_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache)
 set_tests_properties(backend-test PROPERTIES ENVIRONMENT "${cache};MLXCEL_TEST_DEVICE=cpu")
 

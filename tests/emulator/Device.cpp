@@ -12,6 +12,9 @@ namespace {
 constexpr Gpu Gpus[] = {{"Emulated RTX 4070 Ti", 89, 60, 48, 12ULL << 30, false},
                         {"Emulated GB10", 121, 48, 24, 16ULL << 30, true}};
 
+/// They are all alike, and have one context between them: each rank is a process of its own.
+constexpr int GpuCount = 4;
+
 std::atomic<int> contextUsers = 0;
 thread_local bool contextIsCurrent = false;
 
@@ -85,13 +88,13 @@ CUresult cuGetErrorString(CUresult status, const char **text) {
 }
 
 CUresult cuDeviceGetCount(int *count) {
-  *count = 1;
+  *count = GpuCount;
   return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGet(CUdevice *device, int ordinal) {
   *device = ordinal;
-  return ordinal ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+  return ordinal < 0 || ordinal >= GpuCount ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetName(char *name, int size, CUdevice) {

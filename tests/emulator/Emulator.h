@@ -1,4 +1,4 @@
-// Stands in for the CUDA driver, NVRTC, cuBLASLt and CUPTI, so that the CUDA runtime and its
+// Stands in for the CUDA driver, NVRTC, cuBLASLt, CUPTI and NCCL, so that the CUDA runtime and its
 // kernels run without a GPU. It finds errors of logic, and says nothing of speed or races.
 #pragma once
 

@@ -167,6 +167,14 @@ CUresult cuEventSynchronize(CUevent event) {
   return blockingCallStatus();
 }
 
+CUresult cuEventQuery(CUevent event) {
+  const bool isReached =
+      !event->reached.valid() ||
+      event->reached.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  const CUresult status = blockingCallStatus();
+  return status || isReached ? status : CUDA_ERROR_NOT_READY;
+}
+
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
   if (event->capturedOn && capture) {
     capture->rejoined[event->capturedOn] = true;

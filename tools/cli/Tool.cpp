@@ -94,7 +94,7 @@ void runCommand(const Tool &tool, const Command &command, std::span<const std::s
     printText(fmt::format("{} {}\n", tool.main.name, MLXCEL_VERSION));
   else if (settings.has("completions"))
     printText(completionScript(tool, settings.text("completions")));
-  else
+  else if (!tool.standIn || !tool.standIn(settings))
     command.run(settings);
 }
 
@@ -103,7 +103,7 @@ void runCommand(const Tool &tool, const Command &command, std::span<const std::s
 int runTool(const Tool &declared, int argc, const char *const *argv) {
   tameSignals();
   std::vector<Command> commands(declared.commands.begin(), declared.commands.end());
-  Tool tool{declared.main, commands};
+  Tool tool{declared.main, commands, declared.standIn};
   tool.main.flags = join({tool.main.flags, builtInFlags(true)});
   for (Command &command : commands)
     command.flags = join({command.flags, builtInFlags(false)});

@@ -109,14 +109,23 @@ Json compileFor(const Destination &destination, const Subject &subject, const Se
   const Target &target = destination.target;
   const std::string &name = target.deviceName();
   const int cpuLayers = subject.bundle.model.settings.cpuMoeLayers.value_or(0);
-  CompileOptions options{.target = target,
-                         .fuse = !settings.isOn("no_fuse"),
-                         .decodeRows = kernels::MaxStepRows,
-                         .tailRows = tailRowsFor(target),
-                         .cpuExpertLayers = target.isCuda() ? cpuLayers : 0,
-                         .kvCache = settings.text("kv_cache", "f16"),
-                         .sequenceRows = sequenceRowsFor(settings.integer("draft_max").value_or(0)),
-                         .vision = subject.vision};
+  CompileOptions options{
+      .target = target,
+      .fuse = !settings.isOn("no_fuse"),
+      .decodeRows = kernels::MaxStepRows,
+      .tailRows = tailRowsFor(target),
+      .cpuExpertLayers = target.isCuda() ? cpuLayers : 0,
+      .kvCache = settings.text("kv_cache", "f16"),
+      .sequenceRows = sequenceRowsFor(settings.integer("draft_max").value_or(0)),
+      .vision = subject.vision,
+      .cpuDenseLayers = target.isCuda() ? int(settings.integer("n_cpu_dense").value_or(0)) : 0,
+      .cachesExperts =
+          target.isCuda() && (settings.isOn("expert_cache") ||
+                              subject.bundle.model.settings.run.contains("n_cached_experts")),
+      .ranks = int(settings.integer("tensor_parallel").value_or(1))};
+  if (options.ranks > 1 && (!target.isCuda() || options.asksForCpu() || settings.isOn("tune")))
+    throw UsageError(
+        "--tensor-parallel is for GPU targets, with all weights on them and no --tune");
 
   std::optional<Tuning> tuning;
   TunedTiles tiles;
@@ -126,10 +135,12 @@ Json compileFor(const Destination &destination, const Subject &subject, const Se
     tiles = tuning->tiles();
     cacheTiles(target, tiles);
   }
-  tiles.merge(cachedTiles(target));
+  if (options.ranks == 1) // Ranks must all add in one order, wherever their plans were made.
+    tiles.merge(cachedTiles(target));
 
   const auto build = [&](const CompilerInput &input, const std::string &dumpName) {
-    const Observation observation = observationOf(settings, dumpName);
+    const Observation observation = observationOf(
+        settings, options.ranks > 1 ? fmt::format("{}-rank{}", dumpName, options.rank) : dumpName);
     if (settings.isOn("check"))
       return planModel(input, options, tiles, observation);
     return plans.emplace_back(compileModel(input, options, tiles, observation)).plan;
@@ -140,6 +151,18 @@ Json compileFor(const Destination &destination, const Subject &subject, const Se
   if (subject.withDrafter) {
     options.drafter = subject.drafter;
     report["drafter"] = drafterAsJson(build(*subject.withDrafter, name + '-' + subject.drafter));
+  }
+  std::string otherRanks;
+  if (options.ranks > 1)
+    report["ranks"].push_back(rankAsJson(plan, context));
+  for (options.rank = 1; options.rank < options.ranks; ++options.rank) {
+    options.drafter.clear();
+    const Plan other = build(*subject.plain, name);
+    report["ranks"].push_back(rankAsJson(other, context));
+    otherRanks += rankAsText(other, context);
+    options.drafter = subject.drafter;
+    if (subject.withDrafter)
+      build(*subject.withDrafter, name + '-' + subject.drafter);
   }
   std::string towers;
   if (subject.tower) {
@@ -155,7 +178,8 @@ Json compileFor(const Destination &destination, const Subject &subject, const Se
   if (tuning)
     report["tuning"] = reportAsJson(*tuning);
   if (!settings.isOn("json"))
-    printText((tuning ? reportAsText(*tuning) : "") + reportAsText(plan, name, context) + towers);
+    printText((tuning ? reportAsText(*tuning) : "") + reportAsText(plan, name, context) +
+              otherRanks + towers);
   return report;
 }
 
@@ -180,6 +204,10 @@ void compile(Settings &settings) {
     model.run.erase("cpu_moe");
     model.run.erase("n_cpu_moe");
   }
+  // So that a run takes the bundle's plans with no flag.
+  for (const char *key : {"n_cpu_dense", "expert_cache", "tensor_parallel"})
+    if (settings.has(key))
+      model.run[key] = settings.texts(key);
   if (settings.has("target"))
     model.targets = settings.texts("target");
 
@@ -227,6 +255,10 @@ Command compileCommand() {
        optionWithKey("kv_cache"),
        optionWithKey("cpu_moe"),
        optionWithKey("n_cpu_moe"),
+       optionWithKey("n_cpu_dense"),
+       optionWithKey("expert_cache")
+           .withHelp("Keep the experts on the CPU, with a cache on the GPU"),
+       optionWithKey("tensor_parallel").withHelp("Compile a plan for each of N GPUs"),
        optionWithKey("draft_kind")
            .withHelp("Compile this drafter too; default: the checkpoint's own head"),
        optionWithKey("draft_model"),

@@ -24,6 +24,8 @@ struct Summary {
   std::vector<Stage> stages;
   int launches = 0;
   Bytes token, memory;
+  int collectives = 0;
+  uint64_t sentBytes = 0; // To each other rank, for a token.
 };
 
 Bytes memoryOf(const Plan &plan, int context) {
@@ -42,6 +44,11 @@ Summary summarize(const Plan &plan, int context) {
     summary.token.add(plan, plan.kernels[stage.kernel].onHost, stage.count * stage.bytes);
   }
   summary.memory = memoryOf(plan, context);
+  for (const Launch &launch : decodeProgram(plan).launches)
+    if (const auto *collect = std::get_if<Launch::Collect>(&launch.action)) {
+      ++summary.collectives;
+      summary.sentBytes += collect->width * sizeof(float);
+    }
   return summary;
 }
 
@@ -197,7 +204,24 @@ std::string reportAsText(const Plan &plan, std::string_view targetName, int cont
   };
   return fmt::format("{}: {} launches and {} a token\n{}{}memory at a context of {}: {}\n\n",
                      targetName, summary.launches, sides(summary.token), table.text(),
-                     stepsAsText(plan), context, sides(summary.memory));
+                     stepsAsText(plan), context, sides(summary.memory)) +
+         (plan.ranks() > 1 ? rankAsText(plan, context) : "");
+}
+
+Json rankAsJson(const Plan &plan, int context) {
+  const Summary summary = summarize(plan, context);
+  return {{"device_bytes", summary.memory.device},
+          {"token_bytes", summary.token.device},
+          {"collectives", summary.collectives},
+          {"sent_bytes", summary.sentBytes}};
+}
+
+std::string rankAsText(const Plan &plan, int context) {
+  const Summary summary = summarize(plan, context);
+  return fmt::format("rank {} of {} holds {}; a token reads {}, and sends {} in {} collectives\n",
+                     plan.properties.at(RankProperty), plan.ranks(),
+                     humanBytes(summary.memory.device), humanBytes(summary.token.device),
+                     humanBytes(summary.sentBytes), summary.collectives);
 }
 
 Json towerAsJson(const Plan &plan) {

@@ -13,6 +13,10 @@ std::string reportAsText(const Plan &plan, std::string_view targetName, int cont
 Json drafterAsJson(const Plan &plan);
 
 /// The memory of a vision tower's plan.
+/// What one of several ranks holds, and reads and gathers for a token.
+Json rankAsJson(const Plan &plan, int context);
+std::string rankAsText(const Plan &plan, int context);
+
 Json towerAsJson(const Plan &plan);
 std::string towerAsText(const Plan &plan);
 

@@ -45,6 +45,11 @@ Json asJson(engine::Model &model, const Workload &workload, const BenchResult &r
                {"draft",
                 {{"proposed", result.typical.draftsProposed},
                  {"accepted", result.typical.draftsAccepted}}}});
+  if (result.hostBytesPerToken)
+    json.update({{"host_bytes_per_token", result.hostBytesPerToken},
+                 {"host_bandwidth_bytes_s", result.hostBandwidth}});
+  if (result.typical.expertHitRate)
+    json["expert_hit_rate"] = *result.typical.expertHitRate;
   if (result.typical.draftsProposed)
     json["round_ms"] = 1e3 * result.typical.roundSeconds;
   if (workload.replayedAcceptance)
@@ -68,6 +73,12 @@ std::string asText(const Workload &workload, const BenchResult &result) {
   text +=
       fmt::format("{} a token: {:.1f} % of the measured {}/s\n", humanBytes(result.bytesPerToken),
                   100 * bandwidthShare(workload, result), humanBytes(result.bandwidth));
+  if (result.hostBytesPerToken)
+    text += fmt::format("{} of them are the CPU's, which count at its {}/s\n",
+                        humanBytes(result.hostBytesPerToken), humanBytes(result.hostBandwidth));
+  if (result.typical.expertHitRate)
+    text += fmt::format("{:.1f} % of the chosen experts were in the cache\n",
+                        100 * *result.typical.expertHitRate);
   if (result.typical.draftsProposed)
     text += fmt::format("{} of {} drafts accepted; a round takes {:.2f} ms\n",
                         result.typical.draftsAccepted, result.typical.draftsProposed,
@@ -116,7 +127,8 @@ void bench(Settings &settings) {
   engine::Model model(located, workload.fit(loadOptions(settings)));
 
   const BenchResult result =
-      runBench(model, workload, settings.integer("runs").value_or(DefaultRuns));
+      runBench(model, workload, settings.integer("runs").value_or(DefaultRuns),
+               int(settings.integer("threads").value_or(0)));
   if (csv)
     csv->append(asCsv(model, workload, result.typical));
   if (settings.isOn("json"))

@@ -1,5 +1,7 @@
 #include "tools/run/ModelFlags.h"
 
+#include "tools/run/RankFlags.h"
+
 namespace mlxcel {
 namespace {
 
@@ -9,6 +11,8 @@ void resolveShorthands(Settings &settings) {
     settings.set("draft_kind", "prompt-lookup");
   if (settings.isOn("cpu_moe") && !settings.has("n_cpu_moe"))
     settings.set("n_cpu_moe", std::to_string(AllLayers));
+  if (settings.isOn("no_expert_cache") && !settings.has("expert_cache"))
+    settings.set("expert_cache", "false");
 }
 
 void checkUsage(const Settings &settings) {
@@ -20,6 +24,8 @@ void checkUsage(const Settings &settings) {
     throw UsageError(
         fmt::format("--device: expected auto, cpu, cuda or cuda:N, found '{}'", device));
   settings.allowOneOf({"cpu_moe", "n_cpu_moe"});
+  settings.allowOneOf({"expert_cache", "no_expert_cache"});
+  settings.allowOneOf({"n_cached_experts", "no_expert_cache"});
   settings.allowOneOf({"prompt_lookup", "draft_model"});
   const std::string kind = settings.text("draft_kind");
   if (kind != "prompt-lookup")
@@ -56,6 +62,11 @@ engine::LoadOptions loadOptions(const Settings &settings, bool draftsByDefault) 
   options.scheduleFor = settings.text("schedule_for");
   options.kvCache = settings.text("kv_cache", options.kvCache);
   options.cpuExpertLayers = settings.integer("n_cpu_moe");
+  options.cpuDenseLayers = settings.integer("n_cpu_dense");
+  options.expertCache = settings.isOn("expert_cache");
+  if (settings.text("expert_cache") != "false")
+    options.cachedExperts = settings.integer("n_cached_experts");
+  options.meeting = meetingOf(settings);
   options.mmproj = settings.path("mmproj");
   options.chatTemplateFile = settings.path("chat_template_file");
 

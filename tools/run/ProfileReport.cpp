@@ -135,11 +135,12 @@ std::string tokenAsText(const Profile &profile) {
     add(category, "", cost);
   table.add({"gaps", "", "", "", decimal(totals.gaps), share(totals.gaps)});
   add("token", "", {totals.kernels.count, totals.token(), totals.kernels.bytes});
-  const std::string sides =
-      hasHostKernels(profile.plan)
-          ? fmt::format("GPU trunk {:.1f} us, hand-over {:.1f} us, CPU {:.1f} us\n", totals.trunk(),
-                        totals.handOvers, totals.hostExperts)
-          : "";
+  std::string sides = hasHostKernels(profile.plan)
+                          ? fmt::format("GPU trunk {:.1f} us, hand-over {:.1f} us, CPU {:.1f} us\n",
+                                        totals.trunk(), totals.handOvers, totals.hostExperts)
+                          : "";
+  if (profile.expertHitRate)
+    sides += fmt::format("the expert cache's hit rate is {:.1f} %\n", 100 * *profile.expertHitRate);
   return fmt::format("{}\n{}unprofiled, a token takes {:.1f} us; the measured peak is {}/s\n",
                      table.text(), sides, profile.unprofiledMicroseconds,
                      humanBytes(profile.peaks.bytes));
@@ -190,18 +191,21 @@ Json profileAsJson(const Profile &profile) {
     if (isToken)
       categories[category]["bytes"] = cost.bytes;
   }
-  return {{"kernels", std::move(kernels)},
-          {"floors", floorsAsJson(profile)},
-          {"totals", std::move(categories)},
-          {"gap_microseconds", totals.gaps},
-          {"trunk_microseconds", totals.trunk()},
-          {"hand_over_microseconds", totals.handOvers},
-          {"cpu_experts_microseconds", totals.hostExperts},
-          {subject + "_microseconds", totals.token()},
-          {subject + "_noise_microseconds", profile.noise},
-          {"unprofiled_microseconds", profile.unprofiledMicroseconds},
-          {"bandwidth_bytes_s", profile.peaks.bytes},
-          {"peak_flops_s", FlopsPerProduct * profile.peaks.floatProducts}};
+  Json json = {{"kernels", std::move(kernels)},
+               {"floors", floorsAsJson(profile)},
+               {"totals", std::move(categories)},
+               {"gap_microseconds", totals.gaps},
+               {"trunk_microseconds", totals.trunk()},
+               {"hand_over_microseconds", totals.handOvers},
+               {"cpu_experts_microseconds", totals.hostExperts},
+               {subject + "_microseconds", totals.token()},
+               {subject + "_noise_microseconds", profile.noise},
+               {"unprofiled_microseconds", profile.unprofiledMicroseconds},
+               {"bandwidth_bytes_s", profile.peaks.bytes},
+               {"peak_flops_s", FlopsPerProduct * profile.peaks.floatProducts}};
+  if (profile.expertHitRate)
+    json["expert_hit_rate"] = *profile.expertHitRate;
+  return json;
 }
 
 std::map<std::string, std::string> figuresByKernel(const Profile &profile) {

@@ -8,7 +8,7 @@ namespace mlxcel::kernels::matmul {
 
 /// A tile's slabs are cut into `Tile::Split` tasks, whose sums the epilogue adds. Each of the
 /// term's warps takes consecutive tasks, and so reads consecutive bytes.
-template <typename Term, typename Tile, typename Input, int Chosen, int Rows, int Pitch>
+template <typename Term, typename Tile, typename Input, typename Routing, int Rows, int Pitch>
 class WeightStream {
 public:
   /// `ids` are the chosen experts, and `warp` counts within the term. The block has tiles
@@ -35,7 +35,7 @@ public:
   /// Asks L2 for the first slab. That keeps memory busy until the inputs are there, and asking for
   /// more delays them.
   MLXCEL_INLINE void prefetch() const {
-    if (first < end)
+    if (first < end && isChosen(first))
       Slab::prefetch(weights, slabOf(first));
   }
 
@@ -51,9 +51,10 @@ public:
         __syncwarp();
         const u32 column =
             sliceStart<Term>((origin + start) / PerTile) + columnOf(start % PerTile + inTask);
-        product.add(ring + slot * Slab::Bytes,
-                    Input::template values<Term::Format::MultipliesFloats>(record, column),
-                    Input::notes(record, column / 32));
+        if (isChosen(start + inTask))
+          product.add(ring + slot * Slab::Bytes,
+                      Input::template values<Term::Format::MultipliesFloats>(record, column),
+                      Input::notes(record, column / 32));
         if constexpr (!Tile::Resident) {
           __syncwarp();
           fetch(start + inTask + Tile::Depth, slot);
@@ -82,7 +83,8 @@ public:
 private:
   using WarpProduct = Product<Term, Input, 1, Rows, Pitch>;
   using Slab = typename WarpProduct::Slab;
-  static constexpr u32 PerTile = Slab::PerTile * (Term::Routing == Routed::Summed ? Chosen : 1);
+  static constexpr u32 PerTile =
+      Slab::PerTile * (Term::Routing == Routed::Summed ? Routing::Count : 1);
   static constexpr u32 PerExpert = ceilDiv(Term::Rows, TileRows) * Slab::PerTile;
 
   static MLXCEL_INLINE u32 startOf(u32 task) { return taskStart<PerTile, Tile::Split>(task); }
@@ -99,18 +101,26 @@ private:
            (Term::Routing == Routed::Summed ? index / Slab::PerTile * Gap : 0);
   }
 
+  MLXCEL_INLINE int expertOf(u32 item) const {
+    const u32 at = origin + item;
+    return ids[Term::Routing == Routed::Each ? at / PerExpert : at % PerTile / Slab::PerTile];
+  }
+
+  MLXCEL_INLINE bool isChosen(u32 item) const {
+    return !Routing::Partial || Term::Routing == Routed::No || expertOf(item) >= 0;
+  }
+
   MLXCEL_INLINE u32 slabOf(u32 item) const {
     const u32 at = origin + item;
     if constexpr (Term::Routing == Routed::Each)
-      return ids[at / PerExpert] * PerExpert + at % PerExpert;
+      return expertOf(item) * PerExpert + at % PerExpert;
     if constexpr (Term::Routing == Routed::Summed)
-      return ids[at % PerTile / Slab::PerTile] * PerExpert + at / PerTile * Slab::PerTile +
-             at % Slab::PerTile;
+      return expertOf(item) * PerExpert + at / PerTile * Slab::PerTile + at % Slab::PerTile;
     return at;
   }
 
   MLXCEL_INLINE void fetch(u32 item, u32 slot) {
-    if (item < end)
+    if (item < end && isChosen(item))
       Slab::copy(ring + slot * Slab::Bytes, weights, slabOf(item));
   }
 

@@ -552,3 +552,25 @@ dec.entry @e {
   // expected-error @+1 {{takes a router of up to 1024 experts}}
   %y = dec.matmul %w, %x experts %ids : (!dec.weight<8 x 2048, "bf16", experts 2048>, tensor<?x2048xf32>, tensor<?x2xi32>) -> tensor<?x16xf32>
 }
+
+// -----
+
+dec.entry @e {
+  // expected-error @+1 {{needs a share whose runs are in order, and hold 8}}
+  %w = dec.weight "w" {row_share = array<i64: 16, 8, 12>} : !dec.weight<8 x 32, "bf16">
+}
+
+// -----
+
+dec.entry @e {
+  // expected-error @+1 {{can share its columns only in blocks of 32}}
+  %w = dec.weight "w" {column_share = array<i64: 64, 16, 48>} : !dec.weight<8 x 32, "q8_0">
+}
+
+// -----
+
+dec.entry @e {
+  %x = dec.input "x" : tensor<?x8xf32>
+  // expected-error @+1 {{result: expected 16 columns, found 8}}
+  %all = dec.collect %x from 2 : (tensor<?x8xf32>) -> tensor<?x8xf32>
+}

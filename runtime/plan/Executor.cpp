@@ -1,0 +1,26 @@
+#include "runtime/plan/Executor.h"
+
+namespace mlxcel {
+
+Stash Executor::stash(std::span<const BufferSpan> from) {
+  uint64_t total = 0;
+  for (const BufferSpan &part : from)
+    total += part.bytes;
+  Stash made{std::vector<std::byte>(total)};
+  std::span rest(made.bytes);
+  for (const auto &[start, bytes] : from) {
+    read(start, rest.first(bytes));
+    rest = rest.subspan(bytes);
+  }
+  return made;
+}
+
+void Executor::restore(const Stash &stash, std::span<const BufferSpan> to) {
+  std::span rest(stash.bytes);
+  for (const auto &[start, bytes] : to) {
+    write(start, rest.first(bytes));
+    rest = rest.subspan(bytes);
+  }
+}
+
+} // namespace mlxcel
