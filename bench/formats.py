@@ -7,19 +7,12 @@ on it.
 
 import argparse
 import sys
-from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
-from bench import engines, reports
+from bench import engines, gpu_memory, reports
 
 LEAST_SHARE, MOST_MEMORY = 0.95, 1.15
-POLL_SECONDS = 0.05
 CONTEXT = 1280  # The reply fills it, so the KV cache has a known size.
-
-
-def gpu_bytes_in_use() -> int:
-    query = ["--query-gpu=memory.used", "--format=csv,noheader,nounits"]
-    return sum(int(mebibytes) << 20 for mebibytes in engines.run("nvidia-smi", *query).split())
 
 
 def file_bytes(model: Path) -> int:
@@ -41,15 +34,7 @@ def cache_bytes(model: Path, compiler: Path) -> int:
 def peak_gpu_bytes(model: Path, program: Path) -> int:
     """Of a reply to a long prompt. `bench` would add the buffer in which it measures bandwidth."""
     request = ["-p", "word " * 500, "-c", CONTEXT, "--ignore-eos", "--draft-kind", "none", "--json"]
-    peak = before = gpu_bytes_in_use()
-    with ThreadPoolExecutor(1) as pool:
-        reply = pool.submit(engines.run, program, "-m", model, "--device", "cuda", *request)
-        is_running = True
-        while is_running:
-            is_running = bool(wait([reply], POLL_SECONDS).not_done)
-            peak = max(peak, gpu_bytes_in_use())
-    reply.result()
-    return peak - before
+    return gpu_memory.peak_of(program, "-m", model, "--device", "cuda", *request)
 
 
 def main() -> None:

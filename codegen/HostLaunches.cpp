@@ -61,11 +61,6 @@ int fetchKernel(const Buffer &weight, int64_t experts, Plan &plan) {
       plan);
 }
 
-int stagingFor(const Program &program, uint64_t bytes, BufferBinder &buffers) {
-  return buffers.reserve(fmt::format("staging {}", program.launches.size() % StagingBuffers),
-                         bytes);
-}
-
 } // namespace
 
 Operand HandOverWriter::slotOf(Value value) {
@@ -154,7 +149,8 @@ std::vector<Operand> fetchOperands(LaunchOp launch, KernelOp op, Plan &plan, Buf
     const int64_t step = expertsPerFetch(experts, hostBytes);
     const int kernel = fetchKernel(weight, step, plan);
     for (int64_t first = 0; first < experts; first += step) {
-      const int staging = stagingFor(program, step * hostBytes, buffers);
+      const int staging = buffers.reserve(
+          fmt::format("staging {}", program.launches.size() % StagingBuffers), step * hostBytes);
       program.launches.push_back(
           {kernel,
            {{index, first * hostBytes}, {staging}, {landing, start + first * deviceBytes}},
@@ -180,7 +176,7 @@ void addAdmitProgram(ModuleOp module, Plan &plan, BufferBinder &buffers) {
       const Operand source = buffers.bindOnHost(op);
       buffers.makeRoomFor(source, /*multiplied=*/true);
       const Buffer weight = plan.buffers[source.buffer];
-      const int staging = stagingFor(program, weight.bytes / weight.slice.experts, buffers);
+      const int staging = buffers.reserve("admitted expert", weight.bytes / weight.slice.experts);
       program.launches.push_back({fetchKernel(weight, 1, plan),
                                   {source, {staging}, buffers.bind(op, 1), {table}},
                                   Launch::Fetch{1}});

@@ -45,9 +45,15 @@ Verdict isElementwise(MapOp map, FusionOp producer) {
   return Verdict::yes();
 }
 
+bool comesFromHost(Value value) {
+  Operation *op = value.getDefiningOp();
+  return isOnHost(op) || (isa<MapOp>(op) && llvm::any_of(inputsOf(op), [](Value input) {
+                            return isOnHost(input.getDefiningOp());
+                          }));
+}
+
 /// The GPU's kernel should run while the CPU works, and not wait for it.
 Verdict keepsOverlap(MapOp map) {
-  const auto comesFromHost = [](Value input) { return isOnHost(input.getDefiningOp()); };
   return isOnHost(map) || llvm::none_of(inputsOf(map), comesFromHost)
              ? Verdict::yes()
              : Verdict::no("the kernel would wait for the CPU");

@@ -17,6 +17,28 @@ int64_t readNanoseconds(const MatmulTerm &term) {
   return term.rows * int64_t(term.format.rowBytes(term.columns)) / 24;
 }
 
+constexpr int64_t ShareOfInput = 1024, OneThreadNanoseconds = 1500;
+/// Where a GPU caches experts, about one choice in so many is left for the CPU.
+constexpr int ChoicesPerMiss = 4;
+
+/// How a row's input is cut, for threads to share or to skip.
+struct InputRuns {
+  int count = 1;
+  bool areChoices = false;
+};
+
+InputRuns runsOf(const MatmulShape &shape) {
+  const HookShape &input = shape.inputs.front();
+  if (shape.inputs.size() > 1 || shape.topK || input.reductions)
+    return {};
+  const MatmulTerm &term = shape.parts.front().terms.front();
+  if (shape.isPartial && term.routing == Routed::Summed && term.columns % 32 == 0 && !input.stores)
+    return {shape.chosen, true};
+  // Other cores wrote it, so one thread would wait long for a wide one.
+  const bool isWide = input.width >= 8 * ShareOfInput && input.width % ShareOfInput == 0;
+  return {isWide ? int(input.width / ShareOfInput) : 1};
+}
+
 /// Gives each input a field in the form that some term reads, else -1.
 std::string placeInputs(const MatmulShape &shape, bool floats, RowRecord &record) {
   std::vector<std::string> offsets(shape.inputs.size(), "-1");
@@ -66,24 +88,30 @@ Schedule schedule(const MatmulShape &shape, const ScheduleRequest &request) {
     }
   }
 
+  if (shape.isPartial)
+    routing /= ChoicesPerMiss;
+  const InputRuns runs = runsOf(shape);
+  preparing = runs.count > 1 && !runs.areChoices ? runs.count * OneThreadNanoseconds
+                                                 : std::min(2 * preparing, OneThreadNanoseconds);
+
   RowRecord record;
   const std::string floats = placeInputs(shape, true, record);
   const std::string codes = placeInputs(shape, false, record);
   const std::string products = placeProducts(shape, record);
-  Schedule schedule{.includes = {"kernels/cpu/Matmul.h"},
-                    .declarations = fmt::format(
-                        "struct Tile {{\n"
-                        "  static constexpr int Batch = {}, Prefetch = {}, RowBytes = {};\n"
-                        "  static constexpr int Floats[] = {{{}}}, Codes[] = {{{}}};\n"
-                        "  static constexpr int Products[][{}] = {{{}}};\n"
-                        "}};\n"
-                        "using Kernel = cpu::Matmul<Shape, Tile>;\n",
-                        batch, request.tile("prefetch", 0, 1 << 20), record.bytes(), floats, codes,
-                        terms, products),
-                    // One row's input is one thread's work.
-                    .phases = {phase("prepare", "Kernel::prepare(args, worker);",
-                                     std::min<int64_t>(2 * preparing, 1500), 4 * widest)},
-                    .scratchBytes = uint64_t(request.rows) * record.bytes()};
+  Schedule schedule{
+      .includes = {"kernels/cpu/Matmul.h"},
+      .declarations =
+          fmt::format("struct Tile {{\n"
+                      "  static constexpr int Batch = {}, Prefetch = {}, RowBytes = {};\n"
+                      "  static constexpr int Runs = {}, RunsAreChoices = {};\n"
+                      "  static constexpr int Floats[] = {{{}}}, Codes[] = {{{}}};\n"
+                      "  static constexpr int Products[][{}] = {{{}}};\n"
+                      "}};\n"
+                      "using Kernel = cpu::Matmul<Shape, Tile>;\n",
+                      batch, request.tile("prefetch", 0, 1 << 20), record.bytes(), runs.count,
+                      int(runs.areChoices), floats, codes, terms, products),
+      .phases = {phase("prepare", "Kernel::prepare(args, worker);", preparing, 4 * widest)},
+      .scratchBytes = uint64_t(request.rows) * record.bytes()};
 
   // Profiles charge the weights to the phase with no suffix.
   const bool mostlyRouted = routing > projecting;

@@ -1,6 +1,6 @@
 // Matmul for any number of rows, in these phases:
 //
-//   prepare   Picks each row's experts, and evaluates and quantises its inputs.
+//   prepare   Picks each row's experts, and evaluates and quantises its inputs, in `Runs` runs.
 //   group     With routed terms: sorts the (row, choice) pairs by expert,
 //   route     and multiplies, so that an expert is read once however many rows chose it.
 //   project   Multiplies by the other terms and runs the epilogues.
@@ -27,17 +27,21 @@ struct Matmul {
 
   static MLXCEL_INLINE void prepare(const Arguments &args, const Worker &worker) {
     auto *own = static_cast<float *>(worker.scratch);
-    const Range rows = worker.items(args.rowCount);
-    for (int row = rows.begin; row < rows.end; ++row) {
+    const Range items = worker.items(args.rowCount * Tile::Runs);
+    for (int item = items.begin; item < items.end; ++item) {
+      const int row = item / Tile::Runs, run = item % Tile::Runs;
+      if (Tile::RunsAreChoices && !isChosen(args, item))
+        continue;
       if constexpr (Routing::Input::Width > 0)
         topKOfRow<Routing>(args, row, own);
       unrolled<Shape::Inputs::Size>(MLXCEL_EACH(input) {
         using Hook = At<input.value, typename Shape::Inputs>;
         constexpr int Floats = Tile::Floats[input.value], Codes = Tile::Codes[input.value];
-        float *values = Floats < 0 ? own : rowField<Tile>(args, row, Floats);
-        evaluate<Hook>(args, row, 0, values);
+        constexpr int Run = Hook::Width / Tile::Runs;
+        float *values = Floats < 0 ? own : rowField<Tile>(args, row, Floats) + run * Run;
+        evaluate<Hook, Run>(args, row, run, values);
         if constexpr (Codes >= 0)
-          quantise(values, Hook::Width / 32, rowField<Tile, InputChunk>(args, row, Codes));
+          quantise(values, Run / 32, rowField<Tile, InputChunk>(args, row, Codes) + run * Run / 32);
       });
     }
   }
@@ -211,12 +215,26 @@ private:
     }
   }
 
+  /// Whether a tile of a part's results lies in a slice that no row has chosen an expert for.
+  template <class Terms>
+  static MLXCEL_INLINE bool isUnchosen(const Arguments &args, Range rows, int tile) {
+    using First = At<0, Terms>;
+    if constexpr (!Routing::Partial || First::Routing != Routed::Each || First::Rows % TileRows)
+      return false;
+    for (int row = rows.begin; row < rows.end; ++row)
+      if (isChosen(args, row * Chosen + tile * TileRows / First::Rows))
+        return false;
+    return true;
+  }
+
   template <int P>
   static MLXCEL_INLINE void projectPart(const Arguments &args, Range rows, Range tiles) {
     using Terms = typename At<P, Parts>::Terms;
     using Epilogue = typename At<P, Parts>::Epilogue;
     TileSums sums[Terms::Size][MaxBatch];
     for (int tile = tiles.begin; tile < tiles.end; ++tile) {
+      if (isUnchosen<Terms>(args, rows, tile))
+        continue;
       unrolled<Terms::Size>(MLXCEL_EACH(term) {
         anchorsOf<At<term.value, Terms>, Tile::Products[P][term.value]>(
             args, rows, tile, tile == tiles.begin, sums[term.value]);

@@ -64,7 +64,7 @@ public:
       blas = std::make_unique<Blas>(context, launcher.gemmCalls());
     uploadWeights(context, plan, checkpoints, buffers);
     if (cache())
-      cache()->fill(launcher);
+      cache()->fill(launcher, buffers);
   }
 
   void submit(const Program &program, const Step &step) override {
@@ -247,7 +247,7 @@ private:
     driver().cuGraphLaunch(graphs.at(&program).get(), stream);
     // A trace is matched with the programs by its order, so it must hold no other kernels.
     if (cache() && tracing.expired())
-      cache()->adapt(launcher, stream);
+      cache()->adapt(stream);
   }
 
   /// Before a program is queued.

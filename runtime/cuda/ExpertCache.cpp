@@ -15,7 +15,8 @@ ExpertCache::Layer::Layer(int experts)
     : entries(experts * sizeof(int)),
       table({reinterpret_cast<int *>(entries.data()), size_t(experts)}) {}
 
-ExpertCache::ExpertCache(const Plan &plan, const Program &admit) : plan(plan) {
+ExpertCache::ExpertCache(const Plan &plan, const Program &admit, const cpu::HostWeights &weights)
+    : plan(plan), weights(weights) {
   for (const Launch &fetch : admit.launches) {
     const int table = fetch.operands.at(3).buffer;
     Layer &layer =
@@ -39,36 +40,43 @@ ExpertLookups ExpertCache::lookups() const {
   return sum;
 }
 
-void ExpertCache::copy(const Layer &layer, ExpertTable::Swap swap, const Launcher &launcher) const {
-  Program program{.mode = Mode::Move, .launches = layer.fetches};
-  for (Launch &fetch : program.launches) {
-    Operand &from = fetch.operands[0], &to = fetch.operands[2];
-    const Buffer &all = plan.buffers[from.buffer], &cached = plan.buffers[to.buffer];
-    from.offset = all.bytes / all.slice.experts * swap.expert;
-    to.offset = cached.bytes / placesOf(cached) * swap.place;
+/// Every call here takes a core from the CPU's experts. So the copies go in line with the kernels,
+/// and not ahead of them as a piece's do, which would need four more calls each.
+void ExpertCache::copy(const Layer &layer, ExpertTable::Swap swap) const {
+  for (Launch relay : layer.fetches) {
+    const int source = relay.operands[0].buffer;
+    const auto &matrix = *static_cast<const kernels::cpu::Matrix *>(weights.operand(source));
+    const Buffer &all = plan.buffers[source], &cached = plan.buffers[relay.operands[2].buffer];
+    driver().cuMemcpyHtoDAsync(deviceAddress(buffers->address(relay.operands[1].buffer)),
+                               matrix.data + swap.expert * matrix.expertBytes,
+                               all.bytes / all.slice.experts, copies);
+    relay.action = Launch::Run();
+    relay.operands[2].offset = cached.bytes / placesOf(cached) * swap.place;
+    launcher->enqueue({.mode = Mode::Move, .launches = {relay}}, 1, copies, nullptr);
   }
-  launcher.enqueue(program, 1, copies, nullptr);
 }
 
-void ExpertCache::fill(const Launcher &launcher) {
+void ExpertCache::fill(const Launcher &ownLauncher, const DeviceBuffers &ownBuffers) {
+  launcher = &ownLauncher;
+  buffers = &ownBuffers;
   for (auto &[buffer, layer] : layers) {
     const int places = placesOf(plan.buffers[layer.fetches.front().operands[2].buffer]);
     for (int place = 0; place < places; ++place) {
-      copy(layer, {place, place}, launcher);
+      copy(layer, {place, place});
       layer.table.admit({place, place});
     }
   }
   driver().cuStreamSynchronize(copies);
 }
 
-void ExpertCache::adapt(const Launcher &launcher, CUstream steps) {
+void ExpertCache::adapt(CUstream steps) {
   for (; !copying.empty() && hasHappened(copying.front().awaited); copying.pop_front())
     for (const auto &[layer, swap] : copying.front().each)
       layer->table.admit(swap);
 
   for (; !evicted.empty() && hasHappened(evicted.front().awaited); evicted.pop_front()) {
     for (const auto &[layer, swap] : evicted.front().each)
-      copy(*layer, swap, launcher);
+      copy(*layer, swap);
     driver().cuEventRecord(evicted.front().awaited.get(), copies);
     copying.push_back(std::move(evicted.front()));
   }

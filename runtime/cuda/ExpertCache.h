@@ -6,6 +6,7 @@
 //   evicted  --  the steps that were queued have ended  -->  copying  --  done  -->  admitted
 #pragma once
 
+#include "runtime/cpu/HostWeights.h"
 #include "runtime/cuda/ExpertTable.h"
 #include "runtime/cuda/Handles.h"
 
@@ -13,11 +14,12 @@
 
 namespace mlxcel::cuda {
 
+class DeviceBuffers;
 class Launcher;
 
 class ExpertCache {
 public:
-  ExpertCache(const Plan &plan, const Program &admit);
+  ExpertCache(const Plan &plan, const Program &admit, const cpu::HostWeights &weights);
 
   ExpertTable &table(int buffer) { return layers.at(buffer).table; }
   std::byte *deviceTable(int buffer) const { return layers.at(buffer).entries.deviceData(); }
@@ -25,10 +27,10 @@ public:
   bool holds(int weight, int expert) const;
   ExpertLookups lookups() const;
 
-  /// Gives every place an expert, and waits.
-  void fill(const Launcher &launcher);
+  /// Gives every place an expert, and waits. The cache keeps both references.
+  void fill(const Launcher &ownLauncher, const DeviceBuffers &ownBuffers);
   /// Moves the swaps on, and begins new ones. Call it when a step has been queued on `steps`.
-  void adapt(const Launcher &launcher, CUstream steps);
+  void adapt(CUstream steps);
   /// A piece that is queued fetches only the experts that the tables lack now.
   void evictNothingDuring(CUstream steps);
   void drain() const { copies.drain(); }
@@ -48,9 +50,12 @@ private:
     Owned<CUevent> awaited = makeEvent();
   };
 
-  void copy(const Layer &layer, ExpertTable::Swap swap, const Launcher &launcher) const;
+  void copy(const Layer &layer, ExpertTable::Swap swap) const;
 
   const Plan &plan;
+  const cpu::HostWeights &weights;
+  const Launcher *launcher = nullptr;
+  const DeviceBuffers *buffers = nullptr;
   std::map<int, Layer> layers;           // By their table's buffer.
   std::map<int, const Layer *> byWeight; // By the host's buffers.
   std::deque<Swaps> evicted, copying;

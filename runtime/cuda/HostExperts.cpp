@@ -92,7 +92,7 @@ HostExperts::HostExperts(const Plan &plan, std::span<const Checkpoint *const> ch
       arena(hostBytes(plan, Buffer::Kind::Arena)) {
   std::memset(arena.data(), 0, hostBytes(plan, Buffer::Kind::Arena));
   if (const Program *admit = plan.find(Entry::Kind::Admit, Mode::Move))
-    experts = std::make_unique<ExpertCache>(plan, *admit);
+    experts = std::make_unique<ExpertCache>(plan, *admit, weights);
   if (!weights.tiledMemory().empty() && !pinnedWeights)
     note("the driver would not pin the weights on the CPU, so long prompts will be slower");
 }

@@ -106,7 +106,7 @@ TEST_P(HandOver, StuckWorkerIsAnError) {
   load();
   executor->submit(step(), stepOf({-1}));
   executor->submitAdvanced(step());
-  EXPECT_ERROR(executor->collect(), "the experts on the CPU kept the GPU waiting");
+  EXPECT_ERROR(executor->collect(), "the CPU kept the GPU waiting");
 }
 
 TEST_P(HandOver, GpuFaultIsAnError) {

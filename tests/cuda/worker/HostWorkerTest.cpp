@@ -69,7 +69,7 @@ TEST_P(HandOver, SilentGpuIsAnError) {
   HostWorker worker(flags, 300ms);
   const uint64_t last = worker.post(2, [](int) {});
   std::atomic_ref(flags.sent) = 1;
-  EXPECT_ERROR(worker.await(last, [] {}), "the GPU kept the experts on the CPU waiting");
+  EXPECT_ERROR(worker.await(last, [] {}), "the GPU kept the CPU waiting");
 }
 
 TEST_P(HandOver, StoppingAtAnyPointFreesTheGpu) {

@@ -109,7 +109,7 @@ TEST_P(MlpsOnTheCpu, GiveTheWholeModelsLogitsAndKeepTheirBitsUnderDrafts) {
     GTEST_SKIP() << "it has no MLP";
   ASSERT_TRUE(hasHostKernels(engine.plan()));
   expectMostlyClose(logitsOnEveryPath(engine, 3), logitsOnOneGpu(GetParam(), 3));
-  const Request request = requestOf({1}, 40, seeded(1));
+  const Request request = requestOf({1}, 60, seeded(1));
   expectDraftsChangeNothing(engine, model.tokenizer(), request);
   if (engine.takesTrees())
     expectTreesChangeNothing(engine, model.tokenizer(), request, 7);
@@ -136,7 +136,7 @@ TEST_P(TwoRanksEngine, KeepsItsBitsUnderDraftsBatchesAndReuse) {
                                      .meeting = {.ranks = 2},
                                      .draft = {"mtp", "", 3, false}});
   Engine &engine = model.engine();
-  const Request request = requestOf({1}, 40, seeded(1));
+  const Request request = requestOf({1}, 60, seeded(1));
   expectDraftsChangeNothing(engine, model.tokenizer(), request);
   expectBatchesChangeNothing(engine, model.tokenizer(), true);
   expectJoiningChangesNothing(engine, model.tokenizer());
