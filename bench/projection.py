@@ -2,7 +2,8 @@
 
 A token takes its bytes over the bandwidth, plus a fixed time for each launch. With --measured,
 that time is what the same model left unexplained by its bytes on a real GPU. With --drafts, a round
-is a step that verifies so many, and a pass of the drafter for each.
+is a step that verifies so many, and a pass of the drafter for each. Trips to the CPU and
+collectives between ranks take a fixed time each, and the ranks' link has the speed of two GB10s'.
 """
 
 import argparse
@@ -25,6 +26,7 @@ class Gpu:
 
 
 GPUS = [Gpu("GB10", "sm_121", 0.85 * 273e9, 128e9), Gpu("RTX 4070 Ti", "sm_89", 0.85 * 504e9, 12e9)]
+LINK_BYTES_PER_SECOND = 0.85 * 200e9 / 8
 
 
 def overhead_us(measured: Path, model: Path) -> float:
@@ -83,15 +85,21 @@ def project(model: Path, gpu: Gpu, arguments: argparse.Namespace) -> reports.Row
     overhead = decode["launches"] * arguments.launch_us
     if arguments.measured:
         overhead = overhead_us(arguments.measured, model)
-    on_gpu = 1e6 * decode["device_bytes"] / gpu.bytes_per_second
-    on_host = 1e6 * decode["host_bytes"] / (1e9 * arguments.host_gb_s)
-    rate = 1e6 / (on_gpu + on_host + overhead)
+    missed = decode["expert_bytes"] * (1 - arguments.hit_rate)
+    on_gpu = 1e6 * (decode["device_bytes"] - missed) / gpu.bytes_per_second
+    on_host = 1e6 * (decode["host_bytes"] + missed) / (1e9 * arguments.host_gb_s)
+    trips = arguments.trip_us * sum(k["count"] for k in decode["kernels"] if k["kind"] == "send")
+    for rank in report.get("ranks", [])[:1]:
+        trips += rank["collectives"] * arguments.collective_us
+        trips += 1e6 * rank["sent_bytes"] * (len(report["ranks"]) - 1) / LINK_BYTES_PER_SECOND
+    rate = 1e6 / (on_gpu + on_host + overhead + trips)
     return {
         "Model, GPU": f"{model.name.removesuffix('.gguf')}, {gpu.name}",
         "MB a token": f"{decode['bytes'] / 1e6:,.0f}",
         "Launches": decode["launches"],
         "Bytes, us": f"{on_gpu + on_host:,.0f}",
         "Launches, us": f"{overhead:,.0f}",
+        **({"Trips, us": f"{trips:,.0f}"} if trips else {}),
         "Projected tok/s": f"{rate:,.0f}"
         if report["device_bytes"] < gpu.memory
         else "does not fit",
@@ -104,7 +112,10 @@ def main() -> None:
     cost = parser.add_mutually_exclusive_group(required=True)
     cost.add_argument("--measured", type=Path, metavar="CSV", help="from bench.versus")
     cost.add_argument("--launch-us", type=float, default=0, help="an assumed time for a launch")
-    parser.add_argument("--host-gb-s", type=float, default=70, help="for experts on the CPU")
+    parser.add_argument("--host-gb-s", type=float, default=70, help="for weights on the CPU")
+    parser.add_argument("--hit-rate", type=float, default=1, help="of an expert cache")
+    parser.add_argument("--trip-us", type=float, default=25, help="to the CPU, beside its bytes")
+    parser.add_argument("--collective-us", type=float, default=59, help="beside its bytes")
     parser.add_argument("--flags", type=shlex.split, default=[], help="more for mlxcel-compile")
     parser.add_argument("--programs", type=Path, default=engines.PROGRAMS, metavar="DIR")
     parser.add_argument("--drafts", type=int, choices=range(1, 32), metavar="N", help="a round")

@@ -8,6 +8,8 @@
 
 #include <algorithm>
 
+#include <unistd.h>
+
 namespace mlxcel {
 namespace {
 
@@ -37,7 +39,9 @@ public:
   }
 
   double measureReadBytesPerSecond() override {
-    return cpu::measureReadBytesPerSecond(pool, std::min<uint64_t>(availableBytes() / 4, 1 << 30));
+    // A server's last cache has hundreds of megabytes, and would serve much of a smaller buffer.
+    const auto wanted = uint64_t(std::max(16 * sysconf(_SC_LEVEL3_CACHE_SIZE), 1L << 30));
+    return cpu::measureReadBytesPerSecond(pool, std::min(availableBytes() / 4, wanted));
   }
 
   double measureFloatProductsPerSecond() override {

@@ -59,7 +59,7 @@ private:
   Offer claim(Offer seen);
   Offer open(size_t call, int thread);
   void runShares(const Call &call, kernels::Range shares, int shareCount, int thread) const;
-  int bite(int shares) const;
+  int bite(int shares, int left) const;
 
   const int threadCount;
   Job job;

@@ -24,6 +24,7 @@ struct Summary {
   std::vector<Stage> stages;
   int launches = 0;
   Bytes token, memory;
+  uint64_t expertBytes = 0; // Those of the token that are routed experts'.
   int collectives = 0;
   uint64_t sentBytes = 0; // To each other rank, for a token.
 };
@@ -44,11 +45,13 @@ Summary summarize(const Plan &plan, int context) {
     summary.token.add(plan, plan.kernels[stage.kernel].onHost, stage.count * stage.bytes);
   }
   summary.memory = memoryOf(plan, context);
-  for (const Launch &launch : decodeProgram(plan).launches)
+  for (const Launch &launch : decodeProgram(plan).launches) {
+    summary.expertBytes += plan.kernels[launch.kernel].work.expertBytes;
     if (const auto *collect = std::get_if<Launch::Collect>(&launch.action)) {
       ++summary.collectives;
       summary.sentBytes += collect->width * sizeof(float);
     }
+  }
   return summary;
 }
 
@@ -170,6 +173,7 @@ Json reportAsJson(const Plan &plan, int context) {
             {"bytes", summary.token.device + summary.token.host},
             {"device_bytes", summary.token.device},
             {"host_bytes", summary.token.host},
+            {"expert_bytes", summary.expertBytes},
             {"kernels", std::move(kernels)}}},
           {"steps", stepsAsJson(plan)}};
 }
