@@ -8,9 +8,22 @@ namespace mlxcel::cuda {
 namespace {
 
 constexpr uint32_t OneChoice = 1 << 12, FadingShift = 6;
-/// A lead must be so many times the root of both counts' sum. With less, even routing swaps all the
-/// time; with more, a new subject is followed later.
-constexpr double Significance = 1.25;
+/// A lead must be so many times the root of both counts' sum. With less, near equals keep changing
+/// places; with more, a new subject is followed later.
+constexpr double Significance = 0.85;
+
+/// How much of the counts' spread is not chance, from 0 for even routing to 1. Chance alone gives
+/// fading counts a variance of half their mean.
+double realShareOfSpread(std::span<const uint32_t> counts) {
+  double mean = 0, meanSquare = 0;
+  for (const uint32_t count : counts) {
+    const double choices = double(count) / OneChoice;
+    mean += choices / double(counts.size());
+    meanSquare += choices * choices / double(counts.size());
+  }
+  const double variance = meanSquare - mean * mean;
+  return variance > mean / 2 ? 1 - mean / 2 / variance : 0;
+}
 
 } // namespace
 
@@ -45,7 +58,8 @@ std::optional<ExpertTable::Swap> ExpertTable::evict() {
   if (idlest < 0 || busiest < 0)
     return {};
   const double in = double(counts[busiest]) / OneChoice, out = double(counts[idlest]) / OneChoice;
-  if (in - out <= Significance * std::sqrt(in + out))
+  if (const double needed = Significance * std::sqrt(in + out);
+      in - out <= needed || (in - out) * realShareOfSpread(counts) <= needed)
     return {};
   isArriving[busiest] = true;
   return Swap{busiest, std::atomic_ref(entries[idlest]).exchange(-1)};

@@ -27,10 +27,8 @@ std::chrono::milliseconds patience() {
   return std::chrono::milliseconds(int64_t(1000 * seconds));
 }
 
-/// A cache's swaps are queued while the CPU works, so among many cores one is left for that.
-cpu::ThreadPool makePool(const Plan &plan, const cpu::Machine &machine, int threads) {
-  const int cores = machine.defaultThreads();
-  const int count = threads ? threads : cores - (cores > 8 && expertCacheSizeOf(plan).experts);
+cpu::ThreadPool makePool(const cpu::Machine &machine, int threads) {
+  const int count = threads ? threads : machine.defaultThreads();
   return cpu::ThreadPool(count, machine.coresToPin(count));
 }
 
@@ -88,7 +86,7 @@ struct HostExperts::Bound {
 
 HostExperts::HostExperts(const Plan &plan, std::span<const Checkpoint *const> checkpoints,
                          int threads)
-    : plan(plan), pool(makePool(plan, machine, threads)), modules(plan),
+    : plan(plan), pool(makePool(machine, threads)), modules(plan),
       weights(plan, checkpoints, hostWithRoom(plan, machine)), pinnedWeights(weights.tiledMemory()),
       scratch(plan.scratchBytes, cpu::Pages::Use::Dense),
       arena(hostBytes(plan, Buffer::Kind::Arena)) {

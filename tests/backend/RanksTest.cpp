@@ -34,8 +34,9 @@ TEST(Ranks, EveryFamilysPlansAreAlikeAndReadLess) {
 
 TEST(Ranks, RoutedAndSharedExpertsTakeOneCollective) {
   const Plan plan = planOfRank(twinGraph("qwen3_5_moe"), 0, 2);
-  // Two layers of a mixer and experts, and the head.
-  EXPECT_EQ(std::ranges::count_if(decodeProgram(plan).launches, &Launch::is<Launch::Collect>), 5);
+  // Two layers of a mixer and experts. A vocabulary that does not divide takes none.
+  ASSERT_EQ(plan.properties.at("vocabulary") % 2, 1);
+  EXPECT_EQ(std::ranges::count_if(decodeProgram(plan).launches, &Launch::is<Launch::Collect>), 4);
 }
 
 TEST(Ranks, AnyRunsOfColumnsGetAnIndexMap) {

@@ -97,12 +97,12 @@ TEST(ExpertTable, FollowsAChangeOfSubjectWithin200Tokens) {
   EXPECT_GT(soon, 0.95 * settled);
 }
 
-TEST(ExpertTable, SwapsFewExpertsForEachMissWhenRoutingIsEven) {
+TEST(ExpertTable, HardlySwapsWhenRoutingIsEven) {
   constexpr int Tokens = 2000;
   Layer layer(1);
   layer.changeSubject(0);
   const double misses = (1 - layer.hitRateOver(Tokens)) * Tokens * Chosen;
-  EXPECT_LT(layer.swaps, 0.1 * misses);
+  EXPECT_LT(layer.swaps, 0.005 * misses);
 }
 
 } // namespace
