@@ -67,6 +67,7 @@ struct Model::Parts {
   std::unique_ptr<text::Tokenizer> tokenizer;
   std::optional<constraint::Compiler> grammars;
   std::unique_ptr<Device> device;
+  uint64_t claimedBytes = UINT64_MAX;
   CompileOptions compileOptions;
   int neededRows = 1; // Of a decode step. `compileOptions` may wish for more.
   Plan plan;
@@ -152,6 +153,8 @@ void Model::Parts::obtainPlans(const Path &bundle, const LoadOptions &options) {
     forOneSequence.vision = Vision::None;
     smallModelPlan = obtainPlan({&small, 1}, forOneSequence).plan;
   }
+  if (options.claimMemory)
+    claimedBytes = options.claimMemory(*device, memoryWishes(options), memoryOffer());
   if (target.isCuda() && !target.sharesHostMemory && !options.cpuExpertLayers)
     offloadExperts(bundle, options);
   if (options.trunkOnly)
@@ -165,7 +168,7 @@ void Model::Parts::obtainOwnPlan(const Path &bundle) {
 }
 
 state::MemoryOffer Model::Parts::memoryOffer() const {
-  return {.deviceBytes = plannableBytes(*device),
+  return {.deviceBytes = std::min(plannableBytes(*device), claimedBytes),
           .hostBytes = cpu::Machine().withinMemoryLimit(availableMemory()),
           .isShared = device->target().usesHostMemory(),
           .requiredBytes = [this](Capacity capacity) {

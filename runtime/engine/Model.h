@@ -4,6 +4,7 @@
 #include "runtime/bundle/ObtainPlan.h"
 #include "runtime/engine/Scheduler.h"
 #include "runtime/engine/drafting/DraftChoice.h"
+#include "runtime/state/Budget.h"
 #include "runtime/text/ChatTemplate.h"
 
 #include <memory>
@@ -43,6 +44,10 @@ struct LoadOptions {
   DraftOptions draft;
   Path chatTemplateFile;
   Path mmproj; // In place of the one that was found with the model.
+  /// For a model that shares its device with others. Called once the plan is known, it may make
+  /// room, and gives the most bytes that this model may take.
+  std::function<uint64_t(const Device &, const state::MemoryWishes &, const state::MemoryOffer &)>
+      claimMemory;
 };
 
 /// The device's, with the schedule and the routing that the options ask for.

@@ -6,7 +6,6 @@
 #include "runtime/support/Text.h"
 
 #include <algorithm>
-#include <charconv>
 
 namespace mlxcel {
 namespace {
@@ -27,18 +26,6 @@ bool removePrefix(std::string_view &text, std::initializer_list<std::string_view
       return true;
     }
   return false;
-}
-
-std::string percentDecode(std::string_view text) {
-  std::string decoded;
-  for (size_t at = 0; at < text.size(); ++at) {
-    unsigned char byte = text[at];
-    if (byte == '%' && at + 2 < text.size() &&
-        std::from_chars(&text[at + 1], &text[at + 2] + 1, byte, 16).ptr == &text[at + 2] + 1)
-      at += 2;
-    decoded += static_cast<char>(byte);
-  }
-  return decoded;
 }
 
 bool isHubName(std::string_view name) {

@@ -24,12 +24,29 @@ std::string_view bearerToken(const HttpRequest &request) {
              : std::string_view();
 }
 
+/// Whether nobody on the internet can own this name: it is an address, or of the local network.
+bool isPrivateName(std::string_view host) {
+  const std::string_view name = host.substr(0, host.rfind(':'));
+  return name.starts_with('[') || name.find_first_not_of("0123456789.") == name.npos ||
+         name.find('.') == name.npos || name.ends_with(".local") || name.ends_with(".localhost");
+}
+
+/// Whether the request comes from the server's own page. Any site can point its name at this
+/// machine and so pass for that, which only a key makes harmless.
+bool isOwnPage(const HttpRequest &request, bool needsKey) {
+  const std::string host(request.header("host"));
+  const std::string_view origin = request.header("origin");
+  return (origin == "http://" + host || origin == "https://" + host) &&
+         (needsKey || isPrivateName(host));
+}
+
 } // namespace
 
 void AccessPolicy::admit(const HttpRequest &request, HttpResponse &response) const {
   // Leaving out the headers would only hide the answer. Any page could still set the model to work.
   if (std::string_view origin = request.header("origin"); !origin.empty()) {
-    if (std::ranges::none_of(origins, [&](auto &one) { return one == origin || one == "*"; }))
+    if (!isOwnPage(request, !apiKey.empty()) &&
+        std::ranges::none_of(origins, [&](auto &one) { return one == origin || one == "*"; }))
       throw HttpError(
           403, fmt::format("the origin '{}' is not allowed: see --cors-origin", printable(origin)));
     response.setHeader("Access-Control-Allow-Origin", origin);
@@ -40,8 +57,9 @@ void AccessPolicy::admit(const HttpRequest &request, HttpResponse &response) con
                          request.header("access-control-request-headers"));
     }
   }
-  bool isOpen =
-      request.method == "OPTIONS" || request.path == "/health" || request.path == "/v1/health";
+  // The page holds no secret, and asks for the key.
+  bool isOpen = request.method == "OPTIONS" || request.path == "/" || request.path == "/health" ||
+                request.path == "/v1/health";
   if (!isOpen && !apiKey.empty() && !isSecret(bearerToken(request), apiKey) &&
       !isSecret(request.header("x-api-key"), apiKey)) {
     response.setHeader("WWW-Authenticate", "Bearer");

@@ -1,13 +1,12 @@
 #include "runtime/server/Api.h"
 
-#include "runtime/engine/Engine.h"
-#include "runtime/engine/Model.h"
 #include "runtime/server/Body.h"
 #include "runtime/server/Errors.h"
 #include "runtime/server/Limits.h"
 #include "runtime/server/completions/CompletionWriter.h"
 #include "runtime/server/messages/MessagesRequest.h"
 #include "runtime/server/messages/MessagesWriter.h"
+#include "runtime/server/page/ChatPage.h"
 #include "runtime/server/responses/ResponsesWriter.h"
 #include "runtime/support/FieldError.h"
 #include "runtime/support/Log.h"
@@ -31,10 +30,10 @@ std::string_view routeOf(std::string_view path) {
   return path.starts_with("/v1/") ? path.substr(3) : path;
 }
 
-void logCompletion(const engine::Completion &end) {
+void logCompletion(std::string_view prefix, const engine::Completion &end) {
   bool hasRate = end.tokens.size() > 1 && end.decodeSeconds > 0;
-  note("{} prompt tokens ({} cached) in {:.2f} s, {} new{}: {}", end.promptTokens, end.cachedTokens,
-       end.promptSeconds, end.tokens.size(),
+  note("{}{} prompt tokens ({} cached) in {:.2f} s, {} new{}: {}", prefix, end.promptTokens,
+       end.cachedTokens, end.promptSeconds, end.tokens.size(),
        hasRate ? fmt::format(" at {:.1f} tok/s",
                              static_cast<double>(end.tokens.size() - 1) / end.decodeSeconds)
                : "",
@@ -42,15 +41,33 @@ void logCompletion(const engine::Completion &end) {
                                                  : engine::finishReasonName(end.reason));
 }
 
+void prepareChat(Body &body, const LoadedModel &loaded) {
+  if (!jsonMember(body.json, "messages").is_array() || body.json["messages"].empty())
+    refuseField("messages", "must be a list of at least one message");
+  if (jsonMember(body.json, "chat_template_kwargs").size() > limits::TemplateVariables)
+    refuseField("chat_template_kwargs",
+                fmt::format("has more than {} variables", limits::TemplateVariables));
+  body.text("reasoning_effort");
+  for (const char *flag : {"enable_thinking", "continue_final_message", "add_generation_prompt"})
+    body.flag(flag);
+  loaded.served.addChatDefaults(body.json);
+}
+
+void prepareMessages(Body &body, const LoadedModel &loaded) {
+  translateMessagesRequest(body);
+  prepareChat(body, loaded);
+  // In this API a model thinks only when asked to. A default in the template's variables wins.
+  if (body.take("reasoning_effort").is_null())
+    body.json.emplace("enable_thinking", false);
+}
+
 } // namespace
 
-Api::Api(engine::Model &model, engine::Scheduler &scheduler, ApiOptions options)
-    : model(model), scheduler(scheduler), options(std::move(options)),
-      context(model.engine().context()), vocabulary(model.engine().vocabulary()),
-      startTime(std::time(nullptr)) {}
+Api::Api(ModelPool &pool, AccessPolicy access)
+    : pool(pool), access(std::move(access)), startTime(std::time(nullptr)) {}
 
 void Api::admit(const HttpRequest &request, HttpResponse &response) {
-  options.access.admit(request, response);
+  access.admit(request, response);
 }
 
 void Api::handle(HttpRequest &request, HttpResponse &response) {
@@ -78,14 +95,9 @@ void Api::recordRefusal(std::string_view what, const HttpError &error) {
   note("refused {} with {}: {}", printable(what), error.status, printable(error.what()));
 }
 
-void Api::stop() {
-  std::lock_guard lock(submitting);
-  isStopped = true;
-  scheduler.stop();
-}
-
 void Api::route(HttpRequest &request, HttpResponse &response) {
-  constexpr std::pair<std::string_view, void (Api::*)(Body &, HttpResponse &)> Posts[] = {
+  using Post = void (Api::*)(Body &, LoadedModel &, HttpResponse &);
+  constexpr std::pair<std::string_view, Post> Posts[] = {
       {"/chat/completions", &Api::chat}, {"/completions", &Api::complete},
       {"/messages", &Api::messages},     {"/messages/count_tokens", &Api::countTokens},
       {"/responses", &Api::responses},   {"/tokenize", &Api::tokenize},
@@ -104,88 +116,112 @@ void Api::route(HttpRequest &request, HttpResponse &response) {
     if (matches(route, "POST")) {
       Body body(request);
       try {
-        return (this->*post)(body, response);
+        return (this->*post)(body, *leaseModel(body, response), response);
       } catch (const FieldError &error) {
         const FieldError named(body.clientsName(error.field), error.problem);
         throw HttpError(400, named.what(), named.field);
       }
     }
+  if (matches("/", "GET"))
+    return sendChatPage(response);
+  if (matches("/markdown", "POST"))
+    return sendMarkdownAsHtml(request, response);
   if (matches("/health", "GET"))
     return sendJson(response, {{"status", "ok"}});
   if (matches("/metrics", "GET"))
-    return response.send(200, "text/plain; version=0.0.4", metrics.render(scheduler.load()));
+    return response.send(200, "text/plain; version=0.0.4", metrics.render(pool.status()));
   if (matches("/models", "GET"))
-    return sendJson(response, {{"object", "list"}, {"data", Json::array({describeModel()})}});
-  if (path.starts_with("/models/") && matches(path, "GET"))
-    return sendJson(response, describeModel());
+    return sendJson(response, {{"object", "list"}, {"data", describeModels()}});
+  if (constexpr std::string_view One = "/models/"; path.starts_with(One) && matches(path, "GET"))
+    return sendJson(response, describeModels()[findModel(percentDecode(path.substr(One.size())))]);
   throw HttpError(404, fmt::format("there is no route '{}'", printable(request.path)));
 }
 
-Json Api::describeModel() const {
-  return {{"id", model.name()},   {"object", "model"},        {"created", startTime},
-          {"owned_by", "mlxcel"}, {"max_model_len", context}, {"context_length", context}};
+Json Api::describeModels() const {
+  constexpr const char *States[] = {"unloaded", "loading", "loaded"};
+  Json all = Json::array();
+  for (const ModelStatus &status : pool.status()) {
+    Json one = {{"id", status.model->name()},     {"object", "model"},
+                {"created", startTime},           {"owned_by", "mlxcel"},
+                {"status", States[status.state]}, {"input_modalities", Json::array({"text"})}};
+    if (status.model->readsImages)
+      one["input_modalities"].push_back("image");
+    if (status.context)
+      one.update({{"max_model_len", *status.context}, {"context_length", *status.context}});
+    all.push_back(std::move(one));
+  }
+  return all;
 }
 
-engine::Request Api::requestDefaults() const {
-  engine::Request request = options.defaults;
-  if (!options.hasFixedSeed)
-    request.sampler.seed = engine::randomSeed();
-  return request;
+/// A sole model answers to any name, and the first to none.
+size_t Api::findModel(const std::string &name) const {
+  const std::span<const ServedModel> models = pool.models();
+  if (models.size() == 1 || name.empty())
+    return 0;
+  auto found = std::ranges::find(models, name, &ServedModel::name);
+  if (found == models.end())
+    found = std::ranges::find(models, name, &ServedModel::givenAs);
+  if (found != models.end())
+    return found - models.begin();
+  std::vector<std::string> names;
+  for (const ServedModel &model : models)
+    names.push_back(model.name());
+  throw HttpError(
+      404,
+      fmt::format("there is no model '{}': this server has {}", printable(name), join(names, ", ")),
+      "model", "model_not_found");
 }
 
-void Api::prepareChat(Body &body) const {
-  if (!jsonMember(body.json, "messages").is_array() || body.json["messages"].empty())
-    refuseField("messages", "must be a list of at least one message");
-  if (jsonMember(body.json, "chat_template_kwargs").size() > limits::TemplateVariables)
-    refuseField("chat_template_kwargs",
-                fmt::format("has more than {} variables", limits::TemplateVariables));
-  body.text("reasoning_effort");
-  for (const char *flag : {"enable_thinking", "continue_final_message", "add_generation_prompt"})
-    body.flag(flag);
-  options.addChatDefaults(body.json);
+ModelPool::Lease Api::leaseModel(Body &body, HttpResponse &response) {
+  const bool choosesModel = pool.models().size() > 1;
+  const size_t index = findModel(choosesModel ? body.text("model").value_or("") : "");
+  try {
+    return pool.lease(index, [&] { return response.isClientGone(); });
+  } catch (const HttpError &) {
+    throw;
+  } catch (const std::exception &error) {
+    throw HttpError(500,
+                    fmt::format("cannot load {}: {}", pool.models()[index].name(), error.what()),
+                    "model", "model_load_failed");
+  }
 }
 
-void Api::prepareMessages(Body &body) const {
-  translateMessagesRequest(body);
-  prepareChat(body);
-  // In this API a model thinks only when asked to. A default in the template's variables wins.
-  if (body.take("reasoning_effort").is_null())
-    body.json.emplace("enable_thinking", false);
+void Api::chat(Body &body, LoadedModel &loaded, HttpResponse &response) {
+  prepareChat(body, loaded);
+  const Job job = readChatJob(body, loaded.requestDefaults(), loaded.model);
+  run(job, *makeCompletionWriter(job, body, loaded.model, response), body, loaded, response);
 }
 
-void Api::chat(Body &body, HttpResponse &response) {
-  prepareChat(body);
-  const Job job = readChatJob(body, requestDefaults(), model);
-  run(job, *makeCompletionWriter(job, body, model, response), body, response);
+void Api::complete(Body &body, LoadedModel &loaded, HttpResponse &response) {
+  const Job job = readCompletionJob(body, loaded.requestDefaults(), loaded.model);
+  run(job, *makeCompletionWriter(job, body, loaded.model, response), body, loaded, response);
 }
 
-void Api::complete(Body &body, HttpResponse &response) {
-  const Job job = readCompletionJob(body, requestDefaults(), model);
-  run(job, *makeCompletionWriter(job, body, model, response), body, response);
+void Api::messages(Body &body, LoadedModel &loaded, HttpResponse &response) {
+  prepareMessages(body, loaded);
+  const Job job = readChatJob(body, loaded.requestDefaults(), loaded.model);
+  run(job, *makeMessagesWriter(job, loaded.model.name(), response), body, loaded, response);
 }
 
-void Api::messages(Body &body, HttpResponse &response) {
-  prepareMessages(body);
-  const Job job = readChatJob(body, requestDefaults(), model);
-  run(job, *makeMessagesWriter(job, model.name(), response), body, response);
+void Api::countTokens(Body &body, LoadedModel &loaded, HttpResponse &response) {
+  prepareMessages(body, loaded);
+  sendJson(response, {{"input_tokens", loaded.model.tokensOfChat(body.json).size()}});
 }
 
-void Api::countTokens(Body &body, HttpResponse &response) {
-  prepareMessages(body);
-  sendJson(response, {{"input_tokens", model.tokensOfChat(body.json).size()}});
-}
-
-void Api::responses(Body &body, HttpResponse &response) {
+void Api::responses(Body &body, LoadedModel &loaded, HttpResponse &response) {
   ResponsesContext asked = translateResponsesRequest(body);
-  prepareChat(body);
-  const Job job = readChatJob(body, requestDefaults(), model);
-  run(job, *makeResponsesWriter(job, std::move(asked), model.name(), response), body, response);
+  prepareChat(body, loaded);
+  const Job job = readChatJob(body, loaded.requestDefaults(), loaded.model);
+  run(job, *makeResponsesWriter(job, std::move(asked), loaded.model.name(), response), body, loaded,
+      response);
 }
 
-void Api::run(const Job &job, ReplyWriter &writer, Body &body, HttpResponse &response) {
-  if (std::string name = body.text("model").value_or(model.name()); name != model.name())
+void Api::run(const Job &job, ReplyWriter &writer, Body &body, LoadedModel &loaded,
+              HttpResponse &response) {
+  if (std::string name = body.text("model").value_or(loaded.model.name());
+      name != loaded.model.name() && name != loaded.served.givenAs)
     noteOnce(fmt::format("a request for the model '{}' is answered by {}", printable(name),
-                         model.name()));
+                         loaded.model.name()));
   for (const std::string &name : body.untakenFields())
     noteOnce(fmt::format("the field '{}' is ignored", printable(name)));
   for (const std::string &remark : body.remarks)
@@ -193,8 +229,19 @@ void Api::run(const Job &job, ReplyWriter &writer, Body &body, HttpResponse &res
   body.release();
 
   Inbox inbox(job.streams);
+  const auto listenerOf = [&](size_t choice) {
+    return inbox.listener(choice, [this, &served = loaded.served](const engine::Completion &end) {
+      metrics.record(end);
+      logCompletion(pool.models().size() > 1 ? served.name() + ": " : "", end);
+    });
+  };
   try {
-    submit(job, inbox, response);
+    if (!loaded.submit(job, listenerOf)) {
+      response.setHeader("Retry-After", "1");
+      throw HttpError(429,
+                      fmt::format("the queue is full: it holds {} replies", limits::QueuedChoices),
+                      {}, "queue_full");
+    }
   } catch (const engine::PromptTooLong &error) {
     writer.refuseLongPrompt(error);
     return recordRefusal("a stream", {400, error.what()});
@@ -202,54 +249,33 @@ void Api::run(const Job &job, ReplyWriter &writer, Body &body, HttpResponse &res
   writer.follow(inbox, job.choices(), job.copies);
 }
 
-void Api::submit(const Job &job, Inbox &inbox, HttpResponse &response) {
-  const std::lock_guard lock(submitting);
-  if (isStopped)
-    throw HttpError(503, "the server is stopping");
-  if (scheduler.load().waiting + job.choices() > limits::QueuedChoices) {
-    response.setHeader("Retry-After", "1");
-    throw HttpError(429,
-                    fmt::format("the queue is full: it holds {} replies", limits::QueuedChoices),
-                    {}, "queue_full");
-  }
-  ++lastGroup;
-  for (size_t choice = 0; choice < job.choices(); ++choice) {
-    engine::Request request = job.request(choice);
-    request.group = lastGroup;
-    request.isFollowed = choice + 1 < job.choices();
-    scheduler.submit(std::move(request),
-                     inbox.listener(choice, [this](const engine::Completion &end) {
-                       metrics.record(end);
-                       logCompletion(end);
-                     }));
-  }
-}
-
 /// llama.cpp's clients send `content` and `add_special`, and vLLM's the other names.
-void Api::tokenize(Body &body, HttpResponse &response) {
+void Api::tokenize(Body &body, LoadedModel &loaded, HttpResponse &response) {
   std::vector<int32_t> tokens;
   if (body.json.contains("messages")) {
-    prepareChat(body);
-    tokens = model.tokensOfChat(body.json);
+    prepareChat(body, loaded);
+    tokens = loaded.model.tokensOfChat(body.json);
   } else if (std::optional<std::string> content = body.text("content")) {
-    tokens = model.tokenizer().encode(*content, body.flag("add_special").value_or(false));
+    tokens = loaded.model.tokenizer().encode(*content, body.flag("add_special").value_or(false));
   } else if (std::optional<std::string> prompt = body.text("prompt")) {
-    tokens = model.tokenizer().encode(*prompt, body.flag("add_special_tokens").value_or(true));
+    tokens =
+        loaded.model.tokenizer().encode(*prompt, body.flag("add_special_tokens").value_or(true));
   } else {
     refuseField("prompt", "or 'content' or 'messages' is required");
   }
-  sendJson(response, {{"tokens", tokens}, {"count", tokens.size()}, {"max_model_len", context}});
+  sendJson(response,
+           {{"tokens", tokens}, {"count", tokens.size()}, {"max_model_len", loaded.context}});
 }
 
-void Api::detokenize(Body &body, HttpResponse &response) {
+void Api::detokenize(Body &body, LoadedModel &loaded, HttpResponse &response) {
   std::vector<int32_t> tokens = readTokenIds(body.take("tokens"), "tokens");
   if (tokens.size() > limits::DetokenizedIds)
     refuseField("tokens", fmt::format("holds more than {} ids", limits::DetokenizedIds));
   for (const int32_t token : tokens)
-    if (token >= std::max(vocabulary, model.tokenizer().size()))
+    if (token >= std::max(loaded.vocabulary, loaded.model.tokenizer().size()))
       refuseField("tokens", fmt::format("holds {}, which is outside the vocabulary of {}", token,
-                                        vocabulary));
-  std::string text = model.tokenizer().decode(tokens);
+                                        loaded.vocabulary));
+  std::string text = loaded.model.tokenizer().decode(tokens);
   sendJson(response, {{"content", text}, {"prompt", text}});
 }
 

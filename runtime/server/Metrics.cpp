@@ -1,6 +1,26 @@
 #include "runtime/server/Metrics.h"
 
+#include "runtime/support/Json.h"
+
+#include <nlohmann/json.hpp>
+
 namespace mlxcel::server {
+namespace {
+
+engine::SchedulerLoad totalLoad(std::span<const ModelStatus> models) {
+  engine::SchedulerLoad total;
+  for (const ModelStatus &model : models) {
+    total.running += model.load.running;
+    total.waiting += model.load.waiting;
+    total.pages.held += model.load.pages.held;
+    total.pages.committed += model.load.pages.committed;
+    total.pages.most += model.load.pages.most;
+    total.pages.copiedOut += model.load.pages.copiedOut;
+  }
+  return total;
+}
+
+} // namespace
 
 void Metrics::record(const engine::Completion &completion) {
   std::lock_guard lock(mutex);
@@ -20,7 +40,8 @@ void Metrics::recordRefusal(int status) {
   ++refused[status];
 }
 
-std::string Metrics::render(engine::SchedulerLoad load) const {
+std::string Metrics::render(std::span<const ModelStatus> models) const {
+  const engine::SchedulerLoad load = totalLoad(models);
   std::lock_guard lock(mutex);
   std::string text;
   auto declare = [&](std::string_view name, std::string_view help) {
@@ -31,8 +52,21 @@ std::string Metrics::render(engine::SchedulerLoad load) const {
     declare(name, help);
     text += fmt::format("mlxcel_{} {}\n", name, value);
   };
+  auto addForEachModel = [&](std::string_view name, std::string_view help, auto valueOf) {
+    declare(name, help);
+    // A name has no control characters, so JSON quotes it as Prometheus does.
+    for (const ModelStatus &status : models)
+      text += fmt::format("mlxcel_{}{{model={}}} {}\n", name, compactJson(status.model->name()),
+                          std::invoke(valueOf, status));
+  };
+  addForEachModel("model_loaded", "Whether the model is in memory.", [](const ModelStatus &status) {
+    return int(status.state == ModelStatus::Loaded);
+  });
+  addForEachModel("model_loads_total", "Times that it was loaded.", &ModelStatus::loads);
+  addForEachModel("model_load_failures_total", "Times that loading it failed.",
+                  &ModelStatus::failedLoads);
   add("requests_running", "Replies that hold a slot.", load.running);
-  add("requests_waiting", "Replies that wait for a slot.", load.waiting);
+  add("requests_waiting", "Replies that wait for a slot, or for their model.", load.waiting);
   add("kv_pages_held", "Pages of 64 tokens that running replies hold, shared ones once.",
       load.pages.held);
   add("kv_pages_committed", "Pages that have memory, be they held, cached or free.",

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/engine/Scheduler.h"
+#include "runtime/server/pool/ModelPool.h"
 
 #include <map>
 #include <mutex>
@@ -14,7 +14,7 @@ public:
   void recordRefusal(int status);
 
   /// In Prometheus's text format.
-  std::string render(engine::SchedulerLoad load) const;
+  std::string render(std::span<const ModelStatus> models) const;
 
 private:
   mutable std::mutex mutex;

@@ -120,6 +120,7 @@ Table makeTable() {
   };
 
   table[OptionGroup::Serve] = {
+      {"--alias", Texts, "NAME", "What requests call the model; give one for each -m, in their order"},
       {"--host", Text, "ADDRESS", "Where to listen; default: 127.0.0.1"},
       {"--port", Integer, "N", "Default: 8080; 0 takes a free one", {0, 65535}},
       {"--api-key", Text, "KEY",

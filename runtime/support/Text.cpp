@@ -4,6 +4,7 @@
 #include "runtime/support/TextEncoding.h"
 
 #include <algorithm>
+#include <charconv>
 #include <numeric>
 #include <vector>
 
@@ -67,6 +68,18 @@ std::string upperCase(std::string_view text) {
     if (letter >= 'a' && letter <= 'z')
       letter -= 'a' - 'A';
   return upper;
+}
+
+std::string percentDecode(std::string_view text) {
+  std::string decoded;
+  for (size_t at = 0; at < text.size(); ++at) {
+    unsigned char byte = text[at];
+    if (byte == '%' && at + 2 < text.size() &&
+        std::from_chars(&text[at + 1], &text[at + 2] + 1, byte, 16).ptr == &text[at + 2] + 1)
+      at += 2;
+    decoded += static_cast<char>(byte);
+  }
+  return decoded;
 }
 
 std::string printable(std::string_view text) {

@@ -25,6 +25,9 @@ std::string upperCase(std::string_view text);
 
 std::string join(std::span<const std::string> parts, std::string_view separator);
 
+/// Of a part of a URL. A `%` that starts no escape stays.
+std::string percentDecode(std::string_view text);
+
 /// A name from an untrusted file, cut short and with control bytes escaped, for a message.
 std::string printable(std::string_view text);
 

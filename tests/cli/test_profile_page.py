@@ -1,14 +1,12 @@
 """Drives the page of `profile --html` in headless Chromium."""
 
 import json
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from selenium import webdriver
+from headless import find, start_chromium, texts
 from selenium.webdriver import Chrome, Keys
-from selenium.webdriver.common.by import By
 from selenium.webdriver.remote.webelement import WebElement
 from tiny import compiled, result, write_model
 
@@ -18,17 +16,7 @@ MARKUP = "<img src=x onerror=alert(1)><!--<script>&lt"
 
 @pytest.fixture(scope="module")
 def chromium() -> Iterator[Chrome]:
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (program and driver):
-        pytest.skip("needs chromium and chromedriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = str(program)
-    # Its sandbox does not start as root, as in a container. No host resolves, so it is offline.
-    for flag in "headless", "no-sandbox", "disable-dev-shm-usage", "window-size=1366,768":
-        options.add_argument(f"--{flag}")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with Chrome(options, webdriver.ChromeService(driver)) as started:
+    with start_chromium() as started:
         yield started
 
 
@@ -42,14 +30,6 @@ def show(browser: Chrome, model: Path, folder: Path, *flags: object) -> dict:
     profile = result("profile", model, *SHORT, "--html", folder / "page.html", *flags)
     browser.get((folder / "page.html").as_uri())
     return profile
-
-
-def find(browser: Chrome, selector: str) -> list[WebElement]:
-    return browser.find_elements(By.CSS_SELECTOR, selector)
-
-
-def texts(browser: Chrome, selector: str) -> list[str]:
-    return [element.text for element in find(browser, selector)]
 
 
 def row_of(browser: Chrome, kernel: str) -> WebElement:

@@ -13,7 +13,8 @@ add_test(NAME server-client COMMAND ${PROJECT_SOURCE_DIR}/tools/setup/python-env
 set_tests_properties(server-client PROPERTIES FIXTURES_SETUP client ENVIRONMENT PYTHON=${Python3_EXECUTABLE})
 
 function(server_test name program)
-  add_test(NAME ${name} COMMAND ${venv}/bin/python -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR} ${ARGN})
+  add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+           COMMAND ${venv}/bin/python -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR} ${ARGN})
   # The CPU's kernels use every core.
   set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED client RUN_SERIAL ON
                                           ENVIRONMENT MLXCEL_RUN=$<TARGET_FILE:${program}>)

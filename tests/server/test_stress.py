@@ -67,6 +67,11 @@ def threads_and_files(server):
     return status(server, "Threads"), len(list(Path(f"/proc/{server.process.pid}/fd").iterdir()))
 
 
+def is_sanitized(server):
+    """A sanitizer holds on to freed memory, and reports leaks itself at exit."""
+    return re.search(rb"__[at]san_init", Path(server.process.args[0]).read_bytes())
+
+
 def test_stress(pytestconfig):
     count, clients = pytestconfig.getoption("requests"), pytestconfig.getoption("clients")
     with Server("--parallel", 8, "--cache-ram", "8M", context=128) as server:
@@ -97,6 +102,5 @@ def test_stress(pytestconfig):
 
         warm, last = burst(range(count // 3)), burst(range(count // 3, count))
         print(f"bytes held: {warm} after a third, {last} at the end")
-        # A sanitizer holds on to freed memory, and reports leaks itself at exit.
-        if not re.search(rb"__[at]san_init", Path(server.process.args[0]).read_bytes()):
+        if not is_sanitized(server):
             assert last <= warm + GROWTH_BYTES

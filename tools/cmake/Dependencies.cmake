@@ -13,6 +13,7 @@ pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(Utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(XXHash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(Images REQUIRED IMPORTED_TARGET libpng libjpeg libwebp libwebpdemux libexif)
+pkg_check_modules(Markdown REQUIRED IMPORTED_TARGET libcmark-gfm)
 pkg_check_modules(Edit REQUIRED IMPORTED_TARGET libedit)
 find_path(MLXCEL_RAPIDJSON_INCLUDE rapidjson/encodedstream.h REQUIRED) # It is headers alone.
 if(MLXCEL_TESTS)

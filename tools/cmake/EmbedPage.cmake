@@ -1,5 +1,5 @@
-# cmake -DPAGE=... -DOUTPUT=... -P EmbedPage.cmake: defines `ProfilePageTemplate` as that HTML file,
-# with the text of each style sheet and script in the place of its link.
+# cmake -DPAGE=... -DHEADER=... -DNAME=... -DOUTPUT=... -P EmbedPage.cmake: defines the header's NAME as
+# that HTML file, with the text of each style sheet and script in the place of its link.
 
 cmake_path(GET PAGE PARENT_PATH folder)
 file(READ ${PAGE} html)
@@ -9,5 +9,5 @@ foreach(part ${parts})
   string(REPLACE "<link rel=\"stylesheet\" href=\"${part}\">" "<style>\n${text}</style>" html "${html}")
   string(REPLACE "<script src=\"${part}\"></script>" "<script>\n${text}</script>" html "${html}")
 endforeach()
-file(WRITE ${OUTPUT} "#include \"tools/run/ProfilePage.h\"\n\n"
-     "const std::string_view mlxcel::ProfilePageTemplate = R\"embedded(${html})embedded\";\n")
+file(WRITE ${OUTPUT} "#include \"${HEADER}\"\n\n"
+     "const std::string_view ${NAME} = R\"embedded(${html})embedded\";\n")

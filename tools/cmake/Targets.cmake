@@ -61,6 +61,18 @@ function(mlxcel_library name)
   mlxcel_use_precompiled(${name} mlxcel-headers)
 endfunction()
 
+# mlxcel_embed_page(TARGET FOLDER/PAGE.html HEADER NAME): see EmbedPage.cmake.
+function(mlxcel_embed_page target page header name)
+  cmake_path(GET page PARENT_PATH folder)
+  file(GLOB parts CONFIGURE_DEPENDS ${folder}/*.html ${folder}/*.css ${folder}/*.js)
+  set(script ${PROJECT_SOURCE_DIR}/tools/cmake/EmbedPage.cmake)
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/EmbeddedPage.cpp)
+  add_custom_command(OUTPUT ${source} DEPENDS ${parts} ${script} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DPAGE=${CMAKE_CURRENT_SOURCE_DIR}/${page} -DHEADER=${header} -DNAME=${name}
+            -DOUTPUT=${source} -P ${script})
+  target_sources(${target} PRIVATE ${source})
+endfunction()
+
 # mlxcel_test(NAME LINK ...): one GoogleTest program from the .cpp files of this folder.
 function(mlxcel_test name)
   cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})

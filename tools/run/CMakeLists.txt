@@ -10,9 +10,4 @@ add_custom_target(mlxcel-stamp BYPRODUCTS ${stamp} WORKING_DIRECTORY ${PROJECT_S
 target_sources(mlxcel-run PRIVATE ${stamp})
 add_dependencies(mlxcel-run mlxcel-stamp)
 
-file(GLOB page_files CONFIGURE_DEPENDS page/*)
-set(script ${PROJECT_SOURCE_DIR}/tools/cmake/EmbedPage.cmake)
-set(page ${CMAKE_CURRENT_BINARY_DIR}/ProfilePageTemplate.cpp)
-add_custom_command(OUTPUT ${page} DEPENDS ${page_files} ${script} VERBATIM
-  COMMAND ${CMAKE_COMMAND} -DPAGE=${CMAKE_CURRENT_SOURCE_DIR}/page/page.html -DOUTPUT=${page} -P ${script})
-target_sources(mlxcel-run PRIVATE ${page})
+mlxcel_embed_page(mlxcel-run page/page.html tools/run/ProfilePage.h mlxcel::ProfilePageTemplate)

@@ -1,0 +1,52 @@
+#include "runtime/server/pool/LoadedModel.h"
+
+#include "runtime/engine/Engine.h"
+#include "runtime/server/Http.h"
+#include "runtime/server/Job.h"
+#include "runtime/server/Limits.h"
+#include "runtime/support/Log.h"
+#include "runtime/text/Tokenizer.h"
+
+namespace mlxcel::server {
+
+LoadedModel::LoadedModel(const ServedModel &served, const engine::LoadOptions &options)
+    : served(served), model(served.located, options), context(model.engine().context()),
+      vocabulary(model.engine().vocabulary()) {
+  model.engine().executor().finishLoading();
+  model.tokenizer().encode(""); // Fails for a model that has no tokenizer.
+  model.engine().checkSampler(served.defaults.sampler);
+  scheduler = model.makeScheduler({.logsMisses = true});
+  note("up to {} replies at once", model.engine().slots());
+}
+
+void LoadedModel::stop() {
+  const std::lock_guard lock(submitting);
+  isStopped = true;
+  scheduler->stop();
+}
+
+engine::Request LoadedModel::requestDefaults() const {
+  engine::Request request = served.defaults;
+  if (!served.hasFixedSeed)
+    request.sampler.seed = engine::randomSeed();
+  return request;
+}
+
+bool LoadedModel::submit(const Job &job,
+                         const std::function<engine::Listener(size_t choice)> &listenerOf) {
+  const std::lock_guard lock(submitting);
+  if (isStopped)
+    throw HttpError(503, "the server is stopping");
+  if (scheduler->load().waiting + job.choices() > limits::QueuedChoices)
+    return false;
+  ++lastGroup;
+  for (size_t choice = 0; choice < job.choices(); ++choice) {
+    engine::Request request = job.request(choice);
+    request.group = lastGroup;
+    request.isFollowed = choice + 1 < job.choices();
+    scheduler->submit(std::move(request), listenerOf(choice));
+  }
+  return true;
+}
+
+} // namespace mlxcel::server
