@@ -23,10 +23,13 @@ constexpr size_t TemplateVariables = 256;
 constexpr int TopLogprobs = 20;
 constexpr size_t EchoedLogprobs = 2'000'000;
 constexpr size_t DetokenizedIds = 2'000'000;
-constexpr size_t MarkdownBytes = 256 << 10;
-constexpr size_t MarkdownMemory = 64 << 20;
 /// A longer response is sent in chunks.
 constexpr size_t BufferedBytes = 1 << 20;
+
+/// Of one text that the chat page has rendered.
+constexpr size_t MarkdownBytes = 256 << 10;
+constexpr size_t MarkdownMemory = 64 << 20;
+constexpr std::chrono::seconds MarkdownTime{3};
 
 /// For a request to arrive, and for a client to take more of a response.
 constexpr std::chrono::seconds Patience{60};

@@ -261,8 +261,9 @@ def test_the_pages_own_origin_is_trusted_unless_any_site_could_have_it(server, h
         (None, "must be a string"),
         ("a" * 300_000, "262144"),
         ("|a" * 9000 + "\n" + "|-" * 9000 + "\n" + "a\n" * 9000, "to format"),
+        (" -" * 65_000 + " a" + "\n" * 130_000, "to format"),
     ],
-    ids=["none", "long", "wide table"],
+    ids=["none", "long", "wide table", "deep list"],
 )
 def test_markdown_has_limits(server, text, cause):
     refused = server.fetch("/markdown", {"text": text})

@@ -17,13 +17,20 @@ namespace {
 /// Without CMARK_OPT_UNSAFE the library sanitises: it writes no raw HTML, and no harmful URL.
 constexpr int Options =
     CMARK_OPT_HARDBREAKS | CMARK_OPT_VALIDATE_UTF8 | CMARK_OPT_STRIKETHROUGH_DOUBLE_TILDE;
+constexpr size_t FedBytes = 128;
 
 /// All that the library allocates while it lives. A short text can take gigabytes,
-/// as a wide table or as many uses of a long link, so there is a limit.
+/// as a wide table or as many uses of a long link, and minutes, as deeply nested lists. So both
+/// have a limit.
 class Arena {
 public:
   Arena() { current = this; }
   ~Arena() { current = nullptr; }
+
+  void checkTime() const {
+    if (std::chrono::steady_clock::now() > deadline)
+      fail("the text takes more than {} s to format", limits::MarkdownTime.count());
+  }
 
   cmark_mem calls{[](size_t count, size_t bytes) { return current->take(count * bytes); },
                   [](void *old, size_t bytes) { return current->grow(old, bytes); }, [](void *) {}};
@@ -34,6 +41,7 @@ private:
   };
 
   void *take(size_t bytes) {
+    checkTime();
     if ((taken += sizeof(Header) + bytes) > limits::MarkdownMemory)
       fail("the text takes more than {} bytes to format", limits::MarkdownMemory);
     auto *header = new (memory.allocate(sizeof(Header) + bytes)) Header{bytes};
@@ -50,6 +58,8 @@ private:
   static inline Arena *current = nullptr;
   std::pmr::monotonic_buffer_resource memory;
   size_t taken = 0;
+  std::chrono::steady_clock::time_point deadline =
+      std::chrono::steady_clock::now() + limits::MarkdownTime;
 };
 
 /// The library would drop a tag, where a reader should see it, and an image would be fetched.
@@ -93,7 +103,10 @@ std::string markdownAsHtml(std::string_view markdown) {
   cmark_parser *parser = cmark_parser_new_with_mem(Options, &arena.calls);
   for (const char *name : {"table", "strikethrough", "autolink", "tasklist"})
     cmark_parser_attach_syntax_extension(parser, cmark_find_syntax_extension(name));
-  cmark_parser_feed(parser, markdown.data(), markdown.size());
+  for (size_t at = 0; at < markdown.size(); at += FedBytes) {
+    cmark_parser_feed(parser, &markdown[at], std::min(FedBytes, markdown.size() - at));
+    arena.checkTime(); // An empty line allocates nothing.
+  }
   cmark_node *document = cmark_parser_finish(parser);
   showAsText(document, &arena.calls);
   return cmark_render_html_with_mem(document, Options, cmark_parser_get_syntax_extensions(parser),
