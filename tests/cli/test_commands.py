@@ -97,6 +97,10 @@ def test_a_requests_sampling_beats_the_file_and_yields_to_flags(model, tmp_path)
     expected = generate(model, "--temp", 3, "--seed", 4)["tokens"]
     assert result("generate", toml, "--request", file)["tokens"] == expected[:9]
     assert result("generate", toml, "--request", file, "-n", 5)["tokens"] == expected[:5]
+    file.write_text(json.dumps(request | {"temperature": 3, "seed": 4, "max_tokens": 8.0}))
+    assert result("generate", toml, "--request", file)["tokens"] == expected[:8]
+    file.write_text(json.dumps(request | {"top_p": float("nan")}))
+    assert "found 'nan'" in refusal(1, "generate", "-m", toml, "--request", file)
     file.write_text(json.dumps(request | {"top_p": 2}))
     assert "request.json: top_p: expected" in refusal(1, "generate", "-m", toml, "--request", file)
 

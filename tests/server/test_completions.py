@@ -120,6 +120,21 @@ def test_biases_and_penalties_steer(server):
         assert server.complete(loop, max_tokens=10, extra_body=penalty).choices[0].text != plain
 
 
+def test_penalties_count_only_the_last_tokens_that_are_asked_for(server):
+    def after_a_loop(**fields):
+        return server.complete("a b " * 3 + "a b", max_tokens=6, extra_body=fields).choices[0].text
+
+    plain, penalised = after_a_loop(), after_a_loop(repeat_penalty=5)
+    windows = [after_a_loop(repeat_penalty=5, repeat_last_n=count) for count in (0, 1, 64, -1)]
+    assert plain != penalised and windows == [plain, plain, penalised, penalised]
+
+
+def test_as_many_biases_are_taken_as_the_manual_says(server):
+    assert server.chat(STORY, logit_bias=dict.fromkeys(range(1024), -1), max_tokens=1).choices
+    with pytest.raises(openai.BadRequestError, match="1024"):
+        server.chat(STORY, logit_bias=dict.fromkeys(range(1025), -1))
+
+
 def test_token_limits(server):
     assert (
         server.chat(STORY, max_tokens=openai.omit, max_completion_tokens=3).usage.completion_tokens

@@ -81,6 +81,8 @@ def test_advisory_fields_are_logged_once(server):
         ("/v1/completions", {"prompt": ["a"] * 129}, 400, "128"),
         ("/v1/completions", b" " * (17 << 20), 413, "16777216"),
         ("/detokenize", {"tokens": [10**6]}, 400, "1000000"),
+        ("/v1/completions", {"prompt": [49152]}, 400, "49152"),
+        ("/detokenize", {"tokens": [49152]}, 400, "49152"),
         ("/v1/embeddings", {}, 404, "/v1/embeddings"),
     ],
     ids=lambda value: str(value)[:20],
@@ -204,8 +206,8 @@ def test_hanging_up_cancels_a_prefill_and_keeps_its_pieces(server):
 
 def test_a_waiting_stream_gets_comments_and_a_full_queue_refuses(server):
     many = ENDLESS | {"n": 128, "stream": True}
-    with server.begin("/v1/completions", many) as first:
-        read_until(first, b"data:")
+    with server.begin("/v1/completions", many):
+        wait_for(lambda: server.metric("requests_running") == 8)  # Or the two would share them.
         with server.begin("/v1/completions", many) as second:
             assert b"data:" not in read_until(second, b": working\n\n")
             with pytest.raises(openai.RateLimitError):
