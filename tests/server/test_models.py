@@ -19,6 +19,7 @@ from tests.cli.tiny import refusal, write_model
 EMULATOR = Path(PROGRAM).parents[1] / "lib/libmlxcel-emulator.so"
 NEVER_ENDING = ENDLESS | {"stream": True, "n": 8}
 LONG_CONTEXT = 1 << 20
+GPU_BYTES = 4_000_000_000  # A third of what the emulated card has.
 
 
 @pytest.fixture(scope="module")
@@ -32,12 +33,19 @@ def folder(tmp_path_factory):
 def serve(folder, names, *flags, fitting=None, device="cpu", **options):
     """With `fitting`, so many of the models fit together."""
     models = [word for name in names for word in ("-m", folder / name)]
+    if device == "cuda":
+        models += ["--gpu-memory", GPU_BYTES]
     if fitting:
-        available = re.findall(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())[0]
-        memory = 11e9 if device == "cuda" else 1024 * int(available) * 15 / 16
+        memory = GPU_BYTES if device == "cuda" else host_bytes(folder)
         models += ["--kv-memory", int(memory / (fitting + 0.5))]
     models += ["--device", device, "--threads", 1, "--parallel", 4]
     return Server(*flags, model=models, **options)
+
+
+def host_bytes(folder):
+    """As the server finds them, within a container's limit too."""
+    with serve(folder, "a", "--cache-ram", "1000T") as server:
+        return 1e9 * float(re.findall(r"--cache-ram is ([\d.]+) GB", server.log)[0])
 
 
 def reply(server, model):
