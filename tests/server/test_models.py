@@ -1,7 +1,7 @@
 """Several models in one server. They are tiny, and --kv-memory makes them claim much."""
 
-import json
 import re
+import select
 import shutil
 import signal
 import time
@@ -111,17 +111,19 @@ def test_an_idle_model_goes_before_a_busy_one(folder, alone):
         assert loaded(server) == "ac"
 
 
+def is_answered(server, connection):
+    """False once it waits, as the second request that does."""
+    while server.metric("requests_waiting") < 2:
+        if select.select([connection], [], [], 0.02)[0]:
+            return True
+    return False
+
+
 def wait_until_closed(server, model):
     """Gives a request that the model, which is making way, has left waiting."""
-    while True:
-        connection = server.begin("/tokenize", {"model": model, "prompt": "a"})
-        connection.settimeout(1)
-        try:
-            connection.recv(1)
-        except TimeoutError:
-            connection.settimeout(None)
-            return connection
-        connection.close()
+    while is_answered(server, probe := server.begin("/tokenize", {"model": model, "prompt": "a"})):
+        probe.close()
+    return probe
 
 
 def test_a_busy_model_finishes_its_replies_and_takes_no_new_ones(folder):
@@ -132,7 +134,6 @@ def test_a_busy_model_finishes_its_replies_and_takes_no_new_ones(folder):
         # One that gives up takes its claim with it.
         with server.begin("/v1/completions", short):
             later = wait_until_closed(server, "a")
-            assert server.metric("requests_waiting") == 2
             assert server.json("/v1/models/b")["status"] == "loading"
         read_until(later, b'"count"')
         assert (loads(server, "a"), loads(server, "b")) == (1, 0)
@@ -243,7 +244,7 @@ def test_stress_of_two_models_that_do_not_fit_together(folder, device, pytestcon
         (at_rest, warm), (_, last) = burst(), burst()
         wait_for(lambda: all(map(int.__le__, threads_and_files(server), at_rest)))
         swaps = loads(server, "a") + loads(server, "b")
-        print(json.dumps({"requests": 16 * each, "loads": swaps, "bytes": [warm, last]}))
+        print(f"{swaps} loads for {16 * each} requests; bytes held: {warm}, then {last}")
         # Each client's every request needs another load than its last, and most loads are shared.
         assert loaded(server) == "a" and 2 * each - 2 <= swaps <= 8 * each
         assert is_sanitized(server) or last <= warm + GROWTH_BYTES

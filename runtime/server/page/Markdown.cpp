@@ -3,13 +3,16 @@
 #include "runtime/server/Limits.h"
 #include "runtime/support/Error.h"
 
-#include <cmark-gfm-core-extensions.h>
+#include <cmark-gfm-extension_api.h>
 #include <cmark-gfm.h>
 
 #include <cstring>
 #include <memory_resource>
 #include <mutex>
 #include <vector>
+
+// In some releases this function's own header includes a file that is not installed.
+extern "C" void cmark_gfm_core_extensions_ensure_registered();
 
 namespace mlxcel::server {
 namespace {
@@ -42,7 +45,8 @@ private:
 
   void *take(size_t bytes) {
     checkTime();
-    if ((taken += sizeof(Header) + bytes) > limits::MarkdownMemory)
+    taken += sizeof(Header) + bytes;
+    if (taken > limits::MarkdownMemory)
       fail("the text takes more than {} bytes to format", limits::MarkdownMemory);
     auto *header = new (memory.allocate(sizeof(Header) + bytes)) Header{bytes};
     return std::memset(header + 1, 0, bytes);

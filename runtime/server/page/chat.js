@@ -78,7 +78,10 @@ async function answer() {
 
   let model = modelChoice.value;
   /** @param {...(string | false)} figures */
-  const report = (...figures) => (reply.figures = [model, ...figures].filter(Boolean).join(" · "));
+  const report = (...figures) => {
+    const unbroken = figures.map((figure) => figure && figure.replaceAll(" ", "\u00a0"));
+    reply.figures = [model, ...unbroken].filter(Boolean).join(" · ");
+  };
   /** @param {number} tokensASecond */
   const speed = (tokensASecond) => tokensASecond > 0 && `${tokensASecond.toFixed(1)} tok/s`;
   // Until the server's own figures come, with the last chunk, each chunk counts as a token.
