@@ -1,6 +1,6 @@
 // Matmul for any number of rows, in these phases:
 //
-//   prepare   Picks each row's experts, and evaluates and quantises its inputs.
+//   prepare   Picks each row's experts, and evaluates and quantises its inputs, in `Runs` runs.
 //   group     With routed terms: sorts the (row, choice) pairs by expert,
 //   route     and multiplies, so that an expert is read once however many rows chose it.
 //   project   Multiplies by the other terms and runs the epilogues.
@@ -27,17 +27,21 @@ struct Matmul {
 
   static MLXCEL_INLINE void prepare(const Arguments &args, const Worker &worker) {
     auto *own = static_cast<float *>(worker.scratch);
-    const Range rows = worker.items(args.rowCount);
-    for (int row = rows.begin; row < rows.end; ++row) {
+    const Range items = worker.items(args.rowCount * Tile::Runs);
+    for (int item = items.begin; item < items.end; ++item) {
+      const int row = item / Tile::Runs, run = item % Tile::Runs;
+      if (Tile::RunsAreChoices && !isChosen(args, item))
+        continue;
       if constexpr (Routing::Input::Width > 0)
         topKOfRow<Routing>(args, row, own);
       unrolled<Shape::Inputs::Size>(MLXCEL_EACH(input) {
         using Hook = At<input.value, typename Shape::Inputs>;
         constexpr int Floats = Tile::Floats[input.value], Codes = Tile::Codes[input.value];
-        float *values = Floats < 0 ? own : rowField<Tile>(args, row, Floats);
-        evaluate<Hook>(args, row, 0, values);
+        constexpr int Run = Hook::Width / Tile::Runs;
+        float *values = Floats < 0 ? own : rowField<Tile>(args, row, Floats) + run * Run;
+        evaluate<Hook, Run>(args, row, run, values);
         if constexpr (Codes >= 0)
-          quantise(values, Hook::Width / 32, rowField<Tile, InputChunk>(args, row, Codes));
+          quantise(values, Run / 32, rowField<Tile, InputChunk>(args, row, Codes) + run * Run / 32);
       });
     }
   }
@@ -47,9 +51,12 @@ struct Matmul {
     auto *open = static_cast<int *>(worker.scratch); // Each expert's latest batch.
     ExpertBatch *batches = expertBatches(args);
     for (int pair = 0; pair < args.rowCount * Chosen; ++pair)
-      open[ids[pair]] = -1;
+      if (isChosen(args, pair))
+        open[ids[pair]] = -1;
     int count = 0;
     for (int pair = 0; pair < args.rowCount * Chosen; ++pair) {
+      if (!isChosen(args, pair))
+        continue;
       int &index = open[ids[pair]];
       if (index < 0 || batches[index].count == Tile::Batch) {
         index = count++;
@@ -93,6 +100,11 @@ struct Matmul {
 private:
   template <int P>
   static constexpr int TilesOf = piecesOf(At<P, Parts>::Epilogue::Width, TileRows);
+
+  static MLXCEL_INLINE bool isChosen(const Arguments &args, int pair) {
+    return !Routing::Partial ||
+           static_cast<const int *>(args.operand[Routing::IdsOperand])[pair] >= 0;
+  }
 
   static MLXCEL_INLINE int &batchCount(const Arguments &args) {
     return *rowField<Tile, int>(args, args.rowCount, 0);
@@ -192,12 +204,27 @@ private:
     } else {
       for (int r = 0; r < count; ++r) {
         const float *products = rowField<Tile>(args, rows.begin + r, Products) + tile * TileRows;
-        sums[r] = load<TileSums>(products);
-        for (int k = 1; k < (Term::Routing == Routed::Summed ? Chosen : 1); ++k)
-          for (int v = 0; v < TileVectors; ++v)
-            sums[r].vectors[v] += load(products + k * Term::Rows + v * Lanes);
+        constexpr bool Summed = Term::Routing == Routed::Summed;
+        const int first = (rows.begin + r) * Chosen;
+        sums[r] = !Summed || isChosen(args, first) ? load<TileSums>(products) : TileSums{};
+        for (int k = 1; k < (Summed ? Chosen : 1); ++k)
+          if (isChosen(args, first + k))
+            for (int v = 0; v < TileVectors; ++v)
+              sums[r].vectors[v] += load(products + k * Term::Rows + v * Lanes);
       }
     }
+  }
+
+  /// Whether a tile of a part's results lies in a slice that no row has chosen an expert for.
+  template <class Terms>
+  static MLXCEL_INLINE bool isUnchosen(const Arguments &args, Range rows, int tile) {
+    using First = At<0, Terms>;
+    if constexpr (!Routing::Partial || First::Routing != Routed::Each || First::Rows % TileRows)
+      return false;
+    for (int row = rows.begin; row < rows.end; ++row)
+      if (isChosen(args, row * Chosen + tile * TileRows / First::Rows))
+        return false;
+    return true;
   }
 
   template <int P>
@@ -206,6 +233,8 @@ private:
     using Epilogue = typename At<P, Parts>::Epilogue;
     TileSums sums[Terms::Size][MaxBatch];
     for (int tile = tiles.begin; tile < tiles.end; ++tile) {
+      if (isUnchosen<Terms>(args, rows, tile))
+        continue;
       unrolled<Terms::Size>(MLXCEL_EACH(term) {
         anchorsOf<At<term.value, Terms>, Tile::Products[P][term.value]>(
             args, rows, tile, tile == tiles.begin, sums[term.value]);
