@@ -86,6 +86,7 @@ struct Model::Parts {
   std::optional<constraint::Compiler> grammars;
   ranks::Leader *leader = nullptr; // The device, if it is one of several.
   std::unique_ptr<Device> device;
+  uint64_t claimedBytes = UINT64_MAX;
   CompileOptions compileOptions;
   int neededRows = 1; // Of a decode step. `compileOptions` may wish for more.
   Plan plan;
@@ -186,6 +187,8 @@ void Model::Parts::obtainPlans(const Path &bundle, const LoadOptions &options) {
     forOneSequence.ranks = 1;
     smallModelPlan = obtainPlan({&small, 1}, forOneSequence).plan;
   }
+  if (options.claimMemory)
+    claimedBytes = options.claimMemory(*device, memoryWishes(options), memoryOffer());
   if (target.isCuda() && !leader)
     fitToGpu(bundle, options);
   if (options.trunkOnly)
@@ -199,7 +202,7 @@ void Model::Parts::obtainOwnPlan(const Path &bundle) {
 }
 
 state::MemoryOffer Model::Parts::memoryOffer() const {
-  return {.deviceBytes = plannableBytes(*device),
+  return {.deviceBytes = std::min(plannableBytes(*device), claimedBytes),
           .hostBytes = cpu::Machine().withinMemoryLimit(availableMemory()),
           .isShared = device->target().usesHostMemory(),
           .requiredBytes = [this](Capacity capacity) {
