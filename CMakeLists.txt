@@ -18,6 +18,7 @@ option(MLXCEL_FUZZ "Build everything with the sanitizers, and link mlxcel-fuzz" 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/tools/cmake)
 include(Targets)
 include(Dependencies)
+include(CudaHeaders)
 include(Precompiled)
 include(XGrammar)
 

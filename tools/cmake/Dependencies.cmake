@@ -18,23 +18,3 @@ find_path(MLXCEL_RAPIDJSON_INCLUDE rapidjson/encodedstream.h REQUIRED) # It is h
 if(MLXCEL_TESTS)
   find_package(GTest REQUIRED)
 endif()
-
-# Only the headers are needed: the CUDA libraries are loaded at run time.
-if(MLXCEL_CUDA)
-  find_path(MLXCEL_CUDA_INCLUDE nvrtc.h HINTS $ENV{CUDA_HOME} $ENV{CUDA_PATH} /usr/local/cuda
-            PATH_SUFFIXES include)
-  if(NOT MLXCEL_CUDA_INCLUDE)
-    message(NOTICE "No CUDA toolkit was found, so this build is CPU only. CUDA_HOME names one.")
-  else()
-    find_path(MLXCEL_CUPTI_INCLUDE cupti_activity.h
-              HINTS ${MLXCEL_CUDA_INCLUDE} ${MLXCEL_CUDA_INCLUDE}/../extras/CUPTI/include)
-    set(MLXCEL_CUDA_HEADERS ${MLXCEL_CUDA_INCLUDE} ${MLXCEL_CUPTI_INCLUDE})
-    if(NOT MLXCEL_CUPTI_INCLUDE OR NOT EXISTS ${MLXCEL_CUDA_INCLUDE}/cublasLt.h)
-      message(NOTICE "The CUDA toolkit lacks cuBLAS or CUPTI, so this build is CPU only.")
-      unset(MLXCEL_CUDA_INCLUDE CACHE)
-    endif()
-  endif()
-else()
-  unset(MLXCEL_CUDA_INCLUDE CACHE)
-  message(NOTICE "MLXCEL_CUDA is off, so this build is CPU only.")
-endif()
