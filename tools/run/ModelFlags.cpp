@@ -3,14 +3,6 @@
 namespace mlxcel {
 namespace {
 
-/// Gives a setting that has two spellings one key, so that a flag beats the file in either.
-void resolveShorthands(Settings &settings) {
-  if (settings.isOn("prompt_lookup") && !settings.has("draft_kind"))
-    settings.set("draft_kind", "prompt-lookup");
-  if (settings.isOn("cpu_moe") && !settings.has("n_cpu_moe"))
-    settings.set("n_cpu_moe", std::to_string(AllLayers));
-}
-
 void checkUsage(const Settings &settings) {
   if (settings.text("model").empty())
     throw UsageError("name a model: a model.toml, a bundle, a checkpoint folder, a .gguf file, a "
@@ -19,55 +11,13 @@ void checkUsage(const Settings &settings) {
   if (device != "auto" && device != "cpu" && device != "cuda" && !device.starts_with("cuda:"))
     throw UsageError(
         fmt::format("--device: expected auto, cpu, cuda or cuda:N, found '{}'", device));
-  settings.allowOneOf({"cpu_moe", "n_cpu_moe"});
-  settings.allowOneOf({"prompt_lookup", "draft_model"});
-  const std::string kind = settings.text("draft_kind");
-  if (kind != "prompt-lookup")
-    settings.allowOneOf({"prompt_lookup", "draft_kind"});
-  if (kind == "prompt-lookup")
-    settings.allowOneOf({"draft_kind", "draft_model"});
 }
 
 } // namespace
 
 LocatedModel locateModel(Settings &settings, bool tokenizerOnly) {
   checkUsage(settings);
-  resolveShorthands(settings);
-  LocatedModel located =
-      locateModel(settings.text("model"), {tokenizerOnly, settings.text("quantize")});
-  settings.addDefaults(located.settings.run, settings.text("model"));
-  resolveShorthands(settings);
-  if (located.settings.cpuMoeLayers && !settings.has("n_cpu_moe"))
-    settings.set("n_cpu_moe", std::to_string(*located.settings.cpuMoeLayers));
-  return located;
-}
-
-engine::LoadOptions loadOptions(const Settings &settings, bool draftsByDefault) {
-  engine::LoadOptions options;
-  options.device = settings.text("device", options.device);
-  options.threads = int(settings.integer("threads").value_or(0));
-  options.gpuMemory = settings.size("gpu_memory");
-  options.cacheRam = settings.size("cache_ram");
-  options.stateMemory = settings.size("kv_memory");
-  options.context = settings.integer("context");
-  options.fuse = !settings.isOn("no_fuse");
-  if (settings.has("routing"))
-    options.fuseRouting = settings.text("routing") == "fused";
-  options.scheduleFor = settings.text("schedule_for");
-  options.kvCache = settings.text("kv_cache", options.kvCache);
-  options.cpuExpertLayers = settings.integer("n_cpu_moe");
-  options.mmproj = settings.path("mmproj");
-  options.chatTemplateFile = settings.path("chat_template_file");
-
-  const bool mayChoose = draftsByDefault || settings.has("draft_model");
-  options.draft = {.kind = settings.text("draft_kind", mayChoose ? "" : "none"),
-                   .model = settings.text("draft_model"),
-                   .most = settings.integer("draft_max"),
-                   .adaptive = !settings.isOn("no_draft_adaptive")};
-  settings.allowOneOf({"draft_tree", "no_draft_tree"});
-  if (settings.isOn("draft_tree") || settings.isOn("no_draft_tree"))
-    options.draft.tree = settings.isOn("draft_tree");
-  return options;
+  return locateWithDefaults(settings, tokenizerOnly);
 }
 
 } // namespace mlxcel

@@ -1,4 +1,4 @@
-#include "tools/cli/Flags.h"
+#include "runtime/settings/Settings.h"
 
 #include "runtime/support/Environment.h"
 #include "runtime/support/Text.h"
@@ -6,12 +6,6 @@
 #include <algorithm>
 
 namespace mlxcel {
-Flags join(std::initializer_list<Flags> groups) {
-  Flags all;
-  for (const Flags &group : groups)
-    all.insert(all.end(), group.begin(), group.end());
-  return all;
-}
 
 void Settings::addDefaults(const RunSettings &defaults, std::string_view origin) {
   for (const auto &[name, given] : defaults)
