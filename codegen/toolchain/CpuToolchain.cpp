@@ -5,6 +5,8 @@
 #include "runtime/support/Process.h"
 #include "runtime/support/Text.h"
 
+#include <future>
+
 namespace mlxcel {
 namespace {
 
@@ -36,9 +38,7 @@ public:
 
 private:
   void run(const Module &module, std::initializer_list<std::string> arguments) const {
-    std::vector<std::string> command = hostCompiler();
-    if (command.empty())
-      fail("the CPU's kernels need a C++ compiler: install g++ or clang, or set CXX");
+    std::vector<std::string> command = compiler.get();
     command.insert(command.end(), flags.begin(), flags.end());
     command.insert(command.end(), arguments);
     const ProcessResult result = runProcess(command);
@@ -47,6 +47,9 @@ private:
            result.status, result.output);
   }
 
+  // Deferred, since a cached module needs no compiler.
+  std::shared_future<std::vector<std::string>> compiler =
+      std::async(std::launch::deferred, hostCompiler);
   std::string compilerIdentity = hostCompilerIdentity();
   std::vector<std::string> flags;
 };

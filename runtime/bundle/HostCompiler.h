@@ -5,9 +5,10 @@
 
 namespace mlxcel {
 
-/// The system's C++ compiler: the words of CXX, or else the first that is installed. Empty if none.
+/// The C++ compiler for CPU kernels: the words of CXX, or else the first installed one that is up
+/// to them. It runs each to learn that. The `Error` for none names the command that installs one.
 std::vector<std::string> hostCompiler();
-/// Changes when that compiler does. It runs nothing, so it is quick.
+/// Changes when that compiler may have. It runs nothing, so it is quick.
 std::string hostCompilerIdentity();
 
 } // namespace mlxcel

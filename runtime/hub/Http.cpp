@@ -1,5 +1,6 @@
 #include "runtime/hub/Http.h"
 
+#include "runtime/support/Cancellation.h"
 #include "runtime/support/Environment.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Text.h"
@@ -53,6 +54,11 @@ size_t onBody(char *bytes, size_t, size_t count, void *context) {
     transfer.thrown = std::current_exception();
     return 0;
   }
+}
+
+/// Called each second even when no bytes come. Anything but 0 ends the transfer.
+int onProgress(void *, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
+  return threadCancellation.stop_requested();
 }
 
 void setLimitsAndTrust(CURL *curl) {
@@ -112,6 +118,8 @@ FetchResponse exchange(const FetchRequest &request) {
   curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, onBody);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, onProgress);
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
   if (const std::string last = request.until ? std::to_string(request.until - 1) : "";
       request.from || request.until)
     curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-{}", request.from, last).c_str());
@@ -131,6 +139,7 @@ FetchResponse exchange(const FetchRequest &request) {
       curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &next) == CURLE_OK && next)
     response.location = next;
   curl_easy_reset(curl);
+  throwIfCancelled();
   if (transfer.thrown)
     std::rethrow_exception(transfer.thrown);
   return std::move(response);

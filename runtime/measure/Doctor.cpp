@@ -4,6 +4,7 @@
 #include "runtime/bundle/HostCompiler.h"
 #include "runtime/cuda/CudaDevice.h"
 #include "runtime/engine/DeviceChoice.h"
+#include "runtime/support/Error.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Process.h"
 
@@ -21,13 +22,17 @@ std::vector<Finding> findDevices(int threads) {
   return devices;
 }
 
+static Finding findHostCompiler() try {
+  return {"C++ compiler", true, findProgram(hostCompiler().front()).value_or("")};
+} catch (const Error &error) {
+  return {"C++ compiler", false, error.what()};
+}
+
 std::vector<Finding> findLibraries() {
   const std::optional<Path> compiler = findCompiler();
-  const std::vector<std::string> words = hostCompiler();
-  const std::optional<Path> host = words.empty() ? std::nullopt : findProgram(words.front());
   std::vector<Finding> libraries = {
       {"mlxcel-compile", bool(compiler), compiler.value_or("only bundles can run without it")},
-      {"C++ compiler", bool(host), host.value_or("install g++ or clang, or set CXX")}};
+      findHostCompiler()};
   for (const CudaLibrary &library : cudaLibraries())
     libraries.push_back({library.name, library.found, library.detail});
   return libraries;

@@ -2,6 +2,7 @@
 
 #include "runtime/support/Environment.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/Leftovers.h"
 
 #include <unistd.h>
 
@@ -28,6 +29,7 @@ std::string readFile(const Path &path) {
 
 void publishFile(const Path &path, std::string_view bytes) {
   static std::atomic<unsigned> serial;
+  const LockedLeftovers uninterrupted;
   std::error_code ignored; // Opening the file reports the cause.
   std::filesystem::create_directories(path.parent_path(), ignored);
   const std::string partial = fmt::format("{}.{}-{}.partial", path.string(), getpid(), serial++);
@@ -57,15 +59,18 @@ TemporaryFolder::TemporaryFolder() {
   const std::string chosen = environmentText("TMPDIR");
   const Path parent = std::filesystem::absolute(chosen.empty() ? "/tmp" : chosen);
   std::string pattern = parent / "mlxcel-XXXXXX";
+  const LockedLeftovers leftovers;
   if (!mkdtemp(pattern.data()))
     fail("cannot make a temporary folder in {}: {}; TMPDIR names another place", parent.string(),
          std::strerror(errno));
   folder = pattern;
+  leftovers->folders.insert(folder);
 }
 
 TemporaryFolder::~TemporaryFolder() {
   std::error_code ignored;
   std::filesystem::remove_all(folder, ignored);
+  LockedLeftovers()->folders.erase(folder);
 }
 
 } // namespace mlxcel

@@ -1,6 +1,8 @@
 #include "runtime/support/Process.h"
 
+#include "runtime/support/Cancellation.h"
 #include "runtime/support/Error.h"
+#include "runtime/support/Leftovers.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -14,6 +16,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 namespace mlxcel {
 namespace {
@@ -43,41 +46,82 @@ std::string readToEnd(int descriptor, const std::function<bool(std::string_view)
   }
 }
 
+/// It leads a process group, so that one signal also reaches what it starts, as g++ does cc1plus.
+class Child {
+public:
+  explicit Child(const std::vector<std::string> &arguments) {
+    const std::optional<Path> program = findProgram(arguments.at(0));
+    if (!program)
+      fail("cannot run {}: no such program", arguments[0]);
+    std::vector<char *> pointers(arguments.size() + 1);
+    for (size_t i = 0; i < arguments.size(); ++i)
+      pointers[i] = const_cast<char *>(arguments[i].c_str());
+
+    const LockedLeftovers leftovers;
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+      fail("cannot run {}: {}", arguments[0], std::strerror(errno));
+    // posix_spawn cannot tie the child's life to ours. Until it execs, the child calls the kernel
+    // only.
+    id = fork();
+    if (id == 0) {
+      std::signal(SIGTERM, SIG_DFL);
+      setpgid(0, 0);
+      prctl(PR_SET_PDEATHSIG, SIGTERM);
+      dup2(ends[1], STDOUT_FILENO);
+      dup2(ends[1], STDERR_FILENO);
+      execv(program->c_str(), pointers.data());
+      _exit(CannotExecute);
+    }
+    const int cause = errno;
+    close(ends[1]);
+    output = ends[0];
+    if (id < 0) {
+      close(output);
+      fail("cannot run {}: {}", arguments[0], std::strerror(cause));
+    }
+    setpgid(id, id); // Whichever of the two runs first.
+    leftovers->processGroups[id] = output;
+  }
+
+  ~Child() {
+    if (output < 0)
+      return;
+    terminate();
+    wait();
+  }
+  Child(const Child &) = delete;
+  Child &operator=(const Child &) = delete;
+
+  std::string readOutput(const std::function<bool(std::string_view)> &takeLine) const {
+    const std::stop_callback onCancel(threadCancellation, [this] { terminate(); });
+    return readToEnd(output, takeLine);
+  }
+
+  int wait() {
+    LockedLeftovers()->processGroups.erase(id); // Before the id is free for another process.
+    close(std::exchange(output, -1));
+    int status = 0;
+    while (waitpid(id, &status, 0) < 0 && errno == EINTR)
+      continue;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  }
+
+private:
+  void terminate() const { kill(-id, SIGTERM); }
+
+  pid_t id;
+  int output;
+};
+
 } // namespace
 
 ProcessResult runProcess(const std::vector<std::string> &arguments,
                          const std::function<bool(std::string_view)> &takeLine) {
-  const std::optional<Path> program = findProgram(arguments.at(0));
-  if (!program)
-    fail("cannot run {}: no such program", arguments[0]);
-  std::vector<char *> pointers(arguments.size() + 1);
-  for (size_t i = 0; i < arguments.size(); ++i)
-    pointers[i] = const_cast<char *>(arguments[i].c_str());
-
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0)
-    fail("cannot run {}: {}", arguments[0], std::strerror(errno));
-  // posix_spawn cannot tie the child's life to ours. Until it execs, the child calls the kernel
-  // only.
-  const pid_t child = fork();
-  if (child == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
-    dup2(ends[1], STDOUT_FILENO);
-    dup2(ends[1], STDERR_FILENO);
-    execv(program->c_str(), pointers.data());
-    _exit(CannotExecute);
-  }
-  const int cause = errno;
-  close(ends[1]);
-  ProcessResult result{.output = readToEnd(ends[0], takeLine)};
-  close(ends[0]);
-  if (child < 0)
-    fail("cannot run {}: {}", arguments[0], std::strerror(cause));
-
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR)
-    continue;
-  result.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+  Child child(arguments);
+  ProcessResult result{.output = child.readOutput(takeLine)};
+  result.status = child.wait();
+  throwIfCancelled();
   return result;
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/support/Progress.h"
 
+#include "runtime/support/Cancellation.h"
 #include "runtime/support/Environment.h"
 #include "runtime/support/Log.h"
 
@@ -36,6 +37,7 @@ Progress::~Progress() {
 }
 
 void Progress::update(uint64_t done) {
+  throwIfCancelled();
   const double seconds = std::chrono::duration<double>(Clock::now() - drawn).count();
   if (!terminal || total == 0 || seconds < 0.1)
     return;

@@ -1,5 +1,6 @@
 #include "tools/cli/Tool.h"
 
+#include "runtime/support/Leftovers.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Text.h"
 #include "tools/cli/ForeignFlags.h"
@@ -102,6 +103,7 @@ void runCommand(const Tool &tool, const Command &command, std::span<const std::s
 
 int runTool(const Tool &declared, int argc, const char *const *argv) {
   tameSignals();
+  clearLeftoversOnSignals();
   std::vector<Command> commands(declared.commands.begin(), declared.commands.end());
   Tool tool{declared.main, commands};
   tool.main.flags = join({tool.main.flags, builtInFlags(true)});
