@@ -1,5 +1,6 @@
 #include "runtime/cuda/Blas.h"
 
+#include "runtime/cuda/Releases.h"
 #include "runtime/support/Error.h"
 
 #include <cublasLt.h>
@@ -13,10 +14,12 @@ template <>
 
 namespace {
 
+WantedLibrary wantedCublas() {
+  return toolkitLibrary("libcublasLt", "prefill on a GPU needs cuBLASLt");
+}
+
 struct Cublas {
-  Library library{fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR),
-                  "prefill on a GPU needs the CUDA toolkit's cuBLASLt (CUDA_HOME names a toolkit); "
-                  "--device cpu does without"};
+  Library library{wantedCublas()};
 
   MLXCEL_SYMBOL(cublasLtGetVersion);
   MLXCEL_SYMBOL(cublasLtGetStatusString);
@@ -138,6 +141,8 @@ private:
   using Key = std::array<int64_t, 7>;
   std::map<Key, Algorithm> algorithms;
 };
+
+void Blas::requireInstalled() { Library::require(wantedCublas()); }
 
 Blas::Blas(const Context &context, std::vector<GemmCall> expected)
     : session(std::async(std::launch::async, [&context, expected = std::move(expected)] {

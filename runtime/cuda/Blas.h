@@ -21,6 +21,9 @@ class Blas {
 public:
   static constexpr uint64_t WorkspaceBytes = 32 << 20;
 
+  /// An `Error` if there is no such library, which says how to get it.
+  static void requireInstalled();
+
   /// The library is slow to start, so a thread loads it and chooses algorithms for `expected`. No
   /// stream may be capturing until that is done.
   Blas(const Context &context, std::vector<GemmCall> expected);

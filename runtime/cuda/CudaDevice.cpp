@@ -3,8 +3,10 @@
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/cuda/Arithmetic.h"
 #include "runtime/cuda/Bandwidth.h"
+#include "runtime/cuda/Blas.h"
 #include "runtime/cuda/CudaExecutor.h"
 #include "runtime/cuda/MemoryBudget.h"
+#include "runtime/cuda/Releases.h"
 #include "runtime/support/Error.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Memory.h"
@@ -18,9 +20,9 @@ int countDevices() {
   driver().cuInit(0);
   int version = 0, count = 0;
   driver().cuDriverGetVersion(&version);
-  if (version / 1000 < CUDA_VERSION / 1000)
-    fail("the NVIDIA driver supports CUDA {}, but this build needs {}: update the driver",
-         version / 1000, CUDA_VERSION / 1000);
+  if (version / 1000 < OldestRelease)
+    fail("the NVIDIA driver supports CUDA {}, but {} or later is needed: update the driver",
+         version / 1000, OldestRelease);
   driver().cuDeviceGetCount(&count);
   if (!count)
     fail("the NVIDIA driver reports no GPU");
@@ -145,6 +147,7 @@ std::unique_ptr<Device> openCudaDevice(int ordinal, std::optional<uint64_t> memo
   const int count = cuda::countDevices();
   if (ordinal < 0 || ordinal >= count)
     fail("there is no GPU cuda:{}: the last one is cuda:{}", ordinal, count - 1);
+  cuda::Blas::requireInstalled(); // Now, and not after a compile or at the first long prompt.
   return std::make_unique<cuda::CudaDevice>(ordinal, memoryCap, hostThreads);
 }
 

@@ -12,7 +12,7 @@ template <>
 [[noreturn]] void failCall(const char *function, CUresult status);
 
 struct Driver {
-  Library library{"libcuda.so.1", "is the NVIDIA driver installed?"};
+  Library library{WantedLibrary{{"libcuda.so.1"}, "is the NVIDIA driver installed?"}};
 
   MLXCEL_SYMBOL(cuInit);
   MLXCEL_SYMBOL(cuDriverGetVersion);

@@ -1,6 +1,6 @@
 #include "runtime/cuda/KernelTrace.h"
 
-#include "runtime/cuda/Library.h"
+#include "runtime/cuda/Releases.h"
 #include "runtime/support/Error.h"
 
 #include <cupti_activity.h>
@@ -17,8 +17,7 @@ template <>
 namespace {
 
 struct Cupti {
-  Library library{fmt::format("libcupti.so.{}", CUDA_VERSION / 1000),
-                  "profiling a GPU needs the CUDA toolkit's CUPTI (CUDA_HOME names a toolkit)"};
+  Library library{toolkitLibrary("libcupti", "profiling a GPU needs CUPTI")};
 
   MLXCEL_SYMBOL(cuptiGetVersion);
   MLXCEL_SYMBOL(cuptiGetResultString);

@@ -5,15 +5,23 @@
 
 #include <atomic>
 #include <cstdint>
+#include <vector>
 
 namespace mlxcel::cuda {
+
+struct WantedLibrary {
+  std::vector<std::string> files; // Any will do, and an earlier one is better.
+  std::string advice;             // Ends the `Error` when there is none.
+};
 
 /// Stays loaded until the process ends.
 class Library {
 public:
-  /// Takes `MLXCEL_CUDA_LIBRARY` if it is set, else `file` from the loader's path or a toolkit.
-  /// The `Error` for a missing one ends with `advice`.
-  Library(const std::string &file, std::string_view advice);
+  /// Takes `MLXCEL_CUDA_LIBRARY` if it is set, else a file from NVIDIA's wheels, the loader's path
+  /// or a toolkit.
+  explicit Library(const WantedLibrary &wanted);
+  /// The same `Error` for a missing one. Loading is slow, so a file in a known folder is trusted.
+  static void require(const WantedLibrary &wanted);
 
   void *find(const char *symbol) const;
   const Path &path() const { return location; }

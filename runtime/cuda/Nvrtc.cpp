@@ -1,10 +1,9 @@
 #include "runtime/cuda/Nvrtc.h"
 
-#include "runtime/cuda/Library.h"
+#include "runtime/cuda/Releases.h"
 #include "runtime/support/Digest.h"
 #include "runtime/support/Error.h"
 
-#include <cuda.h>
 #include <dlfcn.h>
 #include <nvrtc.h>
 
@@ -20,9 +19,7 @@ template <>
 namespace {
 
 struct Nvrtc {
-  Library library{fmt::format("libnvrtc.so.{}", CUDA_VERSION / 1000),
-                  "compiling for a GPU needs the CUDA toolkit's NVRTC (CUDA_HOME names a toolkit); "
-                  "--device cpu does without"};
+  Library library{toolkitCompiler("libnvrtc", "compiling for a GPU needs NVRTC")};
 
   MLXCEL_SYMBOL(nvrtcVersion);
   MLXCEL_SYMBOL(nvrtcGetErrorString);

@@ -48,7 +48,8 @@ using namespace mlxcel::emulator;
 CUresult cuInit(unsigned) { return presentedGpu() ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE; }
 
 CUresult cuDriverGetVersion(int *version) {
-  *version = CUDA_VERSION;
+  const char *chosen = std::getenv("MLXCEL_EMULATOR_DRIVER");
+  *version = chosen ? std::stoi(chosen) : CUDA_VERSION;
   return CUDA_SUCCESS;
 }
 
