@@ -16,7 +16,7 @@ run: export MLXCEL_MODEL := $(value MODEL)
 run: export MLXCEL_PROMPT := $(value PROMPT)
 unexport MODEL PROMPT
 
-.PHONY: build run test install package lint clean
+.PHONY: build run test install package wheel lint clean
 
 build: $(BUILD)/environment
 	@$(TOOLS) cmake --build "$(BUILD)" -j $(JOBS) --target programs >&2
@@ -35,6 +35,12 @@ package: build
 	@! grep -qx conda "$(BUILD)/route" || { echo "error: a package cannot depend on conda-forge's libraries, which this build uses. Use make install." >&2; exit 1; }
 	tools/setup/apt-install dpkg-dev file
 	$(TOOLS) cmake --build "$(BUILD)" -j $(JOBS) --target package
+
+wheel: build
+	rm -rf "$(BUILD)/dist"
+	$(TOOLS) python3 -m venv "$(BUILD)/wheel-venv"
+	"$(BUILD)/wheel-venv/bin/pip" wheel . --no-deps --wheel-dir "$(BUILD)/dist" \
+	  --config-settings cmake.define.MLXCEL_BUILD="$(BUILD)"
 
 lint: build
 	tools/setup/lint "$(BUILD)" $(JOBS)
