@@ -39,8 +39,7 @@ package: build
 wheel: build
 	rm -rf "$(BUILD)/dist"
 	$(TOOLS) python3 -m venv "$(BUILD)/wheel-venv"
-	"$(BUILD)/wheel-venv/bin/pip" wheel . --no-deps --wheel-dir "$(BUILD)/dist" \
-	  --config-settings cmake.define.MLXCEL_BUILD="$(BUILD)"
+	MLXCEL_BUILD="$(BUILD)" "$(BUILD)/wheel-venv/bin/pip" wheel . --no-deps --wheel-dir "$(BUILD)/dist"
 
 lint: build
 	tools/setup/lint "$(BUILD)" $(JOBS)

@@ -3,7 +3,6 @@
 cmake_minimum_required(VERSION 3.15)
 project(mlxcel-wheel LANGUAGES NONE)
 
-set(MLXCEL_BUILD build CACHE STRING "The project's build folder, as for make")
 find_program(MLXCEL_MAKE make)
 if(NOT MLXCEL_MAKE)
   message(FATAL_ERROR "The build needs make. This installs it: sudo apt-get install make")

@@ -3,6 +3,8 @@
 auditwheel renames them too, so that ours and Python's own OpenSSL can share a process.
 """
 
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -26,14 +28,21 @@ __all__ = [
 ]
 
 
+def auditwheel() -> list[str]:
+    route = Path(os.environ.get("MLXCEL_BUILD", "build"), "route").read_text().strip()
+    if route == "conda":
+        return [sys.executable, str(Path(__file__).with_name("auditwheel_for_conda.py"))]
+    return [sys.executable, "-m", "auditwheel"]
+
+
 def build_wheel(
     wheel_directory: str, config_settings: Any = None, metadata_directory: str | None = None
 ) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         linked = Path(scratch, build.build_wheel(scratch, config_settings, metadata_directory))
         repaired = Path(scratch, "repaired")
-        repair = [sys.executable, "-m", "auditwheel", "repair", "--wheel-dir", str(repaired)]
-        subprocess.run([*repair, str(linked)], check=True)
+        subprocess.run([*auditwheel(), "repair", "--wheel-dir", repaired, linked], check=True)
         (wheel,) = repaired.iterdir()
-        Path(wheel_directory, wheel.name).write_bytes(wheel.read_bytes())
+        Path(wheel_directory).mkdir(parents=True, exist_ok=True)
+        shutil.move(wheel, Path(wheel_directory, wheel.name))
     return wheel.name
