@@ -8,11 +8,15 @@ if(NOT MLXCEL_MAKE)
   message(FATAL_ERROR "The build needs make. This installs it: sudo apt-get install make")
 endif()
 
-# pip hides what a build prints, so this one must not ask for a password. Nor should it change the system.
+# The build runs pip itself, which must not find itself inside the outer pip's sandbox.
+set(environment MAKEFLAGS PYTHONPATH PEP517_BACKEND_PATH _PYPROJECT_HOOKS_BACKEND_PATH)
+list(TRANSFORM environment PREPEND --unset=)
+# pip hides what a build prints, so it must not ask for a password. Nor should pip change the system.
+list(APPEND environment MLXCEL_KEEP_SYSTEM=1)
+
 set(staged ${PROJECT_BINARY_DIR}/staged)
 add_custom_target(staged ALL VERBATIM USES_TERMINAL WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/../..
-  COMMAND ${CMAKE_COMMAND} -E env --unset=MAKEFLAGS MLXCEL_KEEP_SYSTEM=1
-          ${MLXCEL_MAKE} install BUILD=${MLXCEL_BUILD} PREFIX=${staged}
+  COMMAND ${CMAKE_COMMAND} -E env ${environment} ${MLXCEL_MAKE} install BUILD=${MLXCEL_BUILD} PREFIX=${staged}
   # A wheel holds no links.
   COMMAND ${CMAKE_COMMAND} -E copy ${staged}/lib/libmlxcel.so ${PROJECT_BINARY_DIR}/libmlxcel.so)
 
