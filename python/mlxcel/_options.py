@@ -30,6 +30,9 @@ class Settings(TypedDict, total=False):
     cache_ram: int | str
     cpu_moe: bool
     n_cpu_moe: int
+    n_cpu_dense: int
+    expert_cache: bool
+    tensor_parallel: int
     mmproj: str | os.PathLike[str]
     system: str
     chat_template_file: str | os.PathLike[str]

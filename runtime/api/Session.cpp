@@ -18,7 +18,8 @@ Flags acceptedFlags() {
   using enum OptionGroup;
   for (const OptionGroup group : {Model, Sampler, Template, Draft})
     std::ranges::copy(optionsOf(group), std::back_inserter(flags));
-  std::erase_if(flags, [](const Option &flag) { return flag.key() == "json"; });
+  for (const char *key : {"json", "rank", "follow"}) // Only a program has a use for these.
+    flags.erase(std::ranges::find(flags, key, &Option::key));
   return flags;
 }
 

@@ -2,6 +2,7 @@
 
 #include "runtime/checkpoint/Checkpoint.h"
 #include "runtime/engine/RequestSettings.h"
+#include "runtime/ranks/MeetingSettings.h"
 #include "runtime/settings/CheckpointDefaults.h"
 
 #include <nlohmann/json.hpp>
@@ -17,10 +18,14 @@ void resolveShorthands(Settings &settings) {
     settings.set("draft_kind", "prompt-lookup");
   if (settings.isOn("cpu_moe") && !settings.has("n_cpu_moe"))
     settings.set("n_cpu_moe", std::to_string(AllLayers));
+  if (settings.isOn("no_expert_cache") && !settings.has("expert_cache"))
+    settings.set("expert_cache", "false");
 }
 
 void refuseContradictions(const Settings &settings) {
   settings.allowOneOf({"cpu_moe", "n_cpu_moe"});
+  settings.allowOneOf({"expert_cache", "no_expert_cache"});
+  settings.allowOneOf({"n_cached_experts", "no_expert_cache"});
   settings.allowOneOf({"prompt_lookup", "draft_model"});
   const std::string kind = settings.text("draft_kind");
   if (kind != "prompt-lookup")
@@ -57,6 +62,11 @@ engine::LoadOptions loadOptions(const Settings &settings, bool draftsByDefault) 
   options.scheduleFor = settings.text("schedule_for");
   options.kvCache = settings.text("kv_cache", options.kvCache);
   options.cpuExpertLayers = settings.integer("n_cpu_moe");
+  options.cpuDenseLayers = settings.integer("n_cpu_dense");
+  options.expertCache = settings.isOn("expert_cache");
+  if (settings.text("expert_cache") != "false")
+    options.cachedExperts = settings.integer("n_cached_experts");
+  options.meeting = meetingOf(settings);
   options.mmproj = settings.path("mmproj");
   options.chatTemplateFile = settings.path("chat_template_file");
 
