@@ -13,6 +13,22 @@ from pathlib import Path
 BUILD = Path(os.environ["MLXCEL_BUILD"])
 CMAKE = Path(os.environ["CMAKE"])
 EXAMPLE = Path(__file__).parents[2] / "docs" / "embedding"
+ASK_IN_C = r"""
+#include <mlxcel/mlxcel.h>
+#include <stdio.h>
+
+int main(int count, char **words) {
+  struct MlxcelModel *model = mlxcelOpen(words[1]);
+  struct MlxcelCall *call = mlxcelCall(model, words[2], words[count - 1]);
+  const char *text;
+  int status;
+  while ((status = mlxcelRead(call, 1000, &text)) == MLXCEL_WAITING || status == MLXCEL_PART)
+    fputs(text, stdout);
+  mlxcelClose(model);
+  fputs(text, stdout);
+  mlxcelEnd(call);
+}
+"""
 
 
 def write_model(folder):
@@ -102,6 +118,19 @@ class Installation(unittest.TestCase):
         self.call(CMAKE, "--build", build, path=path)
         shutil.rmtree(self.root / ".cache", ignore_errors=True)  # So it must find the compiler.
         self.assertEqual(self.call(build / "ask", self.model, "Why?"), self.answer(self.model))
+
+    def test_a_c_program_answers_as_the_program_does(self):
+        source, program = self.root / "ask.c", self.root / "ask"
+        source.write_text(ASK_IN_C)
+        include, lib = self.prefix / "include", self.prefix / "lib"
+        flags = ["-x", "c", "-std=c99", "-Wpedantic", "-Werror", f"-I{include}", f"-L{lib}"]
+        compiler = os.environ["CMAKE_CXX_COMPILER"]
+        self.call(compiler, *flags, source, "-lmlxcel", f"-Wl,-rpath,{lib}", "-o", program)
+        settings = json.dumps({"model": str(self.model), "parallel": 1})
+        body = {"messages": [{"role": "user", "content": "Why?"}], "max_tokens": 64}
+        choice = json.loads(self.call(program, settings, "chat", json.dumps(body)))
+        self.assertEqual(choice["message"]["content"] + "\n", self.answer(self.model))
+        self.assertEqual(self.call(program, settings, "sing", "{}"), "there is no method 'sing'")
 
     def test_bash_completes_a_flag(self):
         script = """. "$0"; COMP_WORDS=(mlxcel-run bench --prompt-t); COMP_CWORD=2
