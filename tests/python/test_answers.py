@@ -18,7 +18,8 @@ HELLO = [{"role": "user", "content": "Héllo"}]
 ROOT = Path(__file__).parents[2]
 
 
-class Verdict(pydantic.BaseModel, extra="forbid"):
+class Verdict(pydantic.BaseModel):
+    model_config = {"extra": "forbid"}
     good: bool
 
 
