@@ -11,8 +11,9 @@ template <>
 namespace {
 
 struct Nccl {
-  Library library{"libnccl.so.2", "--tensor-parallel needs NCCL: pip install 'mlxcel[cuda]', or "
-                                  "apt install libnccl2"};
+  Library library{WantedLibrary{
+      {"libnccl.so.2"},
+      "--tensor-parallel needs NCCL: pip install 'mlxcel[cuda]', or apt install libnccl2"}};
 
   MLXCEL_SYMBOL(ncclGetErrorString);
   MLXCEL_SYMBOL(ncclGetUniqueId);
