@@ -107,19 +107,20 @@ StoredPlan compileModel(const CompilerInput &input, const CompileOptions &option
   Observation keepingIr = observation;
   keepingIr.finalIr = &ir;
   Plan plan = planModel(input, options, tiles, keepingIr);
+  if (plan.ranks() != options.ranks)
+    fail("this IR is one rank's alone, and a bundle needs them all: compile a dump from before "
+         "dec-split-among-ranks, with --tensor-parallel {}",
+         plan.ranks());
   const Path &dumps = observation.dumpFolder;
   compileModules(plan,
                  {dumps.empty() ? Path() : dumps / "kernels", spillFolder, observation.onCompiled});
   PlanOrigin origin = originOf(input.checkpoints(), options);
   if (plan.target.isCuda() && !hasHostKernels(plan))
     origin.hostIsa.clear();
-  // IR brings its drafter and its rank with it, whatever the options say.
+  // IR brings its drafter and its expert cache with it, whatever the options say.
   if (plan.properties.contains(DraftStyleProperty))
     origin.options.drafter = draftKindOf(plan);
-  if (plan.properties.contains(RankProperty)) {
-    origin.options.rank = int(plan.properties.at(RankProperty));
-    origin.options.ranks = plan.ranks();
-  }
+  origin.options.cachesExperts |= expertCacheSizeOf(plan).experts > 0;
   // And the format of its caches. Of several, the narrowest names the plan.
   for (const auto &[encoding, name] : {std::pair(Encoding::Q8_0, "q8"), {Encoding::Q4_0, "q4"}})
     if (std::ranges::count(plan.buffers, encoding,

@@ -34,12 +34,12 @@ SmallVector<Layer> expertsOf(EntryOp entry) {
 
 bool isDense(MatmulOp matmul) { return !matmul.getIds() && !matmul.getPerHead(); }
 
-/// Whether the value is made only of dense products that widen, which are then in `layer`.
+/// Whether the value is made only of dense products that do not narrow, which are then in `layer`.
 bool findProducts(Value value, int64_t width, Layer &layer) {
   if (auto matmul = value.getDefiningOp<MatmulOp>()) {
     if (!llvm::is_contained(layer, matmul))
       layer.push_back(matmul);
-    return isDense(matmul) && widthOf(matmul) >= width && width > widthOf(matmul.getInput());
+    return isDense(matmul) && widthOf(matmul) >= width && width >= widthOf(matmul.getInput());
   }
   auto map = value.getDefiningOp<MapOp>();
   return isVector(value.getType()) ||
@@ -53,7 +53,7 @@ bool findProducts(Value value, int64_t width, Layer &layer) {
 SmallVector<Layer> mlpsOf(EntryOp entry) {
   SmallVector<Layer> layers;
   for (MatmulOp down : entry.getOps<MatmulOp>())
-    if (Layer layer{down}; isDense(down) && widthOf(down.getInput()) > widthOf(down) &&
+    if (Layer layer{down}; isDense(down) && widthOf(down.getInput()) >= widthOf(down) &&
                            findProducts(down.getInput(), widthOf(down.getInput()), layer) &&
                            layer.size() > 1)
       layers.push_back(layer);

@@ -47,6 +47,10 @@ struct InputChunk {
   float halfSums[2];
 };
 
+/// A `prefetch` from `FarPrefetch` on, which is a power of two, asks for all the pages of a window
+/// of that size at once. Intel's cores then keep a fifth more in flight. AMD's do not.
+constexpr int UsualPrefetch = 8192, FarPrefetch = 32768;
+
 /// The most input rows that meet a weight in one pass over it.
 constexpr int MaxBatch = 64;
 

@@ -150,18 +150,18 @@ private:
   }
 
   /// Each tile prefetches the start of the next, so one that `opens` a stream asks for its own.
-  template <class Term>
+  template <class Term, int Prefetch = Tile::Prefetch>
   static MLXCEL_INLINE void multiply(const Arguments &args, int expert, int tile, bool opens,
                                      const u8 *const *inputs, int count, TileSums *sums) {
     using Format = typename Term::Format;
     const u8 *weights = tileOf<Term>(args, expert, tile);
-    for (int offset = 0; opens && offset < Tile::Prefetch; offset += CacheLine)
+    for (int offset = 0; opens && offset < Prefetch; offset += CacheLine)
       __builtin_prefetch(weights + offset);
     [[maybe_unused]] const int rows = least(TileRows, Term::Rows - tile * TileRows);
     if constexpr (!Format::IsFloat)
-      multiplyQuantised<Format, Tile::Prefetch>(weights, Term::Columns / 32, inputs, count, sums);
+      multiplyQuantised<Format, Prefetch>(weights, Term::Columns / 32, inputs, count, sums);
     else if (!args.isPrefill || count < FewestPanelInputs)
-      multiplyFloats<Format, Term::Columns, Tile::Prefetch>(weights, rows, inputs, count, sums);
+      multiplyFloats<Format, Term::Columns, Prefetch>(weights, rows, inputs, count, sums);
     else
       multiplyPanels<Format, Term::Columns>(weights, rows, inputs, count, sums);
   }
@@ -191,7 +191,7 @@ private:
   }
 
   template <class Term, int Products>
-  static MLXCEL_INLINE void anchorsOf(const Arguments &args, Range rows, int tile, bool opens,
+  static MLXCEL_INLINE void anchorsOf(const Arguments &args, Range rows, int tile, Range tiles,
                                       TileSums *sums) {
     const int count = rows.end - rows.begin;
     if constexpr (Term::Routing == Routed::No) {
@@ -200,6 +200,12 @@ private:
       const u8 *inputs[MaxBatch];
       for (int r = 0; r < count; ++r)
         inputs[r] = inputOf<Term>(args, rows.begin + r, head);
+      const bool opens = tile == tiles.begin;
+      // What lies beyond the last tile is another thread's, and a whole window of it is too much.
+      if constexpr (Tile::Prefetch >= FarPrefetch)
+        if (tile + 1 == tiles.end)
+          return multiply<Term, UsualPrefetch>(args, head, tile - head * HeadTiles, opens, inputs,
+                                               count, sums);
       multiply<Term>(args, head, tile - head * HeadTiles, opens, inputs, count, sums);
     } else {
       for (int r = 0; r < count; ++r) {
@@ -236,8 +242,8 @@ private:
       if (isUnchosen<Terms>(args, rows, tile))
         continue;
       unrolled<Terms::Size>(MLXCEL_EACH(term) {
-        anchorsOf<At<term.value, Terms>, Tile::Products[P][term.value]>(
-            args, rows, tile, tile == tiles.begin, sums[term.value]);
+        anchorsOf<At<term.value, Terms>, Tile::Products[P][term.value]>(args, rows, tile, tiles,
+                                                                        sums[term.value]);
       });
 
       for (int row = rows.begin; row < rows.end; ++row) {

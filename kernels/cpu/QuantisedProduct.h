@@ -159,8 +159,18 @@ template <int Bytes, int Distance>
 MLXCEL_INLINE void fetchAhead(const u8 *from) {
   MLXCEL_UNROLL
   for (int line = 0; line < Bytes; line += CacheLine) {
-    __builtin_prefetch(from + line + Distance, 0, 2);
-    __builtin_prefetch(from + line + Distance / 8);
+    const u8 *at = from + line;
+    if constexpr (Distance < FarPrefetch) {
+      __builtin_prefetch(at + Distance, 0, 2);
+      __builtin_prefetch(at + Distance / 8);
+    } else {
+      // This window's lines, in their order, stand for the next one's with its pages taking turns.
+      constexpr u64 PageBytes = 4096, Pages = Distance / PageBytes;
+      const u64 own = reinterpret_cast<u64>(at) % Distance, index = own / CacheLine;
+      __builtin_prefetch(
+          at - own + Distance + index % Pages * PageBytes + index / Pages * CacheLine, 0, 2);
+      __builtin_prefetch(at + UsualPrefetch / 8);
+    }
   }
 }
 

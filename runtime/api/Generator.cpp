@@ -13,12 +13,18 @@ namespace {
 
 engine::LoadOptions loadOptions(const ModelSettings &settings, const Generator::Options &options) {
   const auto kvCache = settings.run.find("kv_cache");
+  const auto cache = settings.run.find("expert_cache");
+  if (engine::numberSetting<int>(settings.run, "tensor_parallel") > 1)
+    fail("a Generator runs on one GPU, and the model asks for tensor_parallel");
   return {.device = options.device,
           .threads = options.threads,
           .context = options.context ? options.context
                                      : engine::numberSetting<int>(settings.run, "context"),
           .kvCache = kvCache == settings.run.end() ? "f16" : kvCache->second.at(0),
-          .cpuExpertLayers = settings.cpuMoeLayers};
+          .cpuExpertLayers = settings.cpuMoeLayers,
+          .cpuDenseLayers = engine::numberSetting<int>(settings.run, "n_cpu_dense"),
+          .expertCache = cache != settings.run.end() && cache->second.at(0) == "true",
+          .cachedExperts = engine::numberSetting<int>(settings.run, "n_cached_experts")};
 }
 
 RunSettings withChoices(RunSettings settings, const Generator::Sampling &chosen) {

@@ -77,7 +77,10 @@ public:
     context.enter();
     size_t free = 0, total = 0;
     driver().cuMemGetInfo(&free, &total);
-    return memoryBudget({free, total, availableMemory(), info.target.sharesHostMemory}, memoryCap);
+    std::error_code unreadable;
+    const bool isUnderWsl = std::filesystem::exists("/dev/dxg", unreadable);
+    return memoryBudget({free, total, availableMemory(), info.target.sharesHostMemory, isUnderWsl},
+                        memoryCap);
   }
 
   uint64_t requiredBytes(const Plan &plan, Capacity capacity) const override {

@@ -115,7 +115,7 @@ public:
     sampled.expect(realRows);
     for (const Round::Stage &stage : round.stages)
       announce(*stage.program, stage.rows);
-    driver().cuGraphLaunch(roundGraphs.front().graph.get(), stream);
+    stream.launch(roundGraphs.front().graph);
     return wasCaptured;
   }
 
@@ -244,7 +244,7 @@ private:
     announce(program, realRows);
     if (host)
       uncollectedHandOvers.push_back(lastHandOver);
-    driver().cuGraphLaunch(graphs.at(&program).get(), stream);
+    stream.launch(graphs.at(&program));
     // A trace is matched with the programs by its order, so it must hold no other kernels.
     if (cache() && tracing.expired())
       cache()->adapt(stream);

@@ -76,6 +76,11 @@ bool Stream::isIdle() const {
   return status == CUDA_SUCCESS;
 }
 
+void Stream::launch(const Owned<CUgraphExec> &graph) const {
+  driver().cuGraphLaunch(graph.get(), *this);
+  driver().cuStreamQuery.unchecked(*this);
+}
+
 Owned<CUgraphExec> Stream::capture(const std::function<void()> &record) const {
   CUgraph captured = nullptr;
   driver().cuStreamBeginCapture(*this, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);

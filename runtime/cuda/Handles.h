@@ -102,6 +102,9 @@ public:
   /// Throws if the device has failed.
   bool isIdle() const;
 
+  /// Under WSL2 a launch waits in the driver until something asks about the stream, so this asks.
+  void launch(const Owned<CUgraphExec> &graph) const;
+
   /// The graph of what `record` queues on this stream, ready to launch.
   Owned<CUgraphExec> capture(const std::function<void()> &record) const;
 

@@ -8,6 +8,8 @@ namespace {
 constexpr uint64_t MiB = 1 << 20;
 /// For the code that cuBLASLt loads later, and for a desktop's next window.
 constexpr uint64_t DiscreteReserve = 512 * MiB;
+/// Windows moves memory off a GPU that is nearly full, with no error and at a great cost in speed.
+constexpr uint64_t WslReserve = 1024 * MiB;
 constexpr uint64_t LargestContext = 640 * MiB;
 
 uint64_t less(uint64_t bytes, uint64_t taken) { return bytes - std::min(bytes, taken); }
@@ -20,7 +22,7 @@ uint64_t memoryBudget(const MemoryReadings &readings, std::optional<uint64_t> ca
   const uint64_t budget =
       readings.integrated
           ? less(readings.hostAvailable, std::max(1024 * MiB, readings.deviceTotal / 16))
-          : less(readings.deviceFree, DiscreteReserve);
+          : less(readings.deviceFree, readings.isUnderWsl ? WslReserve : DiscreteReserve);
   if (!cap)
     return budget;
   // The driver does not say whose the used memory is. Our context is no larger than all of it, and

@@ -38,7 +38,8 @@ void Fitting::moveLayers() const {
          available, options.cpuExpertLayers, plan.properties.at(ExpertLayersProperty));
 
   // If moving them all would not do, the refusal should give the figures of the model as it is.
-  if (required(1) > offer.deviceBytes + residentDenseBytes(plan))
+  if (required(1) > offer.deviceBytes + residentDenseBytes(plan) ||
+      (isBundled && required(1) <= offer.deviceBytes))
     return;
   moveUntilRoomFor(ModestContext, options.cpuDenseLayers, denseLayersToOffload);
   if (options.cpuDenseLayers)
@@ -49,10 +50,9 @@ void Fitting::moveLayers() const {
 
 void Fitting::fillExpertCache() const {
   const auto [experts, placeBytes] = expertCacheSizeOf(plan);
-  if (!experts)
-    return;
   const uint64_t spare = offer.deviceBytes - std::min(offer.deviceBytes, required(RoomyContext));
-  if (const uint64_t places = 1 + spare / placeBytes; places < uint64_t(experts)) {
+  const uint64_t places = std::min<uint64_t>(1 + spare / placeBytes, experts);
+  if (places < uint64_t(experts) || isBundled) {
     setExpertPlaces(plan, int(places));
     return note("the GPU has {} available, so it caches {} of each layer's {} experts",
                 humanBytes(offer.deviceBytes), places, experts);

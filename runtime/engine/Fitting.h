@@ -14,6 +14,7 @@ struct Fitting {
   std::function<void()> replan;
   state::MemoryWishes wishes;
   state::MemoryOffer offer; // Its `requiredBytes` must follow the plan.
+  bool isBundled = false;   // Then another plan may not be had, so one that runs at all is kept.
 
   /// The experts of whole layers go first, and then MLPs.
   void moveLayers() const;

@@ -36,7 +36,7 @@ void checkSameVocabulary(const text::Tokenizer &model, const text::Tokenizer &dr
 
 ranks::Post postOf(int rank, std::span<const Checkpoint *const> checkpoints, const Path &bundle,
                    const LoadOptions &options) {
-  if (options.cpuExpertLayers || options.cpuDenseLayers || options.expertCache ||
+  if (options.cpuExpertLayers > 0 || options.cpuDenseLayers > 0 || options.expertCache ||
       options.cachedExperts)
     fail("a model that is split among GPUs cannot also keep weights on the CPU");
   ranks::Post post{rank, {}, bundle, gpuNamed(options.device), options.threads, options.gpuMemory};
@@ -85,6 +85,7 @@ struct Model::Parts {
   std::unique_ptr<text::Tokenizer> tokenizer;
   std::optional<constraint::Compiler> grammars;
   ranks::Leader *leader = nullptr; // The device, if it is one of several.
+  int localRanks = 1; // Each keeps its own part of what leaves the GPUs in this machine's memory.
   std::unique_ptr<Device> device;
   uint64_t claimedBytes = UINT64_MAX;
   CompileOptions compileOptions;
@@ -112,6 +113,7 @@ Model::Parts::Parts(const LocatedModel &located, const LoadOptions &options)
       std::async(std::launch::async, [&] { return std::make_unique<text::Tokenizer>(checkpoint); });
   endPhase("checkpoint");
 
+  localRanks = options.meeting.address.empty() ? options.meeting.ranks : 1;
   if (options.meeting.ranks > 1)
     device.reset(leader =
                      ranks::lead(options.meeting, postOf(0, checkpoints, located.bundle, options))
@@ -156,20 +158,20 @@ void Model::Parts::obtainPlans(const Path &bundle, const LoadOptions &options) {
   // Every sequence drafts, as far as the widest step has rows.
   const int usefulRows = std::min(int(std::bit_ceil<unsigned>(options.slots * (draft.most + 1))),
                                   kernels::MaxStepRows);
-  compileOptions = {
-      .target = target,
-      .fuse = options.fuse,
-      .decodeRows = options.addsSlots ? kernels::MaxStepRows : usefulRows,
-      .tailRows = tailRowsFor(target),
-      .drafter = draft.network,
-      .cpuExpertLayers = target.isCuda() ? options.cpuExpertLayers.value_or(0) : 0,
-      .kvCache = options.kvCache,
-      .sequenceRows = sequenceRowsFor(draft.most),
-      .vision = visionOf(checkpoint, mmproj),
-      .cpuDenseLayers = target.isCuda() ? options.cpuDenseLayers.value_or(0) : 0,
-      .cachesExperts = target.isCuda() &&
-                       (options.cachedExperts || (options.expertCache && !target.sharesHostMemory)),
-      .ranks = options.meeting.ranks};
+  compileOptions = {.target = target,
+                    .fuse = options.fuse,
+                    .decodeRows = options.addsSlots ? kernels::MaxStepRows : usefulRows,
+                    .tailRows = tailRowsFor(target),
+                    .drafter = draft.network,
+                    .cpuExpertLayers = target.isCuda() ? options.cpuExpertLayers.value_or(0) : 0,
+                    .kvCache = options.kvCache,
+                    .sequenceRows = sequenceRowsFor(draft.most),
+                    .vision = visionOf(checkpoint, mmproj),
+                    .cpuDenseLayers = target.isCuda() ? options.cpuDenseLayers.value_or(0) : 0,
+                    .cachesExperts = options.cachedExperts
+                                         ? target.isCuda()
+                                         : options.expertCache && gainsByExpertCache(target),
+                    .ranks = options.meeting.ranks};
   if (leader)
     leader->prepare(compileOptions, neededRows);
   obtainOwnPlan(bundle);
@@ -203,7 +205,7 @@ void Model::Parts::obtainOwnPlan(const Path &bundle) {
 
 state::MemoryOffer Model::Parts::memoryOffer() const {
   return {.deviceBytes = std::min(plannableBytes(*device), claimedBytes),
-          .hostBytes = cpu::Machine().withinMemoryLimit(availableMemory()),
+          .hostBytes = cpu::Machine().withinMemoryLimit(availableMemory()) / localRanks,
           .isShared = device->target().usesHostMemory(),
           .requiredBytes = [this](Capacity capacity) {
             const Capacity small = Engine::allocated({capacity.context, 1});
@@ -220,16 +222,23 @@ state::MemoryWishes Model::Parts::memoryWishes(const LoadOptions &options) const
           .mayCutContext = !options.context,
           .slots = options.slots,
           .stateBytes = options.stateMemory,
-          .cacheRam = options.cacheRam,
+          .cacheRam =
+              options.cacheRam ? std::optional(*options.cacheRam / localRanks) : std::nullopt,
           .mostSlots = options.addsSlots ? plan.mostRows(Entry::Kind::Generate, Mode::Decode) : 0};
 }
 
 void Model::Parts::fitToGpu(const Path &bundle, const LoadOptions &options) {
-  const Fitting fitting{compileOptions, plan, [&] { obtainOwnPlan(bundle); }, memoryWishes(options),
-                        memoryOffer()};
+  const Fitting fitting{compileOptions,        plan,          [&] { obtainOwnPlan(bundle); },
+                        memoryWishes(options), memoryOffer(), bundled.has_value()};
+  if (compileOptions.cpuDenseLayers && !plan.properties.contains(DenseLayersProperty))
+    note("note: the model has no dense MLP to keep on the CPU");
+  if (compileOptions.cachesExperts && !expertCacheSizeOf(plan).experts)
+    note("note: there is no expert cache: {}", compileOptions.cpuExpertLayers
+                                                   ? "all experts are to stay on the CPU"
+                                                   : "the model has no experts for it");
   if (options.cachedExperts)
     setExpertPlaces(plan, *options.cachedExperts);
-  else if (compileOptions.cachesExperts)
+  else if (expertCacheSizeOf(plan).experts)
     fitting.fillExpertCache();
   // An integrated GPU has the CPU's memory, so nothing is gained by moving.
   const bool isChosen = options.cpuExpertLayers || options.cpuDenseLayers;

@@ -97,7 +97,8 @@ private:
 
   void count() {
     const std::lock_guard lock(mutex);
-    counts = {int(batch.waiting.size()), int(batch.running.size()), engine.pagePool().use()};
+    counts = {int(batch.waiting.size()), int(batch.running.size()), engine.pagePool().use(),
+              engine.executor().expertLookups().value_or(ExpertLookups())};
   }
 
   void retire() {

@@ -34,6 +34,7 @@ struct SchedulerLoad {
   int waiting = 0;
   int running = 0;
   state::PoolUse pages;
+  ExpertLookups experts;
 };
 
 /// Runs as many requests at once as the engine has slots and pages for: see Batch.h. One thread

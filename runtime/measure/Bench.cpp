@@ -40,8 +40,12 @@ BenchResult runBench(engine::Model &model, const Workload &workload, int runs, i
   const Plan &plan = model.engine().plan();
   result.bytesPerToken = tokenBytes(plan, decodeProgram(plan), workload.depth());
   result.typical.expertHitRate = result.runs.back().expertHitRate;
-  for (const Stage &stage : stagesOf(plan, decodeProgram(plan)))
-    result.hostBytesPerToken += plan.kernels[stage.kernel].onHost ? stage.count * stage.bytes : 0;
+  const double missed = 1 - result.typical.expertHitRate.value_or(1);
+  for (const Launch &launch : decodeProgram(plan).launches) {
+    const Kernel &kernel = plan.kernels[launch.kernel];
+    result.hostBytesPerToken +=
+        kernel.onHost ? kernel.bytes : uint64_t(missed * double(kernel.work.expertBytes));
+  }
   if (result.hostBytesPerToken)
     result.hostBandwidth = engine::openDevice("cpu", hostThreads)->measureReadBytesPerSecond();
   result.bandwidth = model.device().measureReadBytesPerSecond();

@@ -14,6 +14,10 @@ int tailRowsFor(const Target &target) {
   return target.isCuda() ? kernels::UsualSequenceRows : CpuTailRows;
 }
 
+bool gainsByExpertCache(const Target &target) {
+  return target.isCuda() && !target.sharesHostMemory;
+}
+
 int sequenceRowsFor(int64_t drafts) {
   return drafts < kernels::UsualSequenceRows ? kernels::UsualSequenceRows
                                              : kernels::MaxSequenceRows;

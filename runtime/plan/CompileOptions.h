@@ -40,6 +40,8 @@ struct CompileOptions {
 /// The longest tail that pays on a target. It decides how a prompt is rounded, so it must not
 /// depend on the slots or the drafts that a plan is compiled for.
 int tailRowsFor(const Target &target);
+/// An integrated GPU has the CPU's memory, so a cache would only hold experts twice.
+bool gainsByExpertCache(const Target &target);
 int sequenceRowsFor(int64_t drafts);
 
 } // namespace mlxcel

@@ -21,20 +21,24 @@ public:
       : link(link), post(std::move(post)), interface(std::move(interface)) {}
 
   /// Until rank 0 takes its leave. It hears of an error before the GPU is waited for.
-  void run() try {
-    while (std::optional<std::string> text = link.receive()) {
-      Message message(std::move(*text));
-      const auto order = message.take<Order>();
-      if (order > Order::Load && !executor)
-        fail("rank 0 gave an order before the model was loaded");
-      order <= Order::Load ? setUp(order, message) : execute(order, message);
-    }
-  } catch (const std::exception &error) {
+  void run() try { obey(); } catch (const std::exception &error) {
     link.reportFailure(error.what());
     throw;
   }
 
 private:
+  void obey() {
+    while (std::optional<std::string> text = link.receive()) {
+      Message message(std::move(*text));
+      const auto order = message.take<Order>();
+      if (order > Order::Load && !executor)
+        fail("rank 0 gave an order before the model was loaded");
+      if (order == Order::EndProfile)
+        return;
+      order <= Order::Load ? setUp(order, message) : execute(order, message);
+    }
+  }
+
   void answer(auto value) { link.send(Message::of(value)); }
 
   void setUp(Order order, Message &message) {
@@ -117,6 +121,9 @@ private:
     case Order::FinishLoading:
       executor->finishLoading();
       return answer(true);
+    case Order::Profile:
+      executor->profile(plan.programs.at(message.take<int>()), [&] { obey(); });
+      return;
     default:
       return moveState(order, message);
     }

@@ -27,15 +27,21 @@ public:
     return own;
   }
 
-  /// Gives what `wait` gives. If that takes a minute, some GPU has stalled, and the run ends.
-  auto watching(const auto &wait) {
-    const auto end = [](std::atomic<Link::Clock::time_point> *deadline) {
-      *deadline = Link::Clock::time_point::max();
-    };
-    const std::unique_ptr<std::atomic<Link::Clock::time_point>, decltype(end)> watch(
-        &links.front().deadline);
-    *watch = Link::Clock::now() + std::chrono::minutes(1);
-    return wait();
+  struct EndWatch {
+    void operator()(Link *link) const { link->deadline = Link::Clock::time_point::max(); }
+  };
+  using Watch = std::unique_ptr<Link, EndWatch>;
+
+  /// If this lives for a minute, some rank or its GPU has stalled, and the run ends.
+  [[nodiscard]] Watch watch() {
+    links.front().deadline = Link::Clock::now() + std::chrono::minutes(1);
+    return Watch(&links.front());
+  }
+
+  /// Gives an order, and watches while rank 0 carries it out.
+  [[nodiscard]] Watch start(Order order, const auto &...arguments) {
+    tell(order, arguments...);
+    return watch();
   }
 
 private:

@@ -1,13 +1,25 @@
 #include "runtime/bundle/Archive.h"
 #include "runtime/cuda/CudaDevice.h"
+#include "runtime/plan/DeviceLayout.h"
 #include "runtime/ranks/Agreement.h"
 #include "runtime/ranks/ChildRank.h"
 #include "runtime/ranks/Followers.h"
 #include "runtime/ranks/NcclSettings.h"
 #include "runtime/ranks/Ranks.h"
+#include "runtime/support/Log.h"
 
 namespace mlxcel::ranks {
 namespace {
+
+double shareOfWeights(const Plan &plan) {
+  uint64_t own = 0, whole = 0;
+  for (const Buffer &buffer : plan.buffers)
+    if (buffer.multiplied) {
+      own += deviceWeightBytes(buffer.slice);
+      whole += deviceWeightBytes(buffer.slice.whole());
+    }
+  return whole ? double(own) / double(whole) : 0;
+}
 
 class LeadingDevice final : public Leader {
 public:
@@ -32,8 +44,8 @@ public:
 
     setUpNccl(interface, 0);
     const std::string group = own->newGroupName();
-    followers.tell(Order::Join, group, ranks);
-    followers.watching([&] { own->joinGroup(group, 0, ranks); });
+    const auto watch = followers.start(Order::Join, group, ranks);
+    own->joinGroup(group, 0, ranks);
     followers.least();
   }
 
@@ -43,6 +55,7 @@ public:
 
   uint64_t availableBytes() const override {
     followers.tell(Order::Available);
+    const auto watch = isLoaded ? followers.watch() : nullptr; // Before, they may be compiling.
     return followers.least(own->availableBytes());
   }
 
@@ -50,9 +63,15 @@ public:
                                  Capacity capacity) override {
     if (plan.ranks() == 1)
       return own->load(plan, checkpoints, capacity);
+    if (const double share = shareOfWeights(plan); share > 1.25 / ranks)
+      note(
+          "note: each rank holds {:.0f} % of the matrices, since heads and blocks that {} does not "
+          "divide are replicated",
+          100 * share, ranks);
     followers.tell(Order::Load, outlineOf(plan), capacity);
     std::unique_ptr<Executor> executor = own->load(plan, checkpoints, capacity);
     followers.least();
+    isLoaded = true;
     return leadExecutor(std::move(executor), plan, followers);
   }
 
@@ -89,6 +108,7 @@ private:
   std::list<ChildRank> children;
   mutable Followers followers;
   const std::unique_ptr<Device> own;
+  bool isLoaded = false;
 };
 
 } // namespace

@@ -9,12 +9,12 @@ public:
       : own(std::move(own)), plan(plan), followers(followers) {}
 
   void submit(const Program &program, const Step &step) override {
-    followers.tell(Order::Submit, indexOf(program), step);
+    const auto watch = followers.start(Order::Submit, indexOf(program), step);
     own->submit(program, step);
   }
 
   void submitJoint(const JointProgram &program, const Step &piece, const Step &step) override {
-    followers.tell(Order::SubmitJoint, piece, step);
+    const auto watch = followers.start(Order::SubmitJoint, piece, step);
     own->submitJoint(program, piece, step);
   }
 
@@ -23,31 +23,32 @@ public:
     stages.reserve(round.stages.size());
     for (const auto &[program, rows, turn, link] : round.stages)
       stages.push_back({indexOf(*program), rows, turn, link});
-    followers.tell(Order::SubmitRound, stages, round.orders, step);
+    const auto watch = followers.start(Order::SubmitRound, stages, round.orders, step);
     return own->submitRound(round, step);
   }
 
   void submitAdvanced(const Program &program) override {
-    followers.tell(Order::SubmitAdvanced, indexOf(program));
+    const auto watch = followers.start(Order::SubmitAdvanced, indexOf(program));
     own->submitAdvanced(program);
   }
 
   bool giveMasks(std::span<const TokenMask> masks) override {
-    followers.tell(Order::GiveMasks, masks);
+    const auto watch = followers.start(Order::GiveMasks, masks);
     const bool wereInTime = followers.least(own->giveMasks(masks));
     isNextMeaningless = !wereInTime;
     return wereInTime;
   }
 
   std::vector<int> collect() override {
-    followers.tell(Order::Collect, lastTokens);
-    std::vector<int> tokens = followers.watching([&] { return own->collect(); });
+    const auto watch = followers.start(Order::Collect, lastTokens);
+    std::vector<int> tokens = own->collect();
     lastTokens = std::exchange(isNextMeaningless, false) ? std::vector<int>() : tokens;
     return tokens;
   }
 
   void finish() override {
-    followers.watching([&] { own->finish(); });
+    const auto watch = followers.watch();
+    own->finish();
   }
 
   void finishLoading() override {
@@ -57,21 +58,22 @@ public:
   }
 
   bool commit(int buffer, uint64_t bytes) override {
-    followers.tell(Order::Commit, buffer, bytes);
+    const auto watch = followers.start(Order::Commit, buffer, bytes);
     return followers.least(own->commit(buffer, bytes));
   }
 
   void write(BufferRange to, std::span<const std::byte> bytes) override {
-    followers.tell(Order::Write, to, bytes);
+    const auto watch = followers.start(Order::Write, to, bytes);
     own->write(to, bytes);
   }
 
   void read(BufferRange from, std::span<std::byte> bytes) override {
-    followers.watching([&] { own->read(from, bytes); });
+    const auto watch = followers.watch();
+    own->read(from, bytes);
   }
 
   void copy(BufferRange to, BufferRange from, uint64_t bytes) override {
-    followers.tell(Order::Copy, to, from, bytes);
+    const auto watch = followers.start(Order::Copy, to, from, bytes);
     own->copy(to, from, bytes);
   }
 
@@ -82,14 +84,14 @@ public:
         followers.tell(Order::Forget, *number);
       return number.use_count() == 1;
     });
-    followers.tell(Order::Stash, ++stashCount, from);
-    Stash made = followers.watching([&] { return own->stash(from); });
+    const auto watch = followers.start(Order::Stash, ++stashCount, from);
+    Stash made = own->stash(from);
     made.number = stashes.emplace_back(std::make_shared<const uint64_t>(stashCount));
     return made;
   }
 
   void restore(const Stash &stash, std::span<const BufferSpan> to) override {
-    followers.tell(Order::Restore, *stash.number, to);
+    const auto watch = followers.start(Order::Restore, *stash.number, to);
     own->restore(stash, to);
   }
 
@@ -100,7 +102,11 @@ public:
   bool isAsynchronous() const override { return own->isAsynchronous(); }
   std::vector<std::vector<TimedPhase>> profile(const Program &program,
                                                const std::function<void()> &work) override {
-    return own->profile(program, work);
+    followers.tell(Order::Profile, indexOf(program));
+    return own->profile(program, [&] {
+      work();
+      followers.tell(Order::EndProfile);
+    });
   }
 
 private:

@@ -84,7 +84,7 @@ std::string Link::listen() {
       told = Clock::now();
     }
     if (Clock::now() > deadline.load())
-      return fmt::format("the GPUs have stalled in a step, of which rank {} is part", rank);
+      return "a rank or its GPU has stalled: the others have waited for a minute";
     if (!socket.awaitInput(int(BeatEvery.count()))) {
       if (Clock::now() - heard > Patience)
         return fmt::format("rank {} has not answered for {} s", rank, Patience.count());

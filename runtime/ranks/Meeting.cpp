@@ -72,6 +72,13 @@ std::shared_ptr<addrinfo> resolve(const std::string &address) {
   return {found, freeaddrinfo};
 }
 
+std::string hostOf(const sockaddr *address) {
+  char host[NI_MAXHOST] = {};
+  if (address)
+    getnameinfo(address, sizeof(sockaddr_storage), host, sizeof host, nullptr, 0, NI_NUMERICHOST);
+  return host;
+}
+
 Socket socketFor(const addrinfo &address) {
   return Socket(socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
 }
@@ -84,6 +91,12 @@ Socket listenAt(const std::string &name) {
   if (bind(listener.get(), address->ai_addr, address->ai_addrlen) ||
       listen(listener.get(), SOMAXCONN))
     fail("rank 0 cannot listen at {}: {}", printable(name), std::strerror(errno));
+  // Debian and Ubuntu give a machine's own name a loopback address.
+  const std::string host = hostOf(address->ai_addr);
+  note("waiting at {} for the other ranks{}", name,
+       host.starts_with("127.") || host == "::1"
+           ? fmt::format("; no other machine can reach {}", host)
+           : "");
   return listener;
 }
 
@@ -98,18 +111,10 @@ std::optional<Greeting> hear(const Meeting &meeting, const Socket &comer) {
   return greeting;
 }
 
-std::string hostOf(const sockaddr *address) {
-  char host[NI_MAXHOST] = {};
-  if (address)
-    getnameinfo(address, sizeof(sockaddr_storage), host, sizeof host, nullptr, 0, NI_NUMERICHOST);
-  return host;
-}
-
 } // namespace
 
 void awaitRanks(const Meeting &meeting, const std::function<void(Socket, int rank)> &welcome) {
   const Socket listener = listenAt(meeting.address);
-  note("waiting at {} for the other ranks", meeting.address);
   std::set<int> present{0};
   for (const auto deadline = Clock::now() + Patience; std::ssize(present) < meeting.ranks;) {
     if (Clock::now() > deadline)
@@ -139,9 +144,13 @@ Socket joinRank0(const Meeting &meeting, int rank) {
   const std::shared_ptr<addrinfo> address = resolve(meeting.address);
   note("rank {} of {} is joining rank 0 at {}", rank, meeting.ranks, meeting.address);
   Socket link = socketFor(*address);
+  int lastCause = 0;
   for (const auto deadline = Clock::now() + Patience;
        connect(link.get(), address->ai_addr, address->ai_addrlen); link = socketFor(*address)) {
-    if (const int cause = errno; Clock::now() > deadline)
+    const int cause = errno;
+    if (std::exchange(lastCause, cause) != cause)
+      note("rank 0 is not there yet: {}", std::strerror(cause));
+    if (Clock::now() > deadline)
       fail("cannot reach rank 0 at {}: {}", meeting.address, std::strerror(cause));
     std::this_thread::sleep_for(std::chrono::milliseconds(200));
   }

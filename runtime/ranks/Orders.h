@@ -21,6 +21,8 @@ enum class Order : uint8_t {
   GiveMasks,      // Masks -> whether they came in time.
   Collect,        // The tokens that rank 0 collected last, if they meant anything.
   FinishLoading,  // -> nothing.
+  Profile,        // Program. All ranks must capture their graphs anew together.
+  EndProfile,     //
   Commit,         // Buffer, bytes -> whether there was memory.
   Write,          // Range, bytes.
   Copy,           // To, from, bytes.

@@ -16,6 +16,8 @@ engine::SchedulerLoad totalLoad(std::span<const ModelStatus> models) {
     total.pages.committed += model.load.pages.committed;
     total.pages.most += model.load.pages.most;
     total.pages.copiedOut += model.load.pages.copiedOut;
+    total.experts.hits += model.load.experts.hits;
+    total.experts.misses += model.load.experts.misses;
   }
   return total;
 }
@@ -74,6 +76,9 @@ std::string Metrics::render(std::span<const ModelStatus> models) const {
   add("kv_pages_limit", "The most pages that the memory budget allows.", load.pages.most);
   add("kv_pages_copied_out_total", "Pages that moved to host memory to make room.",
       double(load.pages.copiedOut));
+  add("expert_cache_hits_total", "Chosen experts that the GPU's cache held.",
+      double(load.experts.hits));
+  add("expert_cache_misses_total", "Those that it left to the CPU.", double(load.experts.misses));
   declare("requests_finished_total", "Replies that have ended.");
   for (engine::FinishReason reason : {engine::FinishReason::Stop, engine::FinishReason::Length,
                                       engine::FinishReason::Cancelled, engine::FinishReason::Error})

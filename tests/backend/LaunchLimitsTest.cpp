@@ -58,6 +58,16 @@ void expectLegal(const Function &function, int rows) {
   EXPECT_LE(function.sharedBytes + function.staticSharedBytes, SharedBytesPerBlock);
 }
 
+TEST(DependentLaunch, FindsRoomForTwoMatvecsOnGb10) {
+  const Target target = namedTarget("sm_121");
+  const Plan plan = planOf(largeGraph(), {.target = target, .decodeRows = 1});
+  for (const Launch &launch : plan.find(Entry::Kind::Generate, Mode::Decode)->launches)
+    if (const Kernel &kernel = plan.kernels[launch.kernel]; kernel.kind == "matvec")
+      EXPECT_LE(plan.functions[kernel.phases[kernel.mainPhase].function].sharedBytes,
+                target.sharedBytesPerMultiprocessor / 2 - 2048)
+          << kernel.name;
+}
+
 class LaunchLimits : public testing::TestWithParam<std::string> {};
 
 TEST_P(LaunchLimits, HoldForTheLongestPieceOfAPrompt) {

@@ -54,6 +54,27 @@ TEST(Placement, AsFewLayersLeaveAsFreeTheBytes) {
   EXPECT_EQ(layersToOffload(planWith("llama", 0), 0, 1), 0);
 }
 
+/// An MLP's matrices are large enough for threads to share the input, and to prefetch by windows.
+TEST(Placement, WideInputAndFarPrefetchMatchTheEvaluator) {
+  if (testDevice().target().isCuda())
+    GTEST_SKIP() << "this is about the CPU's kernels";
+  constexpr int64_t Width = 8192;
+  GraphMaker maker;
+  maker.builder.sample(matmul(maker.weight("q8_0", 2000, Width), maker.builder.input("x", Width)),
+                       /*greedy=*/true);
+  Graph graph = maker.finish();
+  const Kernel kernel = planOf(graph, {.target = testDevice().target()}).kernels.front();
+  const auto far = std::ranges::find(kernel.candidates, 32768,
+                                     [](const Tiles &tiles) { return tiles.at("prefetch"); });
+  ASSERT_NE(far, kernel.candidates.end());
+  Rig rig(std::move(graph), {.tuned = {{kernel.key, *far}}});
+  ASSERT_EQ(rig.plan.kernels.front().tiles, *far);
+  std::mt19937 random(1);
+  rig.setInput("x", randomTable(random, 3, Width));
+  const std::vector<Row> rows = rowsOf({0, 0, 0});
+  EXPECT_TRUE(isClose(rig.run(Mode::Decode, rows), rig.evaluator.run(rows), 4 * Int8Rounding));
+}
+
 /// Rows and columns that fill no tile on either side, and every size of field.
 TEST(Placement, HandedOverAndFetchedExpertsMatchTheEvaluator) {
   if (!testDevice().target().isCuda())

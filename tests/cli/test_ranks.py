@@ -115,6 +115,11 @@ def test_mistakes_are_named(model, monkeypatch):
     assert "MLXCEL_RANK_KEY" in refusal(2, *two, "--rank0", "127.0.0.1:1")
 
 
+def test_profile_captures_anew_on_every_rank(model):
+    flags = ("--tensor-parallel", 2, "--prompt-tokens", 4, "-n", 3)
+    assert result("profile", model, *flags)["totals"]["collectives"]["count"] == 3
+
+
 def test_a_bundle_holds_every_ranks_plan(model, tmp_path):
     compiler = Path(PROGRAM).with_name("mlxcel-compile")
     bundle = tmp_path / "two.mlxcel"

@@ -98,6 +98,14 @@ TEST_F(CudaExecutor, FurtherTokenIsOneGraphLaunchAndOneWait) {
   }
 }
 
+TEST_F(CudaExecutor, AsksAboutTheStreamAfterALaunchSoThatWsl2StartsIt) {
+  load();
+  const uint64_t before = cuda::driver().cuStreamQuery.calls();
+  executor->submit(plan.programs[0], stepOf({1}));
+  EXPECT_EQ(cuda::driver().cuStreamQuery.calls(), before + 1);
+  executor->collect();
+}
+
 TEST_F(CudaExecutor, PaddingRowsKeepNothingOfTheLastReplay) {
   load();
   const Program &program = plan.programs[1];

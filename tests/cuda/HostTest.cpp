@@ -20,6 +20,11 @@ TEST(MemoryBudget, OnlyAnIntegratedGpuCountsThePageCacheAsFree) {
   EXPECT_EQ(memoryBudget({GiB / 4, 12 * GiB, 115 * GiB, false}, {}), 0);
 }
 
+TEST(MemoryBudget, LeavesWindowsMoreRoom) {
+  EXPECT_EQ(memoryBudget({.deviceFree = 11 * GiB, .deviceTotal = 12 * GiB, .isUnderWsl = true}, {}),
+            10 * GiB);
+}
+
 TEST(MemoryBudget, CapIncludesTheContext) {
   const MemoryReadings readings{79 * GiB + GiB / 2, 80 * GiB, 0, false};
   EXPECT_EQ(memoryBudget(readings, 11 * GiB), 11 * GiB - GiB / 8 * 5);

@@ -95,7 +95,7 @@ void runCommand(const Tool &tool, const Command &command, std::span<const std::s
     printText(fmt::format("{} {}\n", tool.main.name, MLXCEL_VERSION));
   else if (settings.has("completions"))
     printText(completionScript(tool, settings.text("completions")));
-  else if (!tool.standIn || !tool.standIn(settings))
+  else
     command.run(settings);
 }
 
@@ -105,7 +105,7 @@ int runTool(const Tool &declared, int argc, const char *const *argv) {
   tameSignals();
   clearLeftoversOnSignals();
   std::vector<Command> commands(declared.commands.begin(), declared.commands.end());
-  Tool tool{declared.main, commands, declared.standIn};
+  Tool tool{declared.main, commands};
   tool.main.flags = join({tool.main.flags, builtInFlags(true)});
   for (Command &command : commands)
     command.flags = join({command.flags, builtInFlags(false)});

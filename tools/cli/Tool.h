@@ -22,9 +22,6 @@ struct Tool {
   /// Has the program's name, and runs when the first argument is no command's.
   Command main;
   std::span<const Command> commands;
-  /// If there is one, it sees the settings first, and gives true when it has run in the command's
-  /// place.
-  bool (*standIn)(const Settings &settings) = nullptr;
 };
 
 /// The body of `main`. Gives the exit status.

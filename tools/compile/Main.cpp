@@ -119,9 +119,9 @@ Json compileFor(const Destination &destination, const Subject &subject, const Se
       .sequenceRows = sequenceRowsFor(settings.integer("draft_max").value_or(0)),
       .vision = subject.vision,
       .cpuDenseLayers = target.isCuda() ? int(settings.integer("n_cpu_dense").value_or(0)) : 0,
-      .cachesExperts =
-          target.isCuda() && (settings.isOn("expert_cache") ||
-                              subject.bundle.model.settings.run.contains("n_cached_experts")),
+      .cachesExperts = subject.bundle.model.settings.run.contains("n_cached_experts")
+                           ? target.isCuda()
+                           : settings.isOn("expert_cache") && gainsByExpertCache(target),
       .ranks = int(settings.integer("tensor_parallel").value_or(1))};
   if (options.ranks > 1 && (!target.isCuda() || options.asksForCpu() || settings.isOn("tune")))
     throw UsageError(
@@ -218,6 +218,8 @@ void compile(Settings &settings) {
   Json result;
   if (!settings.isOn("check")) {
     keepKvCache(plans.front().origin.options.kvCache, settings, model.run);
+    if (plans.front().origin.options.cachesExperts)
+      model.run["expert_cache"] = {"true"};
     writeBundle(bundle, plans);
     note("wrote {}", bundle.folder.string());
     result["bundle"] = bundle.folder.string();

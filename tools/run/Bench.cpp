@@ -7,6 +7,7 @@
 #include "tools/run/BenchBuild.h"
 #include "tools/run/Command.h"
 #include "tools/run/ModelFlags.h"
+#include "tools/run/RankFlags.h"
 #include "tools/run/WorkloadFlags.h"
 
 #include <nlohmann/json.hpp>
@@ -116,6 +117,8 @@ CsvRow asCsv(engine::Model &model, const Workload &workload, const WorkloadTimes
 }
 
 void bench(Settings &settings) {
+  if (followIfAsked(settings))
+    return;
   Workload workload = readWorkload(settings, DefaultNewTokens);
   workload.replayedAcceptance = settings.number("replay_acceptance");
   // A CSV's columns have no place to say that a speed is a projection.

@@ -10,6 +10,7 @@
 #include "tools/run/LineReader.h"
 #include "tools/run/ModelFlags.h"
 #include "tools/run/PromptFlags.h"
+#include "tools/run/RankFlags.h"
 #include "tools/run/ReplyPrinter.h"
 #include "tools/run/RequestFlags.h"
 #include "tools/run/SignalHandler.h"
@@ -250,6 +251,8 @@ private:
 };
 
 void chat(Settings &settings) {
+  if (followIfAsked(settings))
+    return;
   const bool opens = hasPrompt(settings);
   // These ask for one reply and its figures, or for no conversation at all.
   if (settings.has("token_ids") || settings.isOn("no_chat_template") || settings.isOn("profile") ||

@@ -5,6 +5,7 @@
 #include "tools/run/Command.h"
 #include "tools/run/ModelFlags.h"
 #include "tools/run/PromptFlags.h"
+#include "tools/run/RankFlags.h"
 #include "tools/run/RequestFlags.h"
 
 #include <nlohmann/json.hpp>
@@ -62,6 +63,8 @@ void noteProfile(const std::vector<engine::LoadPhase> &phases, const Device &dev
 }
 
 void generate(Settings &settings) {
+  if (followIfAsked(settings))
+    return;
   if (settings.isOn("no_chat_template"))
     for (const char *other : {"request", "system", "image"})
       settings.allowOneOf({"no_chat_template", other});

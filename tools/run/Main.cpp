@@ -1,7 +1,6 @@
 #include "runtime/cuda/CudaDevice.h"
 #include "tools/run/Command.h"
 #include "tools/run/PromptFlags.h"
-#include "tools/run/RankFlags.h"
 
 #include <algorithm>
 #include <unistd.h>
@@ -40,6 +39,5 @@ Command mainCommand() {
 
 int main(int argc, char **argv) {
   mlxcel::claimCudaContexts();
-  return mlxcel::runTool({mlxcel::mainCommand(), mlxcel::commands(), mlxcel::followIfAsked}, argc,
-                         argv);
+  return mlxcel::runTool({mlxcel::mainCommand(), mlxcel::commands()}, argc, argv);
 }

@@ -11,6 +11,7 @@
 #include "tools/run/ProfileChanges.h"
 #include "tools/run/ProfilePage.h"
 #include "tools/run/ProfileReport.h"
+#include "tools/run/RankFlags.h"
 #include "tools/run/WorkloadFlags.h"
 
 #include <nlohmann/json.hpp>
@@ -83,6 +84,8 @@ Json descriptionOf(engine::Model &model) {
 }
 
 void profile(Settings &settings) {
+  if (followIfAsked(settings))
+    return;
   const Workload workload = readWorkload(settings, DefaultNewTokens);
   if (settings.isOn("prefill") && workload.batch > 1)
     throw UsageError("--prefill profiles one sequence's prompt, so --batch does not apply");

@@ -5,6 +5,7 @@
 #include "tools/run/ModelFlags.h"
 #include "tools/run/Npy.h"
 #include "tools/run/PromptFlags.h"
+#include "tools/run/RankFlags.h"
 #include "tools/run/RequestFlags.h"
 
 #include <nlohmann/json.hpp>
@@ -119,6 +120,8 @@ void scoreContinuations(engine::Model &model, const engine::Prompt &context,
 }
 
 void score(Settings &settings) {
+  if (followIfAsked(settings))
+    return;
   settings.allowOneOf({"continuation", "decode_after"});
   settings.allowOneOf({"continuation", "logits_out"});
   const PromptInput input(settings);

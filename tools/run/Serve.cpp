@@ -4,6 +4,7 @@
 #include "runtime/support/Log.h"
 #include "runtime/support/LogQueue.h"
 #include "tools/run/Command.h"
+#include "tools/run/RankFlags.h"
 #include "tools/run/ServedModels.h"
 #include "tools/run/SignalHandler.h"
 
@@ -19,6 +20,8 @@ constexpr int DefaultPort = 8080;
 server::HttpServer *runningServer = nullptr;
 
 void serve(Settings &settings) {
+  if (followIfAsked(settings))
+    return;
   // Other users of the machine can read a flag, in the list of processes.
   if (const char *key = std::getenv("MLXCEL_API_KEY"); key && !settings.has("api_key"))
     settings.set("api_key", key);

@@ -96,6 +96,16 @@ TEST_P(CachedExperts, GiveTheWholeModelsLogitsWhileTheyChange) {
   EXPECT_LT(tries, 300);
 }
 
+TEST_P(CachedExperts, AreCountedInTheSchedulersLoad) {
+  Model model(folderOf(GetParam()), {.threads = 1, .context = 512, .cachedExperts = 1});
+  if (!model.engine().plan().properties.contains(ExpertLayersProperty))
+    GTEST_SKIP() << "it has no experts";
+  const std::unique_ptr<Scheduler> scheduler = model.makeScheduler();
+  scheduler->complete(requestOf({1}, 20, seeded(1)));
+  EXPECT_GT(scheduler->load().experts.hits, 0U);
+  EXPECT_GT(scheduler->load().experts.misses, scheduler->load().experts.hits);
+}
+
 using MlpsOnTheCpu = OnGpu;
 INSTANTIATE_TEST_SUITE_P(, MlpsOnTheCpu, testing::ValuesIn(twinsOr({"qwen3_5"})), TwinName);
 
