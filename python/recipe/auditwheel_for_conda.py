@@ -1,12 +1,25 @@
-"""auditwheel, told that conda-forge's libstdc++ is not one that every machine has.
+"""auditwheel, told to copy in libstdc++ too, since conda-forge's is newer than any system's.
 
-It has no option for that, so this edits its list, and pyproject.toml pins its release.
+It has no option for that, so this edits its table, and pyproject.toml pins its release.
 """
 
+import json
 import sys
+import tempfile
+from pathlib import Path
 
-from auditwheel import main, policy
+from auditwheel.libc import Libc
+from auditwheel.main import main
+from auditwheel.policy import _POLICY_JSON_MAP as TABLES
 
-listed = policy._fixup_musl_libc_soname
-policy._fixup_musl_libc_soname = lambda *arguments: listed(*arguments) - {"libstdc++.so.6"}
-sys.exit(main.main())
+platforms = json.loads(TABLES[Libc.GLIBC].read_text())
+for platform in platforms:
+    platform["lib_whitelist"] = list(set(platform["lib_whitelist"]) - {"libstdc++.so.6"})
+    for allowed in platform["symbol_versions"].values():
+        allowed.pop("GLIBCXX", None)
+        allowed.pop("CXXABI", None)
+
+with tempfile.TemporaryDirectory() as folder:
+    TABLES[Libc.GLIBC] = Path(folder, "platforms.json")
+    TABLES[Libc.GLIBC].write_text(json.dumps(platforms))
+    sys.exit(main())
