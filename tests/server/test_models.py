@@ -210,6 +210,7 @@ def test_a_sole_model_takes_an_alias_and_still_any_name(folder):
         ("-m a -m b --alias x --alias x", 2, "two models are called 'x'"),
         ("-m a -m b --draft-model c", 2, "`draft_model` under [run]"),
         ("-m a -m b --mmproj c", 2, "`mmproj` under [run]"),
+        ("-m a -m b --tensor-parallel 2", 2, "serves one model"),
         ("-m a -m ./missing.gguf", 1, "missing.gguf"),
     ],
 )

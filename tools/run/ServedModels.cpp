@@ -71,6 +71,8 @@ std::vector<server::ServedModel> locateServedModels(Settings &settings) {
     if (std::ranges::count(models, model.name(), &server::ServedModel::name))
       throw UsageError(fmt::format("two models are called '{}': give each its own --alias",
                                    printable(model.name())));
+    if (names.size() > 1 && model.load.meeting.ranks > 1)
+      throw UsageError("--tensor-parallel serves one model: its ranks cannot change theirs");
     settings.addDefaults(model.located.settings.run, names[index]);
     models.push_back(std::move(model));
   }

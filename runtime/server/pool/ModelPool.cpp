@@ -28,11 +28,9 @@ struct Waiter {
   std::exception_ptr loadFailure;
 };
 
-/// The same for all models that draw on the same memory.
-std::string memoryOf(const Device &device, const std::string &deviceName) {
-  if (device.target().usesHostMemory())
-    return "host";
-  return deviceName.starts_with("cuda:") ? deviceName : "cuda:0";
+/// The GPU whose own memory the device draws on, or -1 for the host's.
+int memoryOf(const Device &device, const std::string &deviceName) {
+  return device.target().usesHostMemory() ? -1 : engine::gpuNamed(deviceName);
 }
 
 } // namespace
@@ -49,8 +47,8 @@ struct ModelPool::Entry {
   std::list<Waiter *> waiters;
   int leases = 0;
   uint64_t pagesCopiedOut = 0; // In its earlier loads.
-  std::string memory;
-  uint64_t claimedBytes = 0; // Until its memory is free again.
+  int memory = 0;              // See `memoryOf`.
+  uint64_t claimedBytes = 0;   // Until its memory is free again.
   Clock::time_point claimedAt, lastUsed;
   /// Until then it takes new requests while it has some, so that a busy server spends no more time
   /// on loading than on answering.
@@ -169,7 +167,10 @@ std::unique_ptr<LoadedModel> ModelPool::load(Entry &entry, Lock &lock) {
   if (entries.size() > 1)
     options.claimMemory = [&](const Device &device, const state::MemoryWishes &wishes,
                               const state::MemoryOffer &offer) {
-      return claim(entry, device, bytesToClaim(wishes, offer));
+      // A cache of experts is sized later, by the memory that it is given.
+      const bool takesAll =
+          device.target().isCuda() && (options.expertCache || options.cachedExperts);
+      return claim(entry, device, takesAll ? UINT64_MAX : bytesToClaim(wishes, offer));
     };
   std::unique_ptr<LoadedModel> loaded;
   std::exception_ptr failure;

@@ -65,7 +65,7 @@ private:
   /// Those that have asked for memory. The first keeps its place until it is loaded.
   std::list<Entry *> claimants;
   /// By `Entry::memory`: what was available before any model took some.
-  std::map<std::string, uint64_t> capacities;
+  std::map<int, uint64_t> capacities;
   bool isStopped = false;
   std::exception_ptr deviceFailure;
 };
