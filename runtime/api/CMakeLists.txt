@@ -6,4 +6,4 @@ target_link_options(mlxcel PRIVATE -Wl,--exclude-libs,ALL)
 target_sources(mlxcel PUBLIC FILE_SET HEADERS FILES mlxcel/Generator.h mlxcel/mlxcel.h)
 target_compile_features(mlxcel INTERFACE cxx_std_17)
 set_target_properties(mlxcel PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  VERSION ${PROJECT_VERSION} SOVERSION 0.1) # Programs that were linked with any release keep working.

@@ -16,14 +16,19 @@ namespace mlxcel {
 namespace cuda {
 namespace {
 
+int driverRelease() {
+  int version = 0;
+  driver().cuDriverGetVersion(&version);
+  return version / 1000;
+}
+
 /// At least one, or an `Error`.
 int countDevices() {
   driver().cuInit(0);
-  int version = 0, count = 0;
-  driver().cuDriverGetVersion(&version);
-  if (version / 1000 < OldestRelease)
+  int count = 0;
+  if (driverRelease() < OldestRelease)
     fail("the NVIDIA driver supports CUDA {}, but {} or later is needed: update the driver",
-         version / 1000, OldestRelease);
+         driverRelease(), OldestRelease);
   driver().cuDeviceGetCount(&count);
   if (!count)
     fail("the NVIDIA driver reports no GPU");
@@ -147,7 +152,11 @@ CudaDevices listCudaDevices() {
   attempt([&] {
     cuda::driver();
     devices.hasDriver = true;
-    count = cuda::countDevices();
+    const int found = cuda::countDevices();
+    // A machine with an earlier driver may never have been set up for CUDA, and runs on its CPU.
+    if (cuda::driverRelease() < CUDA_VERSION / 1000)
+      cuda::Blas::requireInstalled();
+    count = found;
   });
   for (int ordinal = 0; ordinal < count; ++ordinal)
     attempt([&] { devices.found.push_back(cuda::describe(ordinal)); });

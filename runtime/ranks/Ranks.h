@@ -9,8 +9,6 @@
 
 namespace mlxcel::ranks {
 
-constexpr int MostRanks = 8;
-
 /// What one rank has of its own.
 struct Post {
   int rank = 0;

@@ -79,9 +79,11 @@ def test_a_missing_cublas_is_told_before_the_compile(install, model, tmp_path, m
     if "not found" not in libraries()["cuBLASLt"]:
         pytest.skip("this machine has CUDA 12")
     for command in ["-p", "x"], ["serve", "--port", 0]:
-        said = refusal(1, *command, model)
+        said = refusal(1, *command, model, "--device", "cuda")
         assert "libcublasLt.so.12 was not found" in said and "compiling" not in said
         assert "mlxcel[cuda12]" in said and "--device cpu" in said
+    done = run(model, "-p", "x", "-n", 1)
+    assert done.returncode == 0 and b"using the CPU" in done.stderr and b"cuda12" in done.stderr
 
     (tmp_path / "nvidia/cu13/lib/libcublasLt.so.12").write_text("cut short")
     assert "libcublasLt.so.12: file too short" in libraries()["cuBLASLt"]

@@ -35,7 +35,7 @@ if(TARGET mlxcel)
   target_link_directories(mlxcel INTERFACE ${CMAKE_INSTALL_RPATH})
   install(TARGETS mlxcel EXPORT mlxcel LIBRARY DESTINATION lib FILE_SET HEADERS DESTINATION include)
   install(EXPORT mlxcel NAMESPACE mlxcel:: FILE mlxcelConfig.cmake DESTINATION lib/cmake/mlxcel)
-  write_basic_package_version_file(mlxcelConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+  write_basic_package_version_file(mlxcelConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
   install(FILES ${PROJECT_BINARY_DIR}/mlxcelConfigVersion.cmake DESTINATION lib/cmake/mlxcel)
 endif()
 
