@@ -6,6 +6,7 @@ against the floors of its two sides, and a step of 4 rows against a step of one.
 
 import argparse
 import statistics
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,9 @@ class Capped:
         self.flags += ["-c", arguments.context]
 
     def bench(self, *flags: object) -> Any:
-        return engines.run_json(self.program, "bench", *self.flags, "--json", "--runs", 2, *flags)
+        run = engines.run_json(self.program, "bench", *self.flags, "--json", "--runs", 2, *flags)
+        print(run["model"], *flags, f"{run['decode_tok_s']:.1f} tok/s", file=sys.stderr)
+        return run
 
     def peak(self, *flags: object) -> str:
         """Of a reply to a prompt that is long enough to fetch weights."""
@@ -72,7 +75,7 @@ def main() -> None:
     parser.add_argument("--dense", type=Path, action="append", default=[], metavar="MODEL")
     parser.add_argument("--gpu-memory", default="11G", help="default %(default)s")
     parser.add_argument("--context", type=engines.positive, default=2048)
-    parser.add_argument("--rounds", type=engines.positive, default=2)
+    parser.add_argument("--rounds", type=engines.positive, default=3)
     parser.add_argument("--programs", type=Path, default=engines.PROGRAMS, metavar="DIR")
     arguments = parser.parse_args()
 

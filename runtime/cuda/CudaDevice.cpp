@@ -82,10 +82,9 @@ public:
     context.enter();
     size_t free = 0, total = 0;
     driver().cuMemGetInfo(&free, &total);
-    std::error_code unreadable;
-    const bool isUnderWsl = std::filesystem::exists("/dev/dxg", unreadable);
-    return memoryBudget({free, total, availableMemory(), info.target.sharesHostMemory, isUnderWsl},
-                        memoryCap);
+    return memoryBudget(
+        {free, total, availableMemory(), info.target.sharesHostMemory, Context::isUnderWsl},
+        memoryCap);
   }
 
   uint64_t requiredBytes(const Plan &plan, Capacity capacity) const override {

@@ -3,6 +3,8 @@
 #include "runtime/support/Error.h"
 #include "runtime/support/Log.h"
 
+#include <unistd.h>
+
 namespace mlxcel::cuda {
 namespace {
 
@@ -13,6 +15,8 @@ constexpr size_t StackBytes = 64;
 thread_local bool capturing = false;
 
 } // namespace
+
+bool Context::isUnderWsl = access("/dev/dxg", F_OK) == 0;
 
 Context::Context(CUdevice device) : device(device) {
   driver().cuDevicePrimaryCtxRetain(&context, device);
@@ -78,7 +82,8 @@ bool Stream::isIdle() const {
 
 void Stream::launch(const Owned<CUgraphExec> &graph) const {
   driver().cuGraphLaunch(graph.get(), *this);
-  driver().cuStreamQuery.unchecked(*this);
+  if (Context::isUnderWsl)
+    driver().cuStreamQuery.unchecked(*this);
 }
 
 Owned<CUgraphExec> Stream::capture(const std::function<void()> &record) const {

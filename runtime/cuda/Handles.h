@@ -33,6 +33,9 @@ public:
   /// See `claimCudaContexts`.
   static inline bool areOursAlone = false;
 
+  /// Whether Windows drives the GPU, as it does under WSL2.
+  static bool isUnderWsl;
+
   /// Every thread calls this before it calls the driver.
   void enter() const { driver().cuCtxSetCurrent.unchecked(context); }
 
@@ -102,7 +105,8 @@ public:
   /// Throws if the device has failed.
   bool isIdle() const;
 
-  /// Under WSL2 a launch waits in the driver until something asks about the stream, so this asks.
+  /// Under WSL2 a launch waits in the driver until something asks about the stream, so there this
+  /// asks.
   void launch(const Owned<CUgraphExec> &graph) const;
 
   /// The graph of what `record` queues on this stream, ready to launch.

@@ -71,7 +71,7 @@ TEST(Placement, WideInputAndFarPrefetchMatchTheEvaluator) {
   ASSERT_EQ(rig.plan.kernels.front().tiles, *far);
   std::mt19937 random(1);
   rig.setInput("x", randomTable(random, 3, Width));
-  const std::vector<Row> rows = rowsOf({0, 0, 0});
+  const std::vector<Row> rows = rowsOf(std::vector(3, 0));
   EXPECT_TRUE(isClose(rig.run(Mode::Decode, rows), rig.evaluator.run(rows), 4 * Int8Rounding));
 }
 

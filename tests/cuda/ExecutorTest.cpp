@@ -1,5 +1,5 @@
 #include "runtime/checkpoint/Checkpoint.h"
-#include "runtime/cuda/Driver.h"
+#include "runtime/cuda/Handles.h"
 #include "runtime/plan/DeviceLayout.h"
 #include "runtime/support/MappedFile.h"
 #include "tests/cuda/HandPlan.h"
@@ -101,7 +101,9 @@ TEST_F(CudaExecutor, FurtherTokenIsOneGraphLaunchAndOneWait) {
 TEST_F(CudaExecutor, AsksAboutTheStreamAfterALaunchSoThatWsl2StartsIt) {
   load();
   const uint64_t before = cuda::driver().cuStreamQuery.calls();
+  const bool isReallyThere = std::exchange(cuda::Context::isUnderWsl, true);
   executor->submit(plan.programs[0], stepOf({1}));
+  cuda::Context::isUnderWsl = isReallyThere;
   EXPECT_EQ(cuda::driver().cuStreamQuery.calls(), before + 1);
   executor->collect();
 }
