@@ -27,8 +27,10 @@ std::chrono::milliseconds patience() {
   return std::chrono::milliseconds(int64_t(1000 * seconds));
 }
 
-cpu::ThreadPool makePool(const cpu::Machine &machine, int threads) {
-  const int count = threads ? threads : machine.defaultThreads();
+/// A cache's swaps are queued while the CPU works, so among many cores one is left for that.
+cpu::ThreadPool makePool(const Plan &plan, const cpu::Machine &machine, int threads) {
+  const int cores = machine.defaultThreads();
+  const int count = threads ? threads : cores - (cores > 8 && expertCacheSizeOf(plan).experts);
   return cpu::ThreadPool(count, machine.coresToPin(count));
 }
 
@@ -86,7 +88,7 @@ struct HostExperts::Bound {
 
 HostExperts::HostExperts(const Plan &plan, std::span<const Checkpoint *const> checkpoints,
                          int threads)
-    : plan(plan), pool(makePool(machine, threads)), modules(plan),
+    : plan(plan), pool(makePool(plan, machine, threads)), modules(plan),
       weights(plan, checkpoints, hostWithRoom(plan, machine)), pinnedWeights(weights.tiledMemory()),
       scratch(plan.scratchBytes, cpu::Pages::Use::Dense),
       arena(hostBytes(plan, Buffer::Kind::Arena)) {

@@ -75,6 +75,8 @@ public:
   bool takesTrees() const { return compiled.find(Entry::Kind::Settle, Mode::Move); }
   /// For drafters and profiles. A queued step is undone first, and a held piece is run.
   Executor &executor();
+  /// Unlike `executor`, this leaves a step that is queued ahead alone.
+  std::optional<ExpertLookups> expertLookups() const { return backEnd->expertLookups(); }
   state::PagePool &pagePool() { return pool; }
   state::SnapshotStore &snapshotStore() { return snapshots; }
 

@@ -98,7 +98,7 @@ private:
   void count() {
     const std::lock_guard lock(mutex);
     counts = {int(batch.waiting.size()), int(batch.running.size()), engine.pagePool().use(),
-              engine.executor().expertLookups().value_or(ExpertLookups())};
+              engine.expertLookups().value_or(ExpertLookups())};
   }
 
   void retire() {

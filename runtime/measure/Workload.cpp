@@ -67,7 +67,6 @@ WorkloadTimes runWorkload(engine::Model &model, const Workload &workload) {
   int begun = 0, decoded = 0;
   std::vector<double> rounds;
   std::string error;
-  const Executor &executor = model.engine().executor();
   ExpertLookups afterPrompts;
   engine::Stopwatch stopwatch;
 
@@ -77,7 +76,7 @@ WorkloadTimes runWorkload(engine::Model &model, const Workload &workload) {
         times.decodeSeconds = stopwatch.lap();
       if (!hasBegun[sequence] && ++begun == workload.batch) {
         times.prefillSeconds = stopwatch.lap();
-        afterPrompts = executor.expertLookups().value_or(ExpertLookups());
+        afterPrompts = model.engine().expertLookups().value_or(ExpertLookups());
       }
       hasBegun[sequence] = true;
     };
@@ -100,7 +99,7 @@ WorkloadTimes runWorkload(engine::Model &model, const Workload &workload) {
     fail("only {} of {} tokens were decoded: the context of {} is too short", decoded,
          workload.decodedTokens(), model.engine().context());
   times.roundSeconds = rounds.empty() ? 0 : median(rounds);
-  if (const std::optional<ExpertLookups> lookups = executor.expertLookups()) {
+  if (const std::optional<ExpertLookups> lookups = model.engine().expertLookups()) {
     const uint64_t hits = lookups->hits - afterPrompts.hits,
                    misses = lookups->misses - afterPrompts.misses;
     times.expertHitRate = double(hits) / double(std::max<uint64_t>(hits + misses, 1));

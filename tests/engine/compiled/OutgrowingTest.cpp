@@ -84,9 +84,9 @@ TEST_P(CachedExperts, GiveTheWholeModelsLogitsWhileTheyChange) {
   // A sequence's first token always chooses the same experts, of which one has the place in the
   // end.
   const auto lookupsOfFirstToken = [&] {
-    const ExpertLookups before = engine.executor().expertLookups().value();
+    const ExpertLookups before = engine.expertLookups().value();
     traceCold(engine, model.tokenizer(), requestOf({3}, 1));
-    return engine.executor().expertLookups().value().hits - before.hits;
+    return engine.expertLookups().value().hits - before.hits;
   };
   const auto layers =
       uint64_t(std::ranges::count(engine.plan().buffers, Buffer::Kind::ExpertTable, &Buffer::kind));
@@ -96,12 +96,14 @@ TEST_P(CachedExperts, GiveTheWholeModelsLogitsWhileTheyChange) {
   EXPECT_LT(tries, 300);
 }
 
-TEST_P(CachedExperts, AreCountedInTheSchedulersLoad) {
+TEST_P(CachedExperts, AreCountedInTheSchedulersLoadAtNoCostInSteps) {
   Model model(folderOf(GetParam()), {.threads = 1, .context = 512, .cachedExperts = 1});
   if (!model.engine().plan().properties.contains(ExpertLayersProperty))
     GTEST_SKIP() << "it has no experts";
   const std::unique_ptr<Scheduler> scheduler = model.makeScheduler();
+  const uint64_t graphs = model.device().driverCalls().at("graph_launches");
   scheduler->complete(requestOf({1}, 20, seeded(1)));
+  EXPECT_EQ(model.device().driverCalls().at("graph_launches") - graphs, 20U);
   EXPECT_GT(scheduler->load().experts.hits, 0U);
   EXPECT_GT(scheduler->load().experts.misses, scheduler->load().experts.hits);
 }
