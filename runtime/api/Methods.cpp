@@ -26,13 +26,6 @@ void refuseUnknownFields(const Body &body) {
     fail("unknown option '{}'", printable(name));
 }
 
-engine::Request defaultsOf(const Loaded &loaded) {
-  engine::Request request = loaded.defaults;
-  if (!loaded.settings.has("seed"))
-    request.sampler.seed = engine::randomSeed();
-  return request;
-}
-
 void prepareChat(const Loaded &loaded, Body &body) {
   if (const Json &messages = body.take("messages"); !messages.is_array() || messages.empty())
     server::refuseField("messages", "must be a list of at least one message");
@@ -103,13 +96,13 @@ void reply(Loaded &loaded, const Job &job, const Body &body, const Emit &emit) {
 
 void chat(Loaded &loaded, Body &body, const Emit &emit) {
   prepareChat(loaded, body);
-  reply(loaded, readChatJob(body, defaultsOf(loaded), loaded.model), body, emit);
+  reply(loaded, readChatJob(body, loaded.defaults, loaded.model), body, emit);
 }
 
 void generate(Loaded &loaded, Body &body, const Emit &emit) {
   if (body.flag("echo").value_or(false))
     server::refuseField("echo", "is not supported: 'score' gives a text's log-probabilities");
-  reply(loaded, readCompletionJob(body, defaultsOf(loaded), loaded.model), body, emit);
+  reply(loaded, readCompletionJob(body, loaded.defaults, loaded.model), body, emit);
 }
 
 void score(Loaded &loaded, Body &body, const Emit &emit) {

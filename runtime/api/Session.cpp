@@ -97,7 +97,6 @@ void Session::serve(Loaded &model) {
     model.scheduler->serve();
     refuseFromNow(ClosedMessage);
   } catch (const std::exception &error) {
-    model.scheduler->stop();
     refuseFromNow(error.what());
   }
   std::unique_lock lock(mutex);

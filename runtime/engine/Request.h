@@ -21,6 +21,7 @@ namespace mlxcel::engine {
 struct Request {
   Prompt prompt;
   Sampler sampler;
+  bool hasChosenSeed = false; // Otherwise each reply that is made from it should draw its own.
   /// The context bounds it too. With 0 the prompt is only read, or scored.
   int maxTokens = std::numeric_limits<int>::max();
   /// Until the reply has this many, no token that would end it is drawn.

@@ -12,6 +12,7 @@ void applySettings(Request &request, const RunSettings &settings) {
     number = Number(numberSetting<Written>(settings, key).value_or(number));
   };
   Sampler::forEachSetting(request.sampler, read);
+  request.hasChosenSeed |= numberSetting<uint64_t>(settings, "seed").has_value();
   read("max_tokens", request.maxTokens);
   read("min_tokens", request.minTokens);
   read("reasoning_budget", request.reasoningBudget);

@@ -37,11 +37,15 @@ public:
     wakeUp.notify_one();
   }
 
-  /// False once stopped with nothing left to report.
-  bool waitForWork() {
-    std::unique_lock lock(mutex);
-    wakeUp.wait(lock, [&] { return stopped || !arrived.empty(); });
-    return !arrived.empty();
+  void serve() {
+    try {
+      while (waitForWork())
+        drain();
+    } catch (const std::exception &error) {
+      stop();
+      abandon(error.what()); // What arrived while the fault was reported would wait for ever.
+      throw;
+    }
   }
 
   void drain() {
@@ -60,6 +64,13 @@ public:
   }
 
 private:
+  /// False once stopped with nothing left to report.
+  bool waitForWork() {
+    std::unique_lock lock(mutex);
+    wakeUp.wait(lock, [&] { return stopped || !arrived.empty(); });
+    return !arrived.empty();
+  }
+
   /// Whether any request is left.
   bool takeArrivals() {
     const std::lock_guard lock(mutex);
@@ -156,10 +167,7 @@ Completion Scheduler::complete(Request request, Listener listener) {
   return result;
 }
 
-void Scheduler::serve() {
-  while (loop->waitForWork())
-    drain();
-}
+void Scheduler::serve() { loop->serve(); }
 
 void Scheduler::stop() { loop->stop(); }
 

@@ -57,7 +57,7 @@ public:
   /// Submits one request and drains. A request that fails throws.
   Completion complete(Request request, Listener listener = {});
 
-  /// Runs, and sleeps while there is nothing to do, until `stop`.
+  /// Runs, and sleeps while there is nothing to do, until `stop`. A fault stops it too.
   void serve();
   /// Cancels every request and refuses new ones.
   void stop();

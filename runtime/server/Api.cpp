@@ -188,18 +188,18 @@ ModelPool::Lease Api::leaseModel(Body &body, HttpResponse &response) {
 
 void Api::chat(Body &body, LoadedModel &loaded, HttpResponse &response) {
   prepareChat(body, loaded);
-  const Job job = readChatJob(body, loaded.requestDefaults(), loaded.model);
+  const Job job = readChatJob(body, loaded.served.defaults, loaded.model);
   run(job, *makeCompletionWriter(job, body, loaded.model, response), body, loaded, response);
 }
 
 void Api::complete(Body &body, LoadedModel &loaded, HttpResponse &response) {
-  const Job job = readCompletionJob(body, loaded.requestDefaults(), loaded.model);
+  const Job job = readCompletionJob(body, loaded.served.defaults, loaded.model);
   run(job, *makeCompletionWriter(job, body, loaded.model, response), body, loaded, response);
 }
 
 void Api::messages(Body &body, LoadedModel &loaded, HttpResponse &response) {
   prepareMessages(body, loaded);
-  const Job job = readChatJob(body, loaded.requestDefaults(), loaded.model);
+  const Job job = readChatJob(body, loaded.served.defaults, loaded.model);
   run(job, *makeMessagesWriter(job, loaded.model.name(), response), body, loaded, response);
 }
 
@@ -211,7 +211,7 @@ void Api::countTokens(Body &body, LoadedModel &loaded, HttpResponse &response) {
 void Api::responses(Body &body, LoadedModel &loaded, HttpResponse &response) {
   ResponsesContext asked = translateResponsesRequest(body);
   prepareChat(body, loaded);
-  const Job job = readChatJob(body, loaded.requestDefaults(), loaded.model);
+  const Job job = readChatJob(body, loaded.served.defaults, loaded.model);
   run(job, *makeResponsesWriter(job, std::move(asked), loaded.model.name(), response), body, loaded,
       response);
 }

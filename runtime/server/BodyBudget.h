@@ -12,12 +12,23 @@ namespace mlxcel::server {
 class BodyBudget {
 public:
   /// Gives its bytes back when it goes.
-  using Share = std::shared_ptr<void>;
+  class Share {
+  public:
+    Share(BodyBudget &budget, size_t bytes) : budget(budget), bytes(bytes) {}
+    Share(const Share &) = delete;
+    ~Share() { shrinkTo(0); }
+
+    void shrinkTo(size_t kept);
+
+  private:
+    BodyBudget &budget;
+    size_t bytes;
+  };
 
   explicit BodyBudget(size_t bytes) : left(bytes) {}
 
   /// Null if there is no room in that time.
-  Share take(size_t bytes, std::chrono::milliseconds patience);
+  std::shared_ptr<Share> take(size_t bytes, std::chrono::milliseconds patience);
 
 private:
   std::mutex mutex;

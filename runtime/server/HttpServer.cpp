@@ -99,8 +99,11 @@ public:
       isBusy = true;
       ++shared.busy;
       handler.admit(request, *this);
-      request.bodyShare = makeRoomForBody();
+      std::shared_ptr<BodyBudget::Share> share = makeRoomForBody();
       request.body = readBody(request);
+      if (share) // The size of a chunked body is known only now.
+        share->shrinkTo(request.body.size());
+      request.bodyShare = std::move(share);
       handler.handle(request, *this);
       if (isStreaming && head.chunked())
         transmit([&](ErrorCode &error) { asio::write(stream, http::make_chunk_last(), error); });
@@ -195,13 +198,13 @@ private:
     return request;
   }
 
-  BodyBudget::Share makeRoomForBody() {
+  std::shared_ptr<BodyBudget::Share> makeRoomForBody() {
     const size_t bytes = parser.chunked() ? shared.bodyBytes : parser.content_length().value_or(0);
     if (bytes <= limits::SmallBodyBytes)
       return nullptr;
     for (const auto end = Clock::now() + limits::Patience;
          Clock::now() < end && !shared.stopsReading.isSet();)
-      if (BodyBudget::Share share = shared.bodies->take(bytes, 1s))
+      if (auto share = shared.bodies->take(bytes, 1s))
         return share;
     setHeader("Retry-After", "1");
     throw HttpError(503,

@@ -28,7 +28,8 @@ void checkTools(const Json &tools) {
 engine::Request Job::request(size_t choice) const {
   engine::Request result = settings;
   result.prompt = prompts[choice / copies];
-  result.sampler.seed += choice % copies;
+  result.sampler.seed =
+      settings.hasChosenSeed ? settings.sampler.seed + choice % copies : engine::randomSeed();
   return result;
 }
 

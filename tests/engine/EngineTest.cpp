@@ -206,6 +206,20 @@ TEST(Scheduler, ADeviceFaultEndsEveryRequestAndIsThrown) {
   EXPECT_EQ(scheduler.load().running + scheduler.load().waiting, 0);
 }
 
+TEST(Scheduler, ARequestThatArrivesDuringAFaultEndsToo) {
+  Rig rig(ToyState::Paged, {200, 2});
+  rig.device.failingProgram = 6;
+  Scheduler scheduler(rig.engine, *rig.tokenizer);
+  bool hasEnded = false;
+  const auto submitAnother = [&](const Completion &) {
+    scheduler.submit(requestOf({1}, 1), {.onFinish = [&](auto &) { hasEnded = true; }});
+  };
+  scheduler.submit(requestOf({1, 2, 3}, 10), {.onFinish = submitAnother});
+  EXPECT_ERROR(scheduler.serve(), "fell over");
+  EXPECT_TRUE(hasEnded);
+  EXPECT_ERROR(scheduler.submit(requestOf({1}, 1), {}), "shutting down");
+}
+
 TEST(Scheduler, AShortRequestFinishesWhileALongPromptIsPrefilled) {
   Rig rig(ToyState::Paged, {2000, 2});
   Scheduler scheduler(rig.engine, *rig.tokenizer);

@@ -72,6 +72,12 @@ def test_a_seed_fixes_the_text_alone_or_among_others(server):
     assert len({text(server.chat(STORY, temperature=5, max_tokens=4)) for _ in range(2)}) == 2
 
 
+@pytest.mark.parametrize(("seed", "texts"), [(None, 3), (-1, 3), (7, 1)])
+def test_only_a_seed_makes_repeated_prompts_agree(server, seed, texts):
+    answer = server.complete(["Once"] * 3, temperature=5, max_tokens=4, seed=seed)
+    assert len({choice.text for choice in answer.choices}) == texts
+
+
 def test_logprobs(server):
     choice = server.chat(CAPITAL, logprobs=True, top_logprobs=3, max_tokens=4).choices[0]
     entries = choice.logprobs.content

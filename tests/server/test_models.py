@@ -202,10 +202,38 @@ def test_a_sole_model_takes_an_alias_and_still_any_name(folder):
         assert server.complete("Hi", model="other").model == "gpt-4o"
 
 
+def test_a_model_that_is_named_twice_is_a_sole_one(folder):
+    with serve(folder, "aa") as server:
+        assert server.complete("Hi", model="other").model == "a"
+
+
+def test_a_model_beside_another_keeps_its_caches_while_there_is_room(folder):
+    with serve(folder, "a") as sole, serve(folder, "ab") as shared:
+        for server in sole, shared:
+            reply(server, "a")
+        assert shared.metric("kv_pages_limit") > sole.metric("kv_pages_limit") / 3
+
+
+def test_small_chunked_bodies_that_wait_for_a_model_leave_room_for_others(folder):
+    body = b'{"model": "b", "prompt": "a"}'
+    head = b"POST /tokenize HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
+    with serve(folder, "ab", fitting=1, context=LONG_CONTEXT) as server:
+        with server.begin("/v1/completions", NEVER_ENDING | {"n": 1}) as busy:
+            read_until(busy, b"data:")
+            waiting = [server.connect() for _ in range(6)]
+            for connection in waiting:
+                connection.sendall(head + b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body))
+            wait_for(lambda: server.metric("requests_waiting") == len(waiting))
+        for connection in waiting:
+            with connection:
+                read_until(connection, b'"count"')
+
+
 @pytest.mark.parametrize(
     ("flags", "status", "cause"),
     [
-        ("-m a -m a", 2, "two models are called 'a'"),
+        ("-m a -m ./a", 2, "two models are called 'a'"),
+        ("a b", 2, "each model takes its own -m"),
         ("-m a -m b --alias x", 2, "one --alias for each model"),
         ("-m a -m b --alias x --alias x", 2, "two models are called 'x'"),
         ("-m a -m b --draft-model c", 2, "`draft_model` under [run]"),

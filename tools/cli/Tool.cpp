@@ -66,6 +66,7 @@ void takeLeftovers(const std::vector<std::string> &leftovers, const Tool &tool,
   for (const std::string &argument : leftovers)
     if (argument.starts_with('-'))
       refuseFlag(argument, command);
+  const bool takesManyModels = command.name == "serve";
   for (const std::string &argument : leftovers) {
     const bool mayBeModel =
         std::ranges::count(command.flags, "model", &Option::key) && !settings.has("model");
@@ -79,8 +80,9 @@ void takeLeftovers(const std::vector<std::string> &leftovers, const Tool &tool,
                                    printable(argument), nearest,
                                    mayBeModel ? ". If it is a model, put -m before it" : ""));
     if (!mayBeModel)
-      throw UsageError(fmt::format("unexpected argument '{}'; a value with spaces needs quotes",
-                                   printable(argument)));
+      throw UsageError(fmt::format("unexpected argument '{}'; a value with spaces needs quotes{}",
+                                   printable(argument),
+                                   takesManyModels ? ", and each model takes its own -m" : ""));
     settings.set("model", argument);
   }
 }

@@ -15,8 +15,17 @@ namespace {
 
 constexpr int FewestSlotsByDefault = 4;
 
-void checkUsage(const Settings &settings) {
-  const size_t models = settings.texts("model").size(), aliases = settings.texts("alias").size();
+/// A model that is named twice counts once, unless aliases tell the two apart.
+std::vector<std::string> namedModels(const Settings &settings) {
+  std::vector<std::string> names;
+  for (const std::string &name : settings.texts("model"))
+    if (settings.has("alias") || !std::ranges::count(names, name))
+      names.push_back(name);
+  return names;
+}
+
+void checkUsage(const Settings &settings, size_t models) {
+  const size_t aliases = settings.texts("alias").size();
   if (models && aliases && aliases != models)
     throw UsageError(
         fmt::format("give one --alias for each model, or none: found {} for {}", aliases, models));
@@ -49,15 +58,14 @@ server::ServedModel locateOne(Settings settings) {
   const Path &mmproj = model.load.mmproj.empty() ? model.located.mmproj : model.load.mmproj;
   model.readsImages = visionOf(checkpoint, mmproj) != Vision::None;
   model.defaults = requestDefaults(settings, checkpoint);
-  model.hasFixedSeed = settings.has("seed");
   return model;
 }
 
 } // namespace
 
 std::vector<server::ServedModel> locateServedModels(Settings &settings) {
-  checkUsage(settings);
-  std::vector<std::string> names = settings.texts("model");
+  std::vector<std::string> names = namedModels(settings);
+  checkUsage(settings, names.size());
   if (names.empty())
     names.emplace_back(); // `locateModel` says how to name one.
   const Settings flags = settings;

@@ -55,18 +55,18 @@ function asMessage(turn) {
 }
 
 /**
- * Whether a turn is of an exchange that gave nothing but an error. Sent again, an image that the
- * model cannot read or too long a text would fail every later message too.
+ * Whether a turn is of an exchange that gave no word, as a refused one. Sent again, an image that
+ * the model cannot read or too long a text would fail every later message too.
  * @param {number} index
  */
-function wasRefused(index) {
+function wasUnanswered(index) {
   const reply = turns[turns[index].role === "user" ? index + 1 : index];
-  return reply?.role === "assistant" && reply.error !== "" && !reply.text;
+  return reply?.role === "assistant" && !reply.text && !reply.thought;
 }
 
 /** Has the chosen model answer the conversation as it stands. */
 async function answer() {
-  const messages = turns.filter((_, index) => !wasRefused(index)).map(asMessage);
+  const messages = turns.filter((_, index) => !wasUnanswered(index)).map(asMessage);
   /** @type {Reply} */
   const reply = { role: "assistant", text: "", thought: "", figures: "", error: "" };
   const view = new ReplyView(reply, retry);

@@ -25,13 +25,6 @@ void LoadedModel::stop() {
   scheduler->stop();
 }
 
-engine::Request LoadedModel::requestDefaults() const {
-  engine::Request request = served.defaults;
-  if (!served.hasFixedSeed)
-    request.sampler.seed = engine::randomSeed();
-  return request;
-}
-
 bool LoadedModel::submit(const Job &job,
                          const std::function<engine::Listener(size_t choice)> &listenerOf) {
   const std::lock_guard lock(submitting);

@@ -19,7 +19,6 @@ public:
   /// Cancels the replies under way, and refuses new ones.
   void stop();
 
-  engine::Request requestDefaults() const;
   /// False if the queue has no room for all of its choices.
   bool submit(const Job &job, const std::function<engine::Listener(size_t choice)> &listenerOf);
   engine::SchedulerLoad load() const { return scheduler->load(); }

@@ -258,7 +258,8 @@ std::optional<uint64_t> ModelPool::makeRoom(const Entry &entry, uint64_t availab
   const uint64_t room = std::min(unclaimed, available);
   if (room >= wanted || others.empty()) {
     reopenAll();
-    return std::min(room, wanted);
+    // More than it needs goes to its caches, but the others may want their shares too.
+    return std::min(room, std::max(wanted, capacity / entries.size()));
   }
 
   const std::vector<bool> goes = chooseToUnload(claims, wanted - room);

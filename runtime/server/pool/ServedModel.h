@@ -14,7 +14,6 @@ struct ServedModel {
   bool readsImages = false;
   /// What a request gets for each field that it leaves out.
   engine::Request defaults;
-  bool hasFixedSeed = false;
   /// Edits each chat request before it is rendered.
   std::function<void(Json &)> addChatDefaults;
 
