@@ -117,6 +117,17 @@ public:
 private:
   KernelOp kernelOf(LaunchOp launch) { return symbols.lookup<KernelOp>(launch.getKernel()); }
 
+  /// Whether it computes the logits, or the part of them that a rank then collects.
+  bool isHead(LaunchOp launch) {
+    const auto collects = [&](LaunchOp one) { return !kernelOf(one).getOps<CollectOp>().empty(); };
+    const auto collectsLogits = [&](Operation *user) {
+      auto next = dyn_cast<LaunchOp>(user);
+      return next && collects(next) && llvm::any_of(next.getResults(), isLogits);
+    };
+    return !collects(launch) && (llvm::any_of(launch.getResults(), isLogits) ||
+                                 llvm::any_of(launch->getUsers(), collectsLogits));
+  }
+
   /// An input that no launch reads has no buffer.
   template <typename PortOp>
   std::vector<Entry::Port> portsOf(EntryOp entry) const {
@@ -202,7 +213,7 @@ private:
       const bool placedOnHost = plan.target.isCuda() && isOnHost(op);
       const bool isFetched = fetches && op.getOps<HashGatherOp>().empty();
       const int kernel = kernelFor(op, mode, rows, placedOnHost && !isFetched);
-      if (llvm::any_of(launch.getResults(), isLogits))
+      if (isHead(launch))
         plan.kernels[kernel].category = "head";
       if (plan.kernels[kernel].onHost) {
         handOvers.addHostLaunch(launch, op, kernel);

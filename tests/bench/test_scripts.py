@@ -84,6 +84,7 @@ class Scripts(unittest.TestCase):
             self.assertEqual([row["model"] for row in csv.DictReader(file)], ["'" + name] * 9)
 
         decode = {"launches": 100, "bytes": 0, "device_bytes": 0.85 * 273e6, "host_bytes": 0}
+        decode |= {"expert_bytes": 0, "kernels": []}
         report = {"device_bytes": 13e9, "decode": decode}
         self.program("ours/mlxcel-compile", {"targets": {"sm_89": report, "sm_121": report}})
         done = self.script(

@@ -117,7 +117,8 @@ def test_mistakes_are_named(model, monkeypatch):
 
 def test_profile_captures_anew_on_every_rank(model):
     flags = ("--tensor-parallel", 2, "--prompt-tokens", 4, "-n", 3)
-    assert result("profile", model, *flags)["totals"]["collectives"]["count"] == 3
+    totals = result("profile", model, *flags)["totals"]
+    assert (totals["collectives"]["count"], totals["head"]["count"]) == (3, 1)
 
 
 def test_a_bundle_holds_every_ranks_plan(model, tmp_path):
