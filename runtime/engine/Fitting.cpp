@@ -34,7 +34,7 @@ void Fitting::moveLayers() const {
   moveUntilRoomFor(RoomyContext, options.cpuExpertLayers, layersToOffload);
   if (options.cpuExpertLayers)
     note("the GPU has {} available, so the experts of {} of {} layers stay on the CPU (--n-cpu-moe "
-         "chooses). --expert-cache is faster, but a seed then no longer gives the same text",
+         "chooses). --expert-cache is faster, but the text of a seed can vary with it",
          available, options.cpuExpertLayers, plan.properties.at(ExpertLayersProperty));
 
   // If moving them all would not do, the refusal should give the figures of the model as it is.
