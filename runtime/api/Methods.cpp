@@ -26,15 +26,6 @@ void refuseUnknownFields(const Body &body) {
     fail("unknown option '{}'", printable(name));
 }
 
-void prepareChat(const Loaded &loaded, Body &body) {
-  if (const Json &messages = body.take("messages"); !messages.is_array() || messages.empty())
-    server::refuseField("messages", "must be a list of at least one message");
-  body.text("reasoning_effort");
-  for (const char *flag : {"enable_thinking", "continue_final_message", "add_generation_prompt"})
-    body.flag(flag);
-  addTemplateDefaults(body.json, loaded.settings);
-}
-
 /// Shows `visit` each event of the job's replies, until all have ended.
 void run(Loaded &loaded, const Job &job, const Body &body,
          const std::function<void(const Inbox::Event &)> &visit) {
@@ -44,13 +35,8 @@ void run(Loaded &loaded, const Job &job, const Body &body,
   Inbox inbox(job.streams);
   {
     const std::lock_guard lock(loaded.submitting);
-    ++loaded.lastGroup;
-    for (size_t choice = 0; choice < job.choices(); ++choice) {
-      engine::Request request = job.request(choice);
-      request.group = loaded.lastGroup;
-      request.isFollowed = choice + 1 < job.choices();
-      loaded.scheduler->submit(std::move(request), inbox.listener(choice, [](const auto &) {}));
-    }
+    job.submitTo(*loaded.scheduler, ++loaded.lastGroup,
+                 [&](size_t choice) { return inbox.listener(choice, [](const auto &) {}); });
   }
   for (size_t unfinished = job.choices(); unfinished; throwIfCancelled())
     for (const Inbox::Event &event : inbox.receive(CancellationCheck)) {
@@ -95,7 +81,8 @@ void reply(Loaded &loaded, const Job &job, const Body &body, const Emit &emit) {
 }
 
 void chat(Loaded &loaded, Body &body, const Emit &emit) {
-  prepareChat(loaded, body);
+  checkChatFields(body);
+  addTemplateDefaults(body.json, loaded.settings);
   reply(loaded, readChatJob(body, loaded.defaults, loaded.model), body, emit);
 }
 

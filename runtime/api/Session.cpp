@@ -10,7 +10,6 @@
 namespace mlxcel::api {
 namespace {
 
-constexpr int FewestSlotsByDefault = 4;
 constexpr const char *ClosedMessage = "the model is closed";
 
 Flags acceptedFlags() {
@@ -55,10 +54,7 @@ engine::Model load(Settings &settings) {
   const LocatedModel located = locateWithDefaults(settings);
   Json trial = Json::object();
   addTemplateDefaults(trial, settings); // A mistake in them shows now, not in each call.
-  engine::LoadOptions options = loadOptions(settings, true);
-  options.slots = int(settings.integer("parallel").value_or(FewestSlotsByDefault));
-  options.addsSlots = !settings.has("parallel");
-  return engine::Model(located, options);
+  return engine::Model(located, servingOptions(settings));
 }
 
 } // namespace

@@ -81,6 +81,14 @@ engine::LoadOptions loadOptions(const Settings &settings, bool draftsByDefault) 
   return options;
 }
 
+engine::LoadOptions servingOptions(const Settings &settings) {
+  constexpr int FewestSlotsByDefault = 4;
+  engine::LoadOptions options = loadOptions(settings, true);
+  options.slots = int(settings.integer("parallel").value_or(FewestSlotsByDefault));
+  options.addsSlots = !settings.has("parallel");
+  return options;
+}
+
 engine::Request requestDefaults(Settings settings, const Checkpoint &checkpoint) {
   settings.addDefaults(samplingDefaults(checkpoint), checkpoint.path().string());
   return engine::requestFrom(settings.all());

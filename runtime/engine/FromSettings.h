@@ -12,6 +12,8 @@ LocatedModel locateWithDefaults(Settings &settings, bool tokenizerOnly = false);
 /// Call it once the model is located. With `draftsByDefault` a head inside the checkpoint is used
 /// unasked.
 engine::LoadOptions loadOptions(const Settings &settings, bool draftsByDefault = false);
+/// For a model that answers several callers at once.
+engine::LoadOptions servingOptions(const Settings &settings);
 
 /// A request with no prompt, from the sampler's flags, else from the checkpoint's defaults. Without
 /// --seed each call draws a new one.

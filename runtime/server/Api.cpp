@@ -42,14 +42,10 @@ void logCompletion(std::string_view prefix, const engine::Completion &end) {
 }
 
 void prepareChat(Body &body, const LoadedModel &loaded) {
-  if (!jsonMember(body.json, "messages").is_array() || body.json["messages"].empty())
-    refuseField("messages", "must be a list of at least one message");
+  checkChatFields(body);
   if (jsonMember(body.json, "chat_template_kwargs").size() > limits::TemplateVariables)
     refuseField("chat_template_kwargs",
                 fmt::format("has more than {} variables", limits::TemplateVariables));
-  body.text("reasoning_effort");
-  for (const char *flag : {"enable_thinking", "continue_final_message", "add_generation_prompt"})
-    body.flag(flag);
   loaded.served.addChatDefaults(body.json);
 }
 

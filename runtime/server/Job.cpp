@@ -1,6 +1,7 @@
 #include "runtime/server/Job.h"
 
 #include "runtime/engine/Model.h"
+#include "runtime/engine/Scheduler.h"
 #include "runtime/server/Body.h"
 #include "runtime/server/Limits.h"
 #include "runtime/server/RequestFields.h"
@@ -25,12 +26,25 @@ void checkTools(const Json &tools) {
 
 } // namespace
 
-engine::Request Job::request(size_t choice) const {
-  engine::Request result = settings;
-  result.prompt = prompts[choice / copies];
-  result.sampler.seed =
-      settings.hasChosenSeed ? settings.sampler.seed + choice % copies : engine::randomSeed();
-  return result;
+void Job::submitTo(engine::Scheduler &scheduler, uint64_t group,
+                   const std::function<engine::Listener(size_t choice)> &listenerOf) const {
+  for (size_t choice = 0; choice < choices(); ++choice) {
+    engine::Request request = settings;
+    request.prompt = prompts[choice / copies];
+    request.sampler.seed =
+        settings.hasChosenSeed ? settings.sampler.seed + choice % copies : engine::randomSeed();
+    request.group = group;
+    request.isFollowed = choice + 1 < choices();
+    scheduler.submit(std::move(request), listenerOf(choice));
+  }
+}
+
+void checkChatFields(Body &body) {
+  if (!jsonMember(body.json, "messages").is_array() || body.json["messages"].empty())
+    refuseField("messages", "must be a list of at least one message");
+  body.text("reasoning_effort");
+  for (const char *flag : {"enable_thinking", "continue_final_message", "add_generation_prompt"})
+    body.flag(flag);
 }
 
 Job readChatJob(Body &body, const engine::Request &defaults, const engine::Model &model) {

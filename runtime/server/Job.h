@@ -7,6 +7,7 @@
 
 namespace mlxcel::engine {
 class Model;
+class Scheduler;
 } // namespace mlxcel::engine
 
 namespace mlxcel::server {
@@ -23,8 +24,13 @@ struct Job {
   std::vector<std::string> echoes; // Each prompt's text, if it is to be given back.
 
   size_t choices() const { return prompts.size() * copies; }
-  engine::Request request(size_t choice) const;
+  /// Submits every choice, as one `group`. No other thread may submit meanwhile.
+  void submitTo(engine::Scheduler &scheduler, uint64_t group,
+                const std::function<engine::Listener(size_t choice)> &listenerOf) const;
 };
+
+/// Of the fields that a chat's template reads, before any defaults are added to them.
+void checkChatFields(Body &body);
 
 Job readChatJob(Body &body, const engine::Request &defaults, const engine::Model &model);
 Job readCompletionJob(Body &body, const engine::Request &defaults, const engine::Model &model);

@@ -13,8 +13,6 @@
 namespace mlxcel {
 namespace {
 
-constexpr int FewestSlotsByDefault = 4;
-
 /// A model that is named twice counts once, unless aliases tell the two apart.
 std::vector<std::string> namedModels(const Settings &settings) {
   std::vector<std::string> names;
@@ -47,9 +45,7 @@ server::ServedModel locateOne(Settings settings) {
   server::ServedModel model{.located = locateModel(settings), .givenAs = settings.text("model")};
   if (settings.has("alias"))
     model.located.name = checkedAlias(settings.text("alias"));
-  model.load = loadOptions(settings, true);
-  model.load.slots = int(settings.integer("parallel").value_or(FewestSlotsByDefault));
-  model.load.addsSlots = !settings.has("parallel");
+  model.load = servingOptions(settings);
   model.addChatDefaults = [settings](Json &request) { addTemplateDefaults(request, settings); };
   Json trial = Json::object();
   model.addChatDefaults(trial);

@@ -32,13 +32,7 @@ bool LoadedModel::submit(const Job &job,
     throw HttpError(503, "the server is stopping");
   if (scheduler->load().waiting + job.choices() > limits::QueuedChoices)
     return false;
-  ++lastGroup;
-  for (size_t choice = 0; choice < job.choices(); ++choice) {
-    engine::Request request = job.request(choice);
-    request.group = lastGroup;
-    request.isFollowed = choice + 1 < job.choices();
-    scheduler->submit(std::move(request), listenerOf(choice));
-  }
+  job.submitTo(*scheduler, ++lastGroup, listenerOf);
   return true;
 }
 

@@ -136,17 +136,21 @@ TEST_P(TwoRanks, GiveTheWholeModelsLogits) {
   expectMostlyClose(logitsOnEveryPath(model.engine(), 8), expected);
 }
 
+LoadOptions draftingOnTwoRanks() {
+  return {.threads = 1,
+          .context = 1280,
+          .slots = 8,
+          .meeting = {.ranks = 2},
+          .draft = {"mtp", "", 3, false}};
+}
+
 using TwoRanksEngine = OnGpu;
 INSTANTIATE_TEST_SUITE_P(, TwoRanksEngine, testing::Values("qwen3_5"), TwinName);
 
 TEST_P(TwoRanksEngine, KeepsItsBitsUnderDraftsBatchesAndReuse) {
   ScopedEnvironment environment;
   environment.set("MLXCEL_SDPA_DETERMINISTIC", "1");
-  Model model(folderOf(GetParam()), {.threads = 1,
-                                     .context = 1280,
-                                     .slots = 8,
-                                     .meeting = {.ranks = 2},
-                                     .draft = {"mtp", "", 3, false}});
+  Model model(folderOf(GetParam()), draftingOnTwoRanks());
   Engine &engine = model.engine();
   const Request request = requestOf({1}, 60, seeded(1));
   expectDraftsChangeNothing(engine, model.tokenizer(), request);
@@ -161,11 +165,7 @@ TEST_P(TwoRanksEngine, KeepsItsBitsUnderDraftsBatchesAndReuse) {
 }
 
 TEST_P(TwoRanksEngine, EachRankTakesBackItsOwnPartOfAStash) {
-  Model model(folderOf(GetParam()), {.threads = 1,
-                                     .context = 1280,
-                                     .slots = 8,
-                                     .meeting = {.ranks = 2},
-                                     .draft = {"mtp", "", 3, false}});
+  Model model(folderOf(GetParam()), draftingOnTwoRanks());
   Engine &engine = model.engine();
   std::vector<BufferSpan> firstPageAndSlot;
   for (int index = 0; const Buffer &buffer : engine.plan().buffers) {
