@@ -146,18 +146,21 @@ void ThreadPool::serve(int thread, const std::atomic<bool> &leave) {
   }
 }
 
-/// Long runs first, which stream well, and short ones last, so that all finish together. But claims
-/// take turns at one cache line, so a call of a few microseconds is divided evenly, at once.
-int ThreadPool::bite(int shares, int left) const {
-  constexpr int FewSharesEach = 6;
-  return shares <= FewSharesEach * threadCount ? (shares + threadCount - 1) / threadCount
-                                               : std::max(1, 2 * left / (3 * threadCount));
+/// Claims take turns at one cache line, so a call of a few microseconds is cut anew, into one share
+/// a thread. Anything longer loses by that, since threads differ in speed.
+int ThreadPool::sharesOf(const Call &call) const {
+  constexpr int FewSharesEach = 2;
+  const bool isShort = call.shares <= int64_t{FewSharesEach} * threadCount;
+  return int(std::min<int64_t>(call.shares, isShort ? threadCount : Offer::MaxShares));
 }
+
+/// Long runs first, which stream well, and short ones last, so that all finish together.
+int ThreadPool::bite(int left) const { return std::max(1, 2 * left / (3 * threadCount)); }
 
 ThreadPool::Offer ThreadPool::claim(Offer seen) {
   if (!seen.hasWork())
     return {};
-  const int wanted = bite(seen.shares, seen.shares - seen.next);
+  const int wanted = bite(seen.shares - seen.next);
   Offer held = Offer::of(offer.fetch_add(wanted));
   held.bite = wanted;
   return held;
@@ -174,9 +177,9 @@ ThreadPool::Offer ThreadPool::open(size_t call, int thread) {
         wake();
       return {};
     }
-    const int shares = int(std::min<int64_t>(job.calls[call].shares, Offer::MaxShares));
+    const int shares = sharesOf(job.calls[call]);
     if (shares > 1 && threadCount > 1) {
-      const Offer first{call, shares, 0, bite(shares, shares)};
+      const Offer first{call, shares, 0, bite(shares)};
       unfinished.store(shares, std::memory_order_relaxed);
       offer = first.word();
       wake();

@@ -59,7 +59,8 @@ private:
   Offer claim(Offer seen);
   Offer open(size_t call, int thread);
   void runShares(const Call &call, kernels::Range shares, int shareCount, int thread) const;
-  int bite(int shares, int left) const;
+  int sharesOf(const Call &call) const;
+  int bite(int left) const;
 
   const int threadCount;
   Job job;
