@@ -42,6 +42,8 @@ class Prefill {
       Shape::CacheBits == 16 && Tile::Slices == 1 ? roundUp(Shape::HeadSize, 16) : Padded;
   static constexpr int SliceColumns = Used / Tile::Slices;
   static constexpr bool IsLatent = Shape::Sides == 1;
+  /// Weights then stay below 3,000, which float16 holds.
+  static constexpr float Slack = 8;
   using Scores = float[Bands][Positions / 8][4];
 
   union Shared {
@@ -67,7 +69,7 @@ public:
 #pragma unroll
     for (int own = 0; own < LaneQueries; ++own) {
       end[own] = endOf(laneQuery(own));
-      greatest[own] = LowestScore;
+      base[own] = LowestScore;
     }
     clearPadding<Shape, PrefillThreads, decltype(shared.in.tiles)::Rows>(shared.in.tiles.halves[0]);
     auto pages = cache.template pagesAt<Positions>(begin);
@@ -207,27 +209,40 @@ private:
     }
   }
 
-  /// Turns scores into weights.
+  /// Turns scores into weights. They are relative to a query's `base`, which may lag behind its
+  /// greatest score by `Slack`. So after the first few tiles it seldom moves, and lanes need not
+  /// compare notes.
   MLXCEL_INLINE void weigh(Scores &scores) {
+    float bests[LaneQueries];
+    bool outgrown = false;
 #pragma unroll
     for (int own = 0; own < LaneQueries; ++own) {
-      float best = greatest[own];
-      eachScore(scores, own, 0, [&](float score, int) { best = math::max(best, score); });
-      best = laneReduce<true, 4>(best);
-      const float shrink = math::exp(greatest[own] - best);
-      greatest[own] = best;
-      total[own] *= shrink;
+      bests[own] = -math::infinity();
+      eachScore(scores, own, 0,
+                [&](float score, int) { bests[own] = math::max(bests[own], score); });
+      outgrown |= bests[own] > base[own] + Slack;
+    }
+    if (__any_sync(AllLanes, outgrown)) {
+#pragma unroll
+      for (int own = 0; own < LaneQueries; ++own)
+        rebase(own, laneReduce<true, 4>(bests[own]));
+    }
+#pragma unroll
+    for (int own = 0; own < LaneQueries; ++own)
       eachScore(scores, own, 0, [&](float &score, int) {
-        score = math::exp(score - best);
+        score = math::exp(score - base[own]);
         total[own] += score;
       });
-      // After the first few tiles a maximum seldom moves.
-      if (__any_sync(AllLanes, shrink != 1)) {
+  }
+
+  MLXCEL_INLINE void rebase(int own, float best) {
+    const float next = best > base[own] + Slack ? best : base[own];
+    const float shrink = math::exp(base[own] - next);
+    base[own] = next;
+    total[own] *= shrink;
 #pragma unroll
-        for (int i = 0; i < SliceColumns / 4; ++i)
-          sum[own / 2][i / 2][own % 2 * 2 + i % 2] *= shrink;
-      }
-    }
+    for (int i = 0; i < SliceColumns / 4; ++i)
+      sum[own / 2][i / 2][own % 2 * 2 + i % 2] *= shrink;
   }
 
   /// Positions from `fetched` on repeat the last, so that their zero weights meet no NaN.
@@ -263,7 +278,7 @@ private:
     const int lane = laneIndex();
 #pragma unroll
     for (int own = 0; own < LaneQueries; ++own) {
-      const float scale = Shape::Softmax::normaliser(args, headOf(laneQuery(own)), greatest[own],
+      const float scale = Shape::Softmax::normaliser(args, headOf(laneQuery(own)), base[own],
                                                      laneReduce<false, 4>(total[own]));
       float *to = &shared.out[laneQuery(own)][warpColumn() + lane % 4 * 2];
 #pragma unroll
@@ -293,7 +308,7 @@ private:
 
   // Of this lane's queries, two to a band.
   int end[LaneQueries] = {};
-  float greatest[LaneQueries] = {}, total[LaneQueries] = {};
+  float base[LaneQueries] = {}, total[LaneQueries] = {};
   float sum[Bands][SliceColumns / 8][4] = {};
 };
 
