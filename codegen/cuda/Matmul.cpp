@@ -20,25 +20,45 @@ using kernels::TileRows;
 
 constexpr int MostWarpRows = 32, MostBlockRows = 64, StripTiles = 16, MostStages = 12;
 
+/// One way to spread a kernel over the GPU.
+struct Occupancy {
+  int resident, warps; // The blocks on a multiprocessor, and each one's warps that multiply.
+  int warpTiles;       // At most.
+  int fetchers = 0;    // More warps, which only fetch.
+};
+
+/// Beside fetchers a warp has registers for four tiles of so many rows, or for two of more.
+constexpr int RowsBesideFetchers = 16;
+
+/// The rows of a block, before shared memory has its say.
+int blockRowsOf(const MatmulShape &shape, const MatmulTerm &term, int rows) {
+  const bool isRouted = term.routing != Routed::No;
+  // Routing is uneven, so a group has room for twice an expert's share.
+  const int wanted = isRouted ? ceilDiv(2 * rows * shape.chosen, term.experts) : rows;
+  return std::clamp(int(std::bit_ceil(unsigned(std::min(wanted, rows)))), 8,
+                    isRouted ? MostWarpRows : MostBlockRows);
+}
+
 /// How one term's blocks work.
 class TermWork {
 public:
   TermWork(const MatmulShape &shape, const MatmulTerm &term, const InputRecord &inputs, int split,
            int rows)
-      : term(term), slabs(term), split(split), rows(rows), chosen(shape.chosen) {
+      : term(term), slabs(term), split(split), rows(rows), chosen(shape.chosen),
+        blockRows(blockRowsOf(shape, term, rows)) {
     // The padding puts the rows that a warp reads at once in different banks.
     if (term.format.multipliesFloats())
       rowPitch = 4 * slabs.columns + (slabs.bytes == 2 * TileRows * slabs.columns ? 16 : 64);
     else
       rowPitch = slabs.columns + slabs.columns / 32 * inputs.noteBytes(term.input) + 16;
-    // Routing is uneven, so a group has room for twice an expert's share.
-    const int wanted = isRouted() ? ceilDiv(2 * rows * chosen, term.experts) : rows;
-    blockRows = std::clamp(int(std::bit_ceil(unsigned(std::min(wanted, rows)))), 8,
-                           isRouted() ? MostWarpRows : MostBlockRows);
   }
 
   /// Narrower strips come first, since fewer rows mean that several blocks read each weight.
-  void fit(int warps, int mostWarpTiles, int room) {
+  void fit(const Occupancy &occupancy, int room) {
+    const int warps = occupancy.warps;
+    const int mostWarpTiles =
+        occupancy.fetchers && warpRows() > RowsBesideFetchers ? 2 : occupancy.warpTiles;
+    firstFetcher = occupancy.fetchers ? warps : 0;
     blockTiles = std::min(StripTiles, warps / rowWarps() * mostWarpTiles);
     while (blockTiles / 2 >= std::max(ceilDiv(term.rows, TileRows), 2))
       blockTiles /= 2;
@@ -84,6 +104,7 @@ public:
     return constantsStruct(name, {{"FirstBlock", phase.grid[0].base},
                                   {"Blocks", blocks},
                                   {"Threads", phase.threads},
+                                  {"FirstFetcher", firstFetcher},
                                   {"Split", split},
                                   {"Rows", rows},
                                   {"BlockRows", blockRows},
@@ -141,8 +162,8 @@ private:
 
   const MatmulTerm &term;
   TileSlabs slabs;
-  int split, rows, chosen;
-  int rowPitch, blockRows, blockTiles = 0, warpTiles = 0, depth = 0;
+  int split, rows, chosen, blockRows;
+  int rowPitch, blockTiles = 0, warpTiles = 0, depth = 0, firstFetcher = 0;
   int64_t sumsOffset = 0;
 };
 
@@ -160,11 +181,16 @@ void shareBlocks(std::vector<TermWork> &terms, int blocks) {
   }
 }
 
-/// One way to spread a kernel over the GPU.
-struct Occupancy {
-  int resident, warps; // The blocks on a multiprocessor, and each one's warps.
-  int warpTiles;       // At most.
-};
+/// Whether the weights that matter, which are the experts' if there are any, meet so few rows that
+/// registers are left for fetchers.
+bool leavesRoomForFetchers(const MatmulShape &shape, int rows) {
+  for (const MatmulPart &part : shape.parts)
+    for (const MatmulTerm &term : part.terms)
+      if ((term.routing != Routed::No || !shape.chosen) &&
+          blockRowsOf(shape, term, rows) > RowsBesideFetchers)
+        return false;
+  return rows <= MostBlockRows;
+}
 
 /// A warp's sums take up to half of a thread's 255 registers, so a multiprocessor holds 8 warps, or
 /// more with fewer sums. Blocks fill each other's gaps, if each has a ring and a whole strip. Four
@@ -173,13 +199,13 @@ struct Occupancy {
 std::vector<Occupancy> occupanciesOf(const MatmulShape &shape, const ScheduleRequest &request) {
   constexpr int DeepRingBytes = 96 << 10;
   const bool hasFewRows = shape.chosen > 0 || request.rows <= MostWarpRows;
-  Occupancy wide{1, 8, 4}, narrow{1, 8, 2};
-  if (hasFewRows && sharedBytesOf(request.target, 2) >= DeepRingBytes) {
-    wide = {2, 4, 4};
-    narrow = {request.rows <= 16 ? 4 : 3, 4, 2};
-  }
+  const bool hasTwoRings = hasFewRows && sharedBytesOf(request.target, 2) >= DeepRingBytes;
+  const Occupancy wide = hasTwoRings ? Occupancy{2, 4, 4} : Occupancy{1, 8, 4};
+  const Occupancy narrow = hasTwoRings ? Occupancy{3, 4, 2} : Occupancy{1, 8, 2};
   if (!request.target.hasFastMemory())
     return {{wide.resident, wide.warps, 2}};
+  if (hasTwoRings && leavesRoomForFetchers(shape, request.rows))
+    return {{wide.resident, wide.warps, wide.warpTiles, /*fetchers=*/2}};
   return shape.chosen ? std::vector{wide} : std::vector{wide, narrow};
 }
 
@@ -196,7 +222,7 @@ struct Division {
     for (const MatmulPart &part : shape.parts)
       for (const MatmulTerm &term : part.terms)
         terms.emplace_back(shape, term, inputs, order.splits[terms.size()], request.rows)
-            .fit(occupancy.warps, occupancy.warpTiles, sharedBytesOf(target, occupancy.resident));
+            .fit(occupancy, sharedBytesOf(target, occupancy.resident));
     shareBlocks(terms, target.multiprocessors * occupancy.resident);
     int blocks = 0;
     for (const TermWork &term : terms) {
@@ -222,7 +248,7 @@ Schedule scheduleMatmul(const MatmulShape &shape, const ScheduleRequest &request
 
   ScheduledPhase multiply{.call = "Skeleton::multiply(args);",
                           .grid = {Extent{0}},
-                          .threads = 32 * occupancy.warps,
+                          .threads = 32 * (occupancy.warps + occupancy.fetchers),
                           .blocksPerMultiprocessor = occupancy.resident};
   JobList epilogues(JobList::Begin::Early);
   size_t index = 0;

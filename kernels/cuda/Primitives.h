@@ -46,6 +46,9 @@ MLXCEL_INLINE void finishPreparing() {
 #endif
 }
 
+/// `__syncthreads` for warps that come to it on different paths.
+MLXCEL_INLINE void meetBlock() { asm volatile("barrier.sync 0;" ::: "memory"); }
+
 MLXCEL_INLINE u32 sharedAddress(const void *pointer) {
   return u32(__cvta_generic_to_shared(pointer));
 }
@@ -162,6 +165,14 @@ MLXCEL_INLINE u32 pickBytes(u32 low, u32 high, u32 selectors) {
   u32 picked;
   asm("prmt.b32 %0, %1, %2, %3;" : "=r"(picked) : "r"(low), "r"(high), "r"(selectors));
   return picked;
+}
+
+/// The bits of `chosen` where `mask` has ones, and else those of `other`. Given a constant mask,
+/// the compiler would take two instructions.
+MLXCEL_INLINE u32 selectBits(u32 mask, u32 chosen, u32 other) {
+  u32 bits;
+  asm("lop3.b32 %0, %1, %2, %3, 0xE2;" : "=r"(bits) : "r"(chosen), "r"(mask), "r"(other));
+  return bits;
 }
 
 /// The low 16 bits as float16.

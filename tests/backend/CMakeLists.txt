@@ -24,4 +24,10 @@ if(MLXCEL_CUDA_INCLUDE)
   add_test(NAME backend-test-emulator COMMAND backend-test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(backend-test-emulator PROPERTIES ENVIRONMENT
     "${cache};MLXCEL_EMULATOR_ARCH=sm_121;MLXCEL_CUDA_LIBRARY=${PROJECT_BINARY_DIR}/lib/libmlxcel-emulator.so")
+
+  # A data-centre GPU's matmuls have warps that only fetch.
+  add_test(NAME backend-test-emulator-sm_90 COMMAND backend-test --gtest_filter=ManyRows.*Experts:ManyRows.AreSummedAcrossBlocks
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(backend-test-emulator-sm_90 PROPERTIES ENVIRONMENT
+    "${cache};MLXCEL_EMULATOR_ARCH=sm_90;MLXCEL_CUDA_LIBRARY=${PROJECT_BINARY_DIR}/lib/libmlxcel-emulator.so")
 endif()

@@ -9,8 +9,9 @@
 namespace mlxcel::emulator {
 namespace {
 
-constexpr Gpu Gpus[] = {{"Emulated RTX 4070 Ti", 89, 60, 48, 12ULL << 30, false},
-                        {"Emulated GB10", 121, 48, 24, 16ULL << 30, true}};
+constexpr Gpu Gpus[] = {{"Emulated RTX 4070 Ti", 89, 60, 1536, 100, 48, 12ULL << 30, false},
+                        {"Emulated H100", 90, 132, 2048, 228, 50, 16ULL << 30, false},
+                        {"Emulated GB10", 121, 48, 1536, 100, 24, 16ULL << 30, true}};
 
 /// They are all alike, and have one context between them: each rank is a process of its own.
 constexpr int GpuCount = 4;
@@ -81,7 +82,7 @@ CUresult cuGetErrorName(CUresult status, const char **name) {
 
 CUresult cuGetErrorString(CUresult status, const char **text) {
   *text = status == faultStatus            ? faultDetail.c_str()
-          : status == CUDA_ERROR_NO_DEVICE ? "MLXCEL_EMULATOR_ARCH must be sm_89 or sm_121"
+          : status == CUDA_ERROR_NO_DEVICE ? "MLXCEL_EMULATOR_ARCH must be sm_89, sm_90 or sm_121"
           : status == CUDA_ERROR_NO_BINARY_FOR_GPU
               ? "the emulator runs only the kernels that it compiled"
               : "the emulator refused the call";
@@ -114,9 +115,9 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, gpu.architecture / 10},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, gpu.architecture % 10},
       {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu.multiprocessors},
-      {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 1536},
-      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, SharedBytesPerBlock},
-      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, SharedBytesPerMultiprocessor},
+      {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, gpu.threads},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, gpu.sharedBytesPerBlock()},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, gpu.sharedKiB << 10},
       {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, gpu.l2MiB << 20},
       {CU_DEVICE_ATTRIBUTE_INTEGRATED, gpu.integrated}};
   for (const auto &[which, figure] : known)

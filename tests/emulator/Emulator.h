@@ -17,11 +17,14 @@ constexpr unsigned char Poison = 0xFF;
 /// What `MLXCEL_EMULATOR_ARCH` presents.
 struct Gpu {
   const char *name;
-  int architecture, multiprocessors, l2MiB;
+  int architecture, multiprocessors;
+  int threads, sharedKiB; // Of a multiprocessor.
+  int l2MiB;
   uint64_t memoryBytes;
   bool integrated;
+
+  int sharedBytesPerBlock() const { return (sharedKiB - 1) << 10; }
 };
-constexpr int SharedBytesPerMultiprocessor = 100 << 10, SharedBytesPerBlock = 99 << 10;
 
 /// Null when the variable names no such GPU.
 const Gpu *presentedGpu();

@@ -64,7 +64,7 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
 
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
   if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) {
-    if (value > SharedBytesPerBlock)
+    if (value > presentedGpu()->sharedBytesPerBlock())
       return CUDA_ERROR_INVALID_VALUE;
     function->maxDynamicSharedBytes = value;
   }

@@ -133,7 +133,8 @@ public:
       for (int chunk = 0; chunk < 4; chunk += 2) {
         addTwoChunks(tiles, chunk, inputs + 32 * (4 * step + chunk),
                      notes + NoteFloats * (4 * step + chunk));
-        if constexpr (Octets > 2) // Else ptxas starts the next loads so early that it spills.
+        if constexpr (Tiles * Octets >=
+                      8) // Else ptxas starts the next loads so early that it spills.
           __syncwarp();
       }
     }
@@ -159,13 +160,10 @@ private:
 
     MLXCEL_INLINE void load(const u8 *slab, int step) {
       scales = typename Slab::Chunk(slab, step, laneIndex()).scales();
-      Slab::loadCodes(slab, step, codes);
-      if constexpr (Run::Centred) {
-#pragma unroll
-        for (int i = 0; i < 8; ++i)
-          codes[i / 4][i % 4] =
-              (codes[i / 4][i % 4] + (128 - scales.Zero) * 0x01010101U) ^ 0x80808080U;
-      }
+      if constexpr (Run::Centred)
+        Slab::template loadCodes<Run::Scales::Zero>(slab, step, codes);
+      else
+        Slab::template loadCodes<0>(slab, step, codes);
     }
   };
 

@@ -2,7 +2,9 @@
 // an item, which is one slab of each of the strip's tiles, and then the same columns of each row's
 // input.
 //
-// Each warp multiplies `Tile::WarpTiles` of the tiles by `Tile::WarpRows` of the rows.
+// Each warp multiplies `Tile::WarpTiles` of the tiles by `Tile::WarpRows` of the rows. Those from
+// `Tile::FirstFetcher` on fill the ring. Unless that is all of them, they do nothing else, and the
+// others never wait for a copy to start.
 #pragma once
 
 #include "kernels/cuda/matmul/Products.h"
@@ -29,39 +31,21 @@ public:
       : args(args), work(makeWork(args, block)), warp(uniformWarpIndex()) {}
 
   MLXCEL_INLINE void run() {
-    Cursor ahead = start();
-    WarpProduct product;
-    u32 slot = 0;
-#pragma unroll 1
-    for (u32 task = work.first; task < work.end; ++task) {
-      const u32 strip = task / Work::Tasks;
-      const bool hasWork = warp < ColumnWarps * RowWarps &&
-                           firstTile(strip) + ownTile() < MatrixTiles &&
-                           work.isReal(strip / Strips, ownRow());
-#pragma unroll 1
-      for (u32 slab = 0; slab < startOf(task + 1) - startOf(task); ++slab) {
-        waitForCopies<Depth - 2>();
-        __syncthreads();
-        const u32 freed = slot == 0 ? Depth - 1 : slot - 1;
-        if (!refillsLate())
-          refill(ahead, freed);
-        if (hasWork) {
-          const u8 *inputs = stage(slot) + WeightBytes + ownRow() * Tile::RowPitch;
-          product.add(stage(slot) + ownTile() * Slab::Bytes, inputs,
-                      reinterpret_cast<const float *>(inputs + ValueBytes));
-        }
-        if (refillsLate())
-          refill(ahead, freed);
-        slot = slot + 1 == Depth ? 0 : slot + 1;
-      }
-      if (hasWork)
-        finishTask(strip, task % Work::Tasks, product);
+    if constexpr (FirstFetcher == 0) {
+      fetchAndMultiply();
+    } else if (warp >= FirstFetcher) {
+      fetchAll();
+    } else {
+      waitForPredecessor();
+      multiplyAll([](u32) { meetBlock(); }, [](u32) {});
     }
   }
 
 private:
   static constexpr bool AsFloats = Term::Format::MultipliesFloats;
-  static constexpr u32 Depth = Tile::Depth, WarpTiles = Tile::WarpTiles, Warps = Tile::Threads / 32;
+  static constexpr u32 Depth = Tile::Depth, WarpTiles = Tile::WarpTiles;
+  static constexpr u32 FirstFetcher = Tile::FirstFetcher,
+                       Fetchers = Tile::Threads / 32 - FirstFetcher;
   static constexpr u32 ColumnWarps = Tile::BlockTiles / WarpTiles,
                        RowWarps = Tile::BlockRows / Tile::WarpRows;
   static constexpr u32 MatrixTiles = ceilDiv(Term::Rows, TileRows),
@@ -80,8 +64,67 @@ private:
   MLXCEL_INLINE u32 ownTile() const { return warp / RowWarps * WarpTiles; }
   MLXCEL_INLINE u32 ownRow() const { return warp % RowWarps * Tile::WarpRows; }
 
-  /// The next item to fetch. It moves on by additions, since every warp pays for this at each
-  /// stage.
+  MLXCEL_INLINE u32 fetcher() const { return Fetchers > 1 ? warp - FirstFetcher : 0; }
+  static MLXCEL_INLINE u32 nextSlot(u32 slot) { return slot + 1 == Depth ? 0 : slot + 1; }
+
+  /// Calls `before` and `after` around each item, with the slot of the one before it.
+  template <typename Before, typename After>
+  MLXCEL_INLINE void multiplyAll(Before &&before, After &&after) const {
+    WarpProduct product;
+    u32 slot = 0;
+#pragma unroll 1
+    for (u32 task = work.first; task < work.end; ++task) {
+      const u32 strip = task / Work::Tasks;
+      const bool hasWork = warp < ColumnWarps * RowWarps &&
+                           firstTile(strip) + ownTile() < MatrixTiles &&
+                           work.isReal(strip / Strips, ownRow());
+#pragma unroll 1
+      for (u32 slab = 0; slab < startOf(task + 1) - startOf(task); ++slab, slot = nextSlot(slot)) {
+        const u32 freed = slot == 0 ? Depth - 1 : slot - 1;
+        before(freed);
+        if (hasWork) {
+          const u8 *inputs = stage(slot) + WeightBytes + ownRow() * Tile::RowPitch;
+          product.add(stage(slot) + ownTile() * Slab::Bytes, inputs,
+                      reinterpret_cast<const float *>(inputs + ValueBytes));
+        }
+        after(freed);
+      }
+      if (hasWork)
+        finishTask(strip, task % Work::Tasks, product);
+    }
+  }
+
+  MLXCEL_INLINE void fetchAll() const {
+    Cursor ahead = start();
+    u32 freed = Depth - 1;
+#pragma unroll 1
+    for (u32 item = startOf(work.first); item < startOf(work.end); ++item) {
+      waitForCopies<Depth - 2>();
+      meetBlock();
+      refill(ahead, freed);
+      freed = nextSlot(freed);
+    }
+  }
+
+  /// Warps 4 apart share a scheduler. With a stage to spare, one multiplies while the other
+  /// fetches.
+  MLXCEL_INLINE void fetchAndMultiply() const {
+    Cursor ahead = start();
+    const bool refillsLate = Depth > 2 && Fetchers > 4 && warp >= 4;
+    multiplyAll(
+        [&](u32 freed) {
+          waitForCopies<Depth - 2>();
+          __syncthreads();
+          if (!refillsLate)
+            refill(ahead, freed);
+        },
+        [&](u32 freed) {
+          if (refillsLate)
+            refill(ahead, freed);
+        });
+  }
+
+  /// The next item to fetch. It moves on by additions, which are cheap.
   struct Cursor {
     u32 left, strip, inStrip;
     u32 slab;  // Of this warp's first tile, from the tensor's start.
@@ -89,7 +132,8 @@ private:
   };
 
   MLXCEL_INLINE Cursor cursorAt(u32 left, u32 strip, u32 inStrip) const {
-    const u32 tile = firstTile(strip) + warp, expert = left > 0 ? work.expert(strip / Strips) : 0;
+    const u32 tile = firstTile(strip) + fetcher(),
+              expert = left > 0 ? work.expert(strip / Strips) : 0;
     return {left, strip, inStrip, (expert * MatrixTiles + tile) * PerStrip + inStrip,
             int(MatrixTiles - tile)};
   }
@@ -102,7 +146,7 @@ private:
   }
 
   /// Fills all but one stage. Each commits a group, even an empty one, so that groups count items.
-  MLXCEL_INLINE Cursor start() {
+  MLXCEL_INLINE Cursor start() const {
     const u32 first = startOf(work.first);
     Cursor inputs = cursorAt(startOf(work.end) - first, first / PerStrip, first % PerStrip);
     Cursor weights = inputs;
@@ -121,10 +165,6 @@ private:
     return weights;
   }
 
-  /// Warps 4 apart share a scheduler. With a stage to spare, one multiplies while the other
-  /// fetches.
-  MLXCEL_INLINE bool refillsLate() const { return Depth > 2 && Warps > 4 && warp >= 4; }
-
   MLXCEL_INLINE void refill(Cursor &ahead, u32 slot) const {
     if (ahead.left > 0) {
       fetchWeights(ahead, slot);
@@ -136,10 +176,10 @@ private:
 
   MLXCEL_INLINE void fetchWeights(const Cursor &at, u32 slot) const {
 #pragma unroll
-    for (int tile = 0; tile < Tile::BlockTiles; tile += Warps)
-      if ((tile + Warps <= Tile::BlockTiles || tile + warp < Tile::BlockTiles) &&
+    for (int tile = 0; tile < Tile::BlockTiles; tile += Fetchers)
+      if ((tile + Fetchers <= Tile::BlockTiles || tile + fetcher() < Tile::BlockTiles) &&
           (MatrixTiles % Tile::BlockTiles == 0 || tile < at.tiles))
-        Slab::copy(stage(slot) + warp * Slab::Bytes, operand<u8>(args, Term::WeightOperand),
+        Slab::copy(stage(slot) + fetcher() * Slab::Bytes, operand<u8>(args, Term::WeightOperand),
                    at.slab, tile);
   }
 
@@ -157,8 +197,9 @@ private:
   /// `Pieces` of 16 bytes for each row, from `source(its record, the item's first column)`.
   template <u32 Pieces, typename Source>
   MLXCEL_INLINE void fetchPieces(const Cursor &at, u8 *to, Source &&source) const {
-    constexpr u32 PerRound = Tile::Threads / Pieces;
-    const u32 own = threadIdx.x / Pieces, piece = 16 * (threadIdx.x % Pieces);
+    constexpr u32 PerRound = 32 * Fetchers / Pieces;
+    const u32 thread = threadIdx.x - 32 * FirstFetcher;
+    const u32 own = thread / Pieces, piece = 16 * (thread % Pieces);
     to += own * Tile::RowPitch + piece;
 #pragma unroll
     for (u32 first = 0; first < Tile::BlockRows; first += PerRound)

@@ -77,12 +77,13 @@ struct QuadSlab : PlainSlab<Format, Width> {
                             16 * swizzled(laneIndex() % 8 * 4 + laneIndex() / 8));
   }
 
-  /// codes[half][chunk], as unsigned bytes.
+  /// codes[half][chunk], less `Zero`. They are signed bytes, unless that is 0.
+  template <int Zero>
   static MLXCEL_INLINE void loadCodes(const u8 *slab, int step, u32 (&codes)[2][4]) {
     if constexpr (InPlanes)
-      decodePlanes(slab, step, codes);
+      decodePlanes<Zero>(slab, step, codes);
     else
-      decodeAndExchange(slab, step, codes);
+      decodeAndExchange<Zero>(slab, step, codes);
   }
 
 private:
@@ -92,7 +93,13 @@ private:
   /// Puts one chunk of the 8 rows in 8 different banks.
   static MLXCEL_INLINE u32 swizzled(u32 piece) { return piece ^ (piece >> 3 & 3); }
 
+  template <int Zero>
+  static MLXCEL_INLINE u32 centred(u32 codes) {
+    return Zero ? (codes + (128 - Zero) * 0x01010101U) ^ 0x80808080U : codes;
+  }
+
   /// With its own bits of each plane where those of word 0 belong, a lane decodes only its share.
+  template <int Zero>
   static MLXCEL_INLINE void decodePlanes(const u8 *slab, int step, u32 (&codes)[2][4]) {
     constexpr int Words = Format::Words, Pairs = Words & 4, Singles = Words & 6;
     const u32 quad = laneIndex() / 4 * 4, q = laneIndex() % 4;
@@ -114,14 +121,24 @@ private:
         words[chunk][Pairs] = planeAt(Pairs)[2 * (quad + chunk) + q / 2] >> q % 2 * 2;
       if constexpr ((Words & 1) != 0)
         words[chunk][Singles] = loadVector<4>(planeAt(Singles) + quad).at[chunk] >> q;
-      u32 all[8];
-      Format::template codes<ThreadLanes>(words[chunk], 0, all);
-      codes[0][chunk] = all[0];
-      codes[1][chunk] = all[4];
+      if constexpr ((Words == 5 || Words == 6) && Zero == 1 << (Words - 1)) {
+        // Centring changes only the high nibbles, so both halves' are done in one word.
+        constexpr u32 Ones = 0x11111111, High = 0xF0F0F0F0, Top = Zero / 16;
+        const u32 low = words[chunk][0];
+        const u32 high = ((words[chunk][4] & (2 * Top - 1) * Ones) + (8 - Top) * Ones) ^ 8 * Ones;
+        codes[0][chunk] = selectBits(High, high << 4, low);
+        codes[1][chunk] = selectBits(High, high, low >> 4);
+      } else {
+        u32 all[8];
+        Format::template codes<ThreadLanes>(words[chunk], 0, all);
+        codes[0][chunk] = centred<Zero>(all[0]);
+        codes[1][chunk] = centred<Zero>(all[4]);
+      }
     }
   }
 
   /// Each lane decodes a whole chunk, and its quad transposes them.
+  template <int Zero>
   static MLXCEL_INLINE void decodeAndExchange(const u8 *slab, int step, u32 (&codes)[2][4]) {
     u32 all[8];
     typename Base::Chunk(slab, step, laneIndex()).codes(all);
@@ -137,7 +154,7 @@ private:
         }
 #pragma unroll
     for (int j = 0; j < 8; ++j)
-      codes[j / 4][j % 4] = all[j];
+      codes[j / 4][j % 4] = centred<Zero>(all[j]);
   }
 };
 

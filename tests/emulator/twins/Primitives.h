@@ -70,6 +70,12 @@ inline unsigned pickBytes(unsigned low, unsigned high, unsigned selectors) {
   return picked;
 }
 
+inline void meetBlock() { __syncthreads(); }
+
+inline unsigned selectBits(unsigned mask, unsigned chosen, unsigned other) {
+  return (chosen & mask) | (other & ~mask);
+}
+
 inline float halfToFloat(unsigned bits) { return emulator::fromHalf(bits); }
 inline unsigned packHalves(float low, float high) {
   return emulator::toHalf(low) | emulator::toHalf(high) << 16;
