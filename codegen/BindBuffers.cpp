@@ -76,7 +76,7 @@ Operand BufferBinder::bindResult(OpResult result, int rows) {
     return {exchange(output.getName(), result, rows), 0, rowBytes, isInPieces};
 
   const uint64_t offset = (*launch.getOffsets())[result.getResultNumber()];
-  return {reserve("arena", rows * (offset + rowBytes)), rows * offset, rowBytes, isInPieces};
+  return {reserve(arena, rows * (offset + rowBytes)), rows * offset, rowBytes, isInPieces};
 }
 
 int BufferBinder::reserve(const std::string &name, uint64_t bytes, bool onHost) {

@@ -13,6 +13,9 @@ public:
   /// Says which launches prefill runs, before their results are bound.
   void markPieces(llvm::ArrayRef<dec::LaunchOp> launches) { inPieces.insert_range(launches); }
 
+  /// Says where the activations of the programs to come lie.
+  void useArena(std::string name) { arena = std::move(name); }
+
   /// The launch's operands in a program of `rows` rows. Buffers are added, and grow, as needed.
   /// `place` decides instead of `bind`, if it is given.
   std::vector<Operand> operandsOf(dec::LaunchOp launch, dec::KernelOp kernel, int rows,
@@ -37,6 +40,7 @@ private:
   Plan &plan;
   llvm::DenseSet<mlir::Operation *> inPieces;
   bool bindsOnHost = false;
+  std::string arena = "arena";
   std::map<std::string, std::pair<int, mlir::Type>> known;
 };
 

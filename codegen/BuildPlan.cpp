@@ -6,6 +6,7 @@
 #include "codegen/Overlap.h"
 #include "codegen/PieceLength.h"
 #include "codegen/RoundPrograms.h"
+#include "codegen/RoundedValues.h"
 #include "ir/Hooks.h"
 #include "ir/Placement.h"
 #include "kernels/common/Arguments.h"
@@ -69,7 +70,8 @@ Launch::Action actionOf(KernelOp kernel) {
 
 class PlanBuilder {
 public:
-  PlanBuilder(ModuleOp module, const Target &target) : symbols(module), buffers(plan) {
+  PlanBuilder(ModuleOp module, const Target &target)
+      : symbols(module), buffers(plan), usualRows(target.prefillRows) {
     plan.target = target;
   }
 
@@ -81,7 +83,10 @@ public:
       if (llvm::none_of(launch.getResults(), isLogits) &&
           !llvm::all_of(launch->getUsers(), llvm::IsaPred<OutputOp>))
         shapes.push_back(shapeOf(kernelOf(launch)));
-    plan.target.prefillRows = std::max(longestPiece(shapes, plan.target), plan.wholePictureRows());
+    const auto [usual, longest] = pieceLengths(shapes, plan.target);
+    usualRows = std::max(usual, plan.wholePictureRows());
+    // With weights on the CPU, the GPU has no memory to spare.
+    plan.target.prefillRows = usesHost(model) ? usualRows : std::max(usualRows, longest);
   }
 
   void addEntry(EntryOp entry, Entry::Kind kind, int decodeRows) {
@@ -101,13 +106,30 @@ public:
         kind == Entry::Kind::Generate && widest > 0 && widest < plan.tailRows)
       addProgram(entry, {kind, Mode::Decode, plan.tailRows});
     if (kind == Entry::Kind::Generate || kind == Entry::Kind::DraftContext)
-      addPieces(entry, {kind, Mode::Prefill, plan.target.prefillRows});
+      addPieces(entry, {kind, Mode::Prefill,
+                        kind == Entry::Kind::Generate ? usualRows : plan.target.prefillRows});
     for (OutputOp output : entry.getOps<OutputOp>())
       if (kind == Entry::Kind::Generate && output.getName() == LogitsBuffer) {
         const auto fitting = int(ScoreLogitsBytes / sizeof(float) / widthOf(output.getValue()));
-        addPieces(entry, {kind, Mode::Score, std::min(fitting, plan.target.prefillRows)});
+        addPieces(entry, {kind, Mode::Score, std::min(fitting, usualRows)});
       }
     plan.entries.push_back({kind, portsOf<InputOp>(entry), portsOf<OutputOp>(entry)});
+  }
+
+  /// After all the other programs, so that none of them takes its kernels, and with those its
+  /// needs.
+  void addLongPieces(EntryOp model) {
+    constexpr const char *Arena = "long_pieces";
+    if (plan.target.prefillRows == usualRows)
+      return;
+    const uint64_t usualScratch = plan.scratchBytes;
+    buffers.useArena(Arena);
+    addProgram(model, {Entry::Kind::Generate, Mode::Prefill, plan.target.prefillRows});
+    const int index = buffers.reserve(Arena, 0);
+    Buffer &arena = plan.buffers[index];
+    arena.role = Buffer::Role::LongPieces;
+    plan.programs.back().ownScratch = {index, arena.bytes};
+    arena.bytes += std::exchange(plan.scratchBytes, usualScratch);
   }
 
   void addCache(ModuleOp module) { addAdmitProgram(module, plan, buffers); }
@@ -116,6 +138,11 @@ public:
 
 private:
   KernelOp kernelOf(LaunchOp launch) { return symbols.lookup<KernelOp>(launch.getKernel()); }
+
+  bool usesHost(EntryOp entry) {
+    return llvm::any_of(entry.getOps<LaunchOp>(),
+                        [&](LaunchOp launch) { return isOnHost(kernelOf(launch)); });
+  }
 
   /// Whether it computes the logits, or the part of them that a rank then collects.
   bool isHead(LaunchOp launch) {
@@ -156,19 +183,40 @@ private:
     return launches;
   }
 
-  int kernelFor(KernelOp op, Mode mode, int rows, bool onHost) {
+  bool runsOnHost(KernelOp op, bool fetches) const {
+    return plan.target.isCuda() && isOnHost(op) && !(fetches && op.getOps<HashGatherOp>().empty());
+  }
+
+  /// Scoring takes prefill's own kernels, so that it rounds as generation does. What it alone runs,
+  /// such as the head, is not worth compiling for each length.
+  bool isShortPiece(KernelOp op, const Program &program) const {
+    return program.mode == Mode::Score
+               ? emitted.contains({op, false, {{}, true, true, program.rows}})
+               : program.mode == Mode::Prefill &&
+                     multipliesShortPiece(op, plan.target, program.rows);
+  }
+
+  RoundedOperands roundedOperands(LaunchOp launch, const Program &program, bool fetches) {
+    if (!plan.target.isCuda() || program.mode == Mode::Decode)
+      return {};
+    return roundedOperandsOf(launch, [&](LaunchOp each) -> KernelOp {
+      KernelOp op = kernelOf(each);
+      return runsOnHost(op, fetches) || isShortPiece(op, program) ? nullptr : op;
+    });
+  }
+
+  int kernelFor(LaunchOp launch, const Program &program, bool fetches) {
+    KernelOp op = kernelOf(launch);
+    const bool onHost = runsOnHost(op, fetches);
     const Target target = onHost ? cpuTarget() : plan.target;
-    // Scoring takes prefill's own kernels, so that it rounds as generation does. What it alone
-    // runs, such as the head, is not worth compiling for each length.
-    const bool isShortPiece = mode == Mode::Score
-                                  ? emitted.contains({op, onHost, {true, true, rows}})
-                                  : mode == Mode::Prefill && multipliesShortPiece(op, target, rows);
-    const KernelUse use{
-        .prefill = mode != Mode::Decode, .isShortPiece = isShortPiece, .rows = rows};
+    const KernelUse use{.rounded = roundedOperands(launch, program, fetches),
+                        .prefill = program.mode != Mode::Decode,
+                        .isShortPiece = !onHost && isShortPiece(op, program),
+                        .rows = program.rows};
     // Any other prefill schedule serves a smaller number of rows as well as its own.
     const auto roomy = emitted.lower_bound({op, onHost, use});
     if (use.prefill && !use.isShortPiece &&
-        roomy != emitted.lower_bound({op, onHost, {true, false, INT_MAX}}))
+        roomy != emitted.lower_bound({op, onHost, {use.rounded, true, false, INT_MAX}}))
       return roomy->second;
     const auto [entry, isNew] = emitted.try_emplace({op, onHost, use});
     if (isNew)
@@ -197,9 +245,7 @@ private:
     };
     return plan.target.isCuda() && program.entry == Entry::Kind::Generate &&
            program.mode == Mode::Prefill &&
-           llvm::all_of(launchesFor(entry, Mode::Prefill), isAlike) &&
-           llvm::none_of(entry.getOps<LaunchOp>(),
-                         [&](LaunchOp launch) { return isOnHost(kernelOf(launch)); });
+           llvm::all_of(launchesFor(entry, Mode::Prefill), isAlike) && !usesHost(entry);
   }
 
   /// Gives `program` its launches.
@@ -211,8 +257,7 @@ private:
     for (LaunchOp launch : launchesFor(entry, mode)) {
       KernelOp op = kernelOf(launch);
       const bool placedOnHost = plan.target.isCuda() && isOnHost(op);
-      const bool isFetched = fetches && op.getOps<HashGatherOp>().empty();
-      const int kernel = kernelFor(op, mode, rows, placedOnHost && !isFetched);
+      const int kernel = kernelFor(launch, program, fetches);
       if (isHead(launch))
         plan.kernels[kernel].category = "head";
       if (plan.kernels[kernel].onHost) {
@@ -235,6 +280,7 @@ private:
 
   SymbolTable symbols;
   BufferBinder buffers;
+  int usualRows; // Of a piece: see PieceLength.h.
   std::map<std::tuple<Operation *, bool, KernelUse>, int> emitted;
 };
 
@@ -259,6 +305,9 @@ Plan buildPlan(const IrModule &module, const CompileOptions &options) {
       addSettleProgram(entry, builder.plan);
   addSteerProgram(builder.plan);
   builder.addCache(module.op());
+  for (EntryOp entry : module.op().getOps<EntryOp>())
+    if (entryKindNamed(entry.getSymName()) == Entry::Kind::Generate)
+      builder.addLongPieces(entry);
   builder.plan.addEngineBuffers();
   return std::move(builder.plan);
 }

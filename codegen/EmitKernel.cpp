@@ -135,7 +135,7 @@ std::string headingOf(KernelOp op, const Tiles &tiles) {
 
 void writeModule(KernelOp op, const ScheduleRequest &request, Plan &plan, Kernel &kernel) {
   ModuleWriter module(plan, kernel, headingOf(op, request.tiles));
-  const OperandNames operands(op);
+  const OperandNames operands(op, request.rounded.result);
   const int historyRing = kernels::historyRing(request.sequenceRows);
   std::string hooks = printPairHooks(op, operands);
   for (const MapOp map : hooksOf(op))
@@ -174,10 +174,10 @@ int emitKernel(KernelOp op, const Target &target, KernelUse use, Plan &plan) {
   kernel.key = isGuest ? "" : tuningKeyOf(op);
   try {
     kernel.tiles = isGuest ? candidateTiles(shapeOf(op), target).front() : tilesOf(op);
-    writeModule(
-        op,
-        {target, kernel.tiles, use.prefill, use.rows, use.isShortPiece, plan.contract.sequenceRows},
-        plan, kernel);
+    writeModule(op,
+                {target, kernel.tiles, use.prefill, use.rows, use.isShortPiece,
+                 plan.contract.sequenceRows, use.rounded},
+                plan, kernel);
   } catch (const Error &error) {
     fail("kernel {}: {}", kernel.name, error.what());
   }

@@ -7,6 +7,7 @@ namespace mlxcel {
 
 /// As in a `ScheduleRequest`.
 struct KernelUse {
+  RoundedOperands rounded;
   bool prefill = false, isShortPiece = false;
   int rows = 1;
 

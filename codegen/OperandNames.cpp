@@ -21,7 +21,7 @@ static std::string enumeratorFor(StringRef name) {
   return camel.size() > 1 && llvm::isLower(camel[1]) && camel != "Operand" ? camel : "The" + camel;
 }
 
-OperandNames::OperandNames(KernelOp kernel) {
+OperandNames::OperandNames(KernelOp kernel, int rounded) : rounded(rounded) {
   SmallVector<Type> types(kernel.getBody()->getArgumentTypes());
   for (const Type type : kernel.getBody()->back().getOperandTypes())
     if (!isState(type))
@@ -52,7 +52,9 @@ std::string OperandNames::pointer(Value operand, const char *element) const {
 }
 
 std::string OperandNames::element(Value tensor, const std::string &column) const {
-  const std::string base = pointer(tensor, typeName(getElementTypeOrSelf(tensor)));
+  const std::string base =
+      pointer(tensor, operandIndex(tensor) == rounded ? "prefill::Rounded"
+                                                      : typeName(getElementTypeOrSelf(tensor)));
   return isVector(tensor.getType())
              ? fmt::format("{}[{}]", base, column)
              : fmt::format("({} + i64(row) * {})[{}]", base, widthOf(tensor), column);

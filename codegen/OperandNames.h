@@ -7,7 +7,8 @@ namespace mlxcel {
 
 class OperandNames {
 public:
-  explicit OperandNames(dec::KernelOp kernel);
+  /// `rounded` is an operand that the kernel stores as bfloat16.
+  explicit OperandNames(dec::KernelOp kernel, int rounded = -1);
 
   /// The declaration of `Operand`, with each one's type in a comment.
   const std::string &declaration() const { return declared; }
@@ -24,6 +25,7 @@ public:
 private:
   std::vector<std::string> names;
   std::string declared;
+  int rounded;
 };
 
 /// The text on one line, with only the characters that are safe in a comment.

@@ -14,12 +14,16 @@ constexpr double WeightsPerActivation = 16 * 32 / 4.5;
 
 /// Each piece expands the weights once, so longer ones are faster. They cost memory for their
 /// activations, and in every slot for a window's ring, which holds the window and a piece.
-int longestPiece(std::span<const KernelShape> trunk, const Target &target) {
+PieceLengths pieceLengths(std::span<const KernelShape> trunk, const Target &target) {
   int64_t weights = 0, widestRow = 1;
   int most = target.prefillRows;
+  bool hasRing = false;
   for (const KernelShape &shape : trunk) {
-    if (const auto *attention = std::get_if<AttentionShape>(&shape); attention && attention->window)
+    if (const auto *attention = std::get_if<AttentionShape>(&shape);
+        attention && attention->window) {
       most = std::min(most, attention->window);
+      hasRing = true;
+    }
     if (const auto *matmul = std::get_if<MatmulShape>(&shape)) {
       int64_t row = 0;
       for (const MatmulPart &part : matmul->parts) {
@@ -35,7 +39,8 @@ int longestPiece(std::span<const KernelShape> trunk, const Target &target) {
   int rows = std::min(UsualRows, target.prefillRows);
   while (2 * rows <= most && 2 * rows * WeightsPerActivation * double(widestRow) <= double(weights))
     rows *= 2;
-  return rows;
+  // A data-centre GPU has memory to spare. But a ring cannot grow on demand.
+  return {rows, target.hasFastMemory() && !hasRing ? target.prefillRows : rows};
 }
 
 } // namespace mlxcel

@@ -8,7 +8,12 @@
 
 namespace mlxcel {
 
+struct PieceLengths {
+  int usual;   // Its memory is taken at the start,
+  int longest; // and this one's once a prompt needs it.
+};
+
 /// `trunk` is the shape of each of the model's launches, but its head's.
-int longestPiece(std::span<const KernelShape> trunk, const Target &target);
+PieceLengths pieceLengths(std::span<const KernelShape> trunk, const Target &target);
 
 } // namespace mlxcel

@@ -7,6 +7,13 @@
 
 namespace mlxcel {
 
+/// Operands that are bfloat16, as a long piece's products take them: see RoundedValues.h.
+struct RoundedOperands {
+  int input = -1, result = -1;
+
+  auto operator<=>(const RoundedOperands &) const = default;
+};
+
 struct ScheduleRequest {
   const Target &target;
   const Tiles &tiles;
@@ -16,6 +23,7 @@ struct ScheduleRequest {
   /// expanding them.
   bool isShortPiece = false;
   int sequenceRows = kernels::UsualSequenceRows; // As in the plan's `Contract`.
+  RoundedOperands rounded;
 
   /// A tile's value. An `Error` names one that is missing or not in [low, high].
   int tile(const std::string &name, int low, int high) const;

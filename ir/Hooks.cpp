@@ -149,6 +149,15 @@ static int addendOf(MapOp map) {
   return -1;
 }
 
+/// The operand, if a map only gives its rows.
+static int sourceOf(MapOp map) {
+  auto read = map.getBody()->back().getOperand(0).getDefiningOp<ReadOp>();
+  const bool copies = read && map.getNumResults() == 1 && isa<BlockArgument>(read.getTensor()) &&
+                      read.getColumns().isIdentity() &&
+                      read.getTensor().getType() == map.getResult(0).getType();
+  return copies ? operandIndex(read.getTensor()) : -1;
+}
+
 static HookShape hookShape(MapOp map) {
   const auto isStored = [](Value result) { return operandIndex(result) >= 0; };
   const bool isOneToOne = map.getNumResults() == 1 && anchorResultsOf(map).size() == 1;
@@ -162,7 +171,8 @@ static HookShape hookShape(MapOp map) {
           .reads = int(llvm::range_size(map.getOps<ColumnAccess>())),
           .stores = llvm::any_of(map.getResults(), isStored) || !map.getOps<PastOp>().empty(),
           .copiesTo = copies ? operandIndex(map.getResult(0)) : -1,
-          .addend = addend};
+          .addend = addend,
+          .copiesFrom = sourceOf(map)};
 }
 
 static std::optional<HookShape> inputHook(Value operand) {

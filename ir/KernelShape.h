@@ -18,8 +18,9 @@ struct HookShape {
   int span = 1;
   int reads = 0; // Loads for one column: about the registers that it needs.
   bool stores = false;
-  int copiesTo = -1; // The operand, if all that an epilogue does is to store one result there.
-  int addend = -1;   // An operand whose rows it adds to that result first.
+  int copiesTo = -1;   // The operand, if all that an epilogue does is to store one result there.
+  int addend = -1;     // An operand whose rows it adds to that result first.
+  int copiesFrom = -1; // The operand, if all that an input hook does is to give that one's rows.
 };
 
 struct MapShape {

@@ -29,7 +29,8 @@ int64_t stagingRoom(int rows) { return (int64_t(128) << 20) * std::max(rows / 10
 class PrefillMatmul {
 public:
   PrefillMatmul(const MatmulShape &shape, const ScheduleRequest &request)
-      : shape(shape), rows(request.rows), l2Bytes(request.target.l2Bytes) {}
+      : shape(shape), rows(request.rows), l2Bytes(request.target.l2Bytes),
+        roundedInput(request.rounded.input) {}
 
   Schedule build() {
     schedule.includes = {"kernels/cuda/TopK.h", "kernels/cuda/prefill/Experts.h"};
@@ -48,7 +49,8 @@ public:
       if (term.routing != Routed::No)
         addRouted(term, experts);
     for (const Term &term : terms)
-      stagedInput(term);
+      if (!isStagedAlready(term))
+        stagedInput(term);
     stagedOffset = reserveScratch(schedule, 0); // Last, since its size is not yet known.
 
     for (size_t input = 0; input < shape.inputs.size(); ++input)
@@ -98,6 +100,10 @@ private:
   }
 
   int slicesOf(const Term &term) const { return term.routing == Routed::Summed ? shape.chosen : 1; }
+
+  bool isStagedAlready(const Term &term) const {
+    return roundedInput >= 0 && shape.inputs[term.input].copiesFrom == roundedInput;
+  }
 
   const StagedInput &stagedInput(const Term &term) {
     const int slices = slicesOf(term);
@@ -160,13 +166,18 @@ private:
     const int pitch = roundUp(term.columns, StepColumns);
     Gemm gemm{.resultOperand = term.operand,
               .addendOperand = term.operand < 0 ? -1 : shape.parts[term.part].epilogue.addend,
-              .inputOffset = uint64_t(stagedInput(term).offset),
               .resultOffset = uint64_t(term.offset),
               .rows = roundUp(term.rows, TileRows),
               .columns = roundUp(term.columns, 8),
               .weightPitch = pitch,
               .inputPitch = pitch,
               .resultPitch = term.pitch};
+    if (isStagedAlready(term)) {
+      gemm.inputOperand = roundedInput;
+      gemm.inputPitch = term.columns;
+    } else {
+      gemm.inputOffset = stagedInput(term).offset;
+    }
     if (term.format.encoding == Encoding::BF16) {
       gemm.weightOperand = term.weightOperand;
       gemm.weightPitch = roundUp(term.columns, kernels::FloatPitch);
@@ -199,13 +210,16 @@ private:
   }
 
   static bool continues(const Gemm &earlier, const Gemm &later) {
-    return earlier.weightOperand < 0 && earlier.inputOffset == later.inputOffset &&
+    return earlier.weightOperand < 0 && earlier.inputOperand == later.inputOperand &&
+           earlier.inputOffset == later.inputOffset &&
            earlier.resultOperand == later.resultOperand &&
            earlier.resultOffset + 4 * earlier.rows == later.resultOffset;
   }
 
   void flush() {
-    schedule.phases.push_back(staging.phase(fmt::format("stage{}", flushes++), stagingSharedBytes));
+    if (!staging.empty())
+      schedule.phases.push_back(
+          staging.phase(fmt::format("stage{}", flushes++), stagingSharedBytes));
     for (const Gemm &gemm : gemms)
       schedule.phases.push_back({.gemm = gemm});
     staging = {};
@@ -232,6 +246,7 @@ private:
   const MatmulShape &shape;
   const int rows;
   const int64_t l2Bytes;
+  const int roundedInput;
   Schedule schedule;
   std::vector<Term> terms;
   std::map<std::pair<int, int>, StagedInput> inputs; // By hook and number of slices.

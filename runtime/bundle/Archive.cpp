@@ -11,7 +11,7 @@ namespace mlxcel {
 MLXCEL_NAMES(StateLayout::Kind, "paged", "ring", "per_slot", "flat")
 MLXCEL_NAMES(Buffer::Kind, "weight", "parameter", "constant", "state", "exchange", "arena",
              "snapshots", "cached_experts", "expert_table")
-MLXCEL_NAMES(Buffer::Role, "model", "sampler_settings", "tokens", "page_table")
+MLXCEL_NAMES(Buffer::Role, "model", "sampler_settings", "tokens", "page_table", "long_pieces")
 MLXCEL_NAMES(Entry::Kind, "generate", "draft", "draft_context", "cut_draft", "settle", "steer",
              "encode", "pool", "admit")
 MLXCEL_NAMES(Entry::Port::Role, "other", "logits", "hidden", "draft_input", "draft_output",
@@ -37,8 +37,8 @@ MLXCEL_FIELDS(Module, name, onHost, source, binary)
 MLXCEL_FIELDS(Extent, base, divisor, multiplier, extra)
 MLXCEL_FIELDS(Function, name, module, grid, threads, sharedBytes, registers, spillBytes,
               staticSharedBytes)
-MLXCEL_FIELDS(Gemm, weightOperand, resultOperand, addendOperand, weightOffset, inputOffset,
-              resultOffset, rows, columns, weightPitch, inputPitch, resultPitch)
+MLXCEL_FIELDS(Gemm, weightOperand, resultOperand, addendOperand, inputOperand, weightOffset,
+              inputOffset, resultOffset, rows, columns, weightPitch, inputPitch, resultPitch)
 MLXCEL_FIELDS(Phase, function, gemm)
 MLXCEL_FIELDS(Work, rowBytes, sequenceBytes, expertBytes, expertShare, floatProducts,
               integerProducts, productsPerPosition)
@@ -50,7 +50,7 @@ MLXCEL_FIELDS(Launch::Collect, operand, width)
 MLXCEL_FIELDS(Launch, kernel, operands, action, overlapsPredecessor, number, scope)
 MLXCEL_FIELDS(Entry::Port, role, buffer)
 MLXCEL_FIELDS(Entry, kind, inputs, outputs)
-MLXCEL_FIELDS(Program, entry, mode, rows, launches, joinsSteps)
+MLXCEL_FIELDS(Program, entry, mode, rows, launches, joinsSteps, ownScratch)
 MLXCEL_FIELDS(Plan, target, contract, buffers, modules, functions, kernels, entries, programs,
               scratchBytes, properties, rewindsOneStepOnly, ringSlack, tailRows)
 MLXCEL_FIELDS(PlanOrigin, options, fingerprints, hostIsa, cudaLibrary)

@@ -55,8 +55,9 @@ bool isValid(const Launch &launch, const Plan &plan) {
   if (!isIndex(launch.kernel, plan.kernels) || launch.operands.size() > kernels::MaxOperands)
     return false;
   for (const Phase &phase : plan.kernels[launch.kernel].phases)
-    if (phase.gemm && std::max({phase.gemm->weightOperand, phase.gemm->resultOperand,
-                                phase.gemm->addendOperand}) >= int(launch.operands.size()))
+    if (phase.gemm &&
+        std::max({phase.gemm->weightOperand, phase.gemm->resultOperand, phase.gemm->addendOperand,
+                  phase.gemm->inputOperand}) >= int(launch.operands.size()))
       return false;
   return std::ranges::all_of(launch.operands, [&](const Operand &operand) {
     return isIndex(operand.buffer, plan.buffers);
@@ -99,6 +100,10 @@ void validate(const StoredPlan &stored) {
     require(program.mode >= Mode::Decode && program.mode <= Mode::Move && program.rows > 0 &&
                 (program.mode != Mode::Decode || program.rows <= plan.contract.sampledStride),
             "a program of rows", std::to_string(program.rows));
+    if (const std::optional<Operand> &scratch = program.ownScratch)
+      require(isIndex(scratch->buffer, plan.buffers) &&
+                  plan.buffers[scratch->buffer].growsOnDemand(),
+              "a program's", "scratch");
     for (const Launch &launch : program.launches)
       require(isValid(launch, plan), "a launch of kernel", std::to_string(launch.kernel));
   }

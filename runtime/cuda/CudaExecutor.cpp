@@ -68,6 +68,7 @@ public:
   }
 
   void submit(const Program &program, const Step &step) override {
+    makeRoomFor(plan, program);
     // A graph's grids are fixed, so it runs on all its rows.
     const bool isGraph = program.mode == Mode::Decode;
     upload(step, program, isGraph ? program.rows : step.size());

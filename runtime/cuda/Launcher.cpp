@@ -69,6 +69,13 @@ kernels::Arguments Launcher::withTables(std::byte *tables, int rowCount) const {
   return args;
 }
 
+kernels::Arguments Launcher::argumentsOf(const Program &program, int rowCount) const {
+  kernels::Arguments args = withTables(buffers.step(), rowCount);
+  if (program.ownScratch)
+    args.scratch = buffers.address(program.ownScratch->buffer) + program.ownScratch->offset;
+  return args;
+}
+
 kernels::Arguments Launcher::withOperands(kernels::Arguments args, const Launch &launch) const {
   void **slot = args.operand;
   for (const Operand &operand : launch.operands) {
@@ -79,13 +86,12 @@ kernels::Arguments Launcher::withOperands(kernels::Arguments args, const Launch 
 }
 
 GemmCall Launcher::gemmCall(const Gemm &gemm, const kernels::Arguments &args) const {
-  std::byte *scratch = buffers.scratch();
   const auto start = [&](int operand) {
-    return operand < 0 ? scratch : static_cast<std::byte *>(args.operand[operand]);
+    return static_cast<std::byte *>(operand < 0 ? args.scratch : args.operand[operand]);
   };
   return {&gemm,
           start(gemm.weightOperand) + gemm.weightOffset,
-          scratch + gemm.inputOffset,
+          start(gemm.inputOperand) + gemm.inputOffset,
           start(gemm.resultOperand) + gemm.resultOffset,
           args.rowCount,
           gemm.addendOperand < 0 ? nullptr : start(gemm.addendOperand) + gemm.resultOffset};
@@ -141,7 +147,7 @@ void Launcher::enqueueProgram(const Program &program, const kernels::Arguments &
 }
 
 void Launcher::enqueue(const Program &program, int rowCount, CUstream stream, Blas *blas) const {
-  enqueueProgram(program, withTables(buffers.step(), rowCount), {stream, blas});
+  enqueueProgram(program, argumentsOf(program, rowCount), {stream, blas});
 }
 
 void Launcher::enqueue(const Round &round, const PinnedMemory &report, CUstream stream) const {
@@ -179,8 +185,8 @@ std::vector<GemmCall> Launcher::gemmCalls() const {
     for (const Launch &launch : program.launches)
       for (const Phase &phase : plan.kernels[launch.kernel].phases)
         if (phase.gemm)
-          calls.push_back(gemmCall(*phase.gemm,
-                                   withOperands(withTables(buffers.step(), program.rows), launch)));
+          calls.push_back(
+              gemmCall(*phase.gemm, withOperands(argumentsOf(program, program.rows), launch)));
   return calls;
 }
 

@@ -41,6 +41,7 @@ private:
   void enqueueLaunch(const Launch &launch, kernels::Arguments args, Queue &queue) const;
   void enqueuePhases(const Kernel &kernel, kernels::Arguments &args, Queue &queue) const;
   kernels::Arguments withTables(std::byte *tables, int rowCount) const;
+  kernels::Arguments argumentsOf(const Program &program, int rowCount) const;
   kernels::Arguments withOperands(kernels::Arguments args, const Launch &launch) const;
   GemmCall gemmCall(const Gemm &gemm, const kernels::Arguments &args) const;
 

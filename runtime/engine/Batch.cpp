@@ -159,6 +159,8 @@ void Batch::prefill(Generation &generation, const PrefillPiece &piece) {
   const Sequence sequence = *generation.sequence();
   try {
     engine.encodePictures(sequence, piece.first, piece.end());
+    if (!generation.scores(piece.end() - 1))
+      engine.makeRoomFor(piece);
   } catch (const Error &error) {
     return generation.end(FinishReason::Error, error.what());
   }
@@ -225,9 +227,9 @@ void Batch::runRound() {
     return found;
   };
 
-  // Decode rows never wait, and always leave room for the longest piece.
-  int budget =
-      engine.mostRows(Mode::Prefill) + engine.mostRows(Mode::Decode) - int(active(false).size());
+  // Decode rows never wait, and always leave room for one piece of any length.
+  const int usualRows = engine.plan().usualPieceRows();
+  int budget = usualRows + engine.mostRows(Mode::Decode) - int(active(false).size());
 
   for (std::vector<Generation *> reading; !(reading = active(true)).empty();) {
     const auto costOf = [&](const Generation *generation) {
@@ -238,7 +240,7 @@ void Batch::runRound() {
       return order.due(*generation->sequence(), costOf(generation));
     });
     const PrefillPiece piece = nextPiece(next);
-    budget -= int(piece.tokens.size());
+    budget -= std::min(int(piece.tokens.size()), usualRows);
     if (budget < 0) {
       runHeldPiece();
       // Else an asynchronous device would be handed a whole prompt before a cancellation is seen.

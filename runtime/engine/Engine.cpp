@@ -194,6 +194,10 @@ PrefillPlan Engine::planPrefill(const Prompt &prompt) const {
   return {prompt, mostRows(Mode::Prefill), cutsEveryMessage, compiled.tailRows};
 }
 
+void Engine::makeRoomFor(const PrefillPiece &piece) {
+  backEnd->makeRoomFor(compiled, program(Mode::Prefill, int(piece.tokens.size())));
+}
+
 Step Engine::makePiece(Sequence sequence, std::span<const int32_t> tokens) {
   StepBuilder builder;
   addSegment(builder, sequence, tokens);

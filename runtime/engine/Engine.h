@@ -109,6 +109,9 @@ public:
   void encodePictures(Sequence sequence, int first, int end);
 
   PrefillPlan planPrefill(const Prompt &prompt) const;
+  /// Takes the memory that a long piece needs beside its pages. A failure leaves the engine as it
+  /// was.
+  void makeRoomFor(const PrefillPiece &piece);
   /// Appends a piece, which starts at the sequence's length. It may return before the work is done.
   void prefill(Sequence sequence, const PrefillPiece &piece);
   /// Whether a piece and the step after it can share one pass over the weights.

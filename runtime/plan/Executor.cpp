@@ -1,5 +1,8 @@
 #include "runtime/plan/Executor.h"
 
+#include "runtime/support/Error.h"
+#include "runtime/support/Log.h"
+
 namespace mlxcel {
 
 Stash Executor::stash(std::span<const BufferSpan> from) {
@@ -21,6 +24,16 @@ void Executor::restore(const Stash &stash, std::span<const BufferSpan> to) {
     write(start, rest.first(bytes));
     rest = rest.subspan(bytes);
   }
+}
+
+void Executor::makeRoomFor(const Plan &plan, const Program &program) {
+  if (!program.ownScratch)
+    return;
+  const int buffer = program.ownScratch->buffer;
+  if (!commit(buffer, plan.buffers[buffer].bytes))
+    fail("a prompt of more than {} tokens needs another {} of the GPU's memory, which something "
+         "else has taken",
+         plan.usualPieceRows(), humanBytes(plan.buffers[buffer].bytes));
 }
 
 } // namespace mlxcel

@@ -80,6 +80,9 @@ public:
   /// long prompt first needs it.
   virtual void finishLoading() {}
 
+  /// Gives a program with its own scratch the memory that it needs. Submitting it does so too, but
+  /// a failure here harms nothing.
+  void makeRoomFor(const Plan &plan, const Program &program);
   /// Gives memory to the first `bytes` of a buffer that `growsOnDemand`. False if there is none.
   virtual bool commit(int buffer, uint64_t bytes) = 0;
 

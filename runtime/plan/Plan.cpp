@@ -90,6 +90,15 @@ int Plan::ranks() const {
   return found == properties.end() ? 1 : int(found->second);
 }
 
+int Plan::usualPieceRows() const {
+  int most = 0;
+  for (const Program &program : programs)
+    if (program.entry == Entry::Kind::Generate && program.mode == Mode::Prefill &&
+        !program.ownScratch)
+      most = std::max(most, program.rows);
+  return most;
+}
+
 int Plan::wholePictureRows() const {
   const auto found = properties.find(WholePictureRowsProperty);
   return found == properties.end() ? 0 : int(std::clamp<int64_t>(found->second, 0, 1 << 16));

@@ -98,12 +98,13 @@ struct Buffer {
     CachedExperts, // As many of `slice`'s experts as `bytes` hold, laid out as a weight.
     ExpertTable,   // An int for each of a layer's experts: its place among those, or -1.
   };
-  /// The state that the engine writes itself. The rest is the model's.
+  /// What the engine looks after itself. The rest is the model's.
   enum class Role {
     Model,
     SamplerSettings, // `kernels::SamplerSettings`
     Tokens,          // A token a position, for penalties.
     PageTable,       // `Arguments::pages`
+    LongPieces,      // The arena of a program with its `ownScratch`.
   };
   Kind kind = Kind::Arena;
   std::string name;
@@ -118,7 +119,9 @@ struct Buffer {
 
   bool isPaged() const { return kind == Kind::State && state.kind == StateLayout::Kind::Paged; }
   /// Whether it has memory only as far as `Executor::commit` was asked for.
-  bool growsOnDemand() const { return isPaged() || kind == Kind::Snapshots; }
+  bool growsOnDemand() const {
+    return isPaged() || kind == Kind::Snapshots || role == Role::LongPieces;
+  }
   uint64_t totalBytes(Capacity capacity) const;
 };
 
@@ -170,6 +173,7 @@ struct Gemm {
   int weightOperand = -1; // With an operand, `weightOffset` is into that.
   int resultOperand = -1; // Likewise.
   int addendOperand = -1; // If any, it lies as the result does, and is added to it.
+  int inputOperand = -1;  // As for the weight.
   uint64_t weightOffset = 0, inputOffset = 0, resultOffset = 0;
   int64_t rows = 0, columns = 0;
   int64_t weightPitch = 0, inputPitch = 0, resultPitch = 0;
@@ -296,6 +300,9 @@ struct Program {
   std::vector<Launch> launches;
   /// Whether a piece may share its pass with a decode step: see JointProgram.h.
   bool joinsSteps = false;
+  /// In place of the plan's. It lies behind the program's activations, in a buffer that gets its
+  /// memory only once the program is to run.
+  std::optional<Operand> ownScratch;
 };
 
 struct Plan {
@@ -325,6 +332,8 @@ struct Plan {
   const Program *find(Entry::Kind entry, Mode mode, int rows = 1) const;
   /// The most rows that any such program holds.
   int mostRows(Entry::Kind entry, Mode mode) const;
+  /// The longest piece of a prompt that needs no more memory than the plan has at its start.
+  int usualPieceRows() const;
   /// `WholePictureRowsProperty`, or 0.
   int wholePictureRows() const;
   /// An `Error` when there is none.

@@ -9,7 +9,7 @@ using ir::Tensor;
 namespace {
 
 /// Attention, a stack of square matrices and a head. Prefill runs the stack only for a drafter.
-int pieceOf(std::string_view target, int layers, int window = 0, int drafterWindow = 0) {
+Plan planWith(std::string_view target, int layers, int window = 0, int drafterWindow = 0) {
   constexpr int64_t Width = 16384;
   GraphMaker maker;
   Tensor x = maker.builder.input("x", Width);
@@ -34,8 +34,15 @@ int pieceOf(std::string_view target, int layers, int window = 0, int drafterWind
     ir::State ring = drafter.cache("drafter", 1, 64, drafterWindow);
     ir::append(own, own, ring);
   }
-  const Plan plan = planOf(maker.finish(), {.target = namedTarget(target), .decodeRows = 1});
-  return plan.mostRows(Entry::Kind::Generate, Mode::Prefill);
+  return planOf(maker.finish(), {.target = namedTarget(target), .decodeRows = 1});
+}
+
+int pieceOf(std::string_view target, int layers, int window = 0, int drafterWindow = 0) {
+  return planWith(target, layers, window, drafterWindow).usualPieceRows();
+}
+
+int longestPieceOf(std::string_view target, int layers, int window = 0) {
+  return planWith(target, layers, window).mostRows(Entry::Kind::Generate, Mode::Prefill);
 }
 
 TEST(PieceLength, GrowsWithTheWeightsUpToTheTargets) {
@@ -49,6 +56,12 @@ TEST(PieceLength, GrowsWithTheWeightsUpToTheTargets) {
 TEST(PieceLength, AtMostDoublesALongWindowsRing) {
   EXPECT_EQ(pieceOf("sm_90", 60, 128), 1024);
   EXPECT_EQ(pieceOf("sm_90", 60, 3000), 2048);
+}
+
+TEST(PieceLength, GrowsOnDemandWithMemoryToSpareAndNoRing) {
+  EXPECT_EQ(longestPieceOf("sm_90", 20), 4096);
+  EXPECT_EQ(longestPieceOf("sm_90", 20, 128), 1024);
+  EXPECT_EQ(longestPieceOf("sm_121", 20), 1024);
 }
 
 TEST(PieceLength, IgnoresADrafter) {

@@ -279,7 +279,7 @@ void Rig::poison() {
     const Buffer &buffer = plan.buffers[index];
     const bool enginesOwn = buffer.role != Buffer::Role::Model;
     // All ones are a NaN in every float type.
-    if ((buffer.kind == Buffer::Kind::State && !enginesOwn) || buffer.kind == Buffer::Kind::Arena)
+    if ((buffer.kind == Buffer::Kind::State || buffer.kind == Buffer::Kind::Arena) && !enginesOwn)
       executor->write({index}, std::vector(buffer.totalBytes(capacity), std::byte{0xff}));
   }
 }

@@ -105,10 +105,12 @@ TEST(Fp8, ReachesRoutedExperts) { multiplyExperts("fp8_g32_bf16", 160, {1, 3, 45
 /// Each expert has about two thirds of the rows: every size of batch on a GPU, and several batches.
 TEST(Experts, TakeAnyShareOfAPiece) { multiplyExperts("q4_k", 256, {20, 60, 90, 130, 250}, 137); }
 
+/// In the longest piece that is scored.
 int libraryCallsWith(int Gemm::*operand, const Plan &plan) {
+  const int rows = plan.mostRows(Entry::Kind::Generate, Mode::Score);
   int calls = 0;
-  for (const Kernel &kernel : plan.kernels)
-    for (const Phase &phase : kernel.phases)
+  for (const Launch &launch : plan.find(Entry::Kind::Generate, Mode::Score, rows)->launches)
+    for (const Phase &phase : plan.kernels[launch.kernel].phases)
       calls += phase.gemm && *phase.gemm.*operand >= 0;
   return calls;
 }
@@ -217,6 +219,37 @@ TEST(Residual, NeedsNoEpilogueInALongPiece) {
   rig.run(Mode::Score, blankRows({}, count));
   rig.evaluator.run(blankRows({}, count));
   expectOutputs(rig, names, count, BFloat16Rounding);
+}
+
+/// Two MLPs on the same weights. The second's hidden rows are also an output, so they stay float32.
+TEST(HiddenRows, AreHandedOverRoundedInALongPiece) {
+  constexpr int64_t Width = 64, Hidden = 160;
+  GraphMaker maker;
+  const ir::Weight gate = maker.weight("q8_0", Hidden, Width),
+                   up = maker.weight("q8_0", Hidden, Width),
+                   down = maker.weight("q8_0", Width, Hidden);
+  const auto hiddenOf = [&](const std::string &input) {
+    const Tensor x = maker.builder.input(input, Width);
+    return silu(matmul(gate, x)) * matmul(up, x);
+  };
+  maker.builder.output("rounded", matmul(down, hiddenOf("x")));
+  const Tensor hidden = hiddenOf("y");
+  maker.builder.output("hidden", hidden);
+  maker.builder.output("staged", matmul(down, hidden));
+  Rig rig(finishWithLogits(maker, maker.builder.input("unused", 4)), {{512, 1}});
+
+  EXPECT_EQ(libraryCallsWith(&Gemm::inputOperand, rig.plan), rig.plan.target.isCuda() ? 1 : 0);
+
+  std::mt19937 random(1);
+  const int count = std::min(300, rig.plan.target.prefillRows);
+  const Table inputs = exactInInt8(random, count, Width);
+  rig.setInput("unused", randomTable(random, count, 4));
+  rig.setInput("x", inputs);
+  rig.setInput("y", inputs);
+  rig.run(Mode::Score, blankRows({}, count));
+  rig.evaluator.run(blankRows({}, count));
+  expectOutputs(rig, {"rounded"}, count, 4 * Int8Rounding);
+  EXPECT_TRUE(isIdentical(rig.output("rounded", count), rig.output("staged", count)));
 }
 
 TEST(Residual, StaysFiniteBeyondFloat16) {

@@ -6,6 +6,13 @@
 
 namespace mlxcel::kernels::prefill {
 
+/// A value of an input that the kernel before has staged, by storing it as this.
+struct Rounded {
+  u16 bits;
+
+  MLXCEL_INLINE Rounded(float value) : bits(u16(packBFloats(value, 0))) {}
+};
+
 /// A row is `Slices` equal slices, each padded with zeros to whole steps.
 template <typename Hook, u64 Offset, int Slices>
 class StagedInput {

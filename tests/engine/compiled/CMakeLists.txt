@@ -12,4 +12,8 @@ if(MLXCEL_CUDA_INCLUDE)
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(engine-compiled-tests-emulator PROPERTIES ENVIRONMENT
     "${cache};MLXCEL_EMULATOR_ARCH=sm_89;MLXCEL_CUDA_LIBRARY=${PROJECT_BINARY_DIR}/lib/libmlxcel-emulator.so")
+  add_test(NAME engine-compiled-tests-emulator-sm_90 COMMAND engine-compiled-tests --gtest_filter=LongPrompts.*
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(engine-compiled-tests-emulator-sm_90 PROPERTIES ENVIRONMENT
+    "${cache};MLXCEL_EMULATOR_ARCH=sm_90;MLXCEL_CUDA_LIBRARY=${PROJECT_BINARY_DIR}/lib/libmlxcel-emulator.so")
 endif()

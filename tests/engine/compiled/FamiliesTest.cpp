@@ -5,6 +5,8 @@
 #include "runtime/support/Environment.h"
 #include "tests/engine/TreePromises.h"
 #include "tests/engine/compiled/Twins.h"
+#include "tests/reference/Table.h"
+#include "tests/support/ExpectError.h"
 #include "tests/support/ScopedEnvironment.h"
 
 namespace mlxcel::engine {
@@ -172,6 +174,38 @@ TEST(ShortPrompts, LeaveTheStepsAfterThemToBeProfiled) {
         traceCold(engine, model.tokenizer(), requestOf(randomTokens(41, 1), 4));
       });
   EXPECT_EQ(timelines.size(), engine.canJoin(40, 1) ? 3U : 4U);
+}
+
+TEST(LongPrompts, TakeTheMemoryOfALongerPieceOnDemand) {
+  Model model(folderOf("qwen3_5"), {.threads = 1, .context = 1280, .draft = {"none"}});
+  Engine &engine = model.engine();
+  const int usualRows = engine.plan().usualPieceRows();
+  if (usualRows == engine.mostRows(Mode::Prefill))
+    GTEST_SKIP() << "this needs a data-centre GPU, or the emulator's";
+  const std::vector<int32_t> prompt = randomTokens(usualRows + 80, 1);
+  const auto logitsAfterPiecesOf = [&](int rows) {
+    const Sequence sequence = engine.open();
+    for (int first = 0; first < std::ssize(prompt); first += rows)
+      engine.prefill(sequence,
+                     {first, std::span(prompt).subspan(
+                                 first, std::min<int>(rows, std::ssize(prompt) - first))});
+    const StepInput input{sequence, std::span(prompt).first(1)};
+    engine.step({&input, 1});
+    reference::Table logits;
+    logits.append(std::vector<double>(engine.logits(0).begin(), engine.logits(0).end()));
+    engine.close(sequence);
+    return logits;
+  };
+  const auto readArena = [&] {
+    std::byte first{};
+    engine.executor().read({engine.plan().findBuffer("long_pieces")}, {&first, 1});
+  };
+
+  const reference::Table inTwo = logitsAfterPiecesOf(usualRows);
+  EXPECT_ERROR(readArena(), "has 0 bytes");
+  // cuBLASLt may add in another order, which moves a few inputs to their next int8.
+  EXPECT_LT(reference::worstError(logitsAfterPiecesOf(int(prompt.size())), inTwo), 0x1p-5);
+  EXPECT_NO_THROW(readArena());
 }
 
 class Paged : public testing::TestWithParam<std::string> {};
