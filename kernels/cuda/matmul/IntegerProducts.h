@@ -133,8 +133,8 @@ public:
       for (int chunk = 0; chunk < 4; chunk += 2) {
         addTwoChunks(tiles, chunk, inputs + 32 * (4 * step + chunk),
                      notes + NoteFloats * (4 * step + chunk));
-        if constexpr (Tiles * Octets >=
-                      8) // Else ptxas starts the next loads so early that it spills.
+        // Else ptxas starts the next loads so early that it spills.
+        if constexpr (Tiles * Octets >= 8)
           __syncwarp();
       }
     }

@@ -100,7 +100,7 @@ public:
   }
 
 private:
-  static MLXCEL_INLINE u32 half() { return threadIdx.x / StateThreads; }
+  static MLXCEL_INLINE u32 half() { return uniformWarpIndex() / (StateThreads / 32); }
 
   /// It waits for the predecessor.
   static MLXCEL_INLINE void takeInputs(const Arguments &args, const State &columns, int first,
