@@ -70,8 +70,7 @@ Launch::Action actionOf(KernelOp kernel) {
 
 class PlanBuilder {
 public:
-  PlanBuilder(ModuleOp module, const Target &target)
-      : symbols(module), buffers(plan), usualRows(target.prefillRows) {
+  PlanBuilder(ModuleOp module, const Target &target) : symbols(module), buffers(plan) {
     plan.target = target;
   }
 
@@ -84,9 +83,9 @@ public:
           !llvm::all_of(launch->getUsers(), llvm::IsaPred<OutputOp>))
         shapes.push_back(shapeOf(kernelOf(launch)));
     const auto [usual, longest] = pieceLengths(shapes, plan.target);
-    usualRows = std::max(usual, plan.wholePictureRows());
+    plan.target.prefillRows = std::max(usual, plan.wholePictureRows());
     // With weights on the CPU, the GPU has no memory to spare.
-    plan.target.prefillRows = usesHost(model) ? usualRows : std::max(usualRows, longest);
+    rowsOnDemand = usesHost(model) ? 0 : longest;
   }
 
   void addEntry(EntryOp entry, Entry::Kind kind, int decodeRows) {
@@ -106,12 +105,11 @@ public:
         kind == Entry::Kind::Generate && widest > 0 && widest < plan.tailRows)
       addProgram(entry, {kind, Mode::Decode, plan.tailRows});
     if (kind == Entry::Kind::Generate || kind == Entry::Kind::DraftContext)
-      addPieces(entry, {kind, Mode::Prefill,
-                        kind == Entry::Kind::Generate ? usualRows : plan.target.prefillRows});
+      addPieces(entry, {kind, Mode::Prefill, plan.target.prefillRows});
     for (OutputOp output : entry.getOps<OutputOp>())
       if (kind == Entry::Kind::Generate && output.getName() == LogitsBuffer) {
         const auto fitting = int(ScoreLogitsBytes / sizeof(float) / widthOf(output.getValue()));
-        addPieces(entry, {kind, Mode::Score, std::min(fitting, usualRows)});
+        addPieces(entry, {kind, Mode::Score, std::min(fitting, plan.target.prefillRows)});
       }
     plan.entries.push_back({kind, portsOf<InputOp>(entry), portsOf<OutputOp>(entry)});
   }
@@ -120,11 +118,11 @@ public:
   /// needs.
   void addLongPieces(EntryOp model) {
     constexpr const char *Arena = "long_pieces";
-    if (plan.target.prefillRows == usualRows)
+    if (rowsOnDemand <= plan.target.prefillRows)
       return;
     const uint64_t usualScratch = plan.scratchBytes;
     buffers.useArena(Arena);
-    addProgram(model, {Entry::Kind::Generate, Mode::Prefill, plan.target.prefillRows});
+    addProgram(model, {Entry::Kind::Generate, Mode::Prefill, rowsOnDemand});
     const int index = buffers.reserve(Arena, 0);
     Buffer &arena = plan.buffers[index];
     arena.role = Buffer::Role::LongPieces;
@@ -280,7 +278,7 @@ private:
 
   SymbolTable symbols;
   BufferBinder buffers;
-  int usualRows; // Of a piece: see PieceLength.h.
+  int rowsOnDemand = 0; // Of a piece: see PieceLength.h.
   std::map<std::tuple<Operation *, bool, KernelUse>, int> emitted;
 };
 

@@ -94,20 +94,33 @@ public:
     text += "\n}\n";
   }
 
-  /// Modes whose source is equal share a module.
+  /// Modes whose source is equal share a module. A kernel that only calls a library has none.
   void finish(const std::string &name) {
+    if (printed.empty())
+      return;
     const std::string source = heading + includes + text;
     const auto module = int(
         llvm::find_if(plan.modules, [&](const Module &other) { return other.source == source; }) -
         plan.modules.begin());
     if (module == int(plan.modules.size()))
-      plan.modules.push_back({.name = name, .onHost = kernel.onHost, .source = source});
+      plan.modules.push_back({.name = unusedName(name), .onHost = kernel.onHost, .source = source});
     for (const Phase &phase : kernel.phases)
       if (!phase.gemm)
         plan.functions[phase.function].module = module;
   }
 
 private:
+  /// A dump has a file for each module, and a kernel may have several for long pieces.
+  std::string unusedName(const std::string &wanted) const {
+    std::string name = wanted;
+    const auto isTaken = [&](const Module &other) {
+      return other.name == name && other.onHost == kernel.onHost;
+    };
+    for (int number = 2; llvm::any_of(plan.modules, isTaken); ++number)
+      name = fmt::format("{}_{}", wanted, number);
+    return name;
+  }
+
   Plan &plan;
   Kernel &kernel;
   std::string heading;

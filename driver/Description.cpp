@@ -88,8 +88,12 @@ Json describePrograms(const Plan &plan) {
     if (program.entry != Entry::Kind::Generate || program.mode == Mode::Score)
       continue;
     Json modules = Json::object();
-    for (const Launch &launch : program.launches)
-      modules[plan.kernels[launch.kernel].name] = moduleOf(plan, plan.kernels[launch.kernel]);
+    for (const Launch &launch : program.launches) {
+      const Kernel &kernel = plan.kernels[launch.kernel];
+      Json &index = modules[kernel.name]; // It stays null if no launch has a module.
+      if (const std::optional<int> module = moduleOf(plan, kernel))
+        index = *module;
+    }
     programs.push_back(
         {{"prefill", program.mode == Mode::Prefill}, {"rows", program.rows}, {"modules", modules}});
   }

@@ -61,8 +61,8 @@ std::string listProgram(const Plan &plan, const Program &program) {
     if (!listed.insert(launch.kernel).second)
       continue;
     const Kernel &kernel = plan.kernels[launch.kernel];
-    phases += fmt::format("{}, from kernels/{}\n", kernel.name,
-                          plan.modules[moduleOf(plan, kernel)].name);
+    const std::optional<int> module = moduleOf(plan, kernel);
+    phases += kernel.name + (module ? ", from kernels/" + plan.modules[*module].name : "") + "\n";
     for (const Phase &phase : kernel.phases)
       phases += fmt::format("  {}\n", describePhase(plan, phase, program.rows));
   }

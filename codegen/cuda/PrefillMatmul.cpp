@@ -22,8 +22,8 @@ using kernels::roundUp;
 using kernels::StepColumns;
 using kernels::TileRows;
 
-/// Fewer and wider calls are faster. Pieces are longer only where a model is large enough for their
-/// memory not to count, so the room for expanded weights grows with them.
+/// Fewer and wider calls are faster. Pieces are longer only where their memory hardly counts, so
+/// the room for expanded weights grows with them.
 int64_t stagingRoom(int rows) { return (int64_t(128) << 20) * std::max(rows / 1024, 1); }
 
 class PrefillMatmul {

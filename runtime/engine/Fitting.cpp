@@ -29,6 +29,11 @@ void Fitting::moveUntilRoomFor(int context, int &layers,
       break;
 }
 
+void Fitting::shortenPieces() const {
+  if (required(RoomyContext) > offer.deviceBytes)
+    plan.dropLongPieces();
+}
+
 void Fitting::moveLayers() const {
   const std::string available = humanBytes(offer.deviceBytes);
   moveUntilRoomFor(RoomyContext, options.cpuExpertLayers, layersToOffload);

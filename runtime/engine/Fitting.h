@@ -6,7 +6,7 @@
 
 namespace mlxcel::engine {
 
-/// Each way says what it chose.
+/// Each way of moving weights says what it chose.
 struct Fitting {
   CompileOptions &options;
   Plan &plan;
@@ -16,6 +16,8 @@ struct Fitting {
   state::MemoryOffer offer; // Its `requiredBytes` must follow the plan.
   bool isBundled = false;   // Then another plan may not be had, so one that runs at all is kept.
 
+  /// The longest pieces of a prompt are worth less than room for the context, or for any weight.
+  void shortenPieces() const;
   /// The experts of whole layers go first, and then MLPs.
   void moveLayers() const;
   /// Gives a plan's expert cache all the memory that is spare, or drops it if all experts fit.

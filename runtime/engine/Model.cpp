@@ -188,6 +188,7 @@ void Model::Parts::obtainPlans(const Path &bundle, const LoadOptions &options) {
     forOneSequence.cachesExperts = false;
     forOneSequence.ranks = 1;
     smallModelPlan = obtainPlan({&small, 1}, forOneSequence).plan;
+    smallModelPlan->dropLongPieces();
   }
   if (options.claimMemory)
     claimedBytes = options.claimMemory(*device, memoryWishes(options), memoryOffer());
@@ -240,6 +241,7 @@ void Model::Parts::fitToGpu(const Path &bundle, const LoadOptions &options) {
     setExpertPlaces(plan, *options.cachedExperts);
   else if (expertCacheSizeOf(plan).experts)
     fitting.fillExpertCache();
+  fitting.shortenPieces();
   // An integrated GPU has the CPU's memory, so nothing is gained by moving.
   const bool isChosen = options.cpuExpertLayers || options.cpuDenseLayers;
   if (!isChosen && !expertCacheSizeOf(plan).experts && !plan.target.sharesHostMemory)

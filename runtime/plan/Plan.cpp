@@ -99,6 +99,13 @@ int Plan::usualPieceRows() const {
   return most;
 }
 
+void Plan::dropLongPieces() {
+  std::erase_if(programs, [](const Program &program) { return program.ownScratch.has_value(); });
+  for (Buffer &buffer : buffers)
+    if (buffer.role == Buffer::Role::LongPieces)
+      buffer.bytes = 0;
+}
+
 int Plan::wholePictureRows() const {
   const auto found = properties.find(WholePictureRowsProperty);
   return found == properties.end() ? 0 : int(std::clamp<int64_t>(found->second, 0, 1 << 16));

@@ -334,6 +334,8 @@ struct Plan {
   int mostRows(Entry::Kind entry, Mode mode) const;
   /// The longest piece of a prompt that needs no more memory than the plan has at its start.
   int usualPieceRows() const;
+  /// Gives up longer pieces than that, and with them their claim on memory.
+  void dropLongPieces();
   /// `WholePictureRowsProperty`, or 0.
   int wholePictureRows() const;
   /// An `Error` when there is none.

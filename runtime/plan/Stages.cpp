@@ -51,9 +51,11 @@ uint64_t tokenBytes(const Plan &plan, const Program &program, int64_t position) 
   return bytes;
 }
 
-int moduleOf(const Plan &plan, const Kernel &kernel) {
+std::optional<int> moduleOf(const Plan &plan, const Kernel &kernel) {
   const auto own =
       std::ranges::find_if(kernel.phases, [](const Phase &phase) { return !phase.gemm; });
+  if (own == kernel.phases.end())
+    return {};
   return plan.functions[own->function].module;
 }
 

@@ -23,8 +23,8 @@ std::vector<Stage> stagesOf(const Plan &plan, const Program &program, int64_t po
 /// The weights and state that one row at `position` reads and writes.
 uint64_t tokenBytes(const Plan &plan, const Program &program, int64_t position = 0);
 
-/// The module that holds its functions.
-int moduleOf(const Plan &plan, const Kernel &kernel);
+/// The module that holds its functions. There is none if it only calls a library.
+std::optional<int> moduleOf(const Plan &plan, const Kernel &kernel);
 
 /// As `Launch::scope`, which a launch of a piece takes from its twin in a decode program.
 std::string scopeOf(const Plan &plan, const Program &program, const Launch &launch);

@@ -14,7 +14,7 @@ struct Target {
   /// What to compile for: "sm_NN", or one of `cpuInstructionSets`.
   std::string isa;
 
-  /// The most rows that one prefill piece has. A plan may have settled for fewer.
+  /// The most rows that one prefill piece has. A plan has those that it takes memory for at load.
   int prefillRows = 256;
   /// Whether each block of the experts' kernel picks the experts itself, which saves a launch.
   bool fuseRouting = true;

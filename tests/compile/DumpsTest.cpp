@@ -117,6 +117,22 @@ TEST_F(Dumps, ListPrefillsPhasesAndTheTransfers) {
                             "(run [^\n]+\n)+receive [^\n]+ from the CPU\n"));
 }
 
+/// Its MLP's second matmul needs no staging, as its weights are bfloat16, and no epilogue.
+TEST_F(Dumps, ListAKernelThatOnlyCallsALibrary) {
+  compile({"tests/images/twins/idefics3/hf", "--target", "sm_89", "--check", "--dump-ir", dump})
+      .json();
+  EXPECT_THAT(readFile(dump / "sm_89/programs/forward.prefill1024.txt"),
+              ContainsRegex("\n[a-z_]+\n  cuBLASLt: [^\n]+\n\n"));
+}
+
+TEST_F(Dumps, GiveEachLengthOfPieceItsOwnSource) {
+  compile({model, "--target", "sm_90", "--check", "--dump-ir", dump}).json();
+  EXPECT_THAT(readFile(dump / "sm_90/programs/forward.prefill1024.txt"),
+              HasSubstr("kernels/mlp_norm_matvec.prefill\n"));
+  EXPECT_THAT(readFile(dump / "sm_90/programs/forward.prefill4096.txt"),
+              HasSubstr("kernels/mlp_norm_matvec.prefill_2\n"));
+}
+
 TEST_F(Dumps, FusionIsExplainedOnceForEachKernel) {
   const std::string text = compile({model, "--target", "cpu", "--check", "--explain-fusion"}).notes;
   EXPECT_THAT(text, HasSubstr(R"(

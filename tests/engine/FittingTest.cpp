@@ -53,6 +53,22 @@ TEST_F(Fit, AsFewMlpsLeaveAsGiveAModestContextRoom) {
   EXPECT_EQ(plans, 1);
 }
 
+TEST_F(Fit, TheLongestPiecesGoBeforeAnyWeightOrContext) {
+  const auto longestPieceWithin = [&](uint64_t bytes) {
+    const Fitting fitting = within(bytes);
+    plan.buffers = {{.bytes = 50 * MB, .role = Buffer::Role::LongPieces}};
+    plan.programs = {{.mode = Mode::Prefill, .rows = 1024},
+                     {.mode = Mode::Prefill, .rows = 4096, .ownScratch = Operand{}}};
+    fitting.shortenPieces();
+    fitting.moveLayers();
+    return plan.mostRows(Entry::Kind::Generate, Mode::Prefill);
+  };
+  EXPECT_EQ(longestPieceWithin(320 * MB), 4096);
+  EXPECT_EQ(longestPieceWithin(290 * MB), 1024);
+  EXPECT_EQ(longestPieceWithin(216 * MB), 1024);
+  EXPECT_EQ(options.cpuDenseLayers, 0);
+}
+
 TEST_F(Fit, NothingIsCompiledForAModelThatCannotFit) {
   within(90 * MB).moveLayers();
   EXPECT_EQ(plans, 0);

@@ -43,8 +43,12 @@ Json codeOf(const Profile &profile, const Json &description) {
       continue;
     for (const auto &[name, index] : described.at("modules").items()) {
       // What moves data to and from the CPU has source and no IR.
-      if (!code.contains(name))
+      if (!code.contains(name)) {
         code[name] = description.at("kernels").value(name, Json::object());
+        code[name]["sources"] = Json::object();
+      }
+      if (index.is_null())
+        continue;
       const Json &module = description.at("modules").at(index.get<size_t>());
       code[name]["sources"][module.at("name").get<std::string>()] = module.at("source");
     }

@@ -180,7 +180,7 @@ TEST(LongPrompts, TakeTheMemoryOfALongerPieceOnDemand) {
   Model model(folderOf("qwen3_5"), {.threads = 1, .context = 1280, .draft = {"none"}});
   Engine &engine = model.engine();
   const int usualRows = engine.plan().usualPieceRows();
-  if (usualRows == engine.mostRows(Mode::Prefill))
+  if (!engine.plan().target.hasFastMemory())
     GTEST_SKIP() << "this needs a data-centre GPU, or the emulator's";
   const std::vector<int32_t> prompt = randomTokens(usualRows + 80, 1);
   const auto logitsAfterPiecesOf = [&](int rows) {
