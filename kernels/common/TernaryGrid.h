@@ -5,8 +5,18 @@
 
 namespace mlxcel::kernels::format {
 
+/// A word for each point. Weights 0 to 3 are its bytes' low nibbles, and the rest the high ones.
+/// Were this no template, clang would run it in every kernel that it compiles.
+template <int Count>
+MLXCEL_INLINE constexpr GridTable<Count> expandTernary(const u16 (&points)[Count]) {
+  GridTable<Count> table{};
+  for (int point = 0; point < Count; ++point)
+    for (int i = 0; i < 8; ++i)
+      table.words[point] |= (points[point] >> 2 * i & 3U) << (i % 4 * 8 + i / 4 * 4);
+  return table;
+}
+
 struct TernaryGrid {
-  /// A word for each point. Weights 0 to 3 are its bytes' low nibbles, and the rest the high ones.
   static MLXCEL_INLINE constexpr GridTable<2048> expand() {
     // clang-format off
     const u16 points[] = {
@@ -170,11 +180,7 @@ struct TernaryGrid {
       0xaa88,0xaa8a,0xaa95,0xaaa0,0xaaa2,0xaaa8,0xaaaa,
     };
     // clang-format on
-    GridTable<2048> table{};
-    for (int point = 0; point < 2048; ++point)
-      for (int i = 0; i < 8; ++i)
-        table.words[point] |= (points[point] >> 2 * i & 3U) << (i % 4 * 8 + i / 4 * 4);
-    return table;
+    return expandTernary(points);
   }
 };
 
