@@ -118,13 +118,16 @@ int libraryCallsWith(int Gemm::*operand, const Plan &plan) {
 /// A GPU's library puts the first two in their places itself. The third is narrow, and the last has
 /// an epilogue.
 TEST(WideResult, NeedsNoCopyInALongPiece) {
-  constexpr int64_t Columns = 64, Wide = 6504;
+  constexpr int64_t Columns = 64, PieceRows = 1024;
+  // A piece of such rows overfills half of L2, here and on any GPU whose schedule may be tested.
+  const int64_t l2Bytes = std::max(testDevice().target().l2Bytes, namedTarget("sm_90").l2Bytes);
+  const int64_t wide = l2Bytes / 2 / (4 * PieceRows) + 104;
   GraphMaker maker;
   const Tensor x = maker.builder.input("x", Columns);
-  maker.builder.output("packed", matmul(maker.weight("q8_0", Wide, Columns), x));
-  maker.builder.output("float", matmul(maker.weight("bf16", Wide, Columns), x));
+  maker.builder.output("packed", matmul(maker.weight("q8_0", wide, Columns), x));
+  maker.builder.output("float", matmul(maker.weight("bf16", wide, Columns), x));
   maker.builder.output("narrow", matmul(maker.weight("q8_0", 24, Columns), x));
-  maker.builder.output("scaled", matmul(maker.weight("q8_0", Wide, Columns), x) * 3);
+  maker.builder.output("scaled", matmul(maker.weight("q8_0", wide, Columns), x) * 3);
   Rig rig(finishWithLogits(maker, maker.builder.input("unused", 4)), {{512, 1}});
 
   EXPECT_EQ(libraryCallsWith(&Gemm::resultOperand, rig.plan), rig.plan.target.isCuda() ? 2 : 0);
