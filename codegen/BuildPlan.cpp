@@ -292,20 +292,21 @@ Plan buildPlan(const IrModule &module, const CompileOptions &options) {
     for (const NamedAttribute property : properties)
       if (auto value = dyn_cast<IntegerAttr>(property.getValue()))
         builder.plan.properties[property.getName().str()] = value.getValue().getSExtValue();
-  for (EntryOp entry : module.op().getOps<EntryOp>())
-    if (entryKindNamed(entry.getSymName()) == Entry::Kind::Generate)
-      builder.choosePieceLength(entry);
+  // A tower's module has none.
+  const auto models = llvm::make_filter_range(module.op().getOps<EntryOp>(), [](EntryOp entry) {
+    return entryKindNamed(entry.getSymName()) == Entry::Kind::Generate;
+  });
+  for (EntryOp model : models)
+    builder.choosePieceLength(model);
   for (EntryOp entry : module.op().getOps<EntryOp>())
     if (const auto kind = entryKindNamed(entry.getSymName()))
       builder.addEntry(entry, *kind, options.decodeRows);
-  for (EntryOp entry : module.op().getOps<EntryOp>())
-    if (entryKindNamed(entry.getSymName()) == Entry::Kind::Generate)
-      addSettleProgram(entry, builder.plan);
+  for (EntryOp model : models)
+    addSettleProgram(model, builder.plan);
   addSteerProgram(builder.plan);
   builder.addCache(module.op());
-  for (EntryOp entry : module.op().getOps<EntryOp>())
-    if (entryKindNamed(entry.getSymName()) == Entry::Kind::Generate)
-      builder.addLongPieces(entry);
+  for (EntryOp model : models)
+    builder.addLongPieces(model);
   builder.plan.addEngineBuffers();
   return std::move(builder.plan);
 }

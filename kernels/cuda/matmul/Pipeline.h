@@ -64,7 +64,7 @@ private:
   MLXCEL_INLINE u32 ownTile() const { return warp / RowWarps * WarpTiles; }
   MLXCEL_INLINE u32 ownRow() const { return warp % RowWarps * Tile::WarpRows; }
 
-  MLXCEL_INLINE u32 fetcher() const { return Fetchers > 1 ? warp - FirstFetcher : 0; }
+  MLXCEL_INLINE u32 fetcher() const { return warp - FirstFetcher; }
   static MLXCEL_INLINE u32 nextSlot(u32 slot) { return slot + 1 == Depth ? 0 : slot + 1; }
 
   /// Calls `before` and `after` around each item, with the slot of the one before it.
